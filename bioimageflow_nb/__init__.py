@@ -1,0 +1,1 @@
+"""Cached, block-wise bioimage analysis workflows for Jupyter."""

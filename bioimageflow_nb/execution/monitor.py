@@ -1,0 +1,42 @@
+"""Let a caller follow and stop work that starts deep inside the functions that it calls."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+
+class Cancelled(Exception):
+    """Work stopped before its last item, because that was requested."""
+
+
+@dataclass(frozen=True)
+class Monitor:
+    """Whoever watches the work of the current thread, such as a workflow that runs one row.
+
+    Attributes:
+        cancel: Set to ask the work to stop.
+        report: Takes the name of a stage, the number of items done and their total, in place of a progress bar.
+        workers: How many threads the work may use by default, so that nested pools share the cores.
+    """
+
+    cancel: threading.Event
+    report: Callable[[str, int, int], None]
+    workers: int | None = None
+
+
+_current: ContextVar[Monitor | None] = ContextVar("monitor", default=None)
+
+
+def current_monitor() -> Monitor | None:
+    return _current.get()
+
+
+@contextmanager
+def monitored(monitor: Monitor) -> Iterator[None]:
+    token = _current.set(monitor)
+    try:
+        yield
+    finally:
+        _current.reset(token)
