@@ -1,0 +1,18 @@
+"""Arrays in memory, in files and on servers, read and written one region at a time."""
+
+from bioimageflow_nb.sources.base import Source, SourceSpec, from_spec
+from bioimageflow_nb.sources.creating import create_source
+from bioimageflow_nb.sources.opening import SourceLike, as_source, open_source, register_source
+from bioimageflow_nb.sources.wrapper import WrapperSource
+
+__all__ = [
+    "Source",
+    "SourceLike",
+    "SourceSpec",
+    "WrapperSource",
+    "as_source",
+    "create_source",
+    "from_spec",
+    "open_source",
+    "register_source",
+]

@@ -1,0 +1,75 @@
+"""One zarr or N5 array, through tensorstore where that can decode it and through zarr otherwise."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorstore as ts
+
+from bioimageflow_nb.sources.base import Source
+from bioimageflow_nb.sources.files import FileSource, Location, reading
+from bioimageflow_nb.sources.indexing import Array, Roi
+from bioimageflow_nb.sources.metadata import Metadata
+
+
+def open_store(driver: str, path: str, *, cache_bytes: int = 0, **spec: Any) -> Any:
+    """Open a local array with tensorstore, in NumPy's axis order."""
+    # Chunks are still replaced atomically without an fsync, which would cost more than encoding them.
+    context = ts.Context({"file_io_sync": False, "cache_pool": {"total_bytes_limit": cache_bytes}})
+    store = ts.open({"driver": driver, "kvstore": {"driver": "file", "path": path}, **spec}, context=context).result()
+    return store.T if driver == "n5" else store
+
+
+class ChunkedSource(FileSource):
+    """An array in a folder of chunks, which may be a level of a pyramid."""
+
+    coarser_levels: Sequence[Location] = ()
+
+    @functools.cached_property
+    def levels(self) -> tuple[Source, ...]:
+        from bioimageflow_nb.sources.folders import open_folder
+
+        return (self, *map(open_folder, self.coarser_levels))
+
+
+class TensorStoreSource(ChunkedSource):
+    """A local zarr or N5 array."""
+
+    def __init__(self, location: Location, driver: str, metadata: Metadata, cache_bytes: int = 0) -> None:
+        self._store = store = open_store(driver, location.path, cache_bytes=cache_bytes)
+        self._driver = driver
+        chunks, shards = store.chunk_layout.read_chunk.shape, store.chunk_layout.write_chunk.shape
+        shards = None if shards == chunks else shards
+        super().__init__(
+            location, store.shape, store.dtype.numpy_dtype, chunks=chunks, shards=shards, metadata=metadata
+        )
+
+    def cached(self, nbytes: int) -> Source:
+        metadata = Metadata(self.axes, self.pixel_size, self.channel_names)
+        return TensorStoreSource(self._location, self._driver, metadata, nbytes)
+
+    def _getitem(self, roi: Roi) -> Array:
+        with reading(self._location):
+            return self._store[roi].read().result()
+
+    def _setitem(self, roi: Roi, value: Array) -> None:
+        # Safe without a copy, since the write is over before the caller gets `value` back.
+        self._store[roi].write(value, can_reference_source_data_indefinitely=True).result()
+
+
+class ZarrSource(ChunkedSource):
+    """A zarr array in any store, with any codec."""
+
+    def __init__(self, location: Location, array: Any, metadata: Metadata) -> None:
+        super().__init__(
+            location, array.shape, array.dtype, chunks=array.chunks, shards=array.shards, metadata=metadata
+        )
+        self._array = array
+
+    def _getitem(self, roi: Roi) -> Array:
+        with reading(self._location):
+            return np.asarray(self._array[roi])
+
+    def _setitem(self, roi: Roi, value: Array) -> None:
+        self._array[roi] = value

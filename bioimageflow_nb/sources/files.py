@@ -1,0 +1,78 @@
+"""What all sources that are opened from a path have in common."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from bioimageflow_nb.sources.base import Source, SourceSpec, Storage, from_spec
+
+
+@dataclass(frozen=True)
+class Location:
+    """The arguments of `open_source` that lead to one array. `path` is absolute, or a URL."""
+
+    path: str
+    internal_path: str | None = None
+    mode: str = "r"
+
+    def __str__(self) -> str:
+        return f"{self.path}/{self.internal_path}" if self.internal_path else self.path
+
+    @property
+    def writable(self) -> bool:
+        return self.mode == "r+"
+
+
+class UnreadableError(OSError):
+    """A file is damaged, or is not what its name says."""
+
+
+@contextmanager
+def reading(where: object) -> Iterator[None]:
+    """Name the file in whatever a decoder raises: each has its own exceptions, and few say where they were."""
+    try:
+        yield
+    except (UnreadableError, MemoryError, FileNotFoundError, PermissionError):
+        raise
+    except Exception as error:
+        # tensorstore appends its whole configuration in brackets.
+        cause = str(error).split(" [source locations=")[0].split(" [tensorstore_spec=")[0] or type(error).__name__
+        raise UnreadableError(
+            f"Cannot read {where}: {cause.rstrip('.')}. If it is damaged or incomplete, copy or export it again."
+        ) from error
+
+
+def choose_array(location: Location, names: Sequence[str]) -> str:
+    """The array of a container that `location` means: the one that it names, or else the only one."""
+    if location.internal_path in names:
+        return str(location.internal_path)
+    if not names:
+        raise ValueError(f"{location.path} holds no array.")
+    if len(names) == 1 and not location.internal_path:
+        return names[0]
+    problem = f"has no array {location.internal_path!r}" if location.internal_path else f"holds {len(names)} arrays"
+    listing = ", ".join(map(repr, names[:20])) + (", ..." if len(names) > 20 else "")
+    raise ValueError(
+        f"{location.path} {problem}. Pick one of {listing}, as in open_source({location.path!r}, {names[0]!r})."
+    )
+
+
+class FileSource(Source):
+    """A source that any process can reopen from its location."""
+
+    def __init__(self, location: Location, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, writable=location.writable, **kwargs)
+        self._location = location
+
+    @property
+    def storage(self) -> Storage:
+        return (str(self._location),)
+
+    def to_spec(self) -> SourceSpec:
+        from bioimageflow_nb.sources.opening import open_source
+
+        return SourceSpec(open_source, dict(vars(self._location)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_spec, (self.to_spec(),)

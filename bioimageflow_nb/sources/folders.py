@@ -1,0 +1,140 @@
+"""Find the array that a zarr, OME-Zarr or N5 folder (or URL) stands for."""
+
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from bioimageflow_nb.sources import ome_zarr
+from bioimageflow_nb.sources.chunked import ChunkedSource, TensorStoreSource, ZarrSource
+from bioimageflow_nb.sources.files import Location, choose_array, reading
+from bioimageflow_nb.sources.metadata import ATTRIBUTE, Metadata
+
+
+@dataclass(frozen=True)
+class Node:
+    """An array or a group. `driver` is tensorstore's name for its format."""
+
+    driver: str
+    is_array: bool
+    attributes: dict[str, Any]
+    dimension_names: list[str | None] | None = None
+
+
+def is_url(path: str) -> bool:
+    return "://" in path
+
+
+def read_node(path: str) -> Node | None:
+    """Read the few small files that say what `path` is. None if it has none of them."""
+    if (node := _read_json(path, "zarr.json")) is not None:
+        return Node("zarr3", node.get("node_type") == "array", node.get("attributes", {}), node.get("dimension_names"))
+    for name in (".zarray", ".zgroup"):
+        if _read_json(path, name) is not None:
+            attributes = _read_json(path, ".zattrs") or {}
+            return Node("zarr", name == ".zarray", attributes, attributes.get("_ARRAY_DIMENSIONS"))
+    if not is_url(path) and (node := _read_json(path, "attributes.json")) is not None:
+        return Node("n5", "dimensions" in node, node)
+    return None
+
+
+def _read_json(folder: str, name: str) -> dict[str, Any] | None:
+    path = f"{folder}/{name}"
+    try:
+        with reading(path):
+            if not is_url(path):
+                return dict(json.loads(Path(path).read_bytes()))
+            import fsspec
+
+            filesystem, key = fsspec.url_to_fs(path)
+            return dict(json.loads(filesystem.cat_file(key)))
+    except FileNotFoundError:
+        return None
+
+
+def open_folder(location: Location) -> ChunkedSource:
+    """Open the array at `location`, the finest level of the image there, or the only array beneath it."""
+    path = str(location)
+    if not is_url(path):
+        path = os.path.realpath(path)
+    node = read_node(path)
+    if node and node.is_array:
+        return _open_array(Location(path, None, location.mode), node)
+    if levels := _levels(path, node):
+        return open_folder(Location(path, next(iter(levels)), location.mode))
+    if is_url(path):
+        raise FileNotFoundError(f"There is no zarr array or OME-Zarr image at {path}. Give the URL of one.")
+    if not os.path.isdir(path):
+        choose_array(location, list(_find_arrays(location.path)))
+    names = list(_find_arrays(path))
+    if not names and node is None:
+        raise ValueError(f"{path} is a folder, but no zarr or N5. To read an image in it, give that file's path.")
+    return open_folder(Location(path, choose_array(Location(path), names), location.mode))
+
+
+def _levels(path: str, node: Node | None) -> dict[str, Metadata]:
+    with reading(path):
+        return ome_zarr.read_levels(node.attributes) if node and node.driver != "n5" else {}
+
+
+def _find_arrays(root: str, prefix: str = "") -> Iterator[str]:
+    """The arrays and images beneath `root`, without walking through their chunks."""
+    for name in sorted(entry.name for entry in os.scandir(root) if entry.is_dir()):
+        path = f"{root}/{name}"
+        node = read_node(path)
+        if node and (node.is_array or _levels(path, node)):
+            yield prefix + name
+        elif node or ".n5" in root or ".zarr" in root:  # Groups need not be marked, but a home folder is no group.
+            yield from _find_arrays(path, f"{prefix}{name}/")
+
+
+def _open_array(location: Location, node: Node) -> ChunkedSource:
+    image, levels = _enclosing_image(location.path)
+    name = location.path[len(image) + 1 :]
+    with reading(location):
+        source = _open_pixels(location, node.driver, levels.get(name) or array_metadata(node))
+    if source.axes and len(source.axes) != source.ndim:
+        raise ValueError(f"{location} has the shape {source.shape}, but its metadata names the axes {source.axes!r}.")
+    if levels:
+        coarser = list(levels)[list(levels).index(name) + 1 :]
+        source.coarser_levels = [replace(location, path=f"{image}/{level}") for level in coarser]
+    return source
+
+
+def _enclosing_image(path: str) -> tuple[str, dict[str, Metadata]]:
+    """The OME-Zarr image of which the array at `path` is a level, with all its levels."""
+    group = path
+    for _ in range(2):  # A level is named like "0" or like "scale0/image".
+        group = group.rpartition("/")[0]
+        if group.endswith("/"):
+            break
+        try:
+            levels = _levels(group, read_node(group))
+        except OSError:  # Being allowed to read an array does not mean being allowed to read what is above it.
+            break
+        if path[len(group) + 1 :] in levels:
+            return group, levels
+    return path, {}
+
+
+def array_metadata(node: Node) -> Metadata:
+    """What an array that is no level of an image says about itself."""
+    if ATTRIBUTE in node.attributes:
+        return Metadata.from_attribute(node.attributes[ATTRIBUTE])
+    names = [str(name).upper() for name in node.dimension_names or ()]
+    return Metadata("".join(names) if names and set(names) <= set("TCZYXS") else None)
+
+
+def _open_pixels(location: Location, driver: str, metadata: Metadata) -> ChunkedSource:
+    if not is_url(location.path):
+        try:
+            return TensorStoreSource(location, driver, metadata)
+        except ValueError:  # zarr knows more codecs than tensorstore, but not N5.
+            if driver == "n5":
+                raise
+    import zarr
+
+    array = zarr.open_array(location.path, mode=location.mode, zarr_format=3 if driver == "zarr3" else 2)
+    return ZarrSource(location, array, metadata)
