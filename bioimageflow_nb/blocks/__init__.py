@@ -1,0 +1,32 @@
+"""Image analysis block by block, with the same answer as on the whole array."""
+
+import importlib
+from types import ModuleType
+
+from bioimageflow_nb.blocks.common import RunOptions
+from bioimageflow_nb.blocks.grid import to_roi
+from bioimageflow_nb.blocks.runner import RunnerError, get_runner
+
+_MODULES = ("evaluation", "filters", "morphology", "segmentation", "stats")
+
+__all__ = [
+    "RunOptions",
+    "RunnerError",
+    "evaluation",
+    "filters",
+    "get_runner",
+    "morphology",
+    "segmentation",
+    "stats",
+    "to_roi",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in _MODULES:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

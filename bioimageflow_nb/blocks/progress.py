@@ -1,0 +1,43 @@
+"""Show how far a run is: to the monitor of a workflow if there is one, otherwise as a bar."""
+
+import sys
+import time
+from typing import Any
+
+from bioimageflow_nb.execution import current_monitor
+
+_QUIET_SECONDS = 1.0
+
+
+class Progress:
+    """Counts finished blocks. A run that ends within a second draws nothing."""
+
+    def __init__(self, name: str, total: int) -> None:
+        self._name = name
+        self._total = total
+        self._done = 0
+        self._monitor = current_monitor()
+        self._started = time.monotonic()
+        self._bar: Any = None
+        if self._monitor is not None:
+            self._monitor.report(name, 0, total)
+
+    def advance(self) -> None:
+        self._done += 1
+        if self._monitor is not None:
+            self._monitor.report(self._name, self._done, self._total)
+        elif self._bar is not None:
+            self._bar.update()
+        elif self._done < self._total and time.monotonic() - self._started >= _QUIET_SECONDS:
+            self._bar = self._open_bar()
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def _open_bar(self) -> Any:
+        from tqdm.auto import tqdm
+
+        # A log file is no place for a bar that redraws itself.
+        visible = "ipykernel" in sys.modules or sys.stderr.isatty()
+        return tqdm(desc=self._name, total=self._total, initial=self._done, unit="block", disable=not visible)

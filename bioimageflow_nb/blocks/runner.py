@@ -1,0 +1,184 @@
+"""Run a function on every block of an array."""
+
+import numbers
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+from bioimageflow_nb.blocks.blas import single_threaded_blas
+from bioimageflow_nb.blocks.grid import per_axis
+from bioimageflow_nb.blocks.job import BlockFunction, Job, check_sources, plan_blocking, with_cache
+from bioimageflow_nb.blocks.progress import Progress
+from bioimageflow_nb.execution import Cancelled, RunnerConfig, available_cpus, current_monitor, run_items
+from bioimageflow_nb.sources import SourceLike, as_source
+from bioimageflow_nb.sources.indexing import Roi
+
+_MAX_FAILURES = 10  # A few damaged chunks leave the other blocks to finish; a broken function ends the run soon.
+
+
+class RunnerError(RuntimeError):
+    """Some blocks failed. The error of the first one is the `__cause__`.
+
+    Attributes:
+        failed_block_ids: Every block that did not finish. Pass them as `block_ids` to run just these again.
+    """
+
+    def __init__(self, message: str, failed_block_ids: Sequence[int] = ()) -> None:
+        super().__init__(message)
+        self.failed_block_ids = list(failed_block_ids)
+
+
+@dataclass(frozen=True)
+class LocalRunner:
+    """Runs blocks on threads of this process."""
+
+    config: RunnerConfig
+
+    def run(
+        self,
+        function: BlockFunction,
+        inputs: Sequence[SourceLike],
+        outputs: Sequence[SourceLike] = (),
+        *,
+        block_shape: Sequence[int] | None = None,
+        halo: int | Sequence[int] | None = None,
+        mask: SourceLike | None = None,
+        num_workers: int | None = None,
+        block_ids: Sequence[int] | None = None,
+        has_return_val: bool = False,
+        name: str = "",
+        roi: Roi | None = None,
+        on_result: Callable[[int, Any], object] | None = None,
+        skip_empty: bool = True,
+    ) -> list[Any] | None:
+        """Call `function(block, inputs, outputs, mask)` for each block.
+
+        Args:
+            function: Gets a `Block`, or a `BlockWithHalo` if there is a `halo`, and the arrays as sources.
+            inputs: The arrays to read, all of one shape. Without any, the blocks cover the first output.
+            outputs: The arrays to write. A block must write only its own region.
+            block_shape: A multiple of the outputs' chunks or shards. By default a safe one is derived.
+            halo: How far beyond itself a block reads, for all axes or for each.
+            mask: An array of the inputs' shape that is non-zero where there is work to do.
+            num_workers: The number of threads. The default is the CPUs that this process may use.
+            block_ids: Run only these blocks, which are numbered in scan order.
+            has_return_val: Collect what `function` returns.
+            name: The title of the progress bar and of errors.
+            roi: Cover only this region. A halo still reads beyond it.
+            on_result: Gets `(block_id, value)` for each value that is not `None`, one call at a time and in block
+                order. Use it to merge values without keeping them all.
+            skip_empty: Whether to leave out the blocks that lie wholly outside `mask`. Their value is `None`.
+
+        Returns:
+            The value of each block in block order if `has_return_val`, otherwise `None`.
+
+        Raises:
+            RunnerError: If `function` raised for some blocks.
+        """
+        if not all(isinstance(arrays, list | tuple) for arrays in (inputs, outputs)) or not (inputs or outputs):
+            raise TypeError("inputs and outputs must be lists with at least one array between them, such as [image].")
+        readers, writers = tuple(map(as_source, inputs)), tuple(map(as_source, outputs))
+        mask = None if mask is None else as_source(mask)
+        check_sources(readers, writers, mask)
+        first = (readers or writers)[0]
+        margins = None if halo is None else per_axis(halo, first.ndim, "halo")
+        blocking = plan_blocking(first, writers, block_shape, margins, roi)
+        readers = tuple(with_cache(source, blocking.block_shape, margins) for source in readers)
+        job = Job(function, readers, writers, mask, blocking, margins, skip_empty)
+        values: list[Any] = []
+
+        def deliver(block_id: int, value: Any) -> None:
+            if has_return_val:
+                values.append(value)
+            if on_result is not None and value is not None:
+                on_result(block_id, value)
+
+        _Execution(job, job.select(block_ids), name or "Blocks", deliver).run(count_workers(num_workers))
+        return values if has_return_val else None
+
+
+def get_runner(job_type: str = "local", config: RunnerConfig | None = None) -> LocalRunner:
+    """The runner of a backend. `"local"` runs blocks on threads.
+
+    >>> import numpy as np
+    >>> from bioimageflow_nb.blocks import to_roi
+    >>> def count(block, inputs, outputs, mask):
+    ...     return int(inputs[0][to_roi(block)].sum())
+    >>> get_runner("local").run(count, [np.eye(4)], block_shape=(2, 2), has_return_val=True)
+    [2, 0, 0, 2]
+    """
+    if job_type != "local":
+        raise ValueError(f"job_type {job_type!r} is not available. Use job_type='local', which runs on threads.")
+    if not isinstance(config, RunnerConfig | None):
+        raise TypeError(f"job_config must be a RunnerConfig; got {config!r}.")
+    return LocalRunner(config or RunnerConfig())
+
+
+def count_workers(num_workers: int | None) -> int:
+    """The workers asked for, or else the share of the cores that the surrounding workflow grants, or else all."""
+    if num_workers is None:
+        monitor = current_monitor()
+        return (monitor and monitor.workers) or available_cpus()
+    if not isinstance(num_workers, numbers.Integral) or num_workers < 1:
+        raise ValueError(f"num_workers must be a whole number of at least 1; got {num_workers!r}.")
+    return int(num_workers)
+
+
+class _Execution:
+    """One pass over the blocks. Values are handed on in block order, so no result depends on thread timing."""
+
+    def __init__(self, job: Job, block_ids: Sequence[int], name: str, deliver: Callable[[int, Any], None]) -> None:
+        self._job = job
+        self._block_ids = block_ids
+        self._name = name
+        self._deliver = deliver
+        self._waiting: dict[int, Any] = {}
+        self._delivered = 0
+        self._errors: dict[int, Exception] = {}
+
+    def run(self, workers: int) -> None:
+        monitor = current_monitor()
+        cancel = monitor.cancel if monitor else threading.Event()
+        workers = min(workers, len(self._block_ids))
+        with closing(Progress(self._name, len(self._block_ids))) as self._progress, single_threaded_blas:
+            run_items(self._attempt, self._pending(), on_done=self._record, workers=workers, cancel=cancel)
+        if self._errors:
+            raise self._failure() from self._errors[min(self._errors)]
+
+    def _pending(self) -> Iterator[int]:
+        for block_id in self._block_ids:
+            if len(self._errors) >= _MAX_FAILURES:
+                return
+            yield block_id
+
+    def _attempt(self, block_id: int) -> Any:
+        try:
+            return self._job.run_block(block_id)
+        except Cancelled:
+            raise
+        except Exception as error:
+            self._errors[block_id] = error
+            return None
+
+    def _record(self, block_id: int, value: Any) -> None:
+        self._waiting[block_id] = value
+        while self._waiting and (due := self._block_ids[self._delivered]) in self._waiting:
+            self._deliver(due, self._waiting.pop(due))
+            self._delivered += 1
+        if block_id not in self._errors:
+            self._progress.advance()
+
+    def _failure(self) -> RunnerError:
+        first = min(self._errors)
+        error, block = self._errors[first], self._job.blocking.get_block(first)
+        region = ", ".join(f"{start}:{stop}" for start, stop in zip(block.begin, block.end, strict=True))
+        untried = self._block_ids[self._delivered :]
+        given_up = f", and {len(untried)} more were not tried" if untried else ""
+        return RunnerError(
+            f"{self._name} failed in block {first} at [{region}] with {type(error).__name__}: {error}\n"
+            f"{len(self._errors)} of {len(self._block_ids)} blocks failed{given_up}. "
+            "This error's failed_block_ids lists those that remain to be done.",
+            [*sorted(self._errors), *untried],
+        )
