@@ -4,6 +4,8 @@ import importlib
 from types import ModuleType
 
 from bioimageflow_nb.blocks.common import RunOptions
+from bioimageflow_nb.blocks.copying import copy, map_blocks
+from bioimageflow_nb.blocks.downsampling import downsample
 from bioimageflow_nb.blocks.grid import to_roi
 from bioimageflow_nb.blocks.runner import RunnerError, get_runner
 
@@ -12,9 +14,12 @@ _MODULES = ("evaluation", "filters", "morphology", "segmentation", "stats")
 __all__ = [
     "RunOptions",
     "RunnerError",
+    "copy",
+    "downsample",
     "evaluation",
     "filters",
     "get_runner",
+    "map_blocks",
     "morphology",
     "segmentation",
     "stats",

@@ -1,0 +1,97 @@
+"""Extremes, mean and standard deviation. A NaN makes the result NaN, unless `ignore_nan`."""
+
+import functools
+import math
+from fractions import Fraction
+from typing import NamedTuple, Self, Unpack
+
+import numpy as np
+
+from bioimageflow_nb.blocks.common import RunOptions
+from bioimageflow_nb.blocks.stats.values import Values, pieces
+from bioimageflow_nb.sources import SourceLike
+from bioimageflow_nb.sources.indexing import Array
+
+
+def min(input: SourceLike, *, ignore_nan: bool = False, **options: Unpack[RunOptions]) -> float:
+    """The smallest value. For integers it is an exact `int`."""
+    return Values(input, "min", options, "nan" if ignore_nan else None).reduce(np.min, np.minimum).item()
+
+
+def max(input: SourceLike, *, ignore_nan: bool = False, **options: Unpack[RunOptions]) -> float:
+    """The largest value. For integers it is an exact `int`.
+
+    >>> max(np.array([3, 9, 4]), mask=np.array([True, False, True]))
+    4
+    """
+    return Values(input, "max", options, "nan" if ignore_nan else None).reduce(np.max, np.maximum).item()
+
+
+def min_and_max(input: SourceLike, *, ignore_nan: bool = False, **options: Unpack[RunOptions]) -> tuple[float, float]:
+    """The smallest and the largest value, in one pass."""
+    low, high = Values(input, "min_and_max", options, "nan" if ignore_nan else None).extremes()
+    return low.item(), high.item()
+
+
+def mean(input: SourceLike, *, ignore_nan: bool = False, **options: Unpack[RunOptions]) -> float:
+    """The arithmetic mean."""
+    return float(moments(Values(input, "mean", options, "nan" if ignore_nan else None)).mean)
+
+
+def std(input: SourceLike, *, ignore_nan: bool = False, **options: Unpack[RunOptions]) -> float:
+    """The standard deviation of the population, as `numpy.std` gives it."""
+    return moments(Values(input, "std", options, "nan" if ignore_nan else None)).std
+
+
+def mean_and_std(input: SourceLike, *, ignore_nan: bool = False, **options: Unpack[RunOptions]) -> tuple[float, float]:
+    """The mean and the standard deviation, in one pass.
+
+    >>> mean_and_std(np.array([1, 1, np.nan, 5, 5]), ignore_nan=True, block_shape=(2,))
+    (3.0, 2.0)
+    """
+    found = moments(Values(input, "mean_and_std", options, "nan" if ignore_nan else None))
+    return float(found.mean), found.std
+
+
+class Moments(NamedTuple):
+    """For integers of up to 16 bits these are exact fractions, which no division into blocks can change."""
+
+    size: int
+    mean: Fraction | float
+    squared_deviations: Fraction | float
+
+    @property
+    def std(self) -> float:
+        return math.sqrt(self.squared_deviations / self.size)
+
+    def merge(self, other: Self) -> "Moments":
+        size, gap = self.size + other.size, other.mean - self.mean
+        # Moving by the gap is the more precise, but an infinite mean must stay infinite.
+        mean = self.mean + gap * other.size / size if math.isfinite(gap) else self.mean + other.mean
+        between = gap * gap * self.size * other.size / size
+        return Moments(size, mean, self.squared_deviations + other.squared_deviations + between)
+
+
+def moments(values: Values) -> Moments:
+    exact = values.dtype.kind != "f" and values.dtype.itemsize <= 2
+    return values.reduce(_exact_moments if exact else _float_moments, Moments.merge)
+
+
+def _exact_moments(block: Array) -> Moments:
+    total = squares = 0
+    for piece in pieces(block):
+        wide = piece.astype(np.float64)  # The sums of one piece stay under 2**53, so nothing is rounded.
+        total += int(np.einsum("i->", wide))
+        squares += int(np.einsum("i,i", wide, wide))
+    return Moments(block.size, Fraction(total, block.size), squares - Fraction(total**2, block.size))
+
+
+def _float_moments(block: Array) -> Moments:
+    def of_piece(piece: Array) -> Moments:
+        wide = piece.astype(np.float64)
+        centre = float(wide.mean())
+        wide -= centre
+        return Moments(piece.size, centre, float(np.einsum("i,i", wide, wide)))
+
+    with np.errstate(invalid="ignore", over="ignore"):
+        return functools.reduce(Moments.merge, map(of_piece, pieces(block)))
