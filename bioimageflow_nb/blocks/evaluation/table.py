@@ -117,10 +117,9 @@ def contingency_table(seg_a: SourceLike, seg_b: SourceLike, **options: Unpack[Ru
     >>> table.pairs.tolist(), table.counts.tolist()
     ([[1, 5], [2, 0], [2, 5]], [2, 1, 1])
     """
-    empty = ContingencyTable._of_block(np.zeros(0), np.zeros(0))
-    pile = Pile(ContingencyTable._merged, empty)
+    pile = Pile(ContingencyTable._merged)
     reduce_blocks(ContingencyTable._of_block, seg_a, seg_b, merge=Pile.add, initial=pile, name="Overlaps", **options)
-    if len(table := pile.merged()) == 0:
+    if (table := pile.merged()) is None:
         raise ValueError(NOTHING_TO_COMPARE)
     return table
 

@@ -1,5 +1,8 @@
-"""The shapes of objects."""
+"""The shapes of objects: measurements, distances, peaks, erosion, dilation and hole filling."""
 
+from bioimageflow_nb.blocks.morphology.distance import distance_transform
+from bioimageflow_nb.blocks.morphology.extremes import dilation, erosion
+from bioimageflow_nb.blocks.morphology.maxima import find_local_maxima
 from bioimageflow_nb.blocks.morphology.measurements import measure
 
-__all__ = ["measure"]
+__all__ = ["dilation", "distance_transform", "erosion", "find_local_maxima", "measure"]

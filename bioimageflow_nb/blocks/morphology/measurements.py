@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from bioimageflow_nb.blocks.common import RunOptions, get_mask, is_direct, read_mask, run_blocks, whole
-from bioimageflow_nb.blocks.grid import to_roi
+from bioimageflow_nb.blocks.common import RunOptions, read_mask
 from bioimageflow_nb.blocks.morphology.channels import Intensity, split_channels
 from bioimageflow_nb.blocks.morphology.moments import Floats, Intensities, Moments, Shapes
 from bioimageflow_nb.blocks.morphology.pile import Pile
+from bioimageflow_nb.blocks.morphology.regions import visit_regions
 from bioimageflow_nb.blocks.morphology.space import PerAxis, Space
 from bioimageflow_nb.sources import Source, SourceLike, as_source
 from bioimageflow_nb.sources.indexing import Roi
@@ -77,18 +77,12 @@ def _take_moments(sources: Sequence[Source], space: Space, options: RunOptions) 
         channels = (channel[roi].reshape(shape) if nothing is None else nothing for channel in sources[1:])
         return Moments.of_block(labels.reshape(shape), channels, origin)
 
-    if is_direct(sources[0], options):
-        return of_region(whole(sources[0]), sources, get_mask(sources[0], options))
-    no_voxels = np.zeros((0,) * len(space.axes), sources[0].dtype)
-    pile = Pile(Moments.merged, Moments.of_block(no_voxels, [no_voxels for _ in sources[1:]], no_voxels.shape))
-    run_blocks(
-        lambda block, inputs, _, mask: of_region(to_roi(block), inputs, mask),
-        sources,
-        name="Measure",
-        on_result=lambda _, part: pile.add(part),
-        **options,
-    )
-    return pile.merged()
+    pile = Pile(Moments.merged)
+    visit_regions(of_region, sources, pile.add, options, name="Measure")
+    if (moments := pile.merged()) is not None:
+        return moments
+    no_voxels = np.zeros((0,) * len(space.axes), sources[0].dtype)  # A mask can leave no block to visit.
+    return Moments.of_block(no_voxels, [no_voxels for _ in sources[1:]], no_voxels.shape)
 
 
 def _shape_columns(shapes: Shapes, axes: str, spacing: Floats) -> dict[str, NDArray[Any]]:

@@ -9,24 +9,21 @@ _MIN_ROWS_TO_MERGE = 2**18
 class Pile[Table: Sized]:
     """Tables that wait to be merged. Merging after each block would go over the whole result each time."""
 
-    def __init__(self, merge: Callable[[Sequence[Table]], Table], empty: Table) -> None:
+    def __init__(self, merge: Callable[[Sequence[Table]], Table]) -> None:
         self._merge = merge
-        self._merged = empty
-        self._waiting: list[Table] = []
-        self._waiting_rows = 0
+        self._tables: list[Table] = []
+        self._new_rows = 0
 
     def add(self, table: Table) -> Self:
-        if len(self._merged) == 0:
-            self._merged = table
-        elif len(table):
-            self._waiting.append(table)
-            self._waiting_rows += len(table)
-            if self._waiting_rows > max(len(self._merged), _MIN_ROWS_TO_MERGE):
+        if len(table) or not self._tables:
+            self._tables.append(table)
+            self._new_rows += len(table)
+            if self._new_rows > max(len(self._tables[0]), _MIN_ROWS_TO_MERGE):
                 self.merged()
         return self
 
-    def merged(self) -> Table:
-        if self._waiting:
-            self._merged = self._merge([self._merged, *self._waiting])
-            self._waiting, self._waiting_rows = [], 0
-        return self._merged
+    def merged(self) -> Table | None:
+        """All the tables as one, or `None` if none was added."""
+        if len(self._tables) > 1:
+            self._tables, self._new_rows = [self._merge(self._tables)], 0
+        return self._tables[0] if self._tables else None

@@ -1,0 +1,102 @@
+"""Erosion and dilation: the lowest or the highest value around each voxel."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+import numpy as np
+
+from bioimageflow_nb.blocks.common import RunOptions
+from bioimageflow_nb.blocks.copying import map_blocks
+from bioimageflow_nb.blocks.morphology.space import PerAxis, Space
+from bioimageflow_nb.sources import SourceLike, as_source
+from bioimageflow_nb.sources.indexing import Array, Shape
+
+_SLACK = 1e-12  # A voxel exactly on the ball's surface belongs to it, however the floats round.
+
+
+def erosion(input: SourceLike, radius: PerAxis, output: SourceLike | None = None, **options: Unpack[RunOptions]) -> Any:
+    """Give each voxel the lowest value within `radius`. In a mask, this shrinks the objects.
+
+    Args:
+        input: A mask or a grey image. Channels and time points are treated one by one.
+        radius: The radius of the disc or ball in pixels: one number, or one for each spatial axis, where 0 leaves an
+            axis out. Whatever part of the ball lies beyond the image is ignored.
+        output: An array of the same shape, a path for a new one, or `None` for a new NumPy array of the input's type.
+        **options: See `RunOptions`. Outside a `mask` the output stays as it is.
+
+    >>> erosion(np.array([1, 1, 0, 1, 1, 1, 0]), radius=1).tolist()
+    [1, 0, 0, 0, 1, 0, 0]
+    """
+    return _filter(np.minimum, "Erosion", input, radius, output, options)
+
+
+def dilation(
+    input: SourceLike, radius: PerAxis, output: SourceLike | None = None, **options: Unpack[RunOptions]
+) -> Any:
+    """Give each voxel the highest value within `radius`. In a mask, this grows the objects.
+
+    The arguments are those of `erosion`.
+
+    >>> dilation(np.array([0, 0, 5, 0, 0, 0, 2]), radius=1).tolist()
+    [0, 5, 5, 5, 0, 2, 2]
+    """
+    return _filter(np.maximum, "Dilation", input, radius, output, options)
+
+
+def box_maximum(values: Array, radii: Shape) -> Array:
+    """The highest value in the box that reaches `radii` to each side, as far as the array goes."""
+    for axis, radius in enumerate(radii):
+        reach = 0
+        while reach < min(radius, values.shape[axis]):
+            step = min(reach + 1, radius - reach)  # A longer step would skip voxels at the array's edge.
+            values, reach = _widen(np.maximum, values, axis, step), reach + step
+    return values
+
+
+def _filter(
+    choose: np.ufunc, name: str, input: SourceLike, radius: PerAxis, output: SourceLike | None, options: RunOptions
+) -> Any:
+    source = as_source(input)
+    space = Space(source)
+    radii = space.spread(space.lengths(radius, "radius", allow_zero=True), 0.0)
+    halo = tuple(max(min(int(radius), size - 1), 0) for radius, size in zip(radii, source.shape, strict=True))
+    rows = _rows_of_ball(radii, halo)
+
+    def apply(values: Array) -> Array:
+        result = values.copy()
+        for reach in range(halo[-1] + 1):
+            values = _widen(choose, values, values.ndim - 1, 1) if reach else values
+            for offset in rows.get(reach, ()):
+                _absorb(choose, result, values, offset)
+        return result
+
+    apply.__name__ = name
+    return map_blocks(apply, source, output, halo=halo, dtype=source.dtype, **options)
+
+
+def _rows_of_ball(radii: Sequence[float], halo: Shape) -> dict[int, list[Shape]]:
+    """The offsets of a ball's rows, by how far they reach to each side. Rows of one length share one 1D filter."""
+    rows = defaultdict(list)
+    for offset in itertools.product(*(range(-margin, margin + 1) for margin in halo[:-1])):
+        rest = 1 + _SLACK - sum((step / radius) ** 2 for step, radius in zip(offset, radii, strict=False) if step)
+        if rest >= 0:
+            rows[min(int(radii[-1] * math.sqrt(rest)), halo[-1])].append(offset)
+    return rows
+
+
+def _widen(choose: np.ufunc, values: Array, axis: int, step: int) -> Array:
+    """The extreme of each voxel and the two that lie `step` away along `axis`."""
+    result = values.copy()
+    for shift in (-step, step):
+        _absorb(choose, result, values, (0,) * axis + (shift,))
+    return result
+
+
+def _absorb(choose: np.ufunc, result: Array, values: Array, offset: Shape) -> None:
+    """Let each voxel of `result` choose between itself and the voxel of `values` at `offset` from it."""
+    here = tuple(slice(-step, None) if step <= 0 else slice(None, -step) for step in offset)
+    there = tuple(slice(step, None) if step >= 0 else slice(None, step) for step in offset)
+    choose(result[here], values[there], out=result[here])
