@@ -1,8 +1,8 @@
 """Per-object sums that are taken block by block and then merged."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from bioimageflow_nb.blocks.morphology.runs import as_ids, find_runs, group
 
 type Floats = NDArray[np.float64]
+
+_RUNS_PER_SLAB = 2**18
 
 
 class _Owners:
@@ -128,12 +130,34 @@ class Moments:
         return len(self.ids)
 
     @classmethod
-    @np.errstate(invalid="ignore")
-    def of_block(cls, labels: NDArray[Any], channels: Iterable[NDArray[Any]], origin: Sequence[int]) -> Self:
+    def of_block(cls, labels: NDArray[Any], channels: Sequence[NDArray[Any]], origin: Sequence[int]) -> Self:
         labels = np.ascontiguousarray(labels)
-        starts, lengths = find_runs(labels)
+        runs = find_runs(labels)
+        slabs = min(len(runs[0]) // _RUNS_PER_SLAB, len(labels))
+        if slabs < 2:
+            return cls._of_runs(labels, channels, origin, *runs)
+        # Noise has as many runs as voxels, and each takes a hundred bytes to work on.
+        del runs
+        bounds = pairwise(len(labels) * slab // slabs for slab in range(slabs + 1))
+        return cls.merged(
+            [
+                cls.of_block(labels[a:b], [channel[a:b] for channel in channels], (origin[0] + a, *origin[1:]))
+                for a, b in bounds
+            ]
+        )
+
+    @classmethod
+    @np.errstate(invalid="ignore")
+    def _of_runs(
+        cls,
+        labels: NDArray[Any],
+        channels: Sequence[NDArray[Any]],
+        origin: Sequence[int],
+        starts: NDArray[np.intp],
+        lengths: NDArray[np.intp],
+    ) -> Self:
         ids = labels.reshape(-1)[starts]
-        objects = np.flatnonzero(ids)
+        objects = np.flatnonzero(ids != 0)
         owners, starts, lengths = _Owners(as_ids(ids[objects])), starts[objects], lengths[objects]
         shapes = Shapes.of_runs(owners, _coordinates(starts, labels.shape, origin), lengths)
         inside = labels != 0

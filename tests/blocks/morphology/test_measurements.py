@@ -6,18 +6,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from skimage.measure import regionprops_table
 
-from bioimageflow_nb.blocks.morphology import measure, pile
+from bioimageflow_nb.blocks.morphology import measure, moments, pile
 from bioimageflow_nb.sources import Source, create_source
 
 PROPERTIES = ["label", "area", "centroid", "bbox", "axis_major_length", "intensity_mean", "intensity_min"]
-PROPERTIES += ["intensity_max", "intensity_std", "coords_scaled"]
+PROPERTIES += ["intensity_max", "intensity_std", "axis_minor_length"]
 
 
 def reference(labels, image, spacing):
-    """scikit-image's values under our names. Its minor axis fails on flat 3D objects, so that comes from NumPy."""
+    """scikit-image's values under our names."""
     ndim, axes = labels.ndim, "zyx"[-labels.ndim :]
     theirs = regionprops_table(labels, image.astype(float), PROPERTIES, spacing=spacing)
-    least = [np.linalg.eigvalsh(np.cov(points.T, bias=True))[0] for points in theirs["coords_scaled"]]
     return {
         "label": theirs["label"],
         "area": theirs["area"],
@@ -25,7 +24,7 @@ def reference(labels, image, spacing):
         **{f"bbox_min_{axis}": theirs[f"bbox-{i}"] for i, axis in enumerate(axes)},
         **{f"bbox_max_{axis}": theirs[f"bbox-{i + ndim}"] for i, axis in enumerate(axes)},
         "major_axis_length": theirs["axis_major_length"],
-        "minor_axis_length": np.sqrt({2: 16, 3: 20}[ndim] * np.clip(least, 0, None)),
+        "minor_axis_length": theirs["axis_minor_length"],
         **{f"{name}_intensity": theirs[f"intensity_{name}"] for name in ("mean", "min", "max", "std")},
         "sum_intensity": [image[labels == label].sum(dtype=float) for label in theirs["label"]],
     }
@@ -77,13 +76,6 @@ def test_real_cells_equal_scikit_image(shared_data):
         np.testing.assert_allclose(table[name], column, rtol=1e-9, atol=1e-6, err_msg=name)
 
 
-@pytest.mark.parametrize("shape", [(9, 14), (5, 9, 14)])
-def test_minor_axis_equals_scikit_image(shape):
-    labels = np.random.default_rng(0).integers(0, 3, shape)
-    wanted = regionprops_table(labels, properties=["axis_minor_length"])["axis_minor_length"]
-    np.testing.assert_allclose(measure(labels)["minor_axis_length"], wanted)
-
-
 @pytest.mark.parametrize("options", [{}, {"block_shape": (2, 2)}, {"block_shape": (2, 2), "mask": np.zeros((4, 4))}])
 def test_f13_no_objects_keeps_columns_and_types(options):
     image = np.ones((4, 4), np.uint16)
@@ -107,10 +99,13 @@ def test_f3_ninety_thousand_objects():
     np.testing.assert_array_equal(table[["centroid_y", "centroid_x"]], np.argwhere(labels))
 
 
-def test_merging_along_the_way_changes_nothing(monkeypatch):
+def test_noise_in_slabs_merged_along_the_way_gives_the_same_table(monkeypatch):
     labels, image = np.random.default_rng(0).integers(0, 20, (2, 30, 30))
+    wanted = measure(labels, image)
     monkeypatch.setattr(pile, "_MIN_ROWS_TO_MERGE", 1)
-    pd.testing.assert_frame_equal(measure(labels, image, block_shape=(7, 4)), measure(labels, image), rtol=1e-12)
+    monkeypatch.setattr(moments, "_RUNS_PER_SLAB", 9)
+
+    pd.testing.assert_frame_equal(measure(labels, image, block_shape=(7, 4)), wanted, rtol=1e-12)
 
 
 @pytest.mark.parametrize(
