@@ -10,17 +10,14 @@ class _SingleThreadedBlas:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._users = 0
-        self._libraries: Any = None
         self._limit: Any = None
 
     def __enter__(self) -> None:
-        with self._lock:
-            if self._libraries is None:
-                from threadpoolctl import ThreadpoolController
+        from threadpoolctl import threadpool_limits
 
-                self._libraries = ThreadpoolController().select(user_api="blas")
+        with self._lock:
             if self._users == 0:
-                self._limit = self._libraries.limit(limits=1)
+                self._limit = threadpool_limits(1, user_api="blas")
             self._users += 1
 
     def __exit__(self, *exception: object) -> None:

@@ -9,7 +9,7 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from bioimageflow_nb.blocks.grid import BLOCK_VOXELS, to_roi
+from bioimageflow_nb.blocks.grid import BLOCK_VOXELS, per_axis, to_roi
 from bioimageflow_nb.blocks.job import BlockFunction, check_sources
 from bioimageflow_nb.blocks.runner import count_workers, get_runner
 from bioimageflow_nb.execution import RunnerConfig
@@ -168,6 +168,7 @@ def prepare_output(
     *,
     inputs: Sequence[Source | None] = (),
     like: Source | None = None,
+    block_shape: Sequence[int] | None = None,
 ) -> tuple[Any, Source]:
     """Allocate, create or check the output of an operation.
 
@@ -178,6 +179,7 @@ def prepare_output(
         dtype: The type of a new output.
         inputs: What the operation reads, the mask included. The output must be none of them.
         like: The source whose axes and pixel size a new stored array takes.
+        block_shape: The caller's, if any, so that a new stored array gets chunks that it may write.
 
     Returns:
         What the operation returns to its caller, and the same array as a source to write to.
@@ -186,7 +188,7 @@ def prepare_output(
         array = np.zeros(shape, dtype)
         return array, as_source(array)
     if isinstance(output, str | Path):
-        output = _create(Path(output), shape, dtype, like)
+        output = _create(Path(output), shape, dtype, like, None if block_shape is None else _chunks(block_shape, shape))
     target = as_source(output)
     if target.shape != tuple(shape):
         raise ValueError(f"The output must have shape {tuple(shape)}; got {target.shape}.")
@@ -197,13 +199,13 @@ def prepare_output(
     return output, target
 
 
-def _create(path: Path, shape: Shape, dtype: DTypeLike, like: Source | None) -> Source:
+def _create(path: Path, shape: Shape, dtype: DTypeLike, like: Source | None, chunks: Shape | None) -> Source:
     if path.exists():
         raise FileExistsError(f"{path} exists. To overwrite its pixels, pass open_source({str(path)!r}, mode='r+').")
     if like is None or like.ndim != len(shape):
-        return create_source(path, shape, dtype)
+        return create_source(path, shape, dtype, chunks)
     return create_source(
-        path, shape, dtype, axes=like.axes, pixel_size=like.pixel_size, channel_names=like.channel_names
+        path, shape, dtype, chunks, axes=like.axes, pixel_size=like.pixel_size, channel_names=like.channel_names
     )
 
 
@@ -219,11 +221,11 @@ def temporary_array(shape: Shape, dtype: DTypeLike, block_shape: Shape, options:
     root = (options.get("job_config") or RunnerConfig()).tmp_root
     if root is not None:
         Path(root).mkdir(parents=True, exist_ok=True)
-    chunks = tuple(_chunk_side(side, size) for side, size in zip(block_shape, shape, strict=True))
     with tempfile.TemporaryDirectory(prefix="bioimageflow-", dir=root) as folder:
-        yield create_source(Path(folder) / "array.zarr", shape, dtype, chunks)
+        yield create_source(Path(folder) / "array.zarr", shape, dtype, _chunks(block_shape, shape))
 
 
-def _chunk_side(block_side: int, size: int) -> int:
-    """Half a large block's side, so that a halo does not decode all of a neighbour."""
-    return block_side // 2 if block_side >= 128 and block_side % 2 == 0 else min(block_side, size)
+def _chunks(block_shape: Sequence[int], shape: Shape) -> Shape:
+    """Chunks that divide `block_shape`. A large block has several, so that a halo does not decode all of it."""
+    sides = zip(per_axis(block_shape, len(shape), "block_shape", minimum=1), shape, strict=True)
+    return tuple(side // 2 if side >= 128 and side % 2 == 0 else max(1, min(side, size)) for side, size in sides)

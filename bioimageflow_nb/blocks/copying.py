@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
@@ -17,7 +18,8 @@ from bioimageflow_nb.blocks.common import (
     whole,
     write_masked,
 )
-from bioimageflow_nb.blocks.grid import choose_block_shape, per_axis, to_roi
+from bioimageflow_nb.blocks.grid import BLOCK_VOXELS, choose_block_shape, per_axis, to_roi
+from bioimageflow_nb.blocks.job import with_cache
 from bioimageflow_nb.sources import Source, SourceLike, WrapperSource, as_source
 from bioimageflow_nb.sources.indexing import Array, Roi, Shape
 from bioimageflow_nb.sources.kernels import relative, widen
@@ -55,7 +57,7 @@ def map_blocks(
         output: An array of the same shape, a path for a new one, or `None` for a new NumPy array.
         halo: How far `function` looks around a voxel, for all axes or for each. If it is large enough, the result
             is that of `function` on the whole array.
-        dtype: The type of a new output. By default `function` is tried on one block to find it.
+        dtype: The type of a new output. By default `function` is tried on the first block to find it.
         **options: See `RunOptions`. Outside a `mask` the output stays as it is.
 
     >>> map_blocks(lambda block: block > 2, np.arange(6), block_shape=(2,)).tolist()
@@ -67,9 +69,11 @@ def map_blocks(
     mapped = _MappedSource(source, function, per_axis(halo, source.ndim, "halo"))
     if dtype is not None:
         mapped.dtype = np.dtype(dtype)
+    elif not isinstance(output, str | Path | None):
+        mapped.dtype = as_source(output).dtype
     elif source.size:
-        one_piece = is_direct(source, options)
-        sides = source.shape if one_piece else choose_block_shape(source, (), options.get("block_shape"))
+        given = source.shape if is_direct(source, options) else options.get("block_shape")
+        sides = choose_block_shape(source, (), given, halo=mapped.halo)
         mapped.adopt_type(tuple(slice(0, min(side, size)) for side, size in zip(sides, source.shape, strict=True)))
     return store(mapped, output, options, name=getattr(function, "__name__", "Map"), halo=mapped.halo)
 
@@ -110,6 +114,7 @@ def store(
     name: str,
     halo: Shape | None = None,
     grid: Source | None = None,
+    voxels: int = BLOCK_VOXELS,
 ) -> Any:
     """Write the lazily computed `source` to `output`, and return the output.
 
@@ -120,21 +125,28 @@ def store(
         name: The title of the progress bar.
         halo: How far `source` reads around a region. A wide halo asks for larger blocks.
         grid: What the blocks and the mask refer to, if `source` has an axis of channels in front of that.
+        voxels: The size of a derived block.
     """
     grid = source if grid is None else grid
-    mask, direct = get_mask(grid, options), is_direct(grid, options)
+    mask, direct = get_mask(grid, options), is_direct(grid, options) and grid.size <= voxels
     if direct and output is None and mask is None and isinstance(source, WrapperSource):
         values = source[...]
         return values.copy() if source.shares_storage(as_source(np.asarray(values))) else values
-    result, target = prepare_output(output, source.shape, source.dtype, inputs=[source, mask], like=source)
+    given = options.get("block_shape")
+    sides = None if given is None else source.shape[: -grid.ndim] + choose_block_shape(grid, (), given)
+    result, target = prepare_output(
+        output, source.shape, source.dtype, inputs=[source, mask], like=source, block_shape=sides
+    )
     if direct:
         _write(source, target, mask, whole(grid))
         return result
-    options = options | {"block_shape": choose_block_shape(grid, [target], options.get("block_shape"), halo=halo)}
+    options = options | {"block_shape": choose_block_shape(grid, [target], given, halo=halo, voxels=voxels)}
     if grid.ndim == source.ndim:
         run_blocks(_write_block, [source], [target], name=name, **options)
     else:
-        run_blocks(partial(_write_channels, source), [grid], [target], name=name, **options)
+        run_blocks(
+            partial(_write_channels, with_cache(source, source.shape, halo)), [grid], [target], name=name, **options
+        )
     return result
 
 

@@ -47,13 +47,13 @@ def downsample(
     if source.dtype == bool and (order or anti_aliasing):
         raise ValueError("A mask cannot be interpolated. Leave order and anti_aliasing out.")
     view = _Downsampled(source, tuple(map(int, factors)), order, anti_aliasing)
-    return store(view, output, options, name="Downsample")
+    return store(view, output, options, name="Downsample", voxels=BLOCK_VOXELS // math.prod(view.factors))
 
 
 class _Downsampled(WrapperSource):
     def __init__(self, source: Source, factors: Shape, order: int, anti_aliasing: bool) -> None:
         super().__init__(source)
-        self._factors = factors
+        self.factors = factors
         self._order = order
         self._anti_aliasing = anti_aliasing
         self.shape = _divide(source.shape, factors)
@@ -68,12 +68,12 @@ class _Downsampled(WrapperSource):
 
     def _getitem(self, roi: Roi) -> Array:
         shape = roi_shape(roi)
-        if math.prod(shape) * math.prod(self._factors) > BLOCK_VOXELS and max(shape) > 1:
+        if math.prod(shape) * math.prod(self.factors) > BLOCK_VOXELS and max(shape) > 1:
             return self._read_halves(roi, shape.index(max(shape)))
-        parts = zip(roi, self._factors, strict=True)
+        parts = zip(roi, self.factors, strict=True)
         values = self.source[tuple(slice(part.start * factor, part.stop * factor) for part, factor in parts)]
         if not (self._order or self._anti_aliasing):
-            return values[tuple(slice(None, None, factor) for factor in self._factors)].copy()
+            return values[tuple(slice(None, None, factor) for factor in self.factors)].copy()
         return self._average(values)
 
     def _read_halves(self, roi: Roi, axis: int) -> Array:
@@ -84,7 +84,7 @@ class _Downsampled(WrapperSource):
 
     def _average(self, values: Array) -> Array:
         weight = np.ones(())
-        for axis, factor in enumerate(self._factors):
+        for axis, factor in enumerate(self.factors):
             starts = np.arange(0, values.shape[axis], factor)
             sizes = np.diff(starts, append=values.shape[axis])
             if self._anti_aliasing:

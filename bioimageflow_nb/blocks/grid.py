@@ -65,14 +65,15 @@ def choose_block_shape(
     block_shape: Sequence[int] | None = None,
     *,
     halo: Sequence[int] | None = None,
+    voxels: int = BLOCK_VOXELS,
 ) -> Shape:
-    """Check that `block_shape` is safe for writing `outputs`, or derive one that is.
+    """Check that `block_shape` is safe for writing `outputs`, or derive one of about `voxels` that is.
 
     A derived shape does not depend on the number of workers, so block ids mean the same in every run.
     """
     unit = write_unit(source.shape, outputs)
     if block_shape is None:
-        return _derive(source, unit, halo or (0,) * source.ndim)
+        return _derive(source, unit, halo or (0,) * source.ndim, voxels)
     given = per_axis(block_shape, source.ndim, "block_shape", minimum=1)
     safe = tuple(
         side if side >= size else math.ceil(side / step) * step
@@ -99,9 +100,9 @@ def _write_unit(shape: Shape, output: Source) -> Shape:
     if output.ndim == ndim:  # In a downsampled output, one chunk stands for several chunks' worth of the input.
         scales = (max(1, round(size / max(1, own))) for size, own in zip(shape, output.shape, strict=True))
         return tuple(map(operator.mul, piece, scales))
-    for spatial in (slice(-ndim, None), slice(ndim)):  # Channels come first or last.
-        if output.shape[spatial] == shape:
-            return piece[spatial]
+    # Channels come first or last.
+    if fits := [piece[spatial] for spatial in (slice(-ndim, None), slice(ndim)) if output.shape[spatial] == shape]:
+        return tuple(map(math.lcm, *fits))
     raise ValueError(
         f"An output of shape {output.shape} does not lie on the grid of an input of shape {shape}, so two workers "
         "could corrupt a chunk that they share. Return each block's value instead of writing it."
@@ -112,7 +113,7 @@ def _unit_name(outputs: Sequence[Source]) -> str:
     return "shards" if any(output.shards for output in outputs) else "chunks"
 
 
-def _derive(source: Source, unit: Shape, halo: Sequence[int]) -> Shape:
+def _derive(source: Source, unit: Shape, halo: Sequence[int], voxels: int) -> Shape:
     """Double the sides of `unit`: first to spare repeated reads, then to reach the usual size."""
     shape = [max(1, size) for size in source.shape]
     chunks = source.chunks or (1,) * source.ndim
@@ -122,7 +123,7 @@ def _derive(source: Source, unit: Shape, halo: Sequence[int]) -> Shape:
         block = aligned
     wanted = [min(size, max(chunk, 8 * margin)) for size, chunk, margin in zip(shape, chunks, halo, strict=True)]
     _grow(block, shape, wanted, _MAX_BLOCK_VOXELS)
-    _grow(block, shape, shape, BLOCK_VOXELS)
+    _grow(block, shape, shape, voxels)
     return tuple(block)
 
 

@@ -1,6 +1,5 @@
 """Show how far a run is: to the monitor of a workflow if there is one, otherwise as a bar."""
 
-import sys
 import time
 from typing import Any
 
@@ -38,6 +37,5 @@ class Progress:
     def _open_bar(self) -> Any:
         from tqdm.auto import tqdm
 
-        # A log file is no place for a bar that redraws itself.
-        visible = "ipykernel" in sys.modules or sys.stderr.isatty()
-        return tqdm(desc=self._name, total=self._total, initial=self._done, unit="block", disable=not visible)
+        # `disable=None` draws in a terminal or a notebook, but not into a log file.
+        return tqdm(desc=self._name, total=self._total, initial=self._done, unit="block", disable=None)

@@ -3,7 +3,7 @@
 import numbers
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +11,19 @@ from bioimageflow_nb.blocks.blas import single_threaded_blas
 from bioimageflow_nb.blocks.grid import per_axis
 from bioimageflow_nb.blocks.job import BlockFunction, Job, check_sources, plan_blocking, with_cache
 from bioimageflow_nb.blocks.progress import Progress
-from bioimageflow_nb.execution import Cancelled, RunnerConfig, available_cpus, current_monitor, run_items
+from bioimageflow_nb.execution import (
+    Cancelled,
+    Monitor,
+    RunnerConfig,
+    available_cpus,
+    current_monitor,
+    monitored,
+    run_items,
+)
 from bioimageflow_nb.sources import SourceLike, as_source
 from bioimageflow_nb.sources.indexing import Roi
 
+_MASK_CACHE_BYTES = 2**25  # A block of the mask is read to see whether it is empty, and again by the function.
 _MAX_FAILURES = 10  # A few damaged chunks leave the other blocks to finish; a broken function ends the run soon.
 
 
@@ -86,6 +95,7 @@ class LocalRunner:
         margins = None if halo is None else per_axis(halo, first.ndim, "halo")
         blocking = plan_blocking(first, writers, block_shape, margins, roi)
         readers = tuple(with_cache(source, blocking.block_shape, margins) for source in readers)
+        mask = None if mask is None else mask.cached(_MASK_CACHE_BYTES)
         job = Job(function, readers, writers, mask, blocking, margins, skip_empty)
         values: list[Any] = []
 
@@ -142,7 +152,12 @@ class _Execution:
         monitor = current_monitor()
         cancel = monitor.cancel if monitor else threading.Event()
         workers = min(workers, len(self._block_ids))
-        with closing(Progress(self._name, len(self._block_ids))) as self._progress, single_threaded_blas:
+        with (
+            closing(Progress(self._name, len(self._block_ids))) as self._progress,
+            single_threaded_blas if workers > 1 or monitor else nullcontext(),
+            # An operation that a block's function calls starts no threads and draws no bar of its own.
+            monitored(Monitor(cancel, report=lambda *_: None, workers=1)),
+        ):
             run_items(self._attempt, self._pending(), on_done=self._record, workers=workers, cancel=cancel)
         if self._errors:
             raise self._failure() from self._errors[min(self._errors)]

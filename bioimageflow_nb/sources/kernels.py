@@ -51,7 +51,9 @@ class Filter:
         result = np.empty(self.channels + roi_shape(roi), self.result_type(data.dtype))
         for tile in _tiles(roi, halo):
             outer = widen(tile, halo, data.shape)
-            result[..., *relative(tile, roi)] = kernel(data[outer], relative(tile, outer), self)
+            result[(slice(None),) * len(self.channels) + relative(tile, roi)] = kernel(
+                data[outer], relative(tile, outer), self
+            )
         return result
 
     def derivative(self, data: Array, roi: Roi, *axes: int) -> Array:

@@ -20,6 +20,9 @@ def count_values(values: Values, transform: Callable[[Array], Array] = np.asarra
 def _count(block: Array) -> Counts:
     if block.dtype.kind in "biu" and block.itemsize <= 2 and block.size > 2**12:
         return _count_in_table(block)
+    if block.dtype == np.float16:  # NumPy's vectorised sort gets the order of float16 wrong on some processors.
+        found, counts = _count(block.astype(np.float32))
+        return found.astype(np.float16), counts
     flat = block.reshape(-1)
     repeats = flat[1:] == flat[:-1]
     if 4 * np.count_nonzero(repeats) <= 3 * flat.size:

@@ -132,7 +132,7 @@ def _triangle(counts: Array, centres: Array) -> Any:
     peak, last = int(counts.argmax()), len(counts) - 1
     tail = np.arange(last, peak, -1) if peak < last - peak else np.arange(peak)
     depth = np.arange(len(tail)) * float(counts[peak]) - counts[tail] * float(len(tail))
-    return centres[tail[depth.argmax()]]
+    return centres[min(tail[depth.argmax()], last - 1)]  # The last bin would leave no foreground.
 
 
 _METHODS: dict[str, Callable[[Array, Array], Any]] = {
