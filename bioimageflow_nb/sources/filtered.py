@@ -9,7 +9,6 @@ import numpy as np
 from bioimageflow_nb.sources.base import Source
 from bioimageflow_nb.sources.indexing import Array, Roi
 from bioimageflow_nb.sources.kernels import FILTERS, Filter, Scales, relative, widen
-from bioimageflow_nb.sources.metadata import Metadata
 from bioimageflow_nb.sources.opening import SourceLike
 from bioimageflow_nb.sources.wrapper import WrapperSource
 
@@ -60,8 +59,9 @@ class FilterSource(WrapperSource):
         self.shape = (count, *self.shape)
         self.chunks = None if self.chunks is None else (count, *self.chunks)
         self.shards = None
-        named = self.axes is not None and not set(self.axes) & set("CS")
-        self._describe(Metadata(f"C{self.axes}", self.pixel_size) if named else Metadata())
+        self.channel_names = None
+        self.axes = f"C{self.axes}" if self.axes and "C" not in self.axes else None
+        self.pixel_size = self.pixel_size if self.axes else None
 
     def _getitem(self, roi: Roi) -> Array:
         added = self.ndim - self.source.ndim

@@ -151,12 +151,14 @@ def test_f18_thresholds_leave_nan_out(method, block_shape):
     assert (image > stats.threshold(image, method, block_shape=block_shape)).sum() == 16
 
 
-def test_otsu_of_smoothed_nuclei_is_near_the_reference(shared_data, expected):
-    cases = next(group for group in expected["dsb2018_nuclei"].values() if len(group) == 24)
-    for stem, known in list(cases.items())[:6]:
-        image = open_source(shared_data / "dsb2018_nuclei" / "images" / f"{stem}.png")[..., 0]
-        found = stats.threshold_otsu(filters.gaussian_smoothing(image, 2))
-        assert found == pytest.approx(known["otsu_threshold"], rel=0.02)
+def test_smoothing_and_otsu_find_the_same_nuclei_as_scikit_image(shared_data):
+    paths = sorted((shared_data / "dsb2018_nuclei" / "images").glob("*.png"))
+    assert len(paths) == 24
+    for path in paths:
+        image = open_source(path)[..., 0]
+        ours = filters.gaussian_smoothing(image, 2, block_shape=(200, 200))
+        theirs = reference.gaussian(image, 2, mode="mirror", truncate=3, preserve_range=True)
+        np.testing.assert_array_equal(ours > stats.threshold_otsu(ours), theirs > reference.threshold_otsu(theirs))
 
 
 def test_bad_parameters_are_refused():
