@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from bioimageflow_nb.blocks.common import RunOptions, reduce_blocks, refuse_block_ids
 from bioimageflow_nb.blocks.morphology.pile import Pile
-from bioimageflow_nb.blocks.morphology.runs import as_ids, find_runs, group
+from bioimageflow_nb.blocks.morphology.runs import as_wide_ids, find_runs, group
 from bioimageflow_nb.sources import SourceLike
 
 type LabelSet = int | Iterable[int] | None
@@ -102,7 +102,7 @@ class ContingencyTable:
     def _of_block(cls, a: NDArray[Any], b: NDArray[Any]) -> Self:
         a, b = a.reshape(-1), b.reshape(-1)
         starts, lengths = find_runs(a, b)
-        return cls._tally(as_ids(a[starts]), as_ids(b[starts]), lengths)
+        return cls._tally(as_wide_ids(a[starts]), as_wide_ids(b[starts]), lengths)
 
     @classmethod
     def _merged(cls, parts: Sequence[Self]) -> Self:

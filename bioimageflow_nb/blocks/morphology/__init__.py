@@ -2,7 +2,8 @@
 
 from bioimageflow_nb.blocks.morphology.distance import distance_transform
 from bioimageflow_nb.blocks.morphology.extremes import dilation, erosion
+from bioimageflow_nb.blocks.morphology.holes import fill_holes
 from bioimageflow_nb.blocks.morphology.maxima import find_local_maxima
 from bioimageflow_nb.blocks.morphology.measurements import measure
 
-__all__ = ["dilation", "distance_transform", "erosion", "find_local_maxima", "measure"]
+__all__ = ["dilation", "distance_transform", "erosion", "fill_holes", "find_local_maxima", "measure"]

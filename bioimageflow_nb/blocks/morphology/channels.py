@@ -73,8 +73,7 @@ class _Channel(WrapperSource):
     def __init__(self, source: SourceLike, axis: int | None, index: int, shape: Shape) -> None:
         super().__init__(source)
         self._axis, self._index, self.shape = axis, index, shape
-        self.chunks = self.shards = None
-        self._describe(metadata.Metadata())
+        self.chunks = self.shards = self.axes = self.channel_names = None
 
     def _parameters(self) -> dict[str, Any]:
         return {"axis": self._axis, "index": self._index, "shape": self.shape}

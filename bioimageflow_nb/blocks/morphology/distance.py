@@ -63,7 +63,9 @@ def distance_transform(
     steps = space.spread(lengths, max(lengths))
     refuse_block_ids(options, "distance_transform")
     mask, direct = get_mask(source, options), is_direct(source, options)
-    result, target = prepare_output(output, source.shape, np.float32, inputs=[source, mask], like=source)
+    result, target = prepare_output(
+        output, source.shape, np.float32, inputs=[source, mask], like=source, block_shape=options.get("block_shape")
+    )
     if target.dtype.kind != "f":
         raise ValueError(f"An output of type {target.dtype} cannot hold distances. Use float32.")
     if direct:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bioimageflow_nb.blocks.morphology.runs import as_ids, find_runs, group
+from bioimageflow_nb.blocks.morphology.runs import as_wide_ids, find_runs, group
 
 type Floats = NDArray[np.float64]
 
@@ -158,7 +158,7 @@ class Moments:
     ) -> Self:
         ids = labels.reshape(-1)[starts]
         objects = np.flatnonzero(ids != 0)
-        owners, starts, lengths = _Owners(as_ids(ids[objects])), starts[objects], lengths[objects]
+        owners, starts, lengths = _Owners(as_wide_ids(ids[objects])), starts[objects], lengths[objects]
         shapes = Shapes.of_runs(owners, _coordinates(starts, labels.shape, origin), lengths)
         inside = labels != 0
         intensities = (Intensities.of_runs(owners, channel[inside], lengths, shapes.count) for channel in channels)

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bioimageflow_nb.blocks.segmentation.ids import as_ids
+
 
 def find_runs(*arrays: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The flat start and the length of each stretch of a row along which none of the `arrays` changes."""
@@ -21,18 +23,10 @@ def find_runs(*arrays: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.intp]
     return starts, np.diff(starts, append=first.size)
 
 
-def as_ids(values: NDArray[Any]) -> NDArray[Any]:
-    """Label values as `int64`, or as `uint64` if they are that already. Whole floats count, as Fiji saves them."""
-    if values.dtype == np.uint64:
-        return values
-    with np.errstate(invalid="ignore"):
-        ids = values.astype(np.int64)
-    if values.dtype.kind == "f" and (fractional := values[ids != values]).size:
-        raise ValueError(
-            f"Labels must be whole numbers, but this {values.dtype} image holds {fractional[0]}. "
-            "Pass a label image, such as the result of segmentation.label."
-        )
-    return ids
+def as_wide_ids(values: NDArray[Any]) -> NDArray[Any]:
+    """Label values as `int64`, or as `uint64` if they are that already, so that tables of many images have one type."""
+    ids = as_ids(values, "A label image", "To find the objects in an image, use segmentation.label.")
+    return ids if ids.dtype == np.uint64 else ids.astype(np.int64, copy=False)
 
 
 def group(ids: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:

@@ -110,3 +110,9 @@ def test_what_would_give_wrong_distances_is_refused():
         distance_transform(image, sampling=(1, 0))
     with pytest.raises(ValueError, match="cannot take block_ids"):
         distance_transform(image, block_ids=[0])
+
+
+def test_a_new_file_gets_chunks_that_suit_the_blocks(tmp_path):
+    image = with_background_at((12, 12), (3, 4))
+    result = distance_transform(image, tmp_path / "distances.zarr", block_shape=(5, 5))
+    np.testing.assert_array_equal(result, distance_transform_edt(image).astype(np.float32))
