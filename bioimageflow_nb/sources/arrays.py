@@ -1,10 +1,12 @@
 """Sources over array objects that the caller already holds."""
 
+import contextlib
+import os
 from typing import Any
 
 import numpy as np
 
-from bioimageflow_nb.sources.base import Source, Storage
+from bioimageflow_nb.sources.base import Source, SourceSpec, Storage
 from bioimageflow_nb.sources.indexing import Array, Roi
 
 
@@ -19,7 +21,7 @@ class ArraySource(Source):
     def storage(self) -> Storage:
         # Two maps of one file share pixels, though not addresses.
         file = getattr(self._array, "filename", None)
-        return (self._array, str(file)) if file else (self._array,)
+        return (self._array, os.path.realpath(file)) if file else (self._array,)
 
     def _getitem(self, roi: Roi) -> Array:
         return self._array[roi]
@@ -37,8 +39,23 @@ class DaskSource(Source):
         super().__init__(array.shape, array.dtype, chunks=tuple(max(size, 1) for size in array.chunksize))
         self._array = array
 
+    @property
+    def storage(self) -> Storage:
+        from bioimageflow_nb.sources.opening import as_source
+
+        # dask.array.from_array and from_zarr keep what they read in a layer of its own.
+        layers = [layer for name, layer in self._array.dask.layers.items() if name.startswith("original-")]
+        places = list(super().storage)
+        for original in (value for layer in layers for value in layer.values()):
+            with contextlib.suppress(TypeError):
+                places += as_source(original).storage
+        return tuple(places)
+
     def _getitem(self, roi: Roi) -> Array:
         return np.asarray(self._array[roi].compute())
+
+    def to_spec(self) -> SourceSpec:
+        return SourceSpec(DaskSource, {"array": self._array})
 
     def to_dask(self) -> Any:
         return self._array.astype(self.dtype)

@@ -65,9 +65,7 @@ class Source(ABC):
         self.chunks = chunks
         self.shards = shards
         self.writable = writable
-        self._describe(metadata or Metadata())
-
-    def _describe(self, metadata: Metadata) -> None:
+        metadata = metadata or Metadata()
         self.axes = metadata.axes
         self.pixel_size = metadata.pixel_size
         self.channel_names = metadata.channel_names

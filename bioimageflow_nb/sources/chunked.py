@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorstore as ts
 
-from bioimageflow_nb.sources.base import Source
+from bioimageflow_nb.sources.base import Source, SourceSpec
 from bioimageflow_nb.sources.files import FileSource, Location, reading
 from bioimageflow_nb.sources.indexing import Array, Roi
 from bioimageflow_nb.sources.metadata import Metadata
@@ -73,3 +73,23 @@ class ZarrSource(ChunkedSource):
 
     def _setitem(self, roi: Roi, value: Array) -> None:
         self._array[roi] = value
+
+
+class OpenZarrSource(ZarrSource):
+    """A zarr array in a store that the caller has set up: in memory, in a zip file, or remote with its own options."""
+
+    def __init__(self, array: Any) -> None:
+        store = array.store
+        is_remote = hasattr(store, "fs")
+        root = store.fs.unstrip_protocol(store.path).removeprefix("file://") if is_remote else str(store)
+        location = Location(root.rstrip("/"), array.path or None, "r" if array.read_only else "r+")
+        names = getattr(array.metadata, "dimension_names", None)
+        super().__init__(location, array, Metadata.of_array(array.attrs, names))
+
+    def to_spec(self) -> SourceSpec:
+        if self._location.path.startswith("memory://"):
+            return Source.to_spec(self)
+        return SourceSpec(OpenZarrSource, {"array": self._array})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OpenZarrSource, (self._array,)

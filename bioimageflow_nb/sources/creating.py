@@ -1,7 +1,8 @@
 """Make a new, empty array on disk."""
 
 import json
-import os
+import math
+import operator
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,11 +14,14 @@ from numpy.typing import DTypeLike
 
 from bioimageflow_nb.sources import ome_zarr
 from bioimageflow_nb.sources.base import Source
+from bioimageflow_nb.sources.files import is_url
 from bioimageflow_nb.sources.indexing import Shape
 from bioimageflow_nb.sources.metadata import ATTRIBUTE, Metadata, default_axes
-from bioimageflow_nb.sources.opening import PathLike, open_source
+from bioimageflow_nb.sources.opening import READERS, PathLike, open_source
 
 _BLOSC = {"cname": "zstd", "clevel": 1}
+_CHUNK_VOXELS = 64**3
+_MAX_CHUNK_BYTES = 2**31 - 32  # Blosc's limit.
 
 
 @dataclass(frozen=True)
@@ -41,53 +45,146 @@ def create_source(
     channel_names: Sequence[str] | None = None,
     overwrite: bool = False,
 ) -> Source:
-    """Create a compressed array of zeros on disk, and open it for writing."""
-    from bioimageflow_nb.sources.chunked import open_store
+    """Create a compressed array of zeros on disk, and open it for writing.
 
+    Args:
+        path: Its ending picks the format: ".ome.zarr" (OME-Zarr 0.5), ".n5", ".h5", or else zarr version 3.
+        shape: The size of each axis.
+        dtype: The type of the values.
+        chunks: The shape of the pieces that are compressed as one. By default 512² or 64³ of one channel and time.
+        shards: For zarr, a multiple of `chunks` that is stored as one file.
+        axes: One capital per axis, such as "CZYX". Where names are needed, the end of "TCZYX" by default.
+        pixel_size: Micrometres per pixel, such as {"Z": 2.0, "Y": 0.5, "X": 0.5}.
+        channel_names: One name per channel.
+        overwrite: Whether to replace an array, image or HDF5 file that is already at `path`.
+    """
     target = Path(path)
-    size = tuple(map(int, shape))
-    ome = target.name.endswith(".ome.zarr")
-    metadata = Metadata.checked(size, axes or (default_axes(len(size)) if ome else None), pixel_size, channel_names)
-    edge = 64 if len(size) > 2 else 512
-    layout = _Layout(
-        size,
-        np.dtype(dtype).newbyteorder("="),
-        tuple(map(int, chunks or [max(1, min(edge, n)) for n in size])),
-        tuple(map(int, shards)) if shards else None,
-        metadata,
+    name = target.name.lower()
+    reader = READERS.get(target.suffix.lower())
+    if is_url(str(path)) or reader not in (None, "hdf5"):
+        raise ValueError(
+            f"Cannot create {path}: only a local .zarr, .ome.zarr, .n5 or .h5 can be written region by region. "
+            "For a TIFF, pass a whole array to write_tiff."
+        )
+    size, is_image = tuple(map(operator.index, shape)), name.endswith(".ome.zarr")
+    axes = axes or (default_axes(len(size)) if is_image else None)
+    layout = _plan(size, np.dtype(dtype), chunks, shards, Metadata.checked(size, axes, pixel_size, channel_names))
+    create = (
+        _create_hdf5 if reader else _create_n5 if name.endswith(".n5") else _create_image if is_image else _create_zarr
     )
-    if ome:
-        group = {
-            "zarr_format": 3,
-            "node_type": "group",
-            "attributes": ome_zarr.image_attributes(metadata, layout.dtype),
-        }
-    open_store(
-        "zarr3",
-        str(target / "0" if ome else target),
-        create=True,
-        delete_existing=overwrite,
-        metadata=_zarr_metadata(layout),
-    )
-    if ome:
-        (target / "zarr.json").write_text(json.dumps(group))
+    if shards is not None and create in (_create_hdf5, _create_n5):
+        raise ValueError(f"Only zarr has shards. Leave them out, or give {path} the ending '.zarr'.")
+    create(target, layout, overwrite)
     return open_source(target, mode="r+")
 
 
-def _zarr_metadata(layout: _Layout) -> dict[str, Any]:
-    blosc = {**_BLOSC, "shuffle": "shuffle", "typesize": layout.dtype.itemsize}
+def _plan(
+    shape: Shape, dtype: np.dtype[Any], chunks: Sequence[int] | None, shards: Sequence[int] | None, metadata: Metadata
+) -> _Layout:
+    if dtype.kind not in "biufc" or min(shape, default=-1) < 0:
+        raise ValueError(f"An array needs a numeric dtype and a shape of one or more sizes; got {dtype} and {shape}.")
+    outer = None if shards is None else _checked_piece("shards", shards, shape)
+    inner = _default_chunks(shape, metadata.axes) if chunks is None else _checked_piece("chunks", chunks, shape)
+    if outer and any(shard % chunk for shard, chunk in zip(outer, inner, strict=True)):
+        raise ValueError(f"shards {outer} must be a multiple of chunks {inner}.")
+    if math.prod(inner) * dtype.itemsize > _MAX_CHUNK_BYTES:
+        raise ValueError(f"A chunk must be under 2 GiB; got {inner} of {dtype}. Use smaller chunks.")
+    return _Layout(shape, dtype.newbyteorder("="), inner, outer, metadata)
+
+
+def _checked_piece(name: str, piece: Sequence[int], shape: Shape) -> Shape:
+    sizes = tuple(map(operator.index, piece))
+    if len(sizes) != len(shape) or min(sizes) < 1:
+        raise ValueError(f"{name} must give a positive size for each axis of the shape {shape}; got {sizes}.")
+    return sizes
+
+
+def _default_chunks(shape: Shape, axes: str | None) -> Shape:
+    letters = axes or "ZYX".rjust(len(shape), "T")[-len(shape) :]
+    spatial = [axis for axis, letter in enumerate(letters) if letter not in "TCS"]
+    chunks = [max(size, 1) if letter == "S" else 1 for size, letter in zip(shape, letters, strict=True)]
+    # Doubling all edges in step gives cubes, and lets a thin stack spread its voxels over Y and X.
+    while True:
+        growing = [axis for axis in spatial if chunks[axis] < shape[axis]]
+        if not growing or math.prod(chunks[axis] for axis in spatial) * 2 ** len(growing) > _CHUNK_VOXELS:
+            return tuple(chunks)
+        for axis in growing:
+            chunks[axis] = min(2 * chunks[axis], shape[axis])
+
+
+def _make_room(target: Path, overwrite: bool) -> None:
+    """Called once all else is checked, so that a refusal never costs the data that was there."""
+    from bioimageflow_nb.sources.folders import holds_one_image
+
+    if target.is_file() or (target.is_dir() and any(target.iterdir())):
+        if not overwrite:
+            raise FileExistsError(f"{target} exists. Choose another name, or replace it with overwrite=True.")
+        if target.is_file():
+            target.unlink()
+        elif holds_one_image(str(target)):
+            shutil.rmtree(target.resolve())
+        else:
+            raise FileExistsError(f"{target} is not one array or image, so it is not replaced. Remove it first.")
+    target.parent.mkdir(parents=True, exist_ok=True)
+
+
+def _create_image(target: Path, layout: _Layout, overwrite: bool) -> None:
+    attributes = ome_zarr.image_attributes(layout.metadata, layout.dtype)
+    _make_room(target, overwrite)
+    _create_zarr(target / "0", layout, overwrite)
+    (target / "zarr.json").write_text(json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}))
+
+
+def _create_zarr(target: Path, layout: _Layout, overwrite: bool) -> None:
     codecs: list[dict[str, Any]] = [
         {"name": "bytes", "configuration": {"endian": "little"}},
-        {"name": "blosc", "configuration": blosc},
+        {"name": "blosc", "configuration": {**_BLOSC, "shuffle": "shuffle", "typesize": layout.dtype.itemsize}},
     ]
     if layout.shards:
         codecs = [{"name": "sharding_indexed", "configuration": {"chunk_shape": layout.chunks, "codecs": codecs}}]
-    metadata = {
+    metadata: dict[str, Any] = {
         "shape": layout.shape,
         "data_type": layout.dtype.name,
         "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": layout.shards or layout.chunks}},
         "codecs": codecs,
     }
     if axes := layout.metadata.axes:
-        metadata |= {"dimension_names": list(axes.lower()), "attributes": {ATTRIBUTE: layout.metadata.to_attribute()}}
-    return metadata
+        metadata["dimension_names"] = [None if letter == "Q" else letter.lower() for letter in axes]
+        metadata["attributes"] = {ATTRIBUTE: layout.metadata.to_attribute()}
+    _create_store("zarr3", target, metadata, overwrite)
+
+
+def _create_n5(target: Path, layout: _Layout, overwrite: bool) -> None:
+    if layout.dtype.kind in "bc" or layout.dtype == np.float16:
+        raise ValueError(f"N5 has no {layout.dtype}. Use uint8 for a mask, or give {target} the ending '.zarr'.")
+    metadata = {
+        "n5": "2.0.0",
+        "dimensions": layout.shape[::-1],
+        "blockSize": layout.chunks[::-1],
+        "dataType": layout.dtype.name,
+        "compression": {"type": "gzip", "level": 1},  # The one that every N5 reader has.
+        ATTRIBUTE: layout.metadata.to_attribute(),
+    }
+    _create_store("n5", target, metadata, overwrite)
+
+
+def _create_store(driver: str, target: Path, metadata: dict[str, Any], overwrite: bool) -> None:
+    from bioimageflow_nb.sources.chunked import open_store
+
+    _make_room(target, overwrite)
+    open_store(driver, str(target.resolve()), create=True, metadata=metadata)
+
+
+def _create_hdf5(target: Path, layout: _Layout, overwrite: bool) -> None:
+    import h5py
+
+    chunks = tuple(map(min, layout.chunks, layout.shape)) if all(layout.shape) else True
+    _make_room(target, overwrite)
+    with h5py.File(target, "x") as file:
+        dataset = file.create_dataset(
+            "data", layout.shape, layout.dtype, chunks=chunks, compression="gzip", compression_opts=1, shuffle=True
+        )
+        dataset.attrs[ATTRIBUTE] = json.dumps(layout.metadata.to_attribute())
+        sizes = layout.metadata.pixel_size or {}
+        if set(sizes) == set("ZYX"):
+            dataset.attrs["element_size_um"] = [sizes[axis] for axis in "ZYX"]

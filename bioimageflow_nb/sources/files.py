@@ -1,9 +1,10 @@
 """What all sources that are opened from a path have in common."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from bioimageflow_nb.sources.base import Source, SourceSpec, Storage, from_spec
 
@@ -43,17 +44,24 @@ def reading(where: object) -> Iterator[None]:
         ) from error
 
 
+def is_url(path: str) -> bool:
+    return "://" in path
+
+
 def choose_array(location: Location, names: Sequence[str]) -> str:
-    """The array of a container that `location` means: the one that it names, or else the only one."""
-    if location.internal_path in names:
-        return str(location.internal_path)
+    """The only array of a container, provided that `location` asks for no other."""
+    if len(names) != 1 or location.internal_path:
+        raise no_such_array(location, names)
+    return names[0]
+
+
+def no_such_array(location: Location, names: Sequence[str]) -> ValueError:
+    """The error for a location that does not single out one of a container's arrays."""
     if not names:
-        raise ValueError(f"{location.path} holds no array.")
-    if len(names) == 1 and not location.internal_path:
-        return names[0]
+        return ValueError(f"{location.path} holds no array.")
     problem = f"has no array {location.internal_path!r}" if location.internal_path else f"holds {len(names)} arrays"
     listing = ", ".join(map(repr, names[:20])) + (", ..." if len(names) > 20 else "")
-    raise ValueError(
+    return ValueError(
         f"{location.path} {problem}. Pick one of {listing}, as in open_source({location.path!r}, {names[0]!r})."
     )
 
@@ -67,7 +75,8 @@ class FileSource(Source):
 
     @property
     def storage(self) -> Storage:
-        return (str(self._location),)
+        path = self._location.path
+        return (str(replace(self._location, path=path if is_url(path) else os.path.realpath(path))),)
 
     def to_spec(self) -> SourceSpec:
         from bioimageflow_nb.sources.opening import open_source
@@ -76,3 +85,9 @@ class FileSource(Source):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return from_spec, (self.to_spec(),)
+
+    def __copy__(self) -> Self:
+        """Share what is open, where `__reduce__` would open it again."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin

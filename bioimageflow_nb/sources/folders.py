@@ -9,8 +9,8 @@ from typing import Any
 
 from bioimageflow_nb.sources import ome_zarr
 from bioimageflow_nb.sources.chunked import ChunkedSource, TensorStoreSource, ZarrSource
-from bioimageflow_nb.sources.files import Location, choose_array, reading
-from bioimageflow_nb.sources.metadata import ATTRIBUTE, Metadata
+from bioimageflow_nb.sources.files import Location, choose_array, is_url, no_such_array, reading
+from bioimageflow_nb.sources.metadata import Metadata
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,6 @@ class Node:
     dimension_names: list[str | None] | None = None
 
 
-def is_url(path: str) -> bool:
-    return "://" in path
-
-
 def read_node(path: str) -> Node | None:
     """Read the few small files that say what `path` is. None if it has none of them."""
     if (node := _read_json(path, "zarr.json")) is not None:
@@ -34,7 +30,7 @@ def read_node(path: str) -> Node | None:
     for name in (".zarray", ".zgroup"):
         if _read_json(path, name) is not None:
             attributes = _read_json(path, ".zattrs") or {}
-            return Node("zarr", name == ".zarray", attributes, attributes.get("_ARRAY_DIMENSIONS"))
+            return Node("zarr", name == ".zarray", attributes)
     if not is_url(path) and (node := _read_json(path, "attributes.json")) is not None:
         return Node("n5", "dimensions" in node, node)
     return None
@@ -67,11 +63,17 @@ def open_folder(location: Location) -> ChunkedSource:
     if is_url(path):
         raise FileNotFoundError(f"There is no zarr array or OME-Zarr image at {path}. Give the URL of one.")
     if not os.path.isdir(path):
-        choose_array(location, list(_find_arrays(location.path)))
+        raise no_such_array(location, list(_find_arrays(location.path)))
     names = list(_find_arrays(path))
     if not names and node is None:
         raise ValueError(f"{path} is a folder, but no zarr or N5. To read an image in it, give that file's path.")
     return open_folder(Location(path, choose_array(Location(path), names), location.mode))
+
+
+def holds_one_image(path: str) -> bool:
+    """Whether `path` is an array or an OME-Zarr image, rather than a container or any other folder."""
+    node = read_node(path)
+    return node is not None and (node.is_array or bool(_levels(path, node)))
 
 
 def _levels(path: str, node: Node | None) -> dict[str, Metadata]:
@@ -83,10 +85,9 @@ def _find_arrays(root: str, prefix: str = "") -> Iterator[str]:
     """The arrays and images beneath `root`, without walking through their chunks."""
     for name in sorted(entry.name for entry in os.scandir(root) if entry.is_dir()):
         path = f"{root}/{name}"
-        node = read_node(path)
-        if node and (node.is_array or _levels(path, node)):
+        if holds_one_image(path):
             yield prefix + name
-        elif node or ".n5" in root or ".zarr" in root:  # Groups need not be marked, but a home folder is no group.
+        elif ".n5" in root or ".zarr" in root or read_node(root):  # Not every group is marked as one.
             yield from _find_arrays(path, f"{prefix}{name}/")
 
 
@@ -94,7 +95,8 @@ def _open_array(location: Location, node: Node) -> ChunkedSource:
     image, levels = _enclosing_image(location.path)
     name = location.path[len(image) + 1 :]
     with reading(location):
-        source = _open_pixels(location, node.driver, levels.get(name) or array_metadata(node))
+        metadata = levels.get(name) or Metadata.of_array(node.attributes, node.dimension_names)
+        source = _open_pixels(location, node.driver, metadata)
     if source.axes and len(source.axes) != source.ndim:
         raise ValueError(f"{location} has the shape {source.shape}, but its metadata names the axes {source.axes!r}.")
     if levels:
@@ -117,14 +119,6 @@ def _enclosing_image(path: str) -> tuple[str, dict[str, Metadata]]:
         if path[len(group) + 1 :] in levels:
             return group, levels
     return path, {}
-
-
-def array_metadata(node: Node) -> Metadata:
-    """What an array that is no level of an image says about itself."""
-    if ATTRIBUTE in node.attributes:
-        return Metadata.from_attribute(node.attributes[ATTRIBUTE])
-    names = [str(name).upper() for name in node.dimension_names or ()]
-    return Metadata("".join(names) if names and set(names) <= set("TCZYXS") else None)
 
 
 def _open_pixels(location: Location, driver: str, metadata: Metadata) -> ChunkedSource:

@@ -40,8 +40,9 @@ class Metadata:
             axes = default_axes(len(shape))
         if axes is None:
             return cls()
-        if len(axes) != len(shape) or len(set(axes)) != len(axes) or not set(axes) <= set("TCZYXS"):
-            raise ValueError(f"axes must name each axis of the shape {shape} once, from 'TCZYXS'; got {axes!r}.")
+        named = axes.replace("Q", "")  # Q is an axis without a name, of which there may be several.
+        if len(axes) != len(shape) or len(set(named)) != len(named) or not (axes.isalpha() and axes.isupper()):
+            raise ValueError(f"axes must give each axis of the shape {shape} its own capital, as 'ZYX'; got {axes!r}.")
         sizes = {axis: float(size) for axis, size in (pixel_size or {}).items()}
         if not all(axis in ("Z", "Y", "X") and 0 < size < math.inf for axis, size in sizes.items()):
             raise ValueError(f"pixel_size must map 'Z', 'Y' and 'X' to positive sizes in µm; got {pixel_size}.")
@@ -50,6 +51,14 @@ class Metadata:
         if names and (axis is None or len(names) != shape[axis]):
             raise ValueError(f"channel_names {names} must name each channel of the shape {shape} with axes {axes!r}.")
         return cls(axes, {axis: sizes[axis] for axis in axes if axis in sizes} or None, names or None)
+
+    @classmethod
+    def of_array(cls, attributes: Mapping[str, Any], dimension_names: Sequence[str | None] | None) -> Self:
+        """What an array says about itself: our own attribute, or dimension names that are all the usual letters."""
+        if ATTRIBUTE in attributes:
+            return cls.from_attribute(attributes[ATTRIBUTE])
+        letters = [str(name).upper() for name in dimension_names or attributes.get("_ARRAY_DIMENSIONS", ())]
+        return cls("".join(letters) if letters and set(letters) <= set("TCZYXS") else None)
 
     @classmethod
     def from_attribute(cls, stored: Mapping[str, Any]) -> Self:

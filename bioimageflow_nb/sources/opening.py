@@ -1,5 +1,6 @@
 """Turn paths and array objects into sources."""
 
+import importlib
 import os
 import sys
 from collections.abc import Callable
@@ -9,7 +10,7 @@ import numpy as np
 
 from bioimageflow_nb.sources.arrays import ArraySource, DaskSource
 from bioimageflow_nb.sources.base import Source
-from bioimageflow_nb.sources.files import Location
+from bioimageflow_nb.sources.files import Location, is_url
 
 
 class _Indexable(Protocol):
@@ -21,6 +22,13 @@ class _Indexable(Protocol):
 
 type PathLike = str | os.PathLike[str]
 type SourceLike = Source | PathLike | _Indexable
+
+# The module that reads each kind of file, imported when the first such file is opened.
+READERS = {
+    **dict.fromkeys([".tif", ".tiff", ".btf", ".tf8", ".lsm", ".stk", ".svs", ".qptiff"], "tiff.reader"),
+    **dict.fromkeys([".png", ".jpg", ".jpeg", ".bmp"], "pictures"),
+    **dict.fromkeys([".h5", ".hdf5", ".hdf"], "hdf5"),
+}
 
 _converters: list[tuple[Callable[[Any], bool], Callable[[Any], Source]]] = []
 
@@ -48,10 +56,32 @@ def as_source(obj: SourceLike) -> Source:
 
 
 def open_source(path: PathLike, internal_path: str | None = None, mode: str = "r") -> Source:
-    """Open an image without reading its pixels."""
-    from bioimageflow_nb.sources.folders import open_folder
+    """Open an image without reading its pixels.
 
-    return open_folder(Location(os.path.realpath(path), internal_path, mode))
+    Args:
+        path: A TIFF, PNG, JPEG, BMP or HDF5 file, a zarr, OME-Zarr or N5 folder, or the URL of a zarr or OME-Zarr.
+        internal_path: Which array of a container that holds several. For a TIFF, the number of the series.
+        mode: "r" to read, or "r+" to also write to a zarr, N5 or HDF5 array.
+    """
+    if mode not in ("r", "r+"):
+        raise ValueError(f"mode must be 'r' or 'r+'; got {mode!r}. To make a new array, use create_source.")
+    given = os.fspath(path).removeprefix("file://")
+    where = given.rstrip("/") if is_url(given) else os.path.abspath(os.path.expanduser(given))
+    location = Location(where, None if internal_path is None else str(internal_path).strip("/") or None, mode)
+    reader = READERS.get(os.path.splitext(where)[1].lower())
+    if is_url(where) and reader:
+        raise ValueError(f"Only zarr and OME-Zarr are read from a URL. Download {where} first.")
+    if is_url(where) or os.path.isdir(where):
+        from bioimageflow_nb.sources.folders import open_folder
+
+        return open_folder(location)
+    if not os.path.exists(where):
+        raise FileNotFoundError(f"There is no file or folder {where}.")
+    if reader is None:
+        raise ValueError(f"Cannot tell how to read {where}. Convert it to OME-Zarr or to one of {', '.join(READERS)}.")
+    if location.writable and reader != "hdf5":
+        raise ValueError(f"{where} cannot be written region by region. Use create_source('name.zarr', ...).")
+    return importlib.import_module(f"{__package__}.{reader}").open_file(location)
 
 
 def _is_instance(module: str, name: str) -> Callable[[Any], bool]:
@@ -62,15 +92,20 @@ def _is_instance(module: str, name: str) -> Callable[[Any], bool]:
 def _from_zarr(array: Any) -> Source:
     from zarr.storage import LocalStore
 
-    from bioimageflow_nb.sources.chunked import ZarrSource
-    from bioimageflow_nb.sources.metadata import Metadata
+    from bioimageflow_nb.sources.chunked import OpenZarrSource
 
-    mode = "r" if array.read_only else "r+"
-    if isinstance(array.store, LocalStore):
-        return open_source(array.store.root / array.path, mode=mode)
-    return ZarrSource(Location(str(array.store_path), None, mode), array, Metadata())
+    if type(array.store) is LocalStore:
+        return open_source(array.store.root / array.path, mode="r" if array.read_only else "r+")
+    return OpenZarrSource(array)
 
 
+def _from_h5py(dataset: Any) -> Source:
+    from bioimageflow_nb.sources.hdf5 import OpenHdf5Source
+
+    return OpenHdf5Source(dataset)
+
+
+register_source(_is_instance("h5py", "Dataset"), _from_h5py)
 register_source(_is_instance("dask.array", "Array"), DaskSource)
 register_source(_is_instance("zarr", "Array"), _from_zarr)
 register_source(lambda obj: isinstance(obj, str | os.PathLike), open_source)
