@@ -139,6 +139,7 @@ def _create_zarr(target: Path, layout: _Layout, overwrite: bool) -> None:
     codecs: list[dict[str, Any]] = [
         {"name": "bytes", "configuration": {"endian": "little"}},
         {"name": "blosc", "configuration": {**_BLOSC, "shuffle": "shuffle", "typesize": layout.dtype.itemsize}},
+        {"name": "crc32c"},  # Blosc alone would decode many damaged chunks into wrong values.
     ]
     if layout.shards:
         codecs = [{"name": "sharding_indexed", "configuration": {"chunk_shape": layout.chunks, "codecs": codecs}}]

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import tifffile
@@ -92,7 +93,7 @@ def describe(file: Any, number: int, level: Any) -> Description:
         note, sizes, names = _ome_fields(file.ome_metadata, number)
     elif series.kind == "imagej":
         note, sizes = file.imagej_metadata.get(ATTRIBUTE), _imagej_pixel_size(file.imagej_metadata, series)
-    if note and (description := _from_note(json.loads(note), level.shape)):
+    if note and (description := _from_note(json.loads(unquote(note)), level.shape)):
         return description
     scaled = {
         axis: size * series.sizes[name] / level.sizes.get(name, 1)

@@ -5,6 +5,7 @@ import os
 import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -49,8 +50,8 @@ def write_tiff(
     order = sorted(range(pixels.ndim), key=lambda axis: "TZCYXS".index(letters[axis]))
     stored = np.asarray(pixels.transpose(order), "uint8" if pixels.dtype == bool else pixels.dtype.newbyteorder("="))
     stored_axes = "".join(letters[axis] for axis in order)
-    # "=" is escaped since it separates keys from values in ImageJ's description.
-    note = json.dumps({**metadata.to_attribute(), "shape": pixels.shape, "order": order}).replace("=", r"\u003d")
+    # Quoted, since "=" and backslashes mean something in ImageJ's description.
+    note = quote(json.dumps({**metadata.to_attribute(), "shape": pixels.shape, "order": order}), safe='{}[]":, ')
     describe = _ome_options if os.fspath(path).lower().endswith((".ome.tif", ".ome.tiff")) else _imagej_options
     colour = "S" in stored_axes
     tifffile.imwrite(
