@@ -39,7 +39,8 @@ def find_basins(heights: Array, seeds: Array, inside: Array) -> tuple[Array, Arr
     bottoms = minima.with_values(minima.values + len(seed_ids)).decode().ravel()
     bottoms[walled_seeded] = seed_basins + 1
     core = tuple(slice(before, size - after) for (before, after), size in zip(margins, shape, strict=True))
-    basins = bottoms[_follow(downhill).reshape(shape)[core]]
+    moving = np.flatnonzero(walled_inside) if 2 * np.count_nonzero(inside) < inside.size else None
+    basins = bottoms[_follow(downhill, moving).reshape(shape)[core]]
     return basins, np.pad(seed_ids, (1, int(minima.values.max(initial=0))))
 
 
@@ -72,10 +73,15 @@ def _drain_plateaus(downhill: Array, stuck: Array, levels: Array, inside: Array,
         front = np.concatenate(reached)
 
 
-def _follow(pointers: Array) -> Array:
-    """Where each chain of pointers ends. Every round doubles the distance covered."""
-    while not np.array_equal(further := pointers.take(pointers), pointers):
-        pointers = further
+def _follow(pointers: Array, moving: Array | None = None) -> Array:
+    """Where each chain of pointers ends. Every round doubles the distance covered, for all or for those `moving`."""
+    targets = pointers if moving is None else pointers[moving]
+    while not np.array_equal(further := pointers.take(targets), targets):
+        targets = further
+        if moving is None:
+            pointers = targets
+        else:
+            pointers[moving] = targets
     return pointers
 
 
@@ -133,7 +139,7 @@ class Passes:
         return self[self.lowest([groups], len(pairs))[1]]
 
     def lowest(self, groupings: Sequence[Array], count: int) -> tuple[Array, Array]:
-        """Which of `count` groups have a pass, and the index of the lowest one. Each grouping names a group per pass."""
+        """Which of `count` groups have a pass, and the index of the lowest. A grouping names each pass's group."""
         floor = np.full(count, _highest(self.high.dtype))
         for groups in groupings:
             np.minimum.at(floor, groups, self.high)

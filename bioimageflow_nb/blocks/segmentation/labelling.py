@@ -25,7 +25,7 @@ from bioimageflow_nb.sources import Source, SourceLike, ThresholdSource, as_sour
 from bioimageflow_nb.sources.indexing import Array, Roi
 
 _CACHE_BYTES = 2**28
-_NOISE_RUNS_PER_VOXEL = 1 / 8  # Above this, visiting every voxel is quicker than pairing runs.
+_NOISE_RUNS_PER_VOXEL = 1 / 10  # Above this, visiting every voxel is quicker than pairing runs.
 
 
 def label(

@@ -82,7 +82,12 @@ class Runs:
     def _overlapping(self, shift: int, reach: int) -> tuple[Array, Array]:
         """Each run, moved by `shift` and lengthened by `reach` at both ends, paired with those that it then meets."""
         begin = np.searchsorted(self.stops, self.starts + (shift - reach), side="right")
-        counts = np.searchsorted(self.starts, self.stops + (shift + reach)) - begin
+        limits = self.stops + (shift + reach)
+        starts = np.append(self.starts, [np.iinfo(np.intp).max] * 2)
+        # Most runs meet one other at most, which takes no second search to tell.
+        counts = (starts[begin] < limits).astype(np.intp)
+        several = np.flatnonzero(starts[1:][begin] < limits)
+        counts[several] = np.searchsorted(self.starts, limits[several]) - begin[several]
         moved = np.repeat(np.arange(len(counts)), counts)
         return moved, (begin + counts - np.cumsum(counts))[moved] + np.arange(len(moved))
 
