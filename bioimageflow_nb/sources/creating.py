@@ -19,7 +19,7 @@ from bioimageflow_nb.sources.indexing import Shape
 from bioimageflow_nb.sources.metadata import ATTRIBUTE, Metadata, default_axes
 from bioimageflow_nb.sources.opening import READERS, PathLike, open_source
 
-_BLOSC = {"cname": "zstd", "clevel": 1}
+_BLOSC = {"cname": "lz4", "clevel": 5}  # About twice as fast as zstd at level 1, for somewhat larger files.
 _CHUNK_VOXELS = 64**3
 _MAX_CHUNK_BYTES = 2**31 - 32  # Blosc's limit.
 
