@@ -1,0 +1,135 @@
+from bioimageflow_nb.blocks import RunnerError
+from bioimageflow_nb.core import (
+    GENERAL_ENV,
+    SCALAR_IMAGE_SEMANTICS,
+    Arguments,
+    BaseTool,
+    Category,
+    Connectable,
+    EnvironmentSpec,
+    ExecutionContext,
+    GUIMeta,
+    ImageShared,
+    ImageSpec,
+    IOModel,
+    Layout,
+    PathPicker,
+    ProcessingTool,
+    ResourceSpec,
+    Semantic,
+    SharedArray,
+    Template,
+    check_compatibility,
+    load_image,
+    parent_index,
+    parse_index_lineage,
+    save_image,
+)
+from bioimageflow_nb.engine.errors import (
+    DisabledNodeError,
+    EnvironmentMismatchError,
+    InputChangedError,
+    WorkflowCancelledError,
+)
+from bioimageflow_nb.engine.events import ProgressEvent
+from bioimageflow_nb.engine.handle import RunHandle
+from bioimageflow_nb.engine.logs import JsonFormatter, configure_logging
+from bioimageflow_nb.engine.plan import NodePlan, NodePlanStatus
+from bioimageflow_nb.engine.steps import NodeStep
+from bioimageflow_nb.execution import RunnerConfig
+from bioimageflow_nb.graph.checks import check_type_compat
+from bioimageflow_nb.graph.errors import (
+    BindingError,
+    ColumnNotFoundError,
+    CycleInWorkflowError,
+    IndexAlignmentError,
+    SchemaSerializationError,
+    SourceToolUpstreamError,
+    TemplateError,
+    ValidationError,
+    ValidationErrorKind,
+)
+from bioimageflow_nb.graph.node import ColumnRef, Node
+from bioimageflow_nb.graph.parameters import validate_parameters
+from bioimageflow_nb.graph.schema import (
+    Passthrough,
+    get_inputs_schema,
+    serialize_image_spec,
+    serialize_input_schema,
+    serialize_output_schema,
+    serialize_resolved_outputs,
+    serialize_tool_metadata,
+)
+from bioimageflow_nb.graph.table_tool import DataFrameTool
+from bioimageflow_nb.sources import as_source, create_source, open_source
+from bioimageflow_nb.store import CacheCorruptionError, InvalidatedSelection
+from bioimageflow_nb.toolcode import UncapturableValueError
+from bioimageflow_nb.workflow.workflow import Workflow
+
+__all__ = [
+    "GENERAL_ENV",
+    "SCALAR_IMAGE_SEMANTICS",
+    "Arguments",
+    "BaseTool",
+    "BindingError",
+    "CacheCorruptionError",
+    "Category",
+    "ColumnNotFoundError",
+    "ColumnRef",
+    "Connectable",
+    "CycleInWorkflowError",
+    "DataFrameTool",
+    "DisabledNodeError",
+    "EnvironmentMismatchError",
+    "EnvironmentSpec",
+    "ExecutionContext",
+    "GUIMeta",
+    "IOModel",
+    "ImageShared",
+    "ImageSpec",
+    "IndexAlignmentError",
+    "InputChangedError",
+    "InvalidatedSelection",
+    "JsonFormatter",
+    "Layout",
+    "Node",
+    "NodePlan",
+    "NodePlanStatus",
+    "NodeStep",
+    "Passthrough",
+    "PathPicker",
+    "ProcessingTool",
+    "ProgressEvent",
+    "ResourceSpec",
+    "RunHandle",
+    "RunnerConfig",
+    "RunnerError",
+    "SchemaSerializationError",
+    "Semantic",
+    "SharedArray",
+    "SourceToolUpstreamError",
+    "Template",
+    "TemplateError",
+    "UncapturableValueError",
+    "ValidationError",
+    "ValidationErrorKind",
+    "Workflow",
+    "WorkflowCancelledError",
+    "as_source",
+    "check_compatibility",
+    "check_type_compat",
+    "configure_logging",
+    "create_source",
+    "get_inputs_schema",
+    "load_image",
+    "open_source",
+    "parent_index",
+    "parse_index_lineage",
+    "save_image",
+    "serialize_image_spec",
+    "serialize_input_schema",
+    "serialize_output_schema",
+    "serialize_resolved_outputs",
+    "serialize_tool_metadata",
+    "validate_parameters",
+]

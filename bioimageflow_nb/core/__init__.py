@@ -1,0 +1,44 @@
+"""What a tool author and a worker need. Standard library and NumPy only; runs on Python 3.9."""
+
+from bioimageflow_nb.core.arguments import Arguments, ExecutionContext, parent_index, parse_index_lineage
+from bioimageflow_nb.core.environment import GENERAL_ENV, EnvironmentSpec, ResourceSpec
+from bioimageflow_nb.core.gui import Connectable, GUIMeta, PathPicker
+from bioimageflow_nb.core.io import load_image, save_image
+from bioimageflow_nb.core.model import IOModel, Template
+from bioimageflow_nb.core.tool import BaseTool, Category, ProcessingTool
+from bioimageflow_nb.core.types import (
+    SCALAR_IMAGE_SEMANTICS,
+    ImageShared,
+    ImageSpec,
+    Layout,
+    Semantic,
+    SharedArray,
+    check_compatibility,
+)
+
+__all__ = [
+    "GENERAL_ENV",
+    "SCALAR_IMAGE_SEMANTICS",
+    "Arguments",
+    "BaseTool",
+    "Category",
+    "Connectable",
+    "EnvironmentSpec",
+    "ExecutionContext",
+    "GUIMeta",
+    "IOModel",
+    "ImageShared",
+    "ImageSpec",
+    "Layout",
+    "PathPicker",
+    "ProcessingTool",
+    "ResourceSpec",
+    "Semantic",
+    "SharedArray",
+    "Template",
+    "check_compatibility",
+    "load_image",
+    "parent_index",
+    "parse_index_lineage",
+    "save_image",
+]

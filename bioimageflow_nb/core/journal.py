@@ -1,0 +1,25 @@
+"""The format of append-only files, which keep finished work through a crash.
+
+An entry is one line: the CRC-32 of its JSON in hexadecimal, a space, and the JSON. A line that is torn or damaged
+is passed over, and costs no other entry.
+"""
+
+from __future__ import annotations
+
+import json
+import zlib
+from pathlib import Path
+from typing import Any
+
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
+
+def journal_line(entry: Any) -> bytes:
+    payload = _encode(entry).encode()
+    return b"%08x %b\n" % (zlib.crc32(payload), payload)
+
+
+def read_journal(path: Path) -> list[Any]:
+    with path.open("rb") as lines:
+        sound = [line[9:] for line in lines if line[:9] == b"%08x " % zlib.crc32(line[9:-1])]
+    return json.loads(b"[%b]" % b",".join(sound))

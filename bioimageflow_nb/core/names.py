@@ -1,0 +1,32 @@
+"""Users' text as the name of a file, on any operating system."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+
+_UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*]')
+_LONGEST_NAME = 150  # Bytes. File systems take 255, and tools append to the name that they are given.
+
+
+def safe_text(text: str) -> str:
+    """
+    >>> safe_text("plate/a.png::0")
+    'plate_a.png__0'
+    """
+    return _UNSAFE.sub("_", text)
+
+
+def safe_file_name(text: str) -> str:
+    """One harmless part of a path. A name that is too long loses its middle."""
+    name = safe_text(text)
+    encoded = name.encode(errors="replace")
+    if len(encoded) > _LONGEST_NAME:
+        name = (encoded[: _LONGEST_NAME - 41] + b"~" + encoded[-40:]).decode(errors="ignore")
+    return name if name.strip(". ") else name.replace(".", "_") + "_"
+
+
+def distinct_file_name(text: str) -> str:
+    """Like `safe_file_name`, and different for different texts."""
+    name = safe_file_name(text)
+    return name if name == text else f"{name}-{hashlib.sha256(ascii(text).encode()).hexdigest()[:8]}"

@@ -1,0 +1,98 @@
+"""Check what a processing method returned against the tool's `Outputs`, and reduce it to plain values."""
+
+from __future__ import annotations
+
+import numbers
+import os
+from collections.abc import Callable
+from enum import Enum
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from bioimageflow_nb.core.model import Field, IOModel, Template, fields_of
+from bioimageflow_nb.core.tool import ProcessingTool
+
+
+class OutputChecker:
+    """Turns one row's return value into lists of values, in the order of the `Outputs` fields."""
+
+    def __init__(self, tool_class: type[ProcessingTool]) -> None:
+        self._tool_name = tool_class.__name__
+        self._model = tool_class.Outputs
+        self._fields = [(field, _converter(field)) for field in fields_of(self._model).values()]
+
+    def __call__(self, returned: Any, paths: dict[str, Path]) -> list[list[Any]]:
+        """`paths` are the row's resolved templates, which stand in for a path output that was left at its default."""
+        outputs = returned if isinstance(returned, (list, tuple)) else [returned]
+        return [self._values(output, paths) for output in outputs]
+
+    def _values(self, output: Any, paths: dict[str, Path]) -> list[Any]:
+        if not isinstance(output, IOModel) or output._names.keys() != self._model._names.keys():
+            raise TypeError(
+                f"{self._tool_name} must return self.Outputs(...) or a list of them; got {type(output).__name__}."
+            )
+        values = []
+        for field, convert in self._fields:
+            value = getattr(output, field.name)
+            if isinstance(value, Template):
+                value = paths[field.name]
+            try:
+                values.append(None if value is None and field.nullable else convert(value))
+            except (TypeError, ValueError):
+                expected = " or ".join(each.__name__ if isinstance(each, type) else str(each) for each in field.types)
+                raise TypeError(
+                    f"Output '{field.name}' of {self._tool_name} must be {expected}; "
+                    f"got {type(value).__name__} ({value!r:.80}). Convert the value, or change the annotation."
+                ) from None
+        return values
+
+
+def _converter(field: Field) -> Callable[[Any], Any]:
+    if field.is_path:
+        return os.path.abspath
+    if len(field.types) == 1 and field.types[0] in _SCALARS:
+        return _SCALARS[field.types[0]]
+
+    def convert(value: Any) -> Any:
+        value = _plain(value)
+        if not any(_accepts(each, value) for each in field.types):
+            raise TypeError
+        return value.value if isinstance(value, Enum) else value
+
+    return convert
+
+
+def _accepts(annotation: Any, value: Any) -> bool:
+    if annotation is Any:
+        return True
+    if get_origin(annotation) is Literal:
+        return value in get_args(annotation)
+    kind = get_origin(annotation) or annotation
+    if isinstance(kind, type) and issubclass(kind, Enum):
+        return any(value in (member, member.value) for member in kind)
+    return not isinstance(kind, type) or isinstance(value, (int, float) if kind is float else kind)
+
+
+def _plain(value: Any) -> Any:
+    is_numpy_scalar = type(value).__module__ == "numpy" and value.ndim == 0
+    return value.item() if is_numpy_scalar else value
+
+
+def _scalar(kind: type, accepted: type) -> Callable[[Any], Any]:
+    def convert(value: Any) -> Any:
+        if type(value) is kind:
+            return value
+        value = value.value if isinstance(value, Enum) else _plain(value)
+        if not isinstance(value, accepted):
+            raise TypeError
+        return kind(value)
+
+    return convert
+
+
+_SCALARS: dict[type, Callable[[Any], Any]] = {
+    int: _scalar(int, numbers.Integral),
+    float: _scalar(float, numbers.Real),
+    bool: _scalar(bool, bool),
+    str: _scalar(str, str),
+}

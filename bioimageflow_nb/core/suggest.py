@@ -1,0 +1,19 @@
+"""The second half of an error about an unknown name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+def suggest(name: object, known: Iterable[object], noun: str) -> str:
+    """Offer the closest names, then all of them.
+
+    >>> suggest("sigam", ["sigma", "image"], "inputs")
+    'Did you mean: sigma? Available inputs: sigma, image.'
+    """
+    names = [str(each) for each in known]
+    by_folded = {each.casefold(): each for each in names}
+    close = [by_folded[each] for each in get_close_matches(str(name).casefold(), by_folded, n=3)]
+    guess = f"Did you mean: {', '.join(close)}? " if close else ""
+    return f"{guess}Available {noun}: {', '.join(names) or 'none'}."

@@ -1,0 +1,100 @@
+"""The classes that tools inherit from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from enum import Enum
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from bioimageflow_nb.core.arguments import Arguments
+from bioimageflow_nb.core.environment import GENERAL_ENV, EnvironmentSpec, ResourceSpec
+from bioimageflow_nb.core.model import IOModel
+
+if TYPE_CHECKING:
+    from bioimageflow_nb.graph.node import Node
+
+
+class Category(str, Enum):
+    """The one area that a tool belongs to, for grouping in a menu."""
+
+    CONVERSION = "conversion"
+    IMAGE_PROCESSING = "image_processing"
+    SEGMENTATION = "segmentation"
+    REGISTRATION = "registration"
+    SPECTRAL_ANALYSIS = "spectral_analysis"
+    TRACKING = "tracking"
+    MEASUREMENT = "measurement"
+    SPOT_DETECTION = "spot_detection"
+    DECONVOLUTION = "deconvolution"
+    RESTORATION = "restoration"
+    COLOCALIZATION = "colocalization"
+    STITCHING = "stitching"
+    CLASSIFICATION = "classification"
+    UTILITIES = "utilities"
+
+
+class BaseTool:
+    """What `ProcessingTool` and `DataFrameTool` share: a description, and the `Inputs` and `Outputs` classes."""
+
+    display_name: ClassVar[str] = ""
+    documentation: ClassVar[str] = ""
+    category: ClassVar[Category | None] = None
+    tags: ClassVar[Sequence[str]] = []
+
+    Inputs: ClassVar[Any] = IOModel
+    Outputs: ClassVar[Any] = None
+
+
+class ProcessingTool(BaseTool):
+    """A step that works row by row. Declare `Inputs` and `Outputs`, and write `process_row` or `process_batch`.
+
+    Either method may take the keywords `context` (scratch folders) and `task` (progress and cancellation).
+
+    Attributes:
+        environment: The software that the tool needs.
+        resources: The hardware that one row needs.
+        independent_rows: Declares that `process_batch` never mixes rows, so that it can be cached row by row.
+        run_empty_batch: Call `process_batch` even when there are no input rows.
+        empty_batch_anchor_inputs: With no input rows, make one row for each row of the columns bound to these inputs.
+        zero_row_scalar_outputs: Values to note in the record's manifest for each input row that gave no output.
+        optional_outputs: Columns to leave out of a table in which they have no value.
+    """
+
+    environment: ClassVar[EnvironmentSpec] = GENERAL_ENV
+    resources: ClassVar[ResourceSpec | None] = None
+    independent_rows: ClassVar[bool] = False
+    run_empty_batch: ClassVar[bool] = False
+    empty_batch_anchor_inputs: ClassVar[tuple[str, ...]] = ()
+    zero_row_scalar_outputs: ClassVar[dict[str, Any]] = {}
+    optional_outputs: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # A class without Outputs of its own is the base of a family of tools.
+        if "Outputs" in vars(cls) and cls.process_row is ProcessingTool.process_row and not is_batch_tool(cls):
+            raise TypeError(f"{cls.__name__} must implement process_row or process_batch.")
+
+    def __call__(self, /, *columns: Any, name: str | None = None, **inputs: Any) -> Node:
+        """Add this step to the workflow; nothing runs yet. Each input is a column, a node or a constant."""
+        if columns:
+            first = next(iter(self.Inputs._names), "input")
+            raise TypeError(f'{type(self).__name__} takes its inputs by keyword, as in {first}=node["column"].')
+        try:
+            from bioimageflow_nb.graph.building import add_node
+        except ImportError as error:
+            raise RuntimeError(
+                f"Calling {type(self).__name__} builds a graph, which a worker cannot do. Call process_row instead."
+            ) from error
+        return add_node(self, (), inputs, name)
+
+    def process_row(self, arguments: Arguments) -> Any:
+        """Process one row. Return `Outputs`, or a list of them to turn the row into none or several."""
+        raise NotImplementedError(f"{type(self).__name__} must implement process_row or process_batch.")
+
+    def process_batch(self, arguments_list: list[Arguments]) -> Any:
+        """Process all rows at once. Return a list with what `process_row` would return for each."""
+        raise NotImplementedError(f"{type(self).__name__} does not implement process_batch.")
+
+
+def is_batch_tool(tool_class: type[ProcessingTool]) -> bool:
+    return tool_class.process_batch is not ProcessingTool.process_batch

@@ -1,0 +1,140 @@
+"""The folder in which one execution of a node writes its outputs and its scratch files."""
+
+import os
+import shutil
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+from typing import Any
+
+from bioimageflow_nb.core.arguments import ExecutionContext
+from bioimageflow_nb.core.model import fields_of
+from bioimageflow_nb.core.names import distinct_file_name
+from bioimageflow_nb.engine.row_job import RowJob
+from bioimageflow_nb.graph.templates import TIMESTAMP
+from bioimageflow_nb.store import Asset, RowResult
+from bioimageflow_nb.store.assets import seal
+
+
+class Attempt:
+    def __init__(self, job: RowJob, rows: list[int]) -> None:
+        self._job = job
+        storage = job.scope.storage
+        self._folder = storage.new_attempt(job.key or storage.records.key_for(job.name, "unstored"))
+        self._assets = os.path.join(self._folder, "assets", "")
+        self._work = os.path.join(self._folder, "work", "")
+        self._outputs = [
+            (number, field) for number, field in enumerate(fields_of(job.tool.Outputs).values()) if field.holds_paths
+        ]
+        self._names = self._distinct_names(rows) if self._outputs else {}
+        self._made: set[str] = set()
+        self._writer_of: dict[str, object] = {}
+        self._lock = threading.Lock()
+
+    def output_paths(self, row: int) -> dict[str, Path]:
+        paths = {field: self._assets + name for field, name in self._names.get(row, {}).items()}
+        for folder in {os.path.dirname(path) for path in paths.values()} - self._made:
+            os.makedirs(folder, exist_ok=True)
+            self._made.add(folder)
+        return {field: Path(path) for field, path in paths.items()}
+
+    def context(self, rows: list[int]) -> ExecutionContext:
+        work, label = Path(self._work), self._job.rows.index[rows[0]]
+        shared = Path(self._folder), Path(self._assets), work, work / "rows"
+        if self._job.is_batch:
+            private = work / ("batch" if self._job.mixes_rows else f"batch/{rows[0]}-{len(rows)}")
+            context = ExecutionContext(*shared, batch_dir=private)
+        else:
+            # The key keeps apart labels that differ only in letter case.
+            private = work / "rows" / f"{distinct_file_name(label)}-{self._job.row_keys[rows[0]][:6]}"
+            context = ExecutionContext(*shared, row_dir=private, row_index=label)
+        for folder in (*shared, private):
+            folder.mkdir(parents=True, exist_ok=True)
+        return context
+
+    def collect(self, outputs: list[list[Any]], offered: dict[str, Path], call: object) -> RowResult:
+        """Take charge of the files that a row's outputs name. `call` is the same for the rows of one batch."""
+        assets: dict[str, Asset] = {}
+        for values in outputs if self._outputs else ():
+            for number, field in self._outputs:
+                values[number] = self._keep(values[number], field.name, assets, call)
+        # A row with no output may still have written the file that it was offered, such as empty labels.
+        for name, path in offered.items() if not outputs else ():
+            if path.exists():
+                self._keep(path, name, assets, call)
+        return RowResult(outputs, list(assets.values()))
+
+    def discard(self, offered: dict[str, Path]) -> None:
+        """Remove what a failed call has half written, so that another try starts clean."""
+        for path in offered.values():
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
+
+    def remove_scratch(self) -> None:
+        if os.path.isdir(self._work):
+            shutil.rmtree(self._work)
+
+    def _keep(self, value: Any, output: str, assets: dict[str, Asset], call: object) -> Any:
+        if isinstance(value, dict):
+            return {key: self._keep(item, output, assets, call) for key, item in value.items()}
+        if type(value) in (list, tuple):
+            return type(value)(self._keep(item, output, assets, call) for item in value)
+        if not (isinstance(value, PurePath) or (isinstance(value, str) and os.path.isabs(value))):
+            return value
+        path = os.path.abspath(value)
+        if path.startswith(self._work):
+            path = self._promote(path)
+        if path not in assets:
+            assets[path] = self._job.scope.assets.get(path) or self._describe(path, output, call)
+        return path
+
+    def _promote(self, scratch: str) -> str:
+        path = os.path.join(self._assets, scratch.removeprefix(self._work))
+        with self._lock:
+            if os.path.exists(scratch) and not os.path.exists(path):
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+                # Copied, since other rows may still read a shared scratch file.
+                (shutil.copytree if os.path.isdir(scratch) else shutil.copyfile)(scratch, path)
+        return path
+
+    def _describe(self, path: str, output: str, call: object) -> Asset:
+        tool_name = type(self._job.tool).__name__
+        if not os.path.exists(path):
+            raise FileNotFoundError(
+                f"{tool_name} did not write its output '{output}': there is no {path}. "
+                "Write the file at the path that `arguments` gives for it, or return the path that was written."
+            )
+        if not path.startswith(self._assets):
+            return Asset(path)
+        asset = seal(path)
+        writer, digest = self._writer_of.setdefault(path, (call, asset.digest))  # type: ignore[misc]
+        if writer != call and digest != asset.digest:  # type: ignore[has-type]
+            raise FileExistsError(f"Two rows of {tool_name} wrote {path}. Derive file names from arguments.{output}.")
+        return asset
+
+    def _distinct_names(self, rows: list[int]) -> dict[int, dict[str, str]]:
+        job, now = self._job, time.strftime("%Y%m%d_%H%M%S")
+        kept = (asset.path for result in job.done if result for asset in result.assets)
+        taken = {path.rpartition(f"{os.sep}assets{os.sep}")[2].casefold() for path in kept}
+        names: dict[int, dict[str, str]] = {}
+        for row in rows:
+            names[row] = {}
+            for field, wanted in job.rows.names[row].items():
+                wanted = wanted.replace(TIMESTAMP, now)
+                name = next(each for each in _variants(wanted, job.row_keys[row]) if each.casefold() not in taken)
+                taken.add(name.casefold())
+                names[row][field] = name
+        return names
+
+
+def _variants(name: str, key: str) -> Iterator[str]:
+    """A name, then others like it. The mark goes before the suffixes, which tell a reader the format."""
+    yield name
+    stem, suffix = os.path.splitext(name)
+    if stem.endswith((".ome", ".nii", ".tar")):
+        stem, suffix = stem[:-4], stem[-4:] + suffix
+    for length in range(6, len(key)):
+        yield f"{stem}-{key[:length]}{suffix}"

@@ -1,0 +1,86 @@
+"""One node, with its inputs at hand: what its result is stored under, and how it gets there."""
+
+import os
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
+
+from bioimageflow_nb.engine.events import LOGGER
+from bioimageflow_nb.engine.recipes import Recipe
+from bioimageflow_nb.engine.results import Result
+from bioimageflow_nb.engine.scope import Scope, paths_in
+from bioimageflow_nb.graph.alignment import Lineage
+from bioimageflow_nb.store import Asset, Record, Table
+
+
+class Job(ABC):
+    def __init__(self, recipe: Recipe, scope: Scope) -> None:
+        self.recipe = recipe
+        self.scope = scope
+        self.name = recipe.name
+        self.upstream = {name: scope.results[name] for name in recipe.upstream}
+        self.has_all_rows = all(result.is_complete for result in self.upstream.values())
+
+    @cached_property
+    def constant_files(self) -> dict[str, str]:
+        return self.scope.outside_files(paths_in(self.recipe.values))
+
+    @property
+    @abstractmethod
+    def files(self) -> dict[str, str]:
+        """The fingerprint of each file from outside the workflow that the node reads."""
+
+    @abstractmethod
+    def lineage(self, table: Table, facts: dict[str, Any]) -> Lineage:
+        """The lineage of the node's table."""
+
+    @cached_property
+    def key(self) -> str | None:
+        """None until every input has a record."""
+        records = {name: result.record_id for name, result in sorted(self.upstream.items())}
+        if None in records.values():
+            return None
+        return self.scope.storage.records.key_for(self.name, [*self.key_material(), records])
+
+    def key_material(self) -> list[object]:
+        files = [(self.scope.storage.codec.shorten(path), fingerprint) for path, fingerprint in self.files.items()]
+        return [self.recipe.id, self.recipe.inputs, files]
+
+    def lookup(self) -> Result | None:
+        record = self.scope.storage.records.selected(self.name, self.key) if self.key else None
+        return self._result_of(record) if record else None
+
+    def unstored(self, table: Table, assets: list[Asset], facts: dict[str, Any], *, is_complete: bool = True) -> Result:
+        return Result(
+            table, self.lineage(table, facts), assets, facts, self.key, None, is_complete and self.has_all_rows
+        )
+
+    def store(self, table: Table, assets: list[Asset], facts: dict[str, Any]) -> Result:
+        """Publish a whole result. What comes back is the selected record, which another process may have written."""
+        if self.key is None:
+            return self.unstored(table, assets, facts)
+        if changed := self.change_since_start():
+            LOGGER.warning("The result of %s is not stored, since %s changed while it ran.", self.name, changed)
+            return self.unstored(table, assets, facts)
+        record = self.scope.storage.records.publish(self.name, self.key, table, assets, facts, self.provenance())
+        return self._result_of(record)
+
+    def change_since_start(self, *, files_only: bool = False) -> str | None:
+        """What no longer fits the node's key. `files_only` leaves out folders, which are slow to list."""
+        if not self.recipe.identity.is_current():
+            return "its code"
+        paths = (path for path in self.constant_files if not (files_only and os.path.isdir(path)))
+        return next(filter(self.scope.fingerprints.has_changed, paths), None)
+
+    def provenance(self) -> dict[str, Any]:
+        return {
+            **self.recipe.description,
+            "recipe": self.recipe.id,
+            "inputs": self.recipe.inputs,
+            "upstream": {name: [result.key, result.record_id] for name, result in self.upstream.items()},
+            "files": self.files,
+        }
+
+    def _result_of(self, record: Record) -> Result:
+        lineage = self.lineage(record.table, record.facts)
+        return Result(record.table, lineage, record.assets, record.facts, record.key, record.id, is_complete=True)

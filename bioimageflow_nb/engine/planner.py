@@ -1,0 +1,137 @@
+"""Foretell a run with the run's own keys, following cached rows as far downstream as they reach. Writes nothing."""
+
+import dataclasses
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+from bioimageflow_nb.engine.job import Job
+from bioimageflow_nb.engine.plan import NodePlan, NodePlanStatus, Plan
+from bioimageflow_nb.engine.reasons import counted, file_changes, recipe_changes
+from bioimageflow_nb.engine.recipes import Recipe, recipes_for, skipped_nodes
+from bioimageflow_nb.engine.row_job import RowJob
+from bioimageflow_nb.engine.run import Settings, make_job
+from bioimageflow_nb.engine.scope import Scope
+from bioimageflow_nb.engine.table_job import TableJob
+from bioimageflow_nb.graph.alignment import align
+from bioimageflow_nb.graph.node import Node, in_order
+from bioimageflow_nb.store import CacheCorruptionError
+
+
+class Planner:
+    """
+    Attributes:
+        scope: After `plan`, the tables that are stored, and as much of the others as is known.
+        damage: What `plan` found to be damaged, by node.
+    """
+
+    def __init__(self, targets: Sequence[Node], settings: Settings, *, dev_mode: bool) -> None:
+        self._storage = settings.storage
+        self._nodes = in_order(targets)
+        self._skipped = skipped_nodes(self._nodes)
+        runnable = [node for node in self._nodes if node.name not in self._skipped]
+        self.recipes = recipes_for(runnable, settings.storage.codec, dev_mode)
+        self.scope = Scope(settings.storage, by_content=settings.by_content)
+        self.damage: dict[str, CacheCorruptionError] = {}
+        self._plan = Plan()
+        # The labels that each node's table will have, where rows that have yet to run keep theirs.
+        self._labels: dict[str, list[str]] = {}
+
+    def plan(self) -> Plan:
+        for node in self._nodes:
+            upstream = tuple(each.name for each in node.upstream)
+            if cause := self._skipped.get(node.name):
+                reason = "disabled" if cause == node.name else f"{cause} is disabled"
+                entry = NodePlan(node.name, None, None, NodePlanStatus.SKIPPED, upstream, reason=reason)
+            else:
+                entry = self._plan_node(self.recipes[node.name], upstream)
+            self._plan[node.name] = entry
+        return self._plan
+
+    def raise_damage(self) -> None:
+        for error in self.damage.values():
+            raise error
+
+    def _plan_node(self, recipe: Recipe, upstream: tuple[str, ...]) -> NodePlan:
+        pending = tuple(name for name in upstream if not self._plan[name].cached)
+        entry = NodePlan(recipe.name, None, None, NodePlanStatus.PENDING_UPSTREAM, upstream, pending, recipe.id)
+        job = make_job(recipe, self.scope) if all(name in self.scope.results for name in upstream) else None
+        if isinstance(job, TableJob) and job.tool.volatile and not job.tool.run_in_plan:
+            return self._stale(entry, "runs every time")
+        try:
+            if job and (result := job.lookup()):
+                self.scope.add(recipe.name, result)
+                selected = {"final_result_key": result.key, "selected_record_id": result.record_id}
+                rows = {"rows_total": result.rows, "rows_cached": result.rows}
+                return dataclasses.replace(entry, status=NodePlanStatus.CACHED, **selected, **rows)  # type: ignore[arg-type]
+            total, cached = self._look_ahead(job)
+            entry = dataclasses.replace(entry, final_result_key=job and job.key, rows_total=total, rows_cached=cached)
+        except CacheCorruptionError as error:
+            self.damage[recipe.name] = error
+            return self._stale(entry, "its stored result is damaged")
+        except Exception as error:
+            return self._stale(entry, f"will fail: {error}")
+        return self._stale(entry, self._reason(recipe, job, entry))
+
+    def _stale(self, entry: NodePlan, reason: str) -> NodePlan:
+        status = entry.status
+        if not entry.pending_upstreams:
+            has_results = self._storage.records.selected_keys(entry.node_name)
+            status = NodePlanStatus.PRIOR_SELECTION_MISS if has_results else NodePlanStatus.UNEXECUTED
+        return dataclasses.replace(entry, status=status, reason=reason)
+
+    def _look_ahead(self, job: Job | None) -> tuple[int | None, int | None]:
+        """Pass on what is known of the node's table. Returns its rows in total, and those that are cached."""
+        if isinstance(job, TableJob) and job.tool.run_in_plan and job.has_all_rows:
+            result = job.preview()
+            self.scope.add(job.name, result)
+            return result.rows, 0
+        if not isinstance(job, RowJob) or (job.mixes_rows and not job.has_all_rows):
+            return None, None
+        result = job.preview()
+        self.scope.add(job.name, result)
+        labels = job.rows.index if job.has_all_rows else self._foreseen_rows(job)
+        if labels is not None and not result.is_complete and _keeps_labels(job):
+            self._labels[job.name] = labels
+        # A row whose input has yet to be made may turn out to be cached, if that input comes out as before.
+        is_known = job.has_all_rows or job.done or job.row_cache.is_empty()
+        return None if labels is None else len(labels), len(job.done) - len(job.missing()) if is_known else None
+
+    def _foreseen_rows(self, job: RowJob) -> list[str] | None:
+        if any(not result.is_complete and name not in self._labels for name, result in job.upstream.items()):
+            return None
+        return align([self._labels.get(name) or result.table.index for name, result in job.upstream.items()])[0]
+
+    def _reason(self, recipe: Recipe, job: Job | None, entry: NodePlan) -> str:
+        latest = self._storage.views.latest(recipe.name)
+        before = latest and self._storage.records.provenance(*latest)
+        if not before:
+            return f"{counted(entry.rows_cached, 'row')} done before" if entry.rows_cached else "never run"
+        changes = recipe_changes(before, {**recipe.description, "inputs": recipe.inputs}, self._storage.codec)
+        if job and job.has_all_rows and recipe.name in self.scope.results:
+            changes += self._data_changes(job, before)
+        elif job:
+            changes += file_changes({p: f for p, f in before["files"].items() if p in job.files}, job.files)
+        if changes:
+            return "; ".join(changes)
+        if entry.pending_upstreams:
+            return f"after {', '.join(entry.pending_upstreams)}"
+        if latest and latest[0] == entry.final_result_key:
+            return "invalidated"
+        return f"{', '.join(entry.upstream)} changed" if entry.upstream else "its table changed"
+
+    def _data_changes(self, job: Job, before: dict[str, Any]) -> list[str]:
+        if "labels" not in before:
+            return file_changes(before["files"], job.files)
+        table = self.scope.results[job.name].table
+        noun = "file" if "path" in table.names else "row"
+        return file_changes(dict.fromkeys(before["labels"], ""), dict.fromkeys(table.index, ""), noun)
+
+
+def _keeps_labels(job: RowJob) -> bool:
+    """Whether each row gives one row, by the method's return annotation or else by the rows that are cached."""
+    counts = {len(result.outputs) for result in job.done if result}
+    promised = inspect.signature(job.tool.process_row).return_annotation
+    if counts or job.is_batch or promised is inspect.Signature.empty:
+        return counts == {1}
+    return promised is job.tool.Outputs or str(promised).strip("'\"").rpartition(".")[2] == "Outputs"

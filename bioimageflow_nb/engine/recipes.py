@@ -1,0 +1,107 @@
+"""What a node computes, apart from the rows that it is given."""
+
+import copy
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from bioimageflow_nb.core.environment import GENERAL_ENV
+from bioimageflow_nb.core.model import fields_of
+from bioimageflow_nb.core.tool import ProcessingTool
+from bioimageflow_nb.engine.errors import EnvironmentMismatchError
+from bioimageflow_nb.graph.checks import faults_of
+from bioimageflow_nb.graph.node import Node, in_order
+from bioimageflow_nb.graph.parameters import default_value
+from bioimageflow_nb.store import digest_of
+from bioimageflow_nb.store.values import Codec
+from bioimageflow_nb.toolcode import ToolIdentity, environment_identity, identify, normalized_dependencies
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """
+    Attributes:
+        node: A snapshot, which later edits do not reach.
+        values: Each input that is not a column, defaults included.
+        description: The tool, its environment and the values as JSON. Plans compare it with the last run's.
+        id: Names the row cache. Nodes that differ only in their names or in their columns share one.
+    """
+
+    node: Node
+    identity: ToolIdentity
+    values: dict[str, Any]
+    description: dict[str, Any]
+    id: str
+
+    @property
+    def name(self) -> str:
+        return self.node.name
+
+    @property
+    def upstream(self) -> tuple[str, ...]:
+        return tuple(node.name for node in self.node.upstream)
+
+    @property
+    def inputs(self) -> dict[str, list[str]]:
+        """The upstream node, and the column, of each input. Tables are named by their position."""
+        tables = {f"table {number}": [table.name] for number, table in enumerate(self.node.tables, 1)}
+        return tables | {name: [each.node.name, each.column] for name, each in sorted(self.node.bindings.items())}
+
+
+def skipped_nodes(nodes: Iterable[Node]) -> dict[str, str]:
+    """Each node that cannot run, with the disabled node that is the cause. The nodes come in order."""
+    causes: dict[str, str] = {}
+    for node in nodes:
+        inherited = next((causes[each.name] for each in node.upstream if each.name in causes), None)
+        if cause := inherited if node.enabled else node.name:
+            causes[node.name] = cause
+    return causes
+
+
+def recipes_for(targets: Iterable[Node], codec: Codec, dev_mode: bool) -> dict[str, Recipe]:
+    """The recipe of every node that the targets need, in order. Raises the first fault of any of them."""
+    nodes = in_order(targets)
+    _check_environments(nodes)
+    identities: dict[object, ToolIdentity] = {}
+    recipes = {}
+    for node in nodes:
+        for fault in faults_of(node):
+            raise fault
+        alike = id(node.tool) if vars(node.tool) else type(node.tool)
+        if alike not in identities:
+            identities[alike] = identify(node.tool, dev_mode=dev_mode)
+        recipes[node.name] = _recipe(copy.copy(node), identities[alike], codec)
+    return recipes
+
+
+def _recipe(node: Node, identity: ToolIdentity, codec: Codec) -> Recipe:
+    values = {
+        name: node.constants[name] if name in node.constants else default_value(field)
+        for name, field in fields_of(node.tool.Inputs).items()
+        if name not in node.bindings
+    }
+    parameters = {}
+    for name, value in values.items():
+        try:
+            parameters[name] = codec.encode(value)
+        except TypeError as error:
+            raise TypeError(f"Input '{name}' of node '{node.name}': {error}") from None
+    description = {
+        "tool": type(node.tool).__name__,
+        "code": identity.digest,
+        "environment": environment_identity(getattr(node.tool, "environment", GENERAL_ENV)),
+        "parameters": parameters,
+    }
+    return Recipe(node, identity, values, description, digest_of(description))
+
+
+def _check_environments(nodes: list[Node]) -> None:
+    first_with: dict[str, ProcessingTool] = {}
+    for tool in (node.tool for node in nodes if isinstance(node.tool, ProcessingTool)):
+        other = first_with.setdefault(tool.environment.name, tool)
+        ours, theirs = tool.environment, other.environment
+        if ours is not theirs and normalized_dependencies(ours) != normalized_dependencies(theirs):
+            raise EnvironmentMismatchError(
+                f"{type(other).__name__} and {type(tool).__name__} both name the environment '{ours.name}', with "
+                f"{theirs.dependencies} and {ours.dependencies}. Share one EnvironmentSpec, or rename one."
+            )

@@ -1,0 +1,189 @@
+"""The input rows of a `ProcessingTool`'s node: lined up, converted, and keyed for the row cache."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+from bioimageflow_nb.core.model import Field, fields_of
+from bioimageflow_nb.core.suggest import suggest
+from bioimageflow_nb.core.tool import ProcessingTool, is_batch_tool
+from bioimageflow_nb.engine.recipes import Recipe
+from bioimageflow_nb.engine.scope import Scope, paths_in
+from bioimageflow_nb.graph.alignment import align
+from bioimageflow_nb.graph.errors import BindingError, TemplateError, ValidationErrorKind
+from bioimageflow_nb.graph.node import ColumnRef, missing_column
+from bioimageflow_nb.graph.parameters import converter, default_value, explain, map_paths
+from bioimageflow_nb.graph.schema import PATH_TYPES
+from bioimageflow_nb.graph.templates import templates_of
+from bioimageflow_nb.store import digest_of
+
+_SCALARS = {bool, int, float, str, type(None)}
+
+
+class Unusable(NamedTuple):
+    """Stands for a value that its input cannot take. The row fails when its turn comes."""
+
+    error: BindingError
+
+
+class RowInputs:
+    def __init__(self, recipe: Recipe, scope: Scope) -> None:
+        self._recipe = recipe
+        self._scope = scope
+        self._tool = cast(ProcessingTool, recipe.node.tool)
+        self._fields = fields_of(self._tool.Inputs)
+        self._templates = templates_of(type(self._tool))
+        self._bindings = dict(sorted(recipe.node.bindings.items()))
+        self._values = recipe.values
+        self.index, self._positions = self._aligned()
+        if not self.index and self._tool.run_empty_batch and is_batch_tool(type(self._tool)):
+            self._stand_in_for_empty_batch()
+
+    def arguments(self, row: int) -> dict[str, Any]:
+        """
+        Raises:
+            BindingError: If the row has a value that its input cannot take.
+        """
+        values = dict(self._values)
+        for name, column in self._columns.items():
+            value = column[row]
+            if isinstance(value, Unusable):
+                raise value.error
+            values[name] = Path(value) if type(value) is str and _is_only_path(self._fields[name]) else value
+        return values
+
+    def paths(self, row: int) -> list[str]:
+        """The files that the row's columns name."""
+        return [path for column in self._paths.values() for path in column[row]]
+
+    def all_paths(self) -> list[str]:
+        return [path for column in self._paths.values() for paths in column for path in paths]
+
+    @cached_property
+    def names(self) -> list[dict[str, str]]:
+        """For each row, the file name of each path output."""
+        if not self._templates:
+            return [{}] * len(self.index)
+        needed = set().union(*(template.variables for template in self._templates.values()))
+        columns = {name: self._template_column(name) for name in needed if name.startswith("column:")}
+        columns |= {"row_index": self.index} | self._columns
+        values = {"node_name": self._recipe.name, **self._values}
+        names = []
+        for row in zip(*columns.values(), strict=True):
+            values.update(zip(columns, row, strict=True))
+            is_usable = not any(isinstance(value, Unusable) for value in row)
+            names.append({name: each.render(values) for name, each in self._templates.items()} if is_usable else {})
+        return names
+
+    def keys(self, shared: object, *, with_index: bool) -> list[str]:
+        """Each row's key. It holds all that the tool can see of the row, so it survives rows being added."""
+        prefix = digest_of([shared, list(self._columns)])
+        tokens = [self._tokens(name) for name in self._columns]
+        if with_index:
+            tokens.append(self.index)
+        keys = [digest_of((prefix, row)) for row in zip(self.names, *tokens, strict=True)]
+        if len(set(keys)) < len(keys):
+            # Equal rows are still rows of their own, as the replicates of a random draw are.
+            seen: Counter[str] = Counter()
+            for row, key in enumerate(keys):
+                keys[row] = digest_of((key, seen[key])) if seen[key] else key
+                seen[key] += 1
+        return keys
+
+    def _aligned(self) -> tuple[list[str], dict[str, Sequence[int]]]:
+        names = list(dict.fromkeys(column.node.name for column in self._bindings.values()))
+        if not names:
+            return ["0"], {}
+        index, positions = align([self._scope.results[name].table.index for name in names])
+        return index, dict(zip(names, positions, strict=True))
+
+    def _stand_in_for_empty_batch(self) -> None:
+        anchors = {
+            name: column
+            for name, column in self._bindings.items()
+            if name in self._tool.empty_batch_anchor_inputs and self._scope.results[column.node.name].table.index
+        }
+        unbound = (self._fields[name] for name in self._bindings if name not in anchors)
+        self._values = self._values | {
+            field.name: None if field.required else default_value(field) for field in unbound
+        }
+        self._bindings = anchors
+        self.index, self._positions = self._aligned()
+
+    def _raw(self, column: ColumnRef) -> list[Any]:
+        table = self._scope.results[column.node.name].table
+        if not self.index:
+            return []
+        if column.column not in table.names:
+            error = missing_column(column.node.name, column.column, table.names)
+            error.add_note(f"Node '{self._recipe.name}' needs it.")
+            raise error
+        values, positions = table.column(column.column), self._positions[column.node.name]
+        return values if isinstance(positions, range) else [values[position] for position in positions]
+
+    def _template_column(self, variable: str) -> list[Any]:
+        name = variable.removeprefix("column:")
+        tables = {column.node: self._scope.results[column.node.name].table for column in self._bindings.values()}
+        for node, table in tables.items():
+            if name in table.names or not self.index:
+                return self._raw(ColumnRef(node, name))
+        hint = suggest(name, [each for table in tables.values() for each in table.names], "columns")
+        raise TemplateError(f"A template of node '{self._recipe.name}' needs the column '{name}'. {hint}")
+
+    @cached_property
+    def _columns(self) -> dict[str, list[Any]]:
+        return {name: self._converted(self._fields[name], column) for name, column in self._bindings.items()}
+
+    def _converted(self, field: Field, column: ColumnRef) -> list[Any]:
+        convert, is_only_path = converter(field), _is_only_path(field)
+        values = []
+        for value in self._raw(column):
+            try:
+                # Paths stay text until their row runs: making a Path costs more than looking the row up.
+                is_ready = is_only_path and type(value) is str and os.path.isabs(value)
+                values.append(value if is_ready else convert(value))
+            except ValueError as error:
+                is_missing = value is None or value != value
+                if is_missing and field.nullable:
+                    values.append(None)
+                    continue
+                why = "it has no value in this row." if is_missing else f"it holds {value!r:.80}. {explain(error)}"
+                message = f"Input '{field.name}' cannot take {column!r}: {why}"
+                values.append(Unusable(BindingError(message, kind=ValidationErrorKind.TYPE_MISMATCH, field=field.name)))
+        return values
+
+    @cached_property
+    def _paths(self) -> dict[str, list[list[str]]]:
+        return {
+            name: [[value] if type(value) is str and os.path.isabs(value) else paths_in(value) for value in column]
+            for name, column in self._columns.items()
+            if names_files(self._fields[name], self._bindings[name])
+        }
+
+    def _tokens(self, name: str) -> list[Any]:
+        encode, token = self._scope.storage.codec.encode, self._scope.token
+        tokens = []
+        for row, value in enumerate(self._columns[name]):
+            if isinstance(value, Unusable):
+                tokens.append(("unusable", self.index[row]))
+            elif name in self._paths and self._paths[name][row] == [value]:
+                tokens.append(token(value))  # type: ignore[arg-type]
+            else:
+                tokens.append(value if type(value) in _SCALARS else encode(map_paths(value, lambda p: token(str(p)))))
+        return tokens
+
+
+def names_files(field: Field, column: ColumnRef) -> bool:
+    """A column of paths counts even where the input is annotated as text: the tool is likely to open them."""
+    if field.holds_paths or field.is_shared:
+        return True
+    if all(kind in (int, float, bool) for kind in field.types):
+        return False
+    return (column.node.get_output_schema() or {}).get(column.column, {"type": "Path"})["type"] in PATH_TYPES
+
+
+def _is_only_path(field: Field) -> bool:
+    return field.types == (Path,)

@@ -1,0 +1,118 @@
+"""A node that runs a `ProcessingTool`: its table is put together from cached rows and fresh ones."""
+
+import inspect
+from functools import cached_property
+from typing import Any, cast
+
+from bioimageflow_nb.core.arguments import INDEX_SEPARATOR
+from bioimageflow_nb.core.model import Field, fields_of
+from bioimageflow_nb.core.tool import ProcessingTool, is_batch_tool
+from bioimageflow_nb.engine.job import Job
+from bioimageflow_nb.engine.results import Result
+from bioimageflow_nb.engine.row_inputs import RowInputs, names_files
+from bioimageflow_nb.graph.alignment import Lineage, Split, common_lineage
+from bioimageflow_nb.store import Asset, RowCache, RowResult, Table, digest_of
+from bioimageflow_nb.store.table import Column
+
+
+class RowJob(Job):
+    @property
+    def tool(self) -> ProcessingTool:
+        return cast(ProcessingTool, self.recipe.node.tool)
+
+    @property
+    def is_batch(self) -> bool:
+        return is_batch_tool(type(self.tool))
+
+    @property
+    def mixes_rows(self) -> bool:
+        return self.is_batch and not self.tool.independent_rows
+
+    @cached_property
+    def method_parameters(self) -> set[str]:
+        return set(inspect.signature(self.tool.process_batch if self.is_batch else self.tool.process_row).parameters)
+
+    @cached_property
+    def rows(self) -> RowInputs:
+        _ = self._input_lineage  # Raises before unrelated rows are paired.
+        return RowInputs(self.recipe, self.scope)
+
+    @cached_property
+    def files(self) -> dict[str, str]:
+        fields = fields_of(self.tool.Inputs)
+        # With no file to look at, a cached node need not even decode the tables upstream.
+        if not any(names_files(fields[name], column) for name, column in self.recipe.node.bindings.items()):
+            return self.constant_files
+        return self.constant_files | self.scope.outside_files(self.rows.all_paths())
+
+    @cached_property
+    def row_keys(self) -> list[str]:
+        sees_index = "context" in self.method_parameters and not self.is_batch
+        keys = self.rows.keys(list(self.constant_files.values()), with_index=sees_index)
+        if not self.mixes_rows:
+            return keys
+        whole = digest_of(keys)
+        return [digest_of((whole, key)) for key in keys]
+
+    @cached_property
+    def row_cache(self) -> RowCache:
+        return self.scope.storage.rows(self.recipe.id)
+
+    @cached_property
+    def done(self) -> list[RowResult | None]:
+        """What each row has given so far."""
+        cached = [self.row_cache.get(key) for key in self.row_keys]
+        return [None] * len(cached) if self.mixes_rows and None in cached else cached
+
+    def missing(self) -> list[int]:
+        return [row for row, result in enumerate(self.done) if result is None]
+
+    def preview(self) -> Result:
+        """The table of the rows that are done."""
+        return self.unstored(*self._assemble(), is_complete=None not in self.done)
+
+    def finish(self) -> Result:
+        return self.preview() if None in self.done else self.store(*self._assemble())
+
+    def lineage(self, table: Table, facts: dict[str, Any]) -> Lineage:
+        if not facts["splits"]:
+            return self._input_lineage
+        return self._input_lineage.then(Split(self.name, facts["splits"], lambda: table.index))
+
+    @cached_property
+    def _input_lineage(self) -> Lineage:
+        lineages = {name: result.lineage for name, result in self.upstream.items()}
+        return common_lineage(self.name, lineages) if lineages else Lineage(self.name)
+
+    def _assemble(self) -> tuple[Table, list[Asset], dict[str, Any]]:
+        index: list[str] = []
+        values: list[list[Any]] = []
+        assets: dict[str, Asset] = {}
+        splits: dict[str, int] = {}
+        scalars = {}
+        for label, result in zip(self.rows.index, self.done, strict=True):
+            if result is None:
+                continue
+            values += result.outputs
+            for asset in result.assets:
+                assets[asset.path] = asset
+            if len(result.outputs) == 1:
+                index.append(label)
+            elif result.outputs:
+                splits[label] = len(result.outputs)
+                index += [f"{label}{INDEX_SEPARATOR}{number}" for number in range(len(result.outputs))]
+            elif self.tool.zero_row_scalar_outputs:
+                scalars[label] = self.tool.zero_row_scalar_outputs
+        columns = {}
+        for number, field in enumerate(fields_of(self.tool.Outputs).values()):
+            column = [row[number] for row in values]
+            if field.name not in self.tool.optional_outputs or any(value is not None for value in column):
+                columns[field.name] = Column(_kind(field), field.nullable, column)
+        table = Table.from_columns(index, columns, self.scope.storage.codec)
+        return table, list(assets.values()), {"rows": len(self.done), "splits": splits, "scalar_outputs": scalars}
+
+
+def _kind(field: Field) -> type | None:
+    if field.is_path:
+        return str
+    return field.types[0] if field.types in ((int,), (float,), (bool,), (str,)) else None

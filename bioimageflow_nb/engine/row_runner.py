@@ -1,0 +1,191 @@
+"""Call a `ProcessingTool` on the rows that the cache lacks, and journal each as it ends."""
+
+import copy
+import functools
+import itertools
+import threading
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from bioimageflow_nb.core.arguments import Arguments
+from bioimageflow_nb.core.outputs import OutputChecker
+from bioimageflow_nb.core.tool import ProcessingTool
+from bioimageflow_nb.engine.attempt import Attempt
+from bioimageflow_nb.engine.errors import InputChangedError
+from bioimageflow_nb.engine.events import ProgressEvent, Status
+from bioimageflow_nb.engine.instances import borrowed
+from bioimageflow_nb.engine.row_job import RowJob
+from bioimageflow_nb.engine.task import Task
+from bioimageflow_nb.execution import Cancelled, Monitor, available_cpus, monitored, run_items
+from bioimageflow_nb.store import RowResult
+
+# Rows that are independent go to `process_batch` in groups of this many, so that a crash costs one group at most.
+_BATCH_ROWS = 256
+
+
+@dataclass(frozen=True)
+class RowFailure:
+    node: str
+    row: str
+    error: Exception
+
+    @property
+    def summary(self) -> str:
+        return f"{type(self.error).__name__}: {self.error}"
+
+    @property
+    def traceback(self) -> str:
+        return "".join(traceback.format_exception(self.error))
+
+
+class RowRunner:
+    def __init__(
+        self,
+        job: RowJob,
+        emit: Callable[[ProgressEvent], None],
+        cancel: threading.Event,
+        workers: int,
+        keep_going: bool,
+    ) -> None:
+        self.failures: list[RowFailure] = []
+        self._job = job
+        self._emit = emit
+        self._cancel = cancel
+        self._keep_going = keep_going
+        self._missing = job.missing()
+        self._rows_done = len(job.done) - len(self._missing)
+        size = max(1, len(self._missing)) if job.mixes_rows else _BATCH_ROWS if job.is_batch else 1
+        self._calls = [list(rows) for rows in itertools.batched(self._missing, size)]
+        self._workers = max(1, min(workers, len(self._calls)))
+        self._cores_each = max(1, available_cpus() // self._workers)
+        self._attempt = Attempt(job, self._missing)
+        self._check_outputs = OutputChecker(type(job.tool))
+        self._has_mutable_values = any(isinstance(each, list | dict | set) for each in job.recipe.values.values())
+        self._instances: list[ProcessingTool] = []
+        self._lock = threading.Lock()
+
+    def run(self) -> None:
+        """Fill in `job.done`. The rows that fail are listed in `failures`."""
+        self.report("started")
+        job = self._job
+        with borrowed(job.tool, job.recipe.identity.digest, self._workers) as self._instances:
+            try:
+                retries = self._run_calls(self._calls)
+                self._run_calls([[row] for row in retries])
+            finally:
+                job.row_cache.close()
+        if not self.failures:
+            self._attempt.remove_scratch()
+
+    def report(self, status: Status, row: int | None = None, **details: Any) -> None:
+        job = self._job
+        if row is not None:
+            details.update(row=row, row_index=job.rows.index[row])
+        details.update(total_rows=len(job.done), rows_done=self._rows_done, result_key=job.key)
+        self._emit(ProgressEvent(job.name, status, **details))
+
+    def _run_calls(self, calls: list[list[int]]) -> list[int]:
+        """Returns the rows of the failed groups of independent rows, of which most may be sound."""
+        retries: list[int] = []
+
+        def call(rows: list[int]) -> list[RowResult] | None:
+            try:
+                return self._call(rows)
+            except Cancelled:
+                raise
+            except Exception as error:
+                if len(rows) > 1 and not self._job.mixes_rows:
+                    retries.extend(rows)
+                    return None
+                self._fail(rows, error)
+                raise
+
+        run_items(
+            call, calls, on_done=self._record, workers=self._workers, cancel=self._cancel, keep_going=self._keep_going
+        )
+        return sorted(retries) if self._keep_going or not self.failures else []
+
+    def _call(self, rows: list[int]) -> list[RowResult]:
+        job = self._job
+        offered = [self._attempt.output_paths(row) for row in rows]
+        arguments = [Arguments(**(paths | self._inputs(row, paths))) for row, paths in zip(rows, offered, strict=True)]
+        try:
+            returned = self._invoke(rows, arguments)
+            self._check_inputs_unchanged(rows)
+            return [
+                self._attempt.collect(self._check_outputs(each, paths), paths, rows[0])
+                for each, paths in zip(returned, offered, strict=True)
+            ]
+        except Exception:
+            for paths in offered if job.is_batch else ():
+                self._attempt.discard(paths)
+            raise
+
+    def _inputs(self, row: int, offered: dict[str, Any]) -> dict[str, Any]:
+        """Where an input and an output share a name, the input has it, and the output's path ends in `_output`."""
+        values = self._job.rows.arguments(row)
+        if self._has_mutable_values:
+            values = copy.deepcopy(values)
+        for name in offered.keys() & values.keys():
+            values[f"{name}_output"] = offered[name]
+        return values
+
+    def _invoke(self, rows: list[int], arguments: list[Arguments]) -> list[Any]:
+        job = self._job
+        progress = functools.partial(self._report_progress, rows[0])
+        task = Task(self._cancel, progress)
+        extras: dict[str, Any] = {"task": task} if "task" in job.method_parameters else {}
+        if "context" in job.method_parameters:
+            extras["context"] = self._attempt.context(rows)
+        tool = self._instances.pop()
+        try:
+            with monitored(Monitor(self._cancel, progress, self._cores_each)):
+                if job.is_batch:
+                    returned = tool.process_batch(arguments, **extras)
+                else:
+                    returned = [tool.process_row(arguments[0], **extras)]
+        finally:
+            self._instances.append(tool)
+        if task.gave_up:
+            raise Cancelled
+        if not isinstance(returned, list | tuple) or len(returned) != len(rows):
+            got = f"{len(returned)}" if isinstance(returned, list | tuple) else f"a {type(returned).__name__}"
+            raise TypeError(
+                f"{type(tool).__name__}.process_batch must return a list with one entry for each of its {len(rows)} "
+                f"rows; got {got}. Give [] for a row with no output."
+            )
+        return list(returned)
+
+    def _check_inputs_unchanged(self, rows: list[int]) -> None:
+        job = self._job
+        for path in dict.fromkeys(path for row in rows for path in job.rows.paths(row)):
+            if path in job.files and job.scope.fingerprints.has_changed(path):
+                raise InputChangedError(f"{path} changed while the workflow was running. Run it again.")
+
+    def _record(self, rows: list[int], results: list[RowResult] | None) -> None:
+        if results is None:
+            return
+        job = self._job
+        is_storable = job.change_since_start(files_only=True) is None
+        for row, result in zip(rows, results, strict=True):
+            job.done[row] = result
+            if is_storable:
+                job.row_cache.put(job.row_keys[row], result)
+        for row in rows:
+            self._rows_done += 1
+            self.report("row_complete", row)
+
+    def _report_progress(self, row: int, message: str | None, current: int | None, maximum: int | None) -> None:
+        self.report("row_progress", row, message=message, current=current, maximum=maximum)
+
+    def _fail(self, rows: list[int], error: Exception) -> None:
+        job = self._job
+        files = [*job.rows.paths(rows[0]), *job.constant_files] if len(rows) == 1 else []
+        which = f"row '{job.rows.index[rows[0]]}'" if len(rows) == 1 else f"a batch of {len(rows)} rows"
+        error.add_note(f"In node '{job.name}', {which}" + (f", reading {', '.join(files)}" if files else "") + ".")
+        with self._lock:
+            self.failures += [RowFailure(job.name, job.rows.index[row], error) for row in rows]
+            failure = self.failures[-1]
+        self.report("failed", rows[0], message=failure.summary, traceback=failure.traceback)

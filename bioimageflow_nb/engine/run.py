@@ -1,0 +1,184 @@
+"""One execution of a graph."""
+
+import contextlib
+import threading
+import traceback
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from bioimageflow_nb.core.environment import GENERAL_ENV
+from bioimageflow_nb.core.model import fields_of
+from bioimageflow_nb.core.tool import ProcessingTool
+from bioimageflow_nb.engine.errors import DisabledNodeError, WorkflowCancelledError
+from bioimageflow_nb.engine.events import Emitter, Listener, ProgressEvent, Status
+from bioimageflow_nb.engine.job import Job
+from bioimageflow_nb.engine.recipes import Recipe, recipes_for, skipped_nodes
+from bioimageflow_nb.engine.results import Result
+from bioimageflow_nb.engine.row_job import RowJob
+from bioimageflow_nb.engine.row_runner import RowFailure, RowRunner
+from bioimageflow_nb.engine.scope import Scope
+from bioimageflow_nb.engine.table_job import TableJob
+from bioimageflow_nb.execution import Cancelled
+from bioimageflow_nb.graph.node import Node, in_order
+from bioimageflow_nb.store import Storage
+
+type OnError = Literal["raise", "continue"]
+_PACKAGE = str(Path(__file__).parents[1])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What a workflow tells the engine."""
+
+    workflow_name: str
+    storage: Storage
+    by_content: bool
+    in_kernel: bool
+    parallel: bool
+    max_workers: int
+    listeners: Callable[[], Iterable[Listener]]
+
+
+def make_job(recipe: Recipe, scope: Scope) -> RowJob | TableJob:
+    return RowJob(recipe, scope) if isinstance(recipe.node.tool, ProcessingTool) else TableJob(recipe, scope)
+
+
+class Run:
+    """Checks the graph and takes a snapshot of it when it is made. Its nodes are run inside `with run.open()`."""
+
+    def __init__(self, targets: Sequence[Node], settings: Settings, *, dev_mode: bool, on_error: OnError) -> None:
+        if on_error not in ("raise", "continue"):
+            raise ValueError(f"on_error must be 'raise' or 'continue'; got {on_error!r}.")
+        self.settings = settings
+        self.nodes = in_order(targets)
+        self.skipped = skipped_nodes(self.nodes)
+        self.targets = [node.name for node in targets if node.name not in self.skipped]
+        runnable = [node for node in self.nodes if node.name not in self.skipped]
+        self.recipes = recipes_for(runnable, settings.storage.codec, dev_mode)
+        self.scope = Scope(settings.storage, by_content=settings.by_content)
+        self.cancel = threading.Event()
+        self.failures: list[RowFailure] = []
+        self._keep_going = on_error == "continue"
+        self._emit = Emitter(settings.listeners)
+        self._view: dict[str, Any] = {}
+        for recipe in self.recipes.values():
+            _check_runnable(recipe.node, settings)
+
+    def keep_only_needed(self) -> None:
+        """Leave out the nodes that only a skipped target needs."""
+        needed = in_order(self.recipes[name].node for name in self.targets)
+        self.recipes = {node.name: self.recipes[node.name] for node in needed}
+
+    def refuse_if_skipped(self, names: Sequence[str]) -> None:
+        if names and all(name in self.skipped for name in names):
+            cause = self.skipped[names[0]]
+            why = "is disabled" if cause == names[0] else f"needs '{cause}', which is disabled"
+            raise DisabledNodeError(f"Node '{names[0]}' {why}. Call wf.enable({cause!r}).")
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[None]:
+        storage = self.settings.storage
+        storage.create()
+        self._view = storage.views.begin_run(self.settings.workflow_name, self.targets)
+        status = "failed"
+        try:
+            yield
+            status = "incomplete" if self.failures else "succeeded"
+        except (WorkflowCancelledError, KeyboardInterrupt, GeneratorExit):
+            status = "cancelled"
+            raise
+        finally:
+            for identity in {recipe.identity for recipe in self.recipes.values()}:
+                identity.settle()
+            storage.memo.save()
+            storage.views.end_run(self._view, status)
+
+    def prepare(self, name: str) -> Job | None:
+        """Serve a node from its record. Where it has none, return the job that is left to execute."""
+        with self._reporting_failure(name):
+            if self.cancel.is_set():
+                raise Cancelled
+            job = make_job(self.recipes[name], self.scope)
+            result = job.lookup()
+        if result is None:
+            return job
+        self._finish(name, result, "cached")
+        return None
+
+    def execute(self, job: Job) -> None:
+        with self._reporting_failure(job.name):
+            if self.cancel.is_set():
+                raise Cancelled
+            if isinstance(job, TableJob):
+                self._emit(ProgressEvent(job.name, "started", result_key=job.key))
+                return self._finish(job.name, job.execute(), "completed")
+            assert isinstance(job, RowJob)
+            runner = RowRunner(job, self._emit, self.cancel, self.settings.max_workers, self._keep_going)
+            try:
+                runner.run()
+            finally:
+                self.failures += runner.failures
+            if not runner.failures:
+                return self._finish(job.name, job.finish(), "completed")
+        if not self._keep_going:
+            raise runner.failures[0].error
+        self.scope.add(job.name, job.finish())
+        return runner.report("failed", message=f"{len(runner.failures)} of {len(job.done)} rows failed")
+
+    def warn(self) -> None:
+        """Pass on what the tools had to say, and say which rows are missing."""
+        messages = [f"{name}: {notice}" for name, result in self.scope.results.items() for notice in result.notices]
+        if self.failures:
+            first, count = self.failures[0], len(self.failures)
+            messages.append(
+                f"{count} {'row' if count == 1 else 'rows'} failed, so the result is incomplete: see wf.failures. "
+                f"The first was '{first.row}' in node '{first.node}', with {first.summary}"
+            )
+        for message in messages:
+            warnings.warn(message, skip_file_prefixes=(_PACKAGE,), stacklevel=2)
+
+    def _finish(self, name: str, result: Result, status: Status) -> None:
+        self.scope.add(name, result)
+        rows = result.rows
+        if result.key and result.record_id:
+            storage = self.settings.storage
+            folder = storage.records.record_folder(result.key, result.record_id)
+            storage.views.note_result(self._view, name, result.key, result.record_id, folder, status == "cached")
+        self._emit(
+            ProgressEvent(name, status, 0, rows, result_key=result.key, record_id=result.record_id, rows_done=rows)
+        )
+
+    @contextlib.contextmanager
+    def _reporting_failure(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except Cancelled:
+            self._emit(ProgressEvent(name, "cancelled"))
+            raise WorkflowCancelledError(f"The run was cancelled at node '{name}'. Finished rows are kept.") from None
+        except KeyboardInterrupt:
+            self._emit(ProgressEvent(name, "cancelled"))
+            raise
+        except Exception as error:
+            text = "".join(traceback.format_exception(error))
+            self._emit(ProgressEvent(name, "failed", message=f"{type(error).__name__}: {error}", traceback=text))
+            raise
+
+
+def _check_runnable(node: Node, settings: Settings) -> None:
+    tool = node.tool
+    if not isinstance(tool, ProcessingTool):
+        return
+    if tool.environment != GENERAL_ENV and not settings.in_kernel:
+        raise NotImplementedError(
+            f"Node '{node.name}' needs the environment '{tool.environment.name}', and this version cannot build "
+            f"isolated environments. Install its packages in the kernel, and use Workflow(engine='direct')."
+        )
+    for field in fields_of(tool.Outputs).values():
+        if field.is_shared:
+            raise NotImplementedError(
+                f"Output '{field.name}' of node '{node.name}' is in shared memory, which this version cannot store. "
+                f"Declare it as a Path."
+            )

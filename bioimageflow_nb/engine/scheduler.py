@@ -1,0 +1,91 @@
+"""Run each node once its inputs are done, and independent branches side by side."""
+
+import contextvars
+import graphlib
+import queue
+import threading
+from collections import deque
+
+from bioimageflow_nb.engine.errors import WorkflowCancelledError
+from bioimageflow_nb.engine.job import Job
+from bioimageflow_nb.engine.run import Run
+from bioimageflow_nb.engine.table_job import TableJob
+
+# Each node at work holds images in memory, so a wide graph does not start them all.
+_BRANCHES = 4
+
+
+def run_graph(run: Run) -> None:
+    if run.settings.parallel:
+        _Scheduler(run).run()
+        return
+    for name in run.recipes:
+        if job := run.prepare(name):
+            run.execute(job)
+
+
+class _Scheduler:
+    """Lookups and table tools stay on the calling thread. So does a node with nothing to run beside it."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._order = graphlib.TopologicalSorter({name: recipe.upstream for name, recipe in run.recipes.items()})
+        self._waiting: deque[Job] = deque()
+        self._running = 0
+        self._ended: queue.SimpleQueue[tuple[str, BaseException | None]] = queue.SimpleQueue()
+
+    def run(self) -> None:
+        self._order.prepare()
+        try:
+            while self._order.is_active():
+                self._advance()
+        except BaseException as first:
+            self._run.cancel.set()
+            errors = [first, *(self._wait()[1] for _ in range(self._running))]
+            # One branch's error cancels the others, and is the one to report.
+            cause = next((error for error in errors if error and not isinstance(error, WorkflowCancelledError)), first)
+            if cause is first:
+                raise
+        else:
+            return
+        raise cause
+
+    def _advance(self) -> None:
+        while ready := self._order.get_ready():
+            for name in ready:
+                self._begin(name)
+        if len(self._waiting) == 1 and not self._running:
+            job = self._waiting.pop()
+            self._run.execute(job)
+            self._order.done(job.name)
+            return
+        while self._waiting and self._running < max(_BRANCHES, self._run.settings.max_workers):
+            threading.Thread(target=contextvars.copy_context().run, args=(self._work, self._waiting.popleft())).start()
+            self._running += 1
+        if self._running:
+            name, error = self._wait()
+            if error:
+                raise error
+            self._order.done(name)
+
+    def _begin(self, name: str) -> None:
+        job = self._run.prepare(name)
+        if isinstance(job, TableJob):
+            self._run.execute(job)
+        elif job:
+            self._waiting.append(job)
+            return
+        self._order.done(name)
+
+    def _work(self, job: Job) -> None:
+        try:
+            self._run.execute(job)
+        except BaseException as error:
+            self._ended.put((job.name, error))
+        else:
+            self._ended.put((job.name, None))
+
+    def _wait(self) -> tuple[str, BaseException | None]:
+        ended = self._ended.get()
+        self._running -= 1
+        return ended

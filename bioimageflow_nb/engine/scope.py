@@ -1,0 +1,47 @@
+"""What the nodes of one run, or of one plan, share."""
+
+import os
+from collections.abc import Iterable
+from pathlib import PurePath
+from typing import Any
+
+from bioimageflow_nb.engine.results import Result
+from bioimageflow_nb.graph.parameters import map_paths
+from bioimageflow_nb.store import Asset, Fingerprints, Storage
+
+
+class Scope:
+    """
+    Attributes:
+        results: Of the nodes that are done, by name.
+        assets: The files that those nodes have made, by path.
+    """
+
+    def __init__(self, storage: Storage, *, by_content: bool) -> None:
+        self.storage = storage
+        self.results: dict[str, Result] = {}
+        self.assets: dict[str, Asset] = {}
+        self.fingerprints = Fingerprints(storage.memo)
+        self._by_content = by_content
+
+    def add(self, name: str, result: Result) -> None:
+        self.assets.update((asset.path, asset) for asset in result.assets if asset.digest)
+        self.results[name] = result
+
+    def outside_files(self, paths: Iterable[str]) -> dict[str, str]:
+        """The fingerprint of each of these paths that no node has made."""
+        if not self._by_content:
+            return {}
+        return {path: self.fingerprints.of(path) for path in paths if path not in self.assets}
+
+    def token(self, path: str) -> object:
+        """What stands for a file in a row's key. A node's output counts by name and content, wherever it lies."""
+        if asset := self.assets.get(path):
+            return os.path.basename(path), asset.digest
+        return (path, self.fingerprints.of(path)) if self._by_content else path
+
+
+def paths_in(value: Any) -> list[str]:
+    found: list[PurePath] = []
+    map_paths(value, found.append)
+    return sorted(map(str, found))

@@ -1,0 +1,148 @@
+"""A node that runs a `DataFrameTool`."""
+
+import copy
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, cast
+
+from bioimageflow_nb.core.arguments import INDEX_SEPARATOR, Arguments
+from bioimageflow_nb.engine.job import Job
+from bioimageflow_nb.engine.results import Result
+from bioimageflow_nb.graph.alignment import Lineage, Split, align, ancestors, common_lineage, exploded, position_of
+from bioimageflow_nb.graph.table_tool import DataFrameTool, collecting_notices, overrides
+from bioimageflow_nb.store import Table, digest_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class TableJob(Job):
+    @property
+    def tool(self) -> DataFrameTool:
+        return cast(DataFrameTool, self.recipe.node.tool)
+
+    @cached_property
+    def constant_files(self) -> dict[str, str]:
+        return {} if self.tool.volatile else super().constant_files
+
+    @cached_property
+    def files(self) -> dict[str, str]:
+        # A tool that is quick enough to run in a plan does not open the files that its table names.
+        if self.tool.run_in_plan or self.tool.volatile:
+            return self.constant_files
+        named = (path for result in self.upstream.values() for path in _files_named_in(result.table))
+        return self.constant_files | self.scope.outside_files(named)
+
+    def key_material(self) -> list[object]:
+        material = super().key_material()
+        if self.tool.volatile:
+            table, facts = self._outcome
+            material.append((digest_of(table.data.hex()), facts))
+        return material
+
+    def provenance(self) -> dict[str, Any]:
+        labels = {"labels": self._outcome[0].index} if self.tool.volatile else {}
+        return super().provenance() | labels
+
+    def preview(self) -> Result:
+        table, facts = self._outcome
+        return self.unstored(table, [], facts)
+
+    def execute(self) -> Result:
+        table, facts = self._outcome
+        return self.store(table, [], facts)
+
+    def lineage(self, table: Table, facts: dict[str, Any]) -> Lineage:
+        relation, position = facts["descent"]
+        if relation == "new":
+            return Lineage(self.name)
+        lineage = self._tables[position].lineage if self._merges_itself else self._merged_lineage
+        if relation == "root":
+            return Lineage(lineage.root)
+        return lineage.then(Split(self.name)) if relation == "split" else lineage
+
+    @property
+    def _tables(self) -> list[Result]:
+        return [self.upstream[node.name] for node in self.recipe.node.tables]
+
+    @property
+    def _merges_itself(self) -> bool:
+        return overrides(type(self.tool), "merge_dataframes")
+
+    @cached_property
+    def _merged_lineage(self) -> Lineage:
+        return common_lineage(self.name, {name: result.lineage for name, result in self.upstream.items()})
+
+    @cached_property
+    def _outcome(self) -> tuple[Table, dict[str, Any]]:
+        parents = [result.table.index for result in self._tables]
+        if parents and not self._merges_itself:
+            _ = self._merged_lineage  # Raises before unrelated rows are joined.
+            parents = [align(parents)[0]]
+        try:
+            with collecting_notices() as notices:
+                frame = self._call_tool()
+            labels, are_inherited, frame = _take_index(frame)
+            index = self._checked(exploded(labels), labels)
+            table = Table.from_frame(index, frame, self.scope.storage.codec)
+        except Exception as error:
+            error.add_note(f"In node '{self.name}'.")
+            raise
+        descent = _descent(index, parents if are_inherited else [])
+        return table, {"rows": len(index), "descent": descent, "notices": notices}
+
+    def _call_tool(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        tool, arguments = copy.copy(self.tool), Arguments(**copy.deepcopy(self.recipe.values))
+        merged = tool.merge_dataframes([result.table.to_frame() for result in self._tables], arguments)
+        frame = tool.transform(merged, arguments) if isinstance(merged, pd.DataFrame) else merged
+        if not isinstance(frame, pd.DataFrame):
+            raise TypeError(f"{type(tool).__name__} must return a pandas DataFrame; got {type(frame).__name__}.")
+        return frame
+
+    def _checked(self, index: list[str], labels: list[str]) -> list[str]:
+        if not self._tables and (label := next((each for each in labels if INDEX_SEPARATOR in each), None)):
+            raise ValueError(f"The row label {label!r} holds '::', which is kept for split rows. Choose another index.")
+        if len(set(index)) < len(index):
+            raise ValueError("The table's row labels repeat. Return it with reset_index(drop=True).")
+        return index
+
+
+def _take_index(frame: "pd.DataFrame") -> tuple[list[str], bool, "pd.DataFrame"]:
+    """The labels as text, whether they may be an input's, and the table with any named index as columns."""
+    labels = frame.index.tolist()
+    named = [name for name in frame.index.names if name is not None]
+    are_inherited = not named and all(type(label) is str for label in labels)
+    if moved := [name for name in named if name not in frame.columns]:
+        frame = frame.reset_index(moved)
+    frame = frame.set_axis([_flat(name, "_") for name in frame.columns], axis="columns")
+    if frame.columns.has_duplicates:
+        raise ValueError(f"The table has two columns named '{frame.columns[frame.columns.duplicated()][0]}'.")
+    return [_flat(label, "/") for label in labels], are_inherited, frame
+
+
+def _flat(label: object, separator: str) -> str:
+    return separator.join(str(part) for part in label if part != "") if isinstance(label, tuple) else str(label)
+
+
+def _descent(index: list[str], parents: list[list[str]]) -> list[Any]:
+    """How a table's labels relate to those of the first input that they come from, and that input's position."""
+    for number, parent in enumerate(parents):
+        positions = dict.fromkeys(parent, 0)
+        if all(label in positions for label in index):
+            return ["same", number]
+        if all(position_of(label, positions) is not None for label in index):
+            return ["split", number]
+        coarser = {ancestor for label in parent for ancestor in ancestors(label)}
+        if all(label in positions or label in coarser for label in index):
+            return ["same" if any(INDEX_SEPARATOR in label for label in index) else "root", number]
+    return ["new", 0]
+
+
+def _files_named_in(table: Table) -> list[str]:
+    paths = []
+    for name in table.names:
+        values = [value for value in table.column(name) if isinstance(value, str) and os.path.isabs(value)]
+        paths += [value for value in dict.fromkeys(values) if value.endswith((".zarr", ".n5")) or os.path.isfile(value)]
+    return paths

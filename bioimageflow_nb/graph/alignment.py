@@ -1,0 +1,115 @@
+"""Which rows of several tables belong together."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+from bioimageflow_nb.core.arguments import INDEX_SEPARATOR
+from bioimageflow_nb.graph.errors import IndexAlignmentError
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """A node that turned single rows into several.
+
+    Attributes:
+        children: How many rows each split row became. None for a table tool, whose numbering means nothing outside it.
+        index: Gives the node's rows.
+    """
+
+    node: str
+    children: Mapping[str, int] | None = None
+    index: Callable[[], Sequence[str]] = tuple
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """The node that named a table's rows, and those that have split them since."""
+
+    root: str
+    splits: tuple[Split, ...] = ()
+
+    def then(self, split: Split) -> "Lineage":
+        return Lineage(self.root, (*self.splits, split))
+
+
+def common_lineage(node: str, lineages: Mapping[str, Lineage]) -> Lineage:
+    """The finest of the lineages of a node's inputs, given by the name of each.
+
+    Raises:
+        IndexAlignmentError: If equal labels in two of them would not mean the same thing.
+    """
+    finest_name = max(lineages, key=lambda name: len(lineages[name].splits))
+    finest = lineages[finest_name]
+    for name, lineage in lineages.items():
+        opening = f"Node '{node}' cannot line up the rows of '{finest_name}' and '{name}':"
+        if lineage.root != finest.root:
+            raise IndexAlignmentError(
+                f"{opening} they come from unrelated tables ('{finest.root}' and '{lineage.root}'). Say how they pair "
+                f"with JoinOnColumn or CrossJoin, and take every column from the joined table."
+            )
+        for ours, theirs in zip(finest.splits, lineage.splits, strict=False):
+            if ours.node != theirs.node and (_diverges(ours, theirs) or _diverges(theirs, ours)):
+                raise IndexAlignmentError(
+                    f"{opening} '{ours.node}' and '{theirs.node}' have split the same rows in different ways. "
+                    f"Say how they pair with JoinOnColumn or CrossJoin."
+                )
+    return finest
+
+
+def _diverges(one: Split, other: Split) -> bool:
+    if one.children is None or other.children is None:
+        return True
+    unsplit = set(other.index())
+    return any(other.children.get(row, 1 if row in unsplit else count) != count for row, count in one.children.items())
+
+
+def align(indexes: Sequence[Sequence[str]]) -> tuple[list[str], list[Sequence[int]]]:
+    """The rows that every table has, itself or as an ancestor, and where each table has them.
+
+    >>> align([["a", "b", "c"], ["b::0", "b::1", "c"]])
+    (['b::0', 'b::1', 'c'], [[1, 1, 2], [0, 1, 2]])
+    """
+    if all(index == indexes[0] for index in indexes[1:]):
+        return list(indexes[0]), [range(len(indexes[0]))] * len(indexes)
+    positions = [{label: position for position, label in enumerate(index)} for index in indexes]
+    finest_first = sorted(indexes, key=lambda index: -max((label.count(INDEX_SEPARATOR) for label in index), default=0))
+    labels, rows = [], []
+    for label in dict.fromkeys(chain(*finest_first)):
+        row = [position_of(label, each) for each in positions]
+        if None not in row:
+            labels.append(label)
+            rows.append(row)
+    return labels, [[row[number] or 0 for row in rows] for number in range(len(indexes))]
+
+
+def position_of(label: str, positions: Mapping[str, int]) -> int | None:
+    """Where a table has this row or its nearest ancestor."""
+    if label in positions:
+        return positions[label]
+    return next((positions[ancestor] for ancestor in ancestors(label) if ancestor in positions), None)
+
+
+def ancestors(label: str) -> Iterator[str]:
+    while INDEX_SEPARATOR in label:
+        label = label.rpartition(INDEX_SEPARATOR)[0]
+        yield label
+
+
+def exploded(parents: Sequence[str]) -> list[str]:
+    """Number the labels that repeat.
+
+    >>> exploded(["a", "b", "a"])
+    ['a::0', 'b', 'a::1']
+    """
+    if len(set(parents)) == len(parents):
+        return list(parents)
+    totals = dict.fromkeys(parents, 0)
+    numbers = []
+    for parent in parents:
+        numbers.append(totals[parent])
+        totals[parent] += 1
+    return [
+        parent if totals[parent] == 1 else f"{parent}{INDEX_SEPARATOR}{number}"
+        for parent, number in zip(parents, numbers, strict=True)
+    ]

@@ -1,0 +1,105 @@
+"""Check values against the annotation of an input, with pydantic, and bring them to its type."""
+
+import functools
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path, PurePath
+from typing import Any
+
+import pydantic
+
+from bioimageflow_nb.core.model import Field, fields_of
+from bioimageflow_nb.core.suggest import suggest
+from bioimageflow_nb.core.tool import BaseTool
+from bioimageflow_nb.graph.errors import BindingError, ValidationError, ValidationErrorKind
+
+
+def validate_parameters(tool_class: type[BaseTool], parameters: Mapping[str, Any]) -> list[ValidationError]:
+    """The faults of constants meant for a tool. Inputs that are left out may still be bound to columns."""
+    errors = []
+    for name, value in parameters.items():
+        try:
+            checked_constant(tool_class, name, value, tool_class.__name__)
+        except BindingError as error:
+            errors.append(error.to_validation_error(None))
+    return errors
+
+
+def input_field(tool_class: type[BaseTool], name: str, where: str) -> Field:
+    fields = fields_of(tool_class.Inputs)
+    if name not in fields:
+        message = f"{where} has no input '{name}'. {suggest(name, fields, 'inputs')}"
+        raise BindingError(message, kind=ValidationErrorKind.UNKNOWN_INPUT, field=name)
+    return fields[name]
+
+
+def checked_constant(tool_class: type[BaseTool], name: str, value: Any, where: str) -> Any:
+    field = input_field(tool_class, name, where)
+    try:
+        return converter(field)(_from_numpy(value))
+    except ValueError as error:
+        message = f"Input '{name}' of {where} cannot be {value!r:.100}. {explain(error)}"
+        raise BindingError(message, kind=ValidationErrorKind.PARAMETER_INVALID, field=name) from None
+
+
+def default_value(field: Field) -> Any:
+    """The default in the input's type, so that leaving out `sigma=2` and writing it are the same to the cache."""
+    try:
+        return converter(field)(field.default)
+    except ValueError:
+        return field.default
+
+
+def converter(field: Field) -> Callable[[Any], Any]:
+    """A function that returns a value as the tool should get it, with paths absolute, or raises `ValueError`."""
+    cached = vars(field)  # A field's annotation may be unhashable, so its converter is kept on it.
+    if "converter" not in cached:
+        validate = _validator(Path if field.is_shared else field.annotation)
+        cached["converter"] = (lambda value: map_paths(validate(value), _absolute)) if field.holds_paths else validate
+    return cached["converter"]
+
+
+def explain(error: ValueError) -> str:
+    if not isinstance(error, pydantic.ValidationError):
+        return str(error)
+    reasons = (
+        "Input should be a path" if each["type"] == "path_type" else each["msg"]
+        for each in error.errors(include_url=False)
+    )
+    return "; ".join(dict.fromkeys(reasons)) + "."
+
+
+def map_paths(value: Any, function: Callable[[PurePath], Any]) -> Any:
+    """Apply `function` to a path, or to each path in a container."""
+    if isinstance(value, PurePath):
+        return function(value)
+    if isinstance(value, dict):
+        return {key: map_paths(item, function) for key, item in value.items()}
+    if type(value) in (list, tuple, set, frozenset):
+        return type(value)(map_paths(item, function) for item in value)
+    return value
+
+
+def _validator(annotation: Any) -> Callable[[Any], Any]:
+    try:
+        return _shared_validator(annotation, repr(annotation))
+    except TypeError:
+        return _shared_validator.__wrapped__(annotation, "")
+
+
+@functools.lru_cache(maxsize=1024)
+def _shared_validator(annotation: Any, _spelling: str) -> Callable[[Any], Any]:
+    """`int | float` equals `float | int`, yet they convert differently: the spelling keeps them apart."""
+    # Wrapped in a tuple, since pydantic takes no configuration for a bare dataclass or TypedDict.
+    adapter = pydantic.TypeAdapter(tuple[annotation], config={"arbitrary_types_allowed": True})
+    return lambda value: adapter.validator.validate_python((value,))[0]
+
+
+def _absolute(path: PurePath) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(path)))
+
+
+def _from_numpy(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(_from_numpy, value))
+    return value.tolist() if hasattr(value, "tolist") else value

@@ -1,0 +1,134 @@
+"""The base of tools that work on whole tables."""
+
+import warnings
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import count
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from bioimageflow_nb.core.arguments import Arguments
+from bioimageflow_nb.core.tool import BaseTool
+from bioimageflow_nb.graph.alignment import align
+from bioimageflow_nb.graph.schema import PASSTHROUGH, Schema, declared_columns, is_passthrough, serialize_output_schema
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from bioimageflow_nb.graph.node import Node
+
+_notices: ContextVar[list[str] | None] = ContextVar("notices", default=None)
+
+
+class DataFrameTool(BaseTool):
+    """A step that works on whole tables, in the kernel. Write `transform`, `merge_dataframes`, or both.
+
+    A table that keeps its index stays aligned with the nodes upstream of it.
+
+    Attributes:
+        accepts_upstream: False for a tool that starts a workflow.
+        run_in_plan: Declares that the tool is quick and changes nothing, so that `plan()` may run it to look ahead.
+        volatile: Run every time, since the result depends on more than the inputs, as a folder's listing does.
+            Nodes downstream stay cached while the table is the same.
+    """
+
+    accepts_upstream: ClassVar[bool] = True
+    run_in_plan: ClassVar[bool] = False
+    volatile: ClassVar[bool] = False
+
+    def __call__(self, /, *upstream_nodes: "Node", name: str | None = None, **parameters: Any) -> "Node":
+        """Add this step to the workflow; nothing runs yet. Tables go by position, and constants by keyword."""
+        from bioimageflow_nb.graph.building import add_node
+
+        return add_node(self, upstream_nodes, parameters, name)
+
+    def merge_dataframes(self, dfs: list["pd.DataFrame"], arguments: Arguments) -> "pd.DataFrame":
+        """Make one table of the upstream ones. By default: the rows that all have, with the columns of each."""
+        import pandas as pd
+
+        if len(dfs) <= 1:
+            return dfs[0] if dfs else pd.DataFrame()
+        index, positions = align([[str(label) for label in df.index] for df in dfs])
+        merged: dict[str, pd.Series[Any]] = {}
+        for df, rows, names in zip(dfs, positions, merged_names([list(df.columns) for df in dfs]), strict=True):
+            for original, series in df.iloc[list(rows)].set_axis(index).items():
+                if original not in merged or not merged[str(original)].equals(series):
+                    merged[names[str(original)]] = series
+        return pd.DataFrame(merged, index=pd.Index(index, dtype="str"))
+
+    def transform(self, df: "pd.DataFrame", arguments: Arguments) -> "pd.DataFrame":
+        """Turn the merged table into the result. By default: unchanged."""
+        return df
+
+    def warn(self, message: str) -> None:
+        """Tell the user something about this result, now and whenever it is served from the cache."""
+        collected = _notices.get()
+        if collected is None:
+            warnings.warn(message, stacklevel=2)
+        else:
+            collected.append(message)
+
+    @classmethod
+    def _origin_of(cls, label: str) -> tuple[int, str] | None:
+        """For a tool that gives its rows new labels: the input, and the row in it, that a label came from."""
+        return None
+
+    @classmethod
+    def resolve_outputs(cls, inputs: dict[str, Any] | None = None) -> Schema | None:
+        """The columns for these parameters, or None if they are known only after a run."""
+        return None if cls.Outputs is None else serialize_output_schema(cls)
+
+    @classmethod
+    def resolve_merge_schema(
+        cls, upstream_schemas: Sequence[Schema | None], inputs: dict[str, Any] | None = None
+    ) -> Schema | None:
+        """The columns for these upstream columns and parameters, or None if they are known only after a run."""
+        own = cls.resolve_outputs(inputs)
+        if own is None or PASSTHROUGH not in own:
+            return own
+        merged = merged_schema(upstream_schemas)
+        added = {name: entry for name, entry in own.items() if name != PASSTHROUGH}
+        return None if merged is None else {**merged, **(declared_columns(cls) if is_passthrough(cls) else {}), **added}
+
+
+def overrides(tool_class: type[BaseTool], *methods: str) -> bool:
+    owners = tool_class.__mro__[: tool_class.__mro__.index(DataFrameTool)]
+    return any(method in vars(owner) for owner in owners for method in methods)
+
+
+def merged_schema(schemas: Sequence[Schema | None]) -> Schema | None:
+    known = [schema for schema in schemas if schema is not None]
+    if len(known) < len(schemas):
+        return None
+    renamed = merged_names([list(schema) for schema in known])
+    return {names[name]: entry for schema, names in zip(known, renamed, strict=True) for name, entry in schema.items()}
+
+
+def merged_names(tables: Sequence[Sequence[str]]) -> list[dict[str, str]]:
+    """The name of each table's columns after a merge. It never depends on the values, so bindings keep their meaning.
+
+    >>> merged_names([["image"], ["image", "count"]])
+    [{'image': 'image'}, {'image': 'image_1', 'count': 'count'}]
+    """
+    taken = {name for names in tables for name in names}
+    met: set[str] = set()
+    renamed = []
+    for names in tables:
+        renamed.append({name: free_name(name, taken) if name in met else name for name in names})
+        taken.update(renamed[-1].values())
+        met.update(names)
+    return renamed
+
+
+def free_name(name: str, taken: Container[str]) -> str:
+    return next(candidate for number in count(1) if (candidate := f"{name}_{number}") not in taken)
+
+
+@contextmanager
+def collecting_notices() -> Iterator[list[str]]:
+    collected: list[str] = []
+    token = _notices.set(collected)
+    try:
+        yield collected
+    finally:
+        _notices.reset(token)

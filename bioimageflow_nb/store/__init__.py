@@ -1,0 +1,22 @@
+"""Results on disk: immutable records per node, a cache of rows beneath them, and views for people."""
+
+from bioimageflow_nb.store.assets import Asset
+from bioimageflow_nb.store.files import digest_of
+from bioimageflow_nb.store.fingerprints import Fingerprints
+from bioimageflow_nb.store.records import CacheCorruptionError, InvalidatedSelection, Record
+from bioimageflow_nb.store.rows import RowCache, RowResult
+from bioimageflow_nb.store.storage import Storage
+from bioimageflow_nb.store.table import Table
+
+__all__ = [
+    "Asset",
+    "CacheCorruptionError",
+    "Fingerprints",
+    "InvalidatedSelection",
+    "Record",
+    "RowCache",
+    "RowResult",
+    "Storage",
+    "Table",
+    "digest_of",
+]

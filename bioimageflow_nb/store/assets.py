@@ -1,0 +1,67 @@
+"""The files and folders that tools write: made read-only, described, and checked before they are used again."""
+
+import os
+import stat
+from typing import NamedTuple
+
+from bioimageflow_nb.store.files import content_digest, digest_of, files_under, unique_name
+from bioimageflow_nb.store.fingerprints import CONTENT_LIMIT, DigestMemo
+
+_WRITE_BITS = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
+
+
+class Asset(NamedTuple):
+    """
+    Attributes:
+        digest: Equal for equal content, and unique where that is too large to read. None for an output outside
+            the store, which need only exist.
+        stamp: A file's modification time, or a digest of the names and sizes in a folder.
+    """
+
+    path: str
+    digest: str | None = None
+    size: int = 0
+    stamp: int | str = 0
+
+
+def seal(path: str) -> Asset:
+    """Make a finished output read-only, and describe it."""
+    status = os.stat(path)
+    is_folder = stat.S_ISDIR(status.st_mode)
+    members = list(files_under(path)) if is_folder else [("", status)]
+    paths = [os.path.join(path, name) if name else path for name, _ in members]
+    for member, (_, each) in zip(paths, members, strict=True):
+        # A link shares its permissions with a file that may be the user's own.
+        if each.st_nlink == 1 and not os.path.islink(member):
+            os.chmod(member, each.st_mode & ~_WRITE_BITS)
+    size = sum(each.st_size for _, each in members)
+    if size > CONTENT_LIMIT:
+        digest = unique_name()
+    elif is_folder:
+        digest = digest_of([(name, content_digest(member)) for member, (name, _) in zip(paths, members, strict=True)])
+    else:
+        digest = content_digest(path)
+    return Asset(path, digest, size, _layout(members) if is_folder else status.st_mtime_ns)
+
+
+def damage_of(asset: Asset, memo: DigestMemo) -> str | None:
+    """What has happened to an output since it was sealed, or None if it is sound."""
+    try:
+        status = os.stat(asset.path)
+    except (FileNotFoundError, NotADirectoryError):
+        return "is missing"
+    if asset.digest is None:
+        return None
+    if isinstance(asset.stamp, str):
+        is_whole = stat.S_ISDIR(status.st_mode) and _layout(list(files_under(asset.path))) == asset.stamp
+        return None if is_whole else "has lost or changed some of its files"
+    if status.st_size != asset.size:
+        return f"has {status.st_size} bytes instead of {asset.size}"
+    # Copying a store changes the times, so a new time only calls for a look at the content.
+    if status.st_mtime_ns != asset.stamp and asset.size <= CONTENT_LIMIT:
+        return None if memo.digest(asset.path, status) == asset.digest else "has been edited"
+    return None
+
+
+def _layout(members: list[tuple[str, os.stat_result]]) -> str:
+    return digest_of([(name, status.st_size) for name, status in members])

@@ -1,0 +1,92 @@
+"""Small files that appear whole or not at all, and the walk over a folder."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from typing import Any
+
+FORMAT_VERSION = 1
+STORE_MARKER = "bioimageflow-store.json"
+
+
+def digest_of(description: object) -> str:
+    """A digest of plain data: strings, numbers, None, and lists, tuples and dicts of them."""
+    return hashlib.blake2b(ascii(description).encode(), digest_size=16).hexdigest()
+
+
+def content_digest(path: str) -> str:
+    with open(path, "rb", buffering=0) as file:
+        digest = hashlib.sha256()
+        while piece := file.read(1 << 20):
+            digest.update(piece)
+    return digest.hexdigest()[:32]
+
+
+def unique_name() -> str:
+    return os.urandom(6).hex()
+
+
+def read_bytes(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.readall()
+
+
+def write_bytes(path: str, data: bytes) -> None:
+    try:
+        with open(path, "wb") as file:
+            file.write(data)
+    except FileNotFoundError:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        write_bytes(path, data)
+
+
+def json_bytes(content: dict[str, Any]) -> bytes:
+    return json.dumps({"version": FORMAT_VERSION, **content}).encode()
+
+
+def replace_json(path: str, content: dict[str, Any]) -> None:
+    """Write a file so that a reader sees its old content or its new one."""
+    draft = f"{path}.{unique_name()}.tmp"
+    write_bytes(draft, json_bytes(content))
+    os.replace(draft, path)
+
+
+def create_json(path: str, content: dict[str, Any]) -> bool:
+    """Write a file whole unless it exists. Of several racing writers, one gets True."""
+    draft = f"{path}.{unique_name()}.tmp"
+    write_bytes(draft, json_bytes(content))
+    try:
+        os.link(draft, path)
+    except OSError:
+        if os.path.lexists(path):
+            os.unlink(draft)
+            return False
+        os.replace(draft, path)  # This file system has no hard links.
+    else:
+        os.unlink(draft)
+    return True
+
+
+def is_store(folder: str | os.PathLike[str]) -> bool:
+    return os.path.exists(os.path.join(folder, STORE_MARKER))
+
+
+def files_under(folder: str) -> Iterator[tuple[str, os.stat_result]]:
+    """Each file's relative name and status, in a fixed order. Links are followed, and result stores left out."""
+    visited: set[str] = set()
+    for parent, folders, names in os.walk(folder, followlinks=True, onerror=_raise):
+        real = os.path.realpath(parent)
+        if real in visited or STORE_MARKER in names:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders.sort()
+        for name in sorted(names):
+            path = os.path.join(parent, name)
+            if name != ".DS_Store" and os.path.exists(path):
+                yield path[len(folder) + 1 :].replace(os.sep, "/"), os.stat(path)
+
+
+def _raise(error: OSError) -> None:
+    raise error

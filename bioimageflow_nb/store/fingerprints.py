@@ -1,0 +1,104 @@
+"""Notice that an input file has changed, without reading an unchanged one twice."""
+
+import os
+import stat
+import threading
+import time
+
+from bioimageflow_nb.store.files import content_digest, digest_of, files_under
+from bioimageflow_nb.store.segments import Segments
+
+CONTENT_LIMIT = 1 << 30
+ABSENT = "absent"
+# File times advance in ticks, so a second write within one tick leaves no trace in them.
+_TICK_NS = 20_000_000
+_COARSE_TICK_NS = 2_000_000_000
+
+
+class DigestMemo:
+    """The digest of each file's content, remembered under its path, size, times and inode."""
+
+    def __init__(self, folder: str) -> None:
+        self._journal = Segments(folder)
+        self._known: dict[str, str] | None = None
+        self._unsaved: list[tuple[str, str]] = []
+        self._lock = threading.Lock()
+
+    def digest(self, path: str, status: os.stat_result) -> str:
+        with self._lock:
+            if self._known is None:
+                self._known = {state: digest for batch in self._journal.read() for state, digest in batch}
+        state = f"{_state(status)} {path}"
+        if state in self._known:
+            return self._known[state]
+        settled = _wait_for_next_tick(status.st_ctime_ns)
+        digest = content_digest(path)
+        if settled and _state(os.stat(path)) == _state(status):
+            with self._lock:
+                self._known[state] = digest
+                self._unsaved.append((state, digest))
+        return digest
+
+    def save(self) -> None:
+        with self._lock:
+            if self._unsaved:
+                try:
+                    self._journal.append(self._unsaved)
+                finally:
+                    self._journal.close()
+                self._unsaved = []
+
+
+class Fingerprints:
+    """The fingerprints of one run. Each path keeps the one that it had when the run first met it."""
+
+    def __init__(self, memo: DigestMemo) -> None:
+        self._memo = memo
+        self._seen: dict[str, tuple[str, str]] = {}
+
+    def of(self, path: str) -> str:
+        """By content for a file, and by names, sizes and times for a folder or a very large file."""
+        if path not in self._seen:
+            self._seen[path] = self._take(path)
+        return self._seen[path][0]
+
+    def has_changed(self, path: str) -> bool:
+        """Whether the path is no longer what `of` said."""
+        fingerprint, state = self._seen[path]
+        try:
+            if _state(os.stat(path)) == state:
+                return False
+        except OSError:
+            return fingerprint != ABSENT
+        return self._take(path)[0] != fingerprint
+
+    def _take(self, path: str) -> tuple[str, str]:
+        try:
+            status = os.stat(path)
+            if stat.S_ISDIR(status.st_mode):
+                return _listing_digest(list(files_under(path))), ""
+            if stat.S_ISREG(status.st_mode) and status.st_size <= CONTENT_LIMIT:
+                return self._memo.digest(path, status), _state(status)
+            return _listing_digest([("", status)]), _state(status)
+        except OSError:
+            # The tool will meet the same error, and it is then reported for its row.
+            return ABSENT, ""
+
+
+def _state(status: os.stat_result) -> str:
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+
+
+def _listing_digest(files: list[tuple[str, os.stat_result]]) -> str:
+    _wait_for_next_tick(max((status.st_ctime_ns for _, status in files), default=0))
+    return digest_of([(name, status.st_size, status.st_mtime_ns, status.st_ctime_ns) for name, status in files])
+
+
+def _wait_for_next_tick(changed_ns: int) -> bool:
+    """Wait until a further write would show in the file's times. False where that would take too long."""
+    age = abs(time.time_ns() - changed_ns)
+    if changed_ns % 1_000_000_000 == 0:
+        return age > _COARSE_TICK_NS
+    if age < _TICK_NS:
+        time.sleep((_TICK_NS - age) / 1e9)
+    return True

@@ -1,0 +1,193 @@
+"""Immutable records of a node's results, and `current.json`, which selects the first valid one for each key."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from bioimageflow_nb.store.assets import Asset, damage_of
+from bioimageflow_nb.store.files import (
+    create_json,
+    digest_of,
+    json_bytes,
+    read_bytes,
+    replace_json,
+    unique_name,
+    write_bytes,
+)
+from bioimageflow_nb.store.fingerprints import DigestMemo
+from bioimageflow_nb.store.table import Table
+from bioimageflow_nb.store.values import Codec
+
+_MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
+
+
+class CacheCorruptionError(RuntimeError):
+    """A stored result is damaged. `Workflow.invalidate` sets it aside, so that it is computed again."""
+
+
+@dataclass(frozen=True)
+class Record:
+    """
+    Attributes:
+        facts: What belongs to the result beside its table and files, and so to its id.
+        provenance: What it was made from.
+    """
+
+    key: str
+    id: str
+    table: Table
+    assets: list[Asset]
+    facts: dict[str, Any]
+    provenance: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class InvalidatedSelection:
+    """A result that `Workflow.invalidate` stopped from being used."""
+
+    node_name: str
+    result_key: str
+    selected_record_id: str | None
+    status: Literal["removed", "corrupt_removed"]
+
+
+class Records:
+    def __init__(self, folder: str, codec: Codec, memo: DigestMemo) -> None:
+        self._folder = folder
+        self._codec = codec
+        self._memo = memo
+
+    @staticmethod
+    def key_for(node: str, material: object) -> str:
+        """A key starts with a digest of its node's name, so that a node's results can be found without an index."""
+        return _prefix(node) + digest_of(material)
+
+    def folder_of(self, key: str) -> str:
+        return os.path.join(self._folder, key[:2], key)
+
+    def selected(self, node: str, key: str) -> Record | None:
+        """The record that is current for a key, checked with all its files."""
+        record_id = self._selected_id(node, key)
+        return None if record_id is None else self._load(node, key, record_id)
+
+    def publish(
+        self, node: str, key: str, table: Table, assets: list[Asset], facts: dict[str, Any], provenance: dict[str, Any]
+    ) -> Record:
+        """Store a result, and return the current record: another's, if that was published first."""
+        content = {
+            "dataframe": hashlib.sha256(table.data).hexdigest(),
+            "assets": [[self._codec.shorten(asset.path), *asset[1:]] for asset in assets],
+            "facts": facts,
+        }
+        record = Record(key, _record_id(content), table, assets, facts, provenance)
+        self._write(node, record, {"node_name": node, "result_key": key, "record_id": record.id, **content})
+        pointer = {"node_name": node, "result_key": key, "record_id": record.id}
+        while not create_json(self._pointer(key), pointer):
+            if winner := self.selected(node, key):
+                if winner.id != record.id:
+                    replace_json(os.path.join(self.folder_of(key), "conflicts", f"{record.id}.json"), pointer)
+                return winner
+        return record
+
+    def selected_keys(self, node: str) -> list[str]:
+        prefix = _prefix(node)
+        shard = os.path.join(self._folder, prefix[:2])
+        keys = os.listdir(shard) if os.path.isdir(shard) else []
+        return [key for key in keys if key.startswith(prefix) and os.path.lexists(self._pointer(key))]
+
+    def provenance(self, key: str, record_id: str) -> dict[str, Any] | None:
+        """What a record was made from, or None if that cannot be read. Its files are not checked."""
+        try:
+            return json.loads(read_bytes(os.path.join(self.record_folder(key, record_id), "manifest.json")))[
+                "provenance"
+            ]
+        except (OSError, *_MALFORMED):
+            return None
+
+    def deselect(self, node: str, key: str) -> InvalidatedSelection:
+        record_id = None
+        status: Literal["removed", "corrupt_removed"] = "removed"
+        try:
+            record_id = self._selected_id(node, key)
+            self.selected(node, key)
+        except CacheCorruptionError:
+            status = "corrupt_removed"
+        os.unlink(self._pointer(key))
+        return InvalidatedSelection(node, key, record_id, status)
+
+    def record_folder(self, key: str, record_id: str) -> str:
+        return os.path.join(self.folder_of(key), "records", record_id)
+
+    def _pointer(self, key: str) -> str:
+        return os.path.join(self.folder_of(key), "current.json")
+
+    def _selected_id(self, node: str, key: str) -> str | None:
+        try:
+            pointer = json.loads(read_bytes(self._pointer(key)))
+            if pointer["result_key"] == key and re.fullmatch("[0-9a-f]{32}", pointer["record_id"]):
+                return pointer["record_id"]
+        except FileNotFoundError:
+            if not os.path.islink(self._pointer(key)):
+                return None
+        except _MALFORMED:
+            pass
+        raise _corruption(node, self._pointer(key), "does not name a record of this result")
+
+    def _load(self, node: str, key: str, record_id: str) -> Record:
+        folder = self.record_folder(key, record_id)
+        path = os.path.join(folder, "manifest.json")
+        try:
+            manifest = json.loads(read_bytes(path))
+            if _record_id(manifest) != record_id:
+                raise ValueError
+            provenance = manifest["provenance"]
+            path = os.path.join(folder, "dataframe.parquet")
+            data = read_bytes(path)
+            if hashlib.sha256(data).hexdigest() != manifest["dataframe"]:
+                raise ValueError
+        except FileNotFoundError:
+            raise _corruption(node, path, "is missing") from None
+        except _MALFORMED:
+            raise _corruption(node, path, "is not what was written") from None
+        assets = [Asset(self._codec.expand(path), *rest) for path, *rest in manifest["assets"]]
+        for asset in assets:
+            if damage := damage_of(asset, self._memo):
+                raise _corruption(node, asset.path, damage)
+        return Record(key, record_id, Table(data, self._codec), assets, manifest["facts"], provenance)
+
+    def _write(self, node: str, record: Record, manifest: dict[str, Any]) -> None:
+        folder = self.record_folder(record.key, record.id)
+        draft = f"{folder}.{unique_name()}.tmp"
+        os.makedirs(draft)
+        write_bytes(os.path.join(draft, "dataframe.parquet"), record.table.data)
+        write_bytes(os.path.join(draft, "manifest.json"), json_bytes({**manifest, "provenance": record.provenance}))
+        try:
+            os.rename(draft, folder)
+        except OSError:
+            # The same result is there already, from a racing process or from before an invalidation.
+            try:
+                self._load(node, record.key, record.id)
+            except CacheCorruptionError:
+                shutil.rmtree(folder)
+                os.rename(draft, folder)
+            else:
+                shutil.rmtree(draft)
+
+
+def _prefix(node: str) -> str:
+    return digest_of(node)[:12]
+
+
+def _record_id(content: dict[str, Any]) -> str:
+    return digest_of(json.dumps([content["dataframe"], content["assets"], content["facts"]]))
+
+
+def _corruption(node: str, path: str, damage: str) -> CacheCorruptionError:
+    return CacheCorruptionError(
+        f"The stored result of node '{node}' is damaged: {path} {damage}. "
+        f"Call wf.invalidate({node!r}) and run again; only what was lost is computed."
+    )

@@ -1,0 +1,49 @@
+"""The row cache: what one tool, with one set of parameters, has returned for each row that it has seen."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from bioimageflow_nb.store.assets import Asset, damage_of
+from bioimageflow_nb.store.fingerprints import DigestMemo
+from bioimageflow_nb.store.segments import Segments
+from bioimageflow_nb.store.values import Codec
+
+
+class RowResult(NamedTuple):
+    """The values of each output row that one input row gave, and the files that it wrote."""
+
+    outputs: list[list[Any]]
+    assets: list[Asset]
+
+
+class RowCache:
+    def __init__(self, folder: str, codec: Codec, memo: DigestMemo) -> None:
+        self._journal = Segments(folder)
+        self._codec = codec
+        self._memo = memo
+
+    @cached_property
+    def _entries(self) -> dict[str, list[Any]]:
+        # A row has several entries if it was made again after damage, or by two processes at once.
+        entries: dict[str, list[Any]] = {}
+        for entry in self._journal.read():
+            entries.setdefault(entry[0], []).append(entry)
+        return entries
+
+    def is_empty(self) -> bool:
+        return not self._entries
+
+    def get(self, key: str) -> RowResult | None:
+        """The row's result, if there is one whose files are all sound."""
+        for _, outputs, stored_assets in self._entries.get(key, ()):
+            assets = [Asset(self._codec.expand(path), *rest) for path, *rest in stored_assets]
+            if not any(damage_of(asset, self._memo) for asset in assets):
+                return RowResult(self._codec.decode(outputs), assets)
+        return None
+
+    def put(self, key: str, result: RowResult) -> None:
+        assets = [(self._codec.shorten(asset.path), *asset[1:]) for asset in result.assets]
+        self._journal.append((key, self._codec.encode(result.outputs), assets))
+
+    def close(self) -> None:
+        self._journal.close()

@@ -1,0 +1,92 @@
+"""Read what a function does, and the names that it reaches for, from its compiled code.
+
+Compiled code is what really runs. Its source may have been edited since the import, or be gone.
+"""
+
+import dis
+import functools
+import hashlib
+from bisect import bisect_left
+from dataclasses import dataclass, field
+from types import CodeType
+
+# These follow the layout of the source, or whether an import was compiled together with the function.
+_INCIDENTAL = {"NOP", "PUSH_NULL", "EXTENDED_ARG", "RESUME", "NOT_TAKEN"}
+_MUTATORS = {"append", "extend", "insert", "add", "update", "setdefault", "pop", "remove", "discard", "clear"}
+_NAMED_LOADS = {"LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR"}
+
+
+@dataclass
+class CodeSummary:
+    """
+    Attributes:
+        digest: Equal for code that differs only in comments, blank lines, docstring and place.
+        globals: The global names that it reads.
+        attributes: The attribute names that it reads or imports.
+        imports: The modules that it imports, with leading dots for a relative import.
+        written: The names of the variables that it may assign or change in place.
+    """
+
+    digest: str = ""
+    globals: set[str] = field(default_factory=set)
+    attributes: set[str] = field(default_factory=set)
+    imports: set[str] = field(default_factory=set)
+    written: set[str] = field(default_factory=set)
+
+
+@functools.lru_cache(maxsize=4096)
+def summarize(code: CodeType) -> CodeSummary:
+    bytecode = dis.Bytecode(code)
+    steps = [step for step in bytecode if step.opname not in _INCIDENTAL]
+    position = functools.partial(bisect_left, [step.offset for step in steps])
+    summary = _names_in(steps)
+
+    lines: list[object] = [code.co_varnames, code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount]
+    for step, following in zip(steps, [*steps[1:], None], strict=True):
+        if isinstance(step.argval, CodeType):
+            inner = summarize(step.argval)
+            lines.append(inner.digest)
+            for names in ("globals", "attributes", "imports", "written"):
+                getattr(summary, names).update(getattr(inner, names))
+        elif step.opcode in dis.hasjrel:
+            lines.append((step.opname, position(step.argval)))
+        elif following is None or following.argval != "__firstlineno__":
+            operand = sorted(map(repr, step.argval)) if isinstance(step.argval, frozenset) else step.argval
+            lines.append((step.opname, operand, step.argrepr if step.opname == "FORMAT_VALUE" else None))
+    for handler in bytecode.exception_entries:  # type: ignore[attr-defined]
+        lines.append((position(handler.start), position(handler.end), position(handler.target)))
+    summary.digest = hashlib.sha256(repr(lines).encode()).hexdigest()
+    return summary
+
+
+def _names_in(steps: list[dis.Instruction]) -> CodeSummary:
+    summary = CodeSummary()
+    for number, step in enumerate(steps):
+        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+            summary.globals.add(step.argval)
+        elif step.opname in ("LOAD_ATTR", "IMPORT_FROM"):
+            summary.attributes.add(step.argval)
+            if step.argval in _MUTATORS and steps[number - 1].opname in _NAMED_LOADS:
+                summary.written.add(steps[number - 1].argval)
+        elif step.opname == "IMPORT_NAME":
+            summary.imports.add("." * steps[number - 2].argval + step.argval)
+        elif step.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR"):
+            summary.written.add(step.argval)
+        elif step.opname in ("STORE_SUBSCR", "DELETE_SUBSCR"):
+            summary.written.update(_subscripted(steps[: number + 1]))
+    return summary
+
+
+def _subscripted(steps: list[dis.Instruction]) -> list[str]:
+    """The name at the start of the target `name[...]`, which the last step assigns to."""
+    target = steps[-1].positions
+    if target is None:
+        return []
+    start = (target.lineno, target.col_offset)
+    return [
+        step.argval
+        for step in steps
+        if step.opname in _NAMED_LOADS
+        and step.positions
+        and (step.positions.lineno, step.positions.col_offset) == start
+    ]

@@ -1,0 +1,75 @@
+"""Tell installed code, which has a version, from loose code, which has only its text."""
+
+import functools
+import hashlib
+import importlib.util
+import os
+import re
+import sys
+from pathlib import Path
+
+LIBRARY = "bioimageflow_nb"
+_SITE_FOLDERS = ("site-packages", "dist-packages")
+_DISTRIBUTION_OF = {"skimage": "scikit_image", "PIL": "pillow", "sklearn": "scikit_learn"}
+
+
+def version_of(module_name: str | None) -> str | None:
+    """The version of the installed package that holds a module, or None for a cell or a loose file."""
+    package = (module_name or "__main__").partition(".")[0]
+    if package == LIBRARY:
+        return _library_digest()
+    location = _location(package)
+    if location is None:
+        is_built_in = package in sys.stdlib_module_names and package != "__main__"
+        return "python" if is_built_in else None
+    if any(part in _SITE_FOLDERS for part in location.parts) and package != "__main__":
+        return _package_version(package)
+    return "python" if location.is_relative_to(Path(os.__file__).parent) else None
+
+
+def _location(package: str) -> Path | None:
+    module = sys.modules.get(package)
+    if module is not None:
+        found = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), None)
+    else:
+        spec = importlib.util.find_spec(package) if package.isidentifier() else None
+        found = spec and (spec.origin if spec.has_location else next(iter(spec.submodule_search_locations or ()), None))
+    return Path(found) if found else None
+
+
+@functools.cache
+def distribution_version(name: str) -> str:
+    """The version of a distribution as this process first saw it, which is the one that it has imported."""
+    from importlib import metadata
+
+    # Reading the folder's name is a hundred times quicker than parsing the metadata inside it.
+    wanted = re.sub(r"[-_.]+", "_", name).lower()
+    for folder in filter(os.path.isdir, sys.path):
+        if version := _versions_in(folder, os.stat(folder).st_mtime_ns).get(wanted):
+            return version
+    return next((each.version for each in metadata.distributions(name=name)), "")
+
+
+@functools.cache
+def _versions_in(folder: str, _changed: int) -> dict[str, str]:
+    stems = (entry.removesuffix(".dist-info") for entry in os.listdir(folder) if entry.endswith(".dist-info"))
+    return {name.lower(): version for name, _, version in (stem.partition("-") for stem in stems)}
+
+
+@functools.cache
+def _package_version(package: str) -> str:
+    if version := distribution_version(_DISTRIBUTION_OF.get(package, package)):
+        return version
+    from importlib import metadata
+
+    return " ".join(sorted(map(distribution_version, set(metadata.packages_distributions().get(package, ())))))
+
+
+@functools.cache
+def _library_digest() -> str:
+    """Built-in tools are keyed by the code that computes for them: a checkout changes without a new version."""
+    digest = hashlib.sha256(distribution_version("bioimage-cpp").encode())
+    for folder in ("tools", "blocks", "sources"):
+        for file in sorted((Path(__file__).parents[1] / folder).rglob("*.py")):
+            digest.update(file.read_bytes())
+    return digest.hexdigest()[:16]

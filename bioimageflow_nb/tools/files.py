@@ -1,0 +1,134 @@
+"""List the images of a folder."""
+
+import fnmatch
+import os
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from bioimageflow_nb.core import Arguments, Connectable, GUIMeta, IOModel, PathPicker
+from bioimageflow_nb.store.files import is_store
+from bioimageflow_nb.tools.table_base import QuickTableTool
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "__pycache__"}
+_ARRAY_SUFFIXES = (".zarr", ".n5")
+_ARRAY_MARKERS = ("zarr.json", ".zarray", ".zgroup")
+
+
+class Files(QuickTableTool):
+    """One row for each file of a folder, in natural order, labelled by its path within the folder.
+
+    Hidden files are left out, and a zarr or N5 folder is one item. `stem` is the name without its format's ending.
+    """
+
+    accepts_upstream = False
+    volatile = True
+
+    class Inputs(IOModel):
+        path: Annotated[
+            Path | None,
+            GUIMeta("Folder", "A folder, or one image.", Connectable.NEVER, path_picker=PathPicker.BOTH),
+        ] = None
+        files: Annotated[list[Path] | None, GUIMeta("Files", "In place of a folder.", Connectable.NEVER)] = None
+        pattern: Annotated[str, GUIMeta("Pattern", "Such as *.tif, in any letter case.", Connectable.NEVER)] = "*"
+        recursive: Annotated[bool, GUIMeta("Subfolders", "Look in subfolders too.", Connectable.NEVER)] = False
+
+    class Outputs(IOModel):
+        path: Path
+        filename: str
+        stem: str
+
+    def transform(self, df: "pd.DataFrame", arguments: Arguments) -> "pd.DataFrame":
+        import pandas as pd
+
+        if (arguments.path is None) == (arguments.files is None):
+            raise ValueError("Files needs either path= (a folder) or files= (a list), and not both.")
+        if arguments.files is not None:
+            items = _given(arguments.files)
+        elif _is_item(str(arguments.path)):
+            items = _given([arguments.path])
+        else:
+            items = self._scan(str(arguments.path), arguments.pattern, arguments.recursive)
+        names = [os.path.basename(path) for path in items.values()]
+        columns = {"path": list(items.values()), "filename": names, "stem": [_stem(name) for name in names]}
+        return pd.DataFrame(columns, index=[_label(name) for name in items], dtype="str")
+
+    def _scan(self, folder: str, pattern: str, recursive: bool) -> dict[str, str]:
+        from natsort import natsorted, ns
+
+        if not os.path.isdir(folder):
+            raise MissingPathError(f"There is no folder {folder}. Check the path; the working folder is {os.getcwd()}.")
+        found = list(_walk(folder, "", None if recursive or "**" in pattern else pattern.count("/"), set()))
+        # Sorted as text first, so that names that are naturally equal (a01, A1) have one order too.
+        names = natsorted(sorted(name for name in found if _matches(name, pattern)), alg=ns.IGNORECASE)
+        if not names:
+            suffixes = Counter(os.path.splitext(name)[1] or "(no suffix)" for name in found)
+            there = ", ".join(f"{suffix} ({count})" for suffix, count in suffixes.most_common()) or "no files"
+            advice = "" if recursive else " To look in subfolders, pass recursive=True."
+            self.warn(f"No file in {folder} matches {pattern!r}. It holds {there}.{advice}")
+        return {name: os.path.join(folder, *name.split("/")) for name in names}
+
+
+class MissingPathError(FileNotFoundError, ValueError):
+    """Either kind of handler catches it."""
+
+
+def _given(files: list[Path]) -> dict[str, str]:
+    for file in files:
+        if not file.exists():
+            raise MissingPathError(f"There is no file {file}. Check the path; the working folder is {os.getcwd()}.")
+    paths = list(dict.fromkeys(map(str, files)))
+    if len(paths) < len(files):
+        raise ValueError(f"files= lists {Counter(files).most_common(1)[0][0]} more than once. List each file once.")
+    folder = os.path.commonpath([os.path.dirname(path) for path in paths]) if paths else ""
+    return {Path(path).relative_to(folder).as_posix(): path for path in paths}
+
+
+def _is_item(path: str) -> bool:
+    if not os.path.isdir(path):
+        return os.path.exists(path)
+    return path.lower().endswith(_ARRAY_SUFFIXES) or any(os.path.exists(os.path.join(path, m)) for m in _ARRAY_MARKERS)
+
+
+def _walk(folder: str, prefix: str, depth: int | None, above: set[str]) -> Iterator[str]:
+    """The items of a folder by relative name. A broken link is an item too: its row will say what is wrong."""
+    above = above | {os.path.realpath(folder)}
+    with os.scandir(folder) as scan:
+        entries = [each for each in scan if not each.name.startswith(".") and each.name.lower() not in _CLUTTER]
+    for entry in entries:
+        if not entry.is_dir() or _is_item(entry.path):
+            yield prefix + entry.name
+        elif depth != 0 and not is_store(entry.path) and os.path.realpath(entry.path) not in above:
+            yield from _walk(entry.path, f"{prefix}{entry.name}/", depth and depth - 1, above)
+
+
+def _matches(name: str, pattern: str) -> bool:
+    """Whether the end of a relative name fits, part by part. A name with brackets also fits itself.
+
+    >>> _matches("day1/A.TIF", "*.tif"), _matches("day1/a.tif", "day2/*"), _matches("a[1].tif", "a[1].tif")
+    (True, False, True)
+    """
+    parts, wanted = name.casefold().split("/"), pattern.casefold().split("/")
+    return any(_fits(parts[start:], wanted) for start in range(len(parts)))
+
+
+def _fits(parts: list[str], wanted: list[str]) -> bool:
+    if not parts or not wanted:
+        return not parts and not wanted
+    if wanted[0] == "**":
+        return _fits(parts, wanted[1:]) or _fits(parts[1:], wanted) or (len(wanted) == 1)
+    return (parts[0] == wanted[0] or fnmatch.fnmatchcase(parts[0], wanted[0])) and _fits(parts[1:], wanted[1:])
+
+
+def _stem(name: str) -> str:
+    stem = os.path.splitext(name)[0]
+    return stem[:-4] if stem.lower().endswith((".ome", ".nii")) else stem
+
+
+def _label(name: str) -> str:
+    """Colons would read as the mark of a split row."""
+    return name.replace("%3A", "%253A").replace(":", "%3A")

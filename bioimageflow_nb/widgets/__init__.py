@@ -1,0 +1,1 @@
+"""Views of a workflow. They read its plan and listen to its events, and hold no workflow logic."""

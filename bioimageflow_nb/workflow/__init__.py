@@ -1,0 +1,1 @@
+"""The `Workflow`: a graph, its store and its settings."""

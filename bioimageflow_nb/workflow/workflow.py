@@ -1,0 +1,236 @@
+"""What a user builds, plans and runs."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from bioimageflow_nb.engine.events import Listener
+from bioimageflow_nb.engine.plan import Plan
+from bioimageflow_nb.engine.planner import Planner
+from bioimageflow_nb.engine.results import Result
+from bioimageflow_nb.engine.row_runner import RowFailure
+from bioimageflow_nb.engine.run import OnError, Run, Settings
+from bioimageflow_nb.engine.scheduler import run_graph
+from bioimageflow_nb.engine.steps import NodeStep, steps_of
+from bioimageflow_nb.engine.tracing import files_behind
+from bioimageflow_nb.graph.graph import Graph
+from bioimageflow_nb.graph.node import Node
+from bioimageflow_nb.store import InvalidatedSelection, Storage
+from bioimageflow_nb.workflow.invalidation import invalidate
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from bioimageflow_nb.engine.handle import RunHandle
+    from bioimageflow_nb.widgets import WorkflowView
+
+
+class Workflow(Graph):
+    """A graph of tools whose results are cached row by row. Tools called inside `with workflow:` join it.
+
+    Args:
+        storage_path: The folder for the results. It is made on the first run.
+        engine: "auto" runs tools of the general environment in the kernel. "direct" runs every tool there.
+        execution: "parallel" runs independent branches side by side, and "sequential" one node at a time.
+        on_progress: Called with each `ProgressEvent`, one call at a time.
+        max_workers: How many rows of a node run at once, on threads.
+        fingerprint: "content" notices an input file that has changed. "path" trusts its name.
+    """
+
+    def __init__(
+        self,
+        storage_path: str | os.PathLike[str] = "./bif_data",
+        *,
+        name: str = "workflow",
+        display_name: str | None = None,
+        engine: Literal["auto", "direct"] = "auto",
+        execution: Literal["parallel", "sequential"] = "parallel",
+        on_progress: Listener | None = None,
+        max_workers: int = 1,
+        fingerprint: Literal["content", "path"] = "content",
+    ) -> None:
+        if not name or "/" in name:
+            raise ValueError(f"A workflow's name must not be empty or hold a '/'; got {name!r}.")
+        super().__init__()
+        self.name = name
+        self.display_name = display_name or name
+        self.engine = engine
+        self.execution = execution
+        self.on_progress = on_progress
+        self.max_workers = max_workers
+        self.fingerprint = fingerprint
+        self._storage = Storage(storage_path)
+        self._progress_listeners: list[Listener] = []
+        self._run_listeners: list[Callable[[], None]] = []
+        self._runs: set[Run] = set()
+        self._failures: list[RowFailure] = []
+        self._settings()
+
+    @property
+    def storage_path(self) -> Path:
+        return Path(self._storage.root)
+
+    @property
+    def failures(self) -> "pd.DataFrame":
+        """The rows that failed in the last run, with the columns `node`, `row`, `error` and `traceback`."""
+        import pandas as pd
+
+        rows = [(each.node, each.row, each.summary, each.traceback) for each in self._failures]
+        return pd.DataFrame(rows, columns=["node", "row", "error", "traceback"], dtype="str")
+
+    def compute(self, *targets: Node | str, dev_mode: bool = False, on_error: OnError = "raise") -> Any:
+        """Run what the targets need and is not cached.
+
+        Args:
+            targets: Nodes, or their names. With none, every node that is not skipped runs.
+            dev_mode: Key installed tools by their code as well as by their version.
+            on_error: With "continue", a failed row does not stop the others. It is listed in `failures`, left out
+                of the result, and tried again by the next run.
+
+        Returns:
+            The DataFrame of one target, or a dict of those of several by name. With no target, an empty one.
+        """
+        return self._begin(self._nodes_for(targets), dev_mode, on_error)[1]()
+
+    def start(self, *targets: Node | str, dev_mode: bool = False, on_error: OnError = "raise") -> "RunHandle":
+        """Like `compute`, in the background. Edits that you make meanwhile do not reach the run."""
+        from bioimageflow_nb.engine.handle import RunHandle
+
+        run, complete = self._begin(self._nodes_for(targets), dev_mode, on_error)
+        return RunHandle(complete, run.cancel)
+
+    def compute_steps(
+        self, *targets: Node | str, dev_mode: bool = False, on_error: OnError = "raise"
+    ) -> Iterator[NodeStep]:
+        """Like `compute`, yielding each node before it runs. Skipped nodes are yielded too."""
+        run = Run(self._nodes_for(targets) or self._terminals(), self._settings(), dev_mode=dev_mode, on_error=on_error)
+        with self._running(run):
+            yield from steps_of(run)
+        run.warn()
+
+    def cancel(self) -> None:
+        """Stop the runs in progress, from any thread. Their finished rows are kept."""
+        for run in tuple(self._runs):
+            run.cancel.set()
+
+    def plan(self, dev_mode: bool = False) -> Plan:
+        """Say for each node whether it would run, why, and on how many rows. Nothing is written."""
+        planner = Planner(list(self._nodes.values()), self._settings(), dev_mode=dev_mode)
+        plan = planner.plan()
+        planner.raise_damage()
+        return plan
+
+    def peek(self, node: Node | str) -> "pd.DataFrame | None":
+        """As much of a node's table as is up to date in the store, or None. Nothing runs."""
+        name, results = self._stored(node)
+        return results[name].table.to_frame() if name in results else None
+
+    def trace(self, node: Node | str) -> "pd.DataFrame":
+        """The files behind each row of a node's table, with the table's index.
+
+        The column `source` is the input file that the row started from. Each file column of the node and of those
+        upstream follows as `<node>.<column>`. A node with no stored rows is computed first.
+        """
+        name, results = self._stored(node)
+        if name not in results or not (results[name].is_complete or results[name].table.index):
+            self.compute(node)
+            name, results = self._stored(node)
+        return files_behind(self._nodes[name], results)
+
+    def invalidate(
+        self, node_ids: Node | str | Iterable[Node | str], *, cascade: bool = True
+    ) -> set[InvalidatedSelection]:
+        """Make nodes run again, and with `cascade` those downstream of them. No output file is deleted.
+
+        Where a node's stored result is damaged, only the rows that were lost run again.
+        """
+        named = self._nodes_for([node_ids] if isinstance(node_ids, Node | str) else list(node_ids))
+        removed = invalidate(named, list(self._nodes.values()), self._settings(), cascade=cascade)
+        self._edited()
+        return removed
+
+    def show(self) -> "WorkflowView":
+        """The live view: the graph coloured by its plan, progress bars, Run and Cancel."""
+        from bioimageflow_nb.widgets import WorkflowView
+
+        return WorkflowView(self)
+
+    def __repr__(self) -> str:
+        return f"<Workflow {self.name!r}: {', '.join(self._nodes) or 'no nodes'}>"
+
+    def _repr_html_(self) -> str:
+        from bioimageflow_nb.widgets.static import workflow_html
+
+        return workflow_html(self)
+
+    def _stored(self, node: Node | str) -> tuple[str, dict[str, Result]]:
+        target = self._node(node)
+        planner = Planner([target], self._settings(), dev_mode=False)
+        planner.plan()
+        planner.raise_damage()
+        return target.name, planner.scope.results
+
+    def _nodes_for(self, targets: Sequence[Node | str]) -> list[Node]:
+        return [self._node(target) for target in targets]
+
+    def _begin(self, targets: list[Node], dev_mode: bool, on_error: OnError) -> tuple[Run, Callable[[], Any]]:
+        """Check the graph and take a snapshot of it. Returns the run, and the function that completes it."""
+        run = Run(targets or self._terminals(), self._settings(), dev_mode=dev_mode, on_error=on_error)
+        run.refuse_if_skipped([node.name for node in targets or run.nodes])
+        if targets:
+            run.keep_only_needed()
+        self._runs.add(run)
+
+        def complete() -> Any:
+            import pandas as pd
+
+            with self._running(run):
+                run_graph(run)
+            run.warn()
+            frames = {name: run.scope.results[name].table.to_frame() for name in run.targets} if targets else {}
+            return frames if len(targets) > 1 else next(iter(frames.values()), pd.DataFrame())
+
+        return run, complete
+
+    @contextlib.contextmanager
+    def _running(self, run: Run) -> Iterator[None]:
+        self._runs.add(run)
+        self._failures = run.failures
+        try:
+            self._tell_run_listeners()
+            with run.open():
+                yield
+        finally:
+            self._runs.discard(run)
+            self._tell_run_listeners()
+
+    def _tell_run_listeners(self) -> None:
+        for listener in tuple(self._run_listeners):
+            listener()
+
+    def _settings(self) -> Settings:
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) not in choices:
+                raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}; got {getattr(self, name)!r}.")
+        if not isinstance(self.max_workers, int) or self.max_workers < 1:
+            raise ValueError(f"max_workers must be a whole number of at least 1; got {self.max_workers!r}.")
+        return Settings(
+            workflow_name=self.name,
+            storage=self._storage,
+            by_content=self.fingerprint == "content",
+            in_kernel=self.engine == "direct",
+            parallel=self.execution == "parallel",
+            max_workers=self.max_workers,
+            listeners=lambda: filter(None, [*self._progress_listeners, self.on_progress]),
+        )
+
+
+_CHOICES = {"engine": ("auto", "direct"), "execution": ("parallel", "sequential"), "fingerprint": ("content", "path")}
+
+
+def compute_node(node: Node, *, dev_mode: bool = False, on_error: OnError = "raise") -> "pd.DataFrame":
+    """A node made outside of any workflow runs with the default settings, and stays free to join one."""
+    workflow = node.workflow if isinstance(node.workflow, Workflow) else Workflow()
+    return workflow._begin([node], dev_mode, on_error)[1]()
