@@ -44,7 +44,7 @@ def first_occurrences(values: Array, count: int) -> Array:
 def as_ids(values: Array, name: str, advice: str = "") -> Array:
     """`values` as integers. Floats are taken if they are whole, since ImageJ keeps many labels in that type."""
     if values.dtype.kind != "f":
-        return values.view(np.uint8) if values.dtype == bool else values
+        return values.astype(np.uint8) if values.dtype == bool else values
     with np.errstate(invalid="ignore"):
         ids = values.astype(np.int64)
     if (wrong := ids != values).any():

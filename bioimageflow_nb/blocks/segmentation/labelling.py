@@ -123,9 +123,8 @@ class _PieceCache:
         return type(self), ()
 
     def put(self, origin: tuple[int, ...], pieces: Runs) -> None:
-        largest = int(pieces.stops.max(initial=0))
         columns = [pieces.starts, pieces.stops, pieces.values]
-        columns = [column.astype(np.min_scalar_type(largest)) for column in columns]
+        columns = [column.astype(np.min_scalar_type(column.max(initial=0))) for column in columns]
         with self._lock:
             self._room -= sum(column.nbytes for column in columns)
             if self._room >= 0:

@@ -121,7 +121,10 @@ def _plan_tiling(
 def _takes_tile_id(function: Callable[..., Any]) -> bool:
     """An optional second argument means something else, such as `background` in scikit-image's `label`."""
     positional = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    parameters = inspect.signature(function).parameters.values()
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # Compiled functions may not say.
+        return False
     return sum(parameter.kind in positional and parameter.default is parameter.empty for parameter in parameters) > 1
 
 
