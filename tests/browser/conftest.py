@@ -101,7 +101,7 @@ class Notebook:
         """`name` is "Light" or "Dark". The next notebook is light again."""
         command = "theme => jupyterapp.commands.execute('apputils:change-theme', {theme})"
         self.page.evaluate(command, f"JupyterLab {name}")
-        self.page.wait_for_selector(f"body[data-jp-theme-name='JupyterLab {name}']")
+        self.page.wait_for_selector(f"body[data-jp-theme-name='JupyterLab {name}']", state="attached")
         self.page.wait_for_selector("#jupyterlab-splash", state="detached")
 
     def close(self):
