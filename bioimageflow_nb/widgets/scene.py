@@ -1,0 +1,166 @@
+"""An image with its labels, and the picture that a camera takes of them."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+
+from bioimageflow_nb.sources import SourceLike, as_source
+from bioimageflow_nb.sources.indexing import Array
+from bioimageflow_nb.widgets import painting
+from bioimageflow_nb.widgets.stack import Grid, Position, Stack
+
+type Screen = tuple[int, int]
+"""A height and a width."""
+
+MAX_ZOOM = 64
+_COLOURS = ("#00c8ff", "#ff3cd2", "#ffdc00", "#3cff5a", "#ff7828", "#8c78ff")
+_RGB = {"red": "#ff0000", "green": "#00ff00", "blue": "#0000ff", "alpha": "#ffffff"}
+_CHANNELS_SHOWN = 4
+
+
+class Camera(NamedTuple):
+    """The point of the image at the centre of the screen, and the screen's pixels per pixel of the image."""
+
+    y: float
+    x: float
+    zoom: float
+
+
+class Channel(TypedDict):
+    """How one channel is shown. `limits` are the values of black and of the full colour, and None asks for a guess."""
+
+    name: str
+    color: str
+    visible: bool
+    limits: Sequence[float] | None
+
+
+class Picture(NamedTuple):
+    """A PNG, the point of the image at its top left corner, and its pixels per pixel of the image."""
+
+    png: bytes
+    top: float
+    left: float
+    zoom: float
+
+
+class Scene:
+    """
+    Attributes:
+        sizes: Of Y, of X, and of each axis in `sliders`.
+        sliders: The size of each axis along which one plane is chosen.
+    """
+
+    def __init__(self, image: SourceLike | None, labels: SourceLike | None = None, axes: str | None = None) -> None:
+        self.image = None if image is None else Stack(image, axes)
+        self.labels = None if labels is None else self._fitted(labels, axes)
+        self._stacks = [stack for stack in (self.labels, self.image) if stack]
+        if not self._stacks:
+            raise ValueError("There is nothing to show. Give an image, labels, or both.")
+        self.sliders = {axis: size for stack in self._stacks for axis, size in stack.sliders.items()}
+        self.sizes = {axis: self._stacks[0].sizes[axis] for axis in "YX"} | self.sliders
+        self.pixel_size = next((each.source.pixel_size for each in self._stacks[::-1] if each.source.pixel_size), {})
+        self._planes: tuple[object, dict[tuple[Stack, int], Array]] = (None, {})
+
+    def middle(self) -> dict[str, int]:
+        """The middle plane of the first time point."""
+        return {axis: size // 2 if axis == "Z" else 0 for axis, size in self.sliders.items()}
+
+    def channels(self) -> list[Channel]:
+        """Grey for one channel, true colours for RGB, and otherwise colours that tell the first few apart."""
+        if self.image is None:
+            return []
+        count, source = self.image.channel_count, self.image.source
+        if self.image.channel == "S" and count in (3, 4):
+            limits = [0, 255] if source.dtype == np.uint8 else None
+            colours = list(_RGB.items())[:count]
+            return [Channel(name=name, color=rgb, visible=name != "alpha", limits=limits) for name, rgb in colours]
+        names = list(source.channel_names or ())
+        if len(names) != count:
+            names = [f"channel {number}" for number in range(count)] if count > 1 else ["value"]
+        palette = _COLOURS if count > 1 else ("#ffffff",)
+        return [
+            Channel(name=name, color=palette[number % len(palette)], visible=number < _CHANNELS_SHOWN, limits=None)
+            for number, name in enumerate(names)
+        ]
+
+    def fit(self, screen: Screen) -> Camera:
+        """The camera that has the whole plane on the screen."""
+        height, width = self.sizes["Y"], self.sizes["X"]
+        return Camera(height / 2, width / 2, min(screen[0] / height, screen[1] / width))
+
+    def widest(self, screen: Screen, budget: int) -> Camera:
+        """Like `fit`, or as near to it as decoding about `budget` voxels allows."""
+        camera = self.fit(screen)
+        budget = max(budget, 2 * self._work(camera._replace(zoom=1), screen))
+        while camera.zoom < 1 and self._work(camera, screen) > budget:
+            camera = camera._replace(zoom=min(1, camera.zoom * 1.25))
+        return camera
+
+    def plane(self, stack: Stack, channel: int, position: Position, camera: Camera, screen: Screen) -> Array:
+        """What is on the screen of one channel. It is kept, so a change of contrast reads nothing."""
+        key = (dict(position), camera, screen)
+        if self._planes[0] != key:
+            self._planes = (key, {})
+        planes = self._planes[1]
+        if (stack, channel) not in planes:
+            planes[stack, channel] = stack.read(position, channel, self._grid(camera, screen)[0])
+        return planes[stack, channel]
+
+    def picture(
+        self,
+        position: Position,
+        camera: Camera,
+        screen: Screen,
+        channels: Sequence[Channel],
+        opacity: float | None = 0.25,
+        selected: int | None = None,
+    ) -> Picture:
+        """The part of the image that is on the screen. With no `opacity`, the labels are left out."""
+        grid, top, left = self._grid(camera, screen)
+        canvas = np.zeros((len(grid.rows), len(grid.columns), 3), np.float32)
+        for number, channel in enumerate(channels):
+            if self.image and channel["visible"]:
+                plane = self.plane(self.image, number, position, camera, screen)
+                limits = channel["limits"] or painting.contrast_limits(plane) or (0, 1)
+                painting.add_channel(canvas, plane, channel["color"], *limits)
+        if self.labels and opacity is not None:
+            labels = self.plane(self.labels, 0, position, camera, screen)
+            painting.add_labels(canvas, labels, opacity, selected)
+        return Picture(painting.to_png(canvas), top, left, camera.zoom)
+
+    def _grid(self, camera: Camera, screen: Screen) -> tuple[Grid, float, float]:
+        rows, top = _under_screen(camera.y, camera.zoom, screen[0], self.sizes["Y"])
+        columns, left = _under_screen(camera.x, camera.zoom, screen[1], self.sizes["X"])
+        return Grid(rows, columns, camera.zoom), top, left
+
+    def _work(self, camera: Camera, screen: Screen) -> int:
+        grid = self._grid(camera, screen)[0]
+        return max(stack.work(grid) * min(stack.channel_count, _CHANNELS_SHOWN) for stack in self._stacks)
+
+    def _fitted(self, labels: SourceLike, axes: str | None) -> Stack:
+        source, image = as_source(labels), self.image
+        if image is not None:
+            # Labels that do not name their axes have the image's, without its channels.
+            alike = (image.axes.replace(image.channel, ""), image.axes)
+            axes = None if source.axes else next((each for each in alike if len(each) == source.ndim), None)
+        stack = Stack(source, axes)
+        if stack.channel_count > 1:
+            raise ValueError(f"Labels must have one channel; got {source!r}. Pick it with ChannelSource.")
+        shared = {"Y", "X", *(stack.sliders.keys() & image.sizes.keys())} if image else set()
+        if image and any(stack.sizes[axis] != image.sizes[axis] for axis in shared):
+            raise ValueError(
+                f"The labels have the shape {source.shape} ({stack.axes}) and the image {image.source.shape} "
+                f"({image.axes}). Check that they belong together, or stretch the labels with ResizedSource."
+            )
+        return stack
+
+
+def _under_screen(centre: float, zoom: float, pixels: int, size: int) -> tuple[Array, float]:
+    """Along one axis: the image's pixel under each of the screen's that it covers, and where the first one starts."""
+    start = max(0.0, min(max(centre, 0), size) - pixels / 2 / zoom)
+    stop = min(size, min(max(centre, 0), size) + pixels / 2 / zoom)
+    count = max(1, math.floor((stop - start) * zoom + 0.5))
+    return (start + (np.arange(count) + 0.5) / zoom).astype(np.int64).clip(max=size - 1), start
