@@ -9,10 +9,13 @@ from bioimageflow_nb.core import (
     EnvironmentSpec,
     ExecutionContext,
     GUIMeta,
+    Image,
     ImageShared,
     ImageSpec,
     IOModel,
+    Labels,
     Layout,
+    Mask,
     PathPicker,
     ProcessingTool,
     ResourceSpec,
@@ -64,6 +67,7 @@ from bioimageflow_nb.graph.table_tool import DataFrameTool
 from bioimageflow_nb.sources import as_source, create_source, open_source
 from bioimageflow_nb.store import CacheCorruptionError, InvalidatedSelection
 from bioimageflow_nb.toolcode import UncapturableValueError
+from bioimageflow_nb.tools.authoring import BlockTool, tool
 from bioimageflow_nb.workflow.workflow import Workflow
 
 __all__ = [
@@ -72,6 +76,7 @@ __all__ = [
     "Arguments",
     "BaseTool",
     "BindingError",
+    "BlockTool",
     "CacheCorruptionError",
     "Category",
     "ColumnNotFoundError",
@@ -85,13 +90,16 @@ __all__ = [
     "ExecutionContext",
     "GUIMeta",
     "IOModel",
+    "Image",
     "ImageShared",
     "ImageSpec",
     "IndexAlignmentError",
     "InputChangedError",
     "InvalidatedSelection",
     "JsonFormatter",
+    "Labels",
     "Layout",
+    "Mask",
     "Node",
     "NodePlan",
     "NodePlanStatus",
@@ -131,5 +139,6 @@ __all__ = [
     "serialize_output_schema",
     "serialize_resolved_outputs",
     "serialize_tool_metadata",
+    "tool",
     "validate_parameters",
 ]

@@ -188,7 +188,9 @@ def prepare_output(
         array = np.zeros(shape, dtype)
         return array, as_source(array)
     if isinstance(output, str | Path):
-        output = _create(Path(output), shape, dtype, like, None if block_shape is None else _chunks(block_shape, shape))
+        output = _create(
+            Path(output), shape, dtype, like, None if block_shape is None else chunks_for(block_shape, shape)
+        )
     target = as_source(output)
     if target.shape != tuple(shape):
         raise ValueError(f"The output must have shape {tuple(shape)}; got {target.shape}.")
@@ -222,10 +224,10 @@ def temporary_array(shape: Shape, dtype: DTypeLike, block_shape: Shape, options:
     if root is not None:
         Path(root).mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="bioimageflow-", dir=root) as folder:
-        yield create_source(Path(folder) / "array.zarr", shape, dtype, _chunks(block_shape, shape))
+        yield create_source(Path(folder) / "array.zarr", shape, dtype, chunks_for(block_shape, shape))
 
 
-def _chunks(block_shape: Sequence[int], shape: Shape) -> Shape:
+def chunks_for(block_shape: Sequence[int], shape: Shape) -> Shape:
     """Chunks that divide `block_shape`. A large block has several, so that a halo does not decode all of it."""
     sides = zip(per_axis(block_shape, len(shape), "block_shape", minimum=1), shape, strict=True)
     return tuple(side // 2 if side >= 128 and side % 2 == 0 else max(1, min(side, size)) for side, size in sides)

@@ -6,9 +6,10 @@ import warnings
 from collections.abc import Set
 from dataclasses import dataclass, fields
 from enum import Enum
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
-from bioimageflow_nb.core.gui import GUIMeta
+from bioimageflow_nb.core.gui import Connectable, GUIMeta
 
 
 class Semantic(str, Enum):
@@ -57,6 +58,20 @@ class ImageSpec:
             given = getattr(self, name) or ()
             values = (given,) if isinstance(given, str) else given
             object.__setattr__(self, name, frozenset(map(kind, values)))
+
+
+# To the graph these are files. To the function of a `@tool` or a `BlockTool`, and so to its author, they are arrays.
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    Image = NDArray[Any]
+    Mask = NDArray[Any]
+    Labels = NDArray[Any]
+else:
+    _PINNED = GUIMeta(connectable=Connectable.BY_DEFAULT)
+    Image = Annotated[Path, ImageSpec(), _PINNED]
+    Mask = Annotated[Path, ImageSpec({Semantic.BINARY}), _PINNED]
+    Labels = Annotated[Path, ImageSpec({Semantic.LABEL}), _PINNED]
 
 
 @dataclass(frozen=True)

@@ -135,7 +135,8 @@ class RowRunner:
     def _invoke(self, rows: list[int], arguments: list[Arguments]) -> list[Any]:
         job = self._job
         progress = functools.partial(self._report_progress, rows[0])
-        task = Task(self._cancel, progress)
+        checkpoint = job.scope.storage.checkpoint(job.recipe.id, job.row_keys[rows[0]])
+        task = Task(self._cancel, progress, checkpoint.claim)
         extras: dict[str, Any] = {"task": task} if "task" in job.method_parameters else {}
         if "context" in job.method_parameters:
             extras["context"] = self._attempt.context(rows)
@@ -146,10 +147,12 @@ class RowRunner:
                     returned = tool.process_batch(arguments, **extras)
                 else:
                     returned = [tool.process_row(arguments[0], **extras)]
+            if task.gave_up:
+                raise Cancelled
+            checkpoint.remove()
         finally:
+            checkpoint.release()
             self._instances.append(tool)
-        if task.gave_up:
-            raise Cancelled
         if not isinstance(returned, list | tuple) or len(returned) != len(rows):
             got = f"{len(returned)}" if isinstance(returned, list | tuple) else f"a {type(returned).__name__}"
             raise TypeError(

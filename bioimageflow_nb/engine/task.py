@@ -2,12 +2,20 @@
 
 import threading
 from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
 
 
 class Task:
     """Lets a long row report its progress, and stop early."""
 
-    def __init__(self, cancel: threading.Event, report: Callable[[str | None, int | None, int | None], None]) -> None:
+    def __init__(
+        self,
+        cancel: threading.Event,
+        report: Callable[[str | None, int | None, int | None], None],
+        claim_checkpoint: Callable[[], Path],
+    ) -> None:
+        self._claim_checkpoint = claim_checkpoint
         self._cancel = cancel
         self._report = report
         self.gave_up = False
@@ -15,6 +23,11 @@ class Task:
     def update(self, message: str | None = None, *, current: int | None = None, maximum: int | None = None) -> None:
         """Report progress within this row."""
         self._report(message, current, maximum)
+
+    @cached_property
+    def checkpoint_dir(self) -> Path:
+        """A folder that the next try of this same row finds as this one left it. It is removed once the row returns."""
+        return self._claim_checkpoint()
 
     @property
     def cancel_requested(self) -> bool:

@@ -34,7 +34,7 @@ def current_monitor() -> Monitor | None:
 
 
 @contextmanager
-def monitored(monitor: Monitor) -> Iterator[None]:
+def monitored(monitor: Monitor | None) -> Iterator[None]:
     token = _current.set(monitor)
     try:
         yield

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 
+from bioimageflow_nb.store.checkpoints import Checkpoint
 from bioimageflow_nb.store.files import FORMAT_VERSION, STORE_MARKER, create_json, is_store, read_bytes, unique_name
 from bioimageflow_nb.store.fingerprints import DigestMemo
 from bioimageflow_nb.store.records import Records
@@ -34,6 +35,9 @@ class Storage:
 
     def rows(self, recipe: str) -> RowCache:
         return RowCache(self._rows_folder(recipe), self.codec, self.memo)
+
+    def checkpoint(self, recipe: str, row_key: str) -> Checkpoint:
+        return Checkpoint(self._rows_folder(recipe), row_key)
 
     def forget_rows(self, recipe: str) -> None:
         if os.path.isdir(folder := self._rows_folder(recipe)):

@@ -1,0 +1,76 @@
+"""The base of tools that are written for one block and run on an image of any size."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from bioimageflow_nb.core import Arguments, Category, IOModel, ProcessingTool
+from bioimageflow_nb.core.model import Field, fields_of
+from bioimageflow_nb.tools.authoring.image_fields import image_kinds, make_model, with_templates
+from bioimageflow_nb.tools.fields import Channel
+
+
+class BlockTool(ProcessingTool):
+    """A step from images to images of the same size, in which each pixel depends only on those near it.
+
+    Declare `Inputs` and `Outputs` with `Image`, `Mask` or `Labels`, set `halo`, and write `process_block`. A large
+    image runs block by block, and after an interrupt only the unfinished blocks run. The tool gains the input
+    `channel`, which picks one channel of each `Image`, unless it declares one itself.
+
+    Attributes:
+        halo: How many pixels around itself a result pixel depends on: one number, one for each axis apart from the
+            channels, or a method that takes `arguments` and returns either.
+        block_shape: The size of a block without its halo, along the same axes. By default it suits the file.
+    """
+
+    category = Category.IMAGE_PROCESSING
+    halo: ClassVar[int | Sequence[int] | Callable[..., int | Sequence[int]]] = 0
+    block_shape: ClassVar[Sequence[int] | None] = None
+    _picks_channel: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "Inputs" in vars(cls):
+            cls.Inputs, cls._picks_channel = with_channel(cls.Inputs, cls)
+        if "Outputs" in vars(cls):
+            _check(cls)
+            outputs = with_templates(fields_of(cls.Outputs).values(), cls.Inputs, cls.__name__)
+            cls.Outputs = make_model("Outputs", cls, outputs)
+
+    def process_block(self, arguments: Arguments) -> Any:
+        """Process one block. Several threads may call this at once.
+
+        Each image in `arguments` is an array: the block with its halo, and all its channels. Return an array of the
+        same shape, with or without the channel axis; or `Outputs` of such arrays, if there are several.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must implement process_block.")
+
+    def process_row(self, arguments: Arguments, *, task: Any = None) -> Any:
+        from bioimageflow_nb.tools.authoring.block_run import BlockRun
+
+        return self.Outputs(**BlockRun(self, arguments).run(task))
+
+
+def with_channel(inputs: type[IOModel], owner: Any) -> tuple[type[IOModel], bool]:
+    """The inputs with `channel` added where it has a use, and whether the library is to apply it."""
+    fields = fields_of(inputs)
+    if "channel" in fields or "image" not in image_kinds(inputs).values():
+        return inputs, getattr(inputs, "_has_added_channel", False)
+    extended = make_model("Inputs", owner, [Field("channel", Channel, None)], inputs)
+    extended._has_added_channel = True  # type: ignore[attr-defined]
+    return extended, True
+
+
+def _check(tool: type[BlockTool]) -> None:
+    name, inputs, outputs = tool.__name__, image_kinds(tool.Inputs), image_kinds(tool.Outputs)
+    if tool.process_block is BlockTool.process_block:
+        raise TypeError(f"{name} must implement process_block.")
+    if not inputs or not outputs or len(outputs) < len(fields_of(tool.Outputs)):
+        raise TypeError(
+            f"{name} works block by block, so it must take an Image, Mask or Labels, and give nothing but those. "
+            f"Measure its result in a step of its own."
+        )
+    if "labels" in outputs.values() and "labels" not in inputs.values():
+        raise TypeError(
+            f"{name} would number its objects anew in each block, and cut those that cross a seam. Return a Mask and "
+            f"follow it with LabelObjects, or run the segmenter through blocks.segmentation.stitch_segmentation."
+        )

@@ -1,0 +1,46 @@
+"""Which fields of a tool are images, of what kind, and how their files are named."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from bioimageflow_nb.core import IOModel, Semantic, Template
+from bioimageflow_nb.core.model import MISSING, Field, fields_of
+
+type Kind = Literal["image", "mask", "labels"]
+_KINDS: dict[frozenset[Semantic], Kind] = {frozenset({Semantic.BINARY}): "mask", frozenset({Semantic.LABEL}): "labels"}
+
+
+def kind_of(field: Field) -> Kind | None:
+    if not field.is_path or field.image_spec is None:
+        return None
+    return _KINDS.get(frozenset(field.image_spec.semantics), "image")
+
+
+def image_kinds(model: type[IOModel]) -> dict[str, Kind]:
+    return {name: kind for name, field in fields_of(model).items() if (kind := kind_of(field))}
+
+
+def make_model(name: str, owner: Any, fields: Iterable[Field], base: type[IOModel] = IOModel) -> type[IOModel]:
+    """An `Inputs` or `Outputs` class, as if it had been written inside `owner`."""
+    fields = list(fields)
+    namespace = {field.name: field.default for field in fields if field.default is not MISSING}
+    namespace["__annotations__"] = {field.name: field.annotation for field in fields}
+    return type(name, (base,), namespace | {"__module__": owner.__module__, "__qualname__": f"{owner.__name__}.{name}"})
+
+
+def with_templates(outputs: Iterable[Field], inputs: type[IOModel], tool_name: str) -> list[Field]:
+    """Name each image output that has no template after the first image input and the tool."""
+    outputs = list(outputs)
+    stem = next((f"{{{name}.stem}}_" for name in image_kinds(inputs)), "")
+    images = [field.name for field in outputs if kind_of(field)]
+    return [
+        Field(field.name, field.annotation, Template(f"{stem}{tool_name}{f'_{field.name}' * (len(images) > 1)}.tif"))
+        if field.name in images and not isinstance(field.default, Template)
+        else field
+        for field in outputs
+    ]
+
+
+def output_path(arguments: Any, name: str) -> Any:
+    values = vars(arguments)
+    return values.get(f"{name}_output") or values[name]

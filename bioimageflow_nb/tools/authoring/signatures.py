@@ -1,0 +1,78 @@
+"""Read a function's annotations as the `Inputs` and `Outputs` of a tool."""
+
+import collections.abc
+import dataclasses
+import inspect
+import typing
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, Self, get_args, get_origin
+
+from bioimageflow_nb.core import ImageSpec, Semantic
+from bioimageflow_nb.core.model import MISSING, Field
+from bioimageflow_nb.tools.authoring.image_fields import kind_of
+
+TASK = "task"
+_MANY = (list, collections.abc.Sequence, collections.abc.Iterable, collections.abc.Iterator)
+_PLAIN_DEFAULTS = (bool, int, float, str)
+
+
+@dataclass(frozen=True)
+class Signature:
+    """
+    Attributes:
+        gives_rows: The function returns a list, of which each item is a row.
+        gives_record: An item is a NamedTuple or a dataclass, of which each field is a column.
+    """
+
+    inputs: list[Field]
+    outputs: list[Field]
+    gives_rows: bool
+    gives_record: bool
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], local_names: dict[str, Any]) -> Self:
+        name = function.__name__
+        hints = typing.get_type_hints(function, localns=local_names, include_extras=True)
+        parameters = [each for each in inspect.signature(function).parameters.values() if each.name != TASK]
+        inputs = [_input(parameter, hints, name) for parameter in parameters]
+        returned = hints.get("return", type(None))
+        if returned is type(None):
+            raise TypeError(f"{name} must say what it returns, as in `-> Image` or `-> float`.")
+        gives_rows = get_origin(returned) in _MANY
+        item = get_args(returned)[0] if gives_rows else returned
+        gives_record = dataclasses.is_dataclass(item) or (isinstance(item, type) and hasattr(item, "_fields"))
+        if gives_record:
+            columns = typing.get_type_hints(item, localns=local_names, include_extras=True)
+        else:
+            columns = {kind_of(Field("", item)) or name: item}
+        return cls(inputs, [_output(*column, name) for column in columns.items()], gives_rows, gives_record)
+
+
+def _input(parameter: inspect.Parameter, hints: dict[str, Any], function: str) -> Field:
+    name, default = parameter.name, parameter.default
+    if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+        raise TypeError(f"Each input of {function} must have a name of its own, which '{parameter}' has not.")
+    if name == "name":
+        raise TypeError(f"{function} cannot have an input called 'name', which names the node. Rename it.")
+    if name not in hints and type(default) not in _PLAIN_DEFAULTS:
+        raise TypeError(f"Input '{name}' of {function} needs an annotation, as in `{name}: Image` or `{name}: float`.")
+    # `radius=5` is as likely to be given 2.5 as 3.
+    field = Field(name, hints.get(name, int | float if type(default) is int else type(default)), default)
+    _refuse_bare_array(field, f"Input '{name}' of {function}")
+    return field
+
+
+def _output(name: str, annotation: Any, function: str) -> Field:
+    field = Field(name, annotation)
+    _refuse_bare_array(field, f"Output '{name}' of {function}")
+    if any(kind_of(Field("", part)) for each in field.types for part in get_args(each)):
+        raise TypeError(f"{function} returns images inside a {annotation}. Return a NamedTuple, to name each column.")
+    if kind_of(field) == "image" and field.image_spec == ImageSpec():
+        annotation = Annotated[annotation, ImageSpec({Semantic.INTENSITY})]
+    return Field(name, annotation, MISSING)
+
+
+def _refuse_bare_array(field: Field, what: str) -> None:
+    if any(getattr(get_origin(each) or each, "__name__", "") in ("ndarray", "NDArray") for each in field.types):
+        raise TypeError(f"{what} is annotated as an array. Say which kind it is: Image, Mask or Labels.")

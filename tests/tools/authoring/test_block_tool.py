@@ -1,0 +1,196 @@
+import subprocess
+import sys
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+import scipy.ndimage
+import zarr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bioimageflow_nb import (
+    BlockTool,
+    Image,
+    IOModel,
+    Labels,
+    Mask,
+    RunnerError,
+    Workflow,
+    WorkflowCancelledError,
+    open_source,
+    tool,
+)
+from bioimageflow_nb.sources import write_tiff
+from bioimageflow_nb.tools import images
+
+NOISE = np.random.default_rng(0).integers(0, 255, (37, 50), dtype="uint8")
+
+
+def pixels(table, column="image"):
+    return np.asarray(open_source(table[column].iloc[0]))
+
+
+@settings(max_examples=15)
+@given(st.lists(st.tuples(st.integers(2, 12), st.integers(3, 9)), min_size=2, max_size=3), st.integers(0, 4))
+def test_blocks_give_the_whole_array_result(tmp_path_factory, sizes, radius):
+    shape, block_shape = zip(*sizes, strict=True)
+    folder, image = tmp_path_factory.mktemp("blocks"), np.random.default_rng(1).integers(0, 999, shape, "uint16")
+    write_tiff(folder / "a.tif", image, axes="ZYX"[-image.ndim :])
+
+    @tool(halo=lambda radius: radius, block_shape=block_shape)
+    def highest(image: Image, radius: int) -> Image:
+        return scipy.ndimage.maximum_filter(image, 2 * radius + 1)
+
+    with Workflow(folder / "results"):
+        table = highest(image=folder / "a.tif", radius=radius).compute()
+
+    np.testing.assert_array_equal(pixels(table), scipy.ndimage.maximum_filter(image, 2 * radius + 1))
+
+
+class Median(BlockTool):
+    block_shape = (16, 16)
+
+    class Inputs(IOModel):
+        image: Image
+        size: int = 3
+
+    class Outputs(IOModel):
+        image: Image
+        changed: Mask
+
+    def halo(self, arguments):
+        return arguments.size // 2
+
+    def process_block(self, arguments):
+        median = scipy.ndimage.median_filter(arguments.image, arguments.size)
+        return self.Outputs(image=median, changed=median != arguments.image)
+
+
+def test_a_large_result_is_an_ome_zarr_with_progress_by_block(start, monkeypatch):
+    monkeypatch.setattr(images, "SMALL_VOXELS", 100)
+    events = []
+    raw = start(NOISE, pixel_size={"Y": 0.5, "X": 0.5}, on_progress=events.append)
+
+    table = Median()(image=raw["path"], size=5).compute()
+
+    expected = scipy.ndimage.median_filter(NOISE, 5)
+    assert table["image"].iloc[0].endswith("i0_Median_image.ome.zarr")
+    np.testing.assert_array_equal(zarr.open_group(table["image"].iloc[0], mode="r")["0"], expected)
+    np.testing.assert_array_equal(pixels(table, "changed"), expected != NOISE)
+    assert open_source(table["image"].iloc[0]).pixel_size == {"Y": 0.5, "X": 0.5}
+    assert [(each.current, each.maximum) for each in events if each.status == "row_progress"][-1] == (12, 12)
+
+
+class Parts(NamedTuple):
+    inverted: Image
+    bright: Mask
+
+
+@pytest.mark.parametrize("block_shape", [None, (16, 16)])
+def test_a_block_has_all_its_colours_and_may_merge_them(start, block_shape):
+    @tool(halo=0, block_shape=block_shape)
+    def parts(image: Image) -> Parts:
+        return Parts(255 - image, image.min(axis=-1) > 50)
+
+    colour = np.stack([NOISE, NOISE[::-1], NOISE[:, ::-1]], axis=-1)
+
+    table = parts(image=start(colour)["path"]).compute()
+
+    inverted = open_source(table["inverted"].iloc[0])
+    channels_last = np.moveaxis(np.asarray(inverted), inverted.axes.replace("S", "C").index("C"), -1)
+    np.testing.assert_array_equal(channels_last, 255 - colour)
+    np.testing.assert_array_equal(pixels(table, "bright"), colour.min(axis=-1) > 50)
+
+
+@pytest.mark.parametrize("stop", ["cancel", "error"])
+def test_only_unfinished_blocks_run_again(start, tmp_path, stop):
+    log, trap = tmp_path / "calls", tmp_path / "trap"
+    trap.touch()
+
+    @tool(halo=0, block_shape=(5, 5))
+    def double(image: Image) -> Image:
+        if stop == "error" and trap.exists() and image[0, 0] == NOISE[20, 20]:
+            raise ValueError("a bad block")
+        with log.open("a") as calls:
+            calls.write(".")
+        return image * 2.0
+
+    def cancel_early(event):
+        if stop == "cancel" and trap.exists() and (event.current or 0) >= 20:
+            node.workflow.cancel()
+
+    node = double(image=start(NOISE, on_progress=cancel_early)["path"])
+    with pytest.raises(WorkflowCancelledError if stop == "cancel" else RunnerError):
+        node.compute()
+    assert 20 <= len(log.read_text()) < 80
+    trap.unlink()
+
+    np.testing.assert_array_equal(pixels(node.compute()), NOISE * 2.0)
+    assert len(log.read_text()) == 80
+    assert not list((tmp_path / "results").glob("cache/v1/rows/*/unfinished/*/*"))
+
+
+KILLED = """
+import os, pathlib, signal
+from bioimageflow_nb import Image, Workflow, tool
+
+@tool(halo=1, block_shape=(5, 5))
+def double(image: Image) -> Image:
+    with open("calls", "a") as calls:
+        calls.write(".")
+    if os.path.getsize("calls") >= 40 and not os.path.exists("killed"):
+        pathlib.Path("killed").touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return image * 2.0
+
+with Workflow("results"):
+    print(double(image="a.tif").compute()["image"].iloc[0])
+"""
+
+
+def test_finished_blocks_survive_kill_9(tmp_path):
+    write_tiff(tmp_path / "a.tif", NOISE)
+
+    runs = [subprocess.run([sys.executable, "-c", KILLED], cwd=tmp_path, capture_output=True, text=True) for _ in "12"]
+
+    assert [run.returncode for run in runs] == [-9, 0], runs[-1].stderr
+    np.testing.assert_array_equal(open_source(runs[1].stdout.strip()), NOISE * 2.0)
+    assert 80 < len((tmp_path / "calls").read_text()) < 110  # Starting over would make 120.
+
+
+def test_changed_pixels_are_not_mixed_with_the_blocks_of_an_earlier_try(start, tmp_path):
+    @tool(halo=0, block_shape=(16, 16))
+    def fussy(image: Image) -> Image:
+        if (image == 255).any():
+            raise ValueError("saturated")
+        return image
+
+    saturated = NOISE.copy()
+    saturated[-1, -1] = 255
+    node = fussy(image=start(saturated)["path"])
+    with pytest.raises(RunnerError, match="saturated"):
+        node.compute()
+    write_tiff(tmp_path / "images" / "i0.tif", NOISE // 2)
+
+    np.testing.assert_array_equal(pixels(node.compute()), NOISE // 2)
+
+
+def test_a_block_of_another_shape_is_an_error(start):
+    @tool(halo=1)
+    def shrink(image: Image) -> Image:
+        return image[1:]
+
+    with pytest.raises(ValueError, match=r"shape of the block that it was given, \(37, 50\); got \(36, 50\)"):
+        shrink(image=start(NOISE)["path"]).compute()
+
+
+@pytest.mark.parametrize(
+    ("returned", "message"),
+    [(Labels, "number its objects anew"), (float, "nothing but those"), (list[Image], "cannot return a list")],
+)
+def test_what_blocks_cannot_give_is_refused_at_once(returned, message):
+    def function(image: Image) -> returned: ...
+
+    with pytest.raises(TypeError, match=message):
+        tool(halo=2)(function)
