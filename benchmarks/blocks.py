@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 from contenders import CONTENDERS
+from environments import python_with
 from volumes import CELL, CHUNK, write_volumes
 
 OURS, REFERENCE = "bioimageflow-nb", "whole array"
@@ -60,14 +61,6 @@ def parse_arguments():
     if arguments.size < CELL or arguments.repeats < 1:
         parser.error(f"--size must be at least {CELL}, and --repeats at least 1")
     return arguments
-
-
-def peer_python(environment):
-    python = environment / "bin" / "python"
-    if not environment.exists():
-        subprocess.run(["uv", "venv", "--quiet", "--python", sys.executable, environment], check=True)
-        subprocess.run(["uv", "pip", "install", "--quiet", "--python", python, *PEER_PACKAGES], check=True)
-    return python
 
 
 def measure(python, **request):
@@ -123,7 +116,7 @@ def main():
     arguments, rows = parse_arguments(), []
     with tempfile.TemporaryDirectory(prefix="benchmark-") as scratch:
         folder = Path(scratch)
-        peers = peer_python(arguments.peers or folder / "peers")
+        peers = python_with(PEER_PACKAGES, arguments.peers or folder / "peers")
         write_volumes(folder / "warm-up", 2 * CELL)
         nuclei = write_volumes(folder, arguments.size)
         print(f"{arguments.size}³ voxels, {nuclei} nuclei, {arguments.workers} workers. Ratio is CPU time over ours.\n")
