@@ -1,29 +1,30 @@
-"""Derive columns from text, and keep some of the rows."""
+"""Derive columns from text, and keep some of the rows or columns."""
 
 import re
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 from bioimageflow_nb.core import Arguments, GUIMeta, IOModel
 from bioimageflow_nb.graph.schema import Passthrough, Schema, column_schema
 from bioimageflow_nb.graph.table_tool import merged_schema
-from bioimageflow_nb.tools.table_base import QuickTableTool, column_of, listed
+from bioimageflow_nb.tools.table_base import Parameters, QuickTableTool, Schemas, column_of, listed, names_in, values_of
+from bioimageflow_nb.tools.wells import comparable
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 class ColumnRegex(QuickTableTool):
-    """Add a column of text for each named group of a regular expression, such as `(?P<well>[A-P]\\d+)`."""
+    """Add a column of text for each named group of a regular expression, such as `(?P<well>[A-P]\\d+)`.
+
+    A group named `well` is written as a plate map's wells are: `A1`, `a01` and `r01c01` all become `A01`.
+    """
 
     class Inputs(IOModel):
         column_name: Annotated[str, GUIMeta("Column", "The column to search, such as filename.")]
         regex: Annotated[str, GUIMeta("Regular expression")] = r"(?P<column1>\w+)_(?P<column2>\w+)"
 
     @classmethod
-    def resolve_merge_schema(
-        cls, upstream_schemas: Sequence[Schema | None], inputs: dict[str, Any] | None = None
-    ) -> Schema | None:
+    def resolve_merge_schema(cls, upstream_schemas: Schemas, inputs: Parameters = None) -> Schema | None:
         merged = merged_schema(upstream_schemas)
         try:
             groups = re.compile((inputs or {}).get("regex", cls.Inputs.regex)).groupindex
@@ -40,15 +41,38 @@ class ColumnRegex(QuickTableTool):
             raise ValueError(f"The regular expression {arguments.regex!r} cannot be read: {error}.") from None
         if not regex.groupindex:
             raise ValueError(f"{arguments.regex!r} names no column. Name a group, as in (?P<well>[A-P]\\d+).")
-        column = column_of(df, arguments.column_name)
-        matches = [
-            None if is_missing else regex.search(str(text))
-            for text, is_missing in zip(column, column.isna(), strict=True)
-        ]
-        if unmatched := [text for text, match in zip(column, matches, strict=True) if match is None]:
+        texts = values_of(column_of(df, arguments.column_name))
+        matches = [None if text is None else regex.search(str(text)) for text in texts]
+        if unmatched := [text for text, match in zip(texts, matches, strict=True) if match is None]:
             self.warn(f"{len(unmatched)} of {len(df)} rows do not match, and have empty values: {listed(unmatched)}.")
-        groups = {name: pd.array([match and match[name] for match in matches], "str") for name in regex.groupindex}
-        return df.assign(**groups)
+        result = df.copy()
+        for name in regex.groupindex:
+            result[name] = pd.array(comparable(name, [match and match[name] for match in matches]), "str")
+        return result
+
+
+class SelectColumns(QuickTableTool):
+    """Keep the columns that are named, in that order, or all by default. `rename` maps old names to new ones."""
+
+    class Inputs(IOModel):
+        columns: Annotated[str | list[str] | None, GUIMeta("Columns")] = None
+        rename: Annotated[dict[str, str] | None, GUIMeta("Rename", "From the old name to the new.")] = None
+
+    @classmethod
+    def resolve_merge_schema(cls, upstream_schemas: Schemas, inputs: Parameters = None) -> Schema | None:
+        merged, given = merged_schema(upstream_schemas), inputs or {}
+        if merged is None:
+            return None
+        kept = names_in(given.get("columns")) or merged
+        return {(given.get("rename") or {}).get(name, name): merged.get(name, column_schema()) for name in kept}
+
+    def transform(self, df: "pd.DataFrame", arguments: Arguments) -> "pd.DataFrame":
+        kept, rename = names_in(arguments.columns) or list(df.columns), arguments.rename or {}
+        for name in kept:
+            column_of(df, name)
+        for name in rename:
+            column_of(df[kept], name, "The selection")
+        return df[kept].rename(columns=rename)
 
 
 class FilterRows(QuickTableTool):
@@ -70,9 +94,11 @@ class FilterRows(QuickTableTool):
         column = column_of(df, arguments.column_name)
         keep = pd.Series(True, df.index)
         if arguments.values is not None:
-            keep &= column.isin(arguments.values)
-            if absent := [value for value in arguments.values if not column.isin([value]).any()]:
-                self.warn(f"No row has {listed(absent)} in '{arguments.column_name}', which holds {listed(column)}.")
+            held = pd.Series(comparable(arguments.column_name, values_of(column)), df.index, dtype=object)
+            wanted = pd.Series(comparable(arguments.column_name, arguments.values), dtype=object)
+            keep &= held.isin(wanted)
+            if len(df) and (absent := wanted[~wanted.isin(held)].tolist()):
+                self.warn(f"No row has {listed(absent)} in '{arguments.column_name}', which holds {listed(held)}.")
         if arguments.min is not None:
             keep &= _numbers(column) >= arguments.min
         if arguments.max is not None:

@@ -2,27 +2,34 @@
 
 import fnmatch
 import os
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from bioimageflow_nb.core import Arguments, Connectable, GUIMeta, IOModel, PathPicker
+from bioimageflow_nb.graph.schema import Schema, column_schema, declared_columns
 from bioimageflow_nb.store.files import is_store
-from bioimageflow_nb.tools.table_base import QuickTableTool
+from bioimageflow_nb.tools.table_base import Parameters, QuickTableTool, as_label, listed
+from bioimageflow_nb.tools.zarr_plates import fields_of_plate, is_plate
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_HIDDEN = (".", "~$")
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "__pycache__"}
 _ARRAY_SUFFIXES = (".zarr", ".n5")
 _ARRAY_MARKERS = ("zarr.json", ".zarray", ".zgroup")
+_COLUMNS = ("path", "filename", "stem")
+_PLATE_COLUMNS = ("plate", "well", "field")
 
 
 class Files(QuickTableTool):
     """One row for each file of a folder, in natural order, labelled by its path within the folder.
 
     Hidden files are left out, and a zarr or N5 folder is one item. `stem` is the name without its format's ending.
+    An OME-Zarr plate, given as `path` or in `files`, has one row for each field, with its `plate`, `well` and `field`.
     """
 
     accepts_upstream = False
@@ -42,20 +49,24 @@ class Files(QuickTableTool):
         filename: str
         stem: str
 
+    @classmethod
+    def resolve_outputs(cls, inputs: Parameters = None) -> Schema | None:
+        given = (inputs or {}).get("files") or [(inputs or {}).get("path")]
+        has_plate = isinstance(given, list) and any(isinstance(path, Path) and is_plate(str(path)) for path in given)
+        return declared_columns(cls) | {name: column_schema("str") for name in _PLATE_COLUMNS if has_plate}
+
     def transform(self, df: "pd.DataFrame", arguments: Arguments) -> "pd.DataFrame":
         import pandas as pd
 
         if (arguments.path is None) == (arguments.files is None):
             raise ValueError("Files needs either path= (a folder) or files= (a list), and not both.")
-        if arguments.files is not None:
-            items = _given(arguments.files)
-        elif _is_item(str(arguments.path)):
-            items = _given([arguments.path])
+        if arguments.files is None and not _is_item(str(arguments.path)):
+            found = self._scan(str(arguments.path), arguments.pattern, arguments.recursive)
+            rows = {name: _row(path) for name, path in found.items()}
         else:
-            items = self._scan(str(arguments.path), arguments.pattern, arguments.recursive)
-        names = [os.path.basename(path) for path in items.values()]
-        columns = {"path": list(items.values()), "filename": names, "stem": [_stem(name) for name in names]}
-        return pd.DataFrame(columns, index=[_label(name) for name in items], dtype="str")
+            rows = dict(_given_rows([arguments.path] if arguments.files is None else arguments.files))
+        columns = [*_COLUMNS, *(_PLATE_COLUMNS if any("well" in row for row in rows.values()) else ())]
+        return pd.DataFrame(list(rows.values()), [as_label(name) for name in rows], columns, dtype="str")
 
     def _scan(self, folder: str, pattern: str, recursive: bool) -> dict[str, str]:
         from natsort import natsorted, ns
@@ -70,11 +81,32 @@ class Files(QuickTableTool):
             there = ", ".join(f"{suffix} ({count})" for suffix, count in suffixes.most_common()) or "no files"
             advice = "" if recursive else " To look in subfolders, pass recursive=True."
             self.warn(f"No file in {folder} matches {pattern!r}. It holds {there}.{advice}")
-        return {name: os.path.join(folder, *name.split("/")) for name in names}
+        paths = {name: os.path.join(folder, *name.split("/")) for name in names}
+        if plates := [name for name, path in paths.items() if path.lower().endswith(".zarr") and is_plate(path)]:
+            self.warn(
+                f"{listed(plates)}: a whole plate is one row here. For its fields, give it as path= or in files=."
+            )
+        return paths
 
 
 class MissingPathError(FileNotFoundError, ValueError):
     """Either kind of handler catches it."""
+
+
+def _row(path: str) -> dict[str, str]:
+    name = os.path.basename(path)
+    return {"path": path, "filename": name, "stem": _stem(name)}
+
+
+def _given_rows(files: list[Path]) -> Iterator[tuple[str, dict[str, str]]]:
+    for name, path in _given(files).items():
+        if not is_plate(path):
+            yield name, _row(path)
+            continue
+        plate = _stem(os.path.basename(path))
+        for inner, well, field in fields_of_plate(path):
+            row = {"path": os.path.join(path, *inner.split("/")), "filename": inner, "stem": f"{plate}_{well}_{field}"}
+            yield f"{name}/{inner}", row | {"plate": plate, "well": well, "field": field}
 
 
 def _given(files: list[Path]) -> dict[str, str]:
@@ -98,7 +130,7 @@ def _walk(folder: str, prefix: str, depth: int | None, above: set[str]) -> Itera
     """The items of a folder by relative name. A broken link is an item too: its row will say what is wrong."""
     above = above | {os.path.realpath(folder)}
     with os.scandir(folder) as scan:
-        entries = [each for each in scan if not each.name.startswith(".") and each.name.lower() not in _CLUTTER]
+        entries = [each for each in scan if not each.name.startswith(_HIDDEN) and each.name.lower() not in _CLUTTER]
     for entry in entries:
         if not entry.is_dir() or _is_item(entry.path):
             yield prefix + entry.name
@@ -112,7 +144,8 @@ def _matches(name: str, pattern: str) -> bool:
     >>> _matches("day1/A.TIF", "*.tif"), _matches("day1/a.tif", "day2/*"), _matches("a[1].tif", "a[1].tif")
     (True, False, True)
     """
-    parts, wanted = name.casefold().split("/"), pattern.casefold().split("/")
+    # A Mac stores an accented letter as two characters, and a keyboard types one.
+    parts, wanted = (unicodedata.normalize("NFC", text).casefold().split("/") for text in (name, pattern))
     return any(_fits(parts[start:], wanted) for start in range(len(parts)))
 
 
@@ -127,8 +160,3 @@ def _fits(parts: list[str], wanted: list[str]) -> bool:
 def _stem(name: str) -> str:
     stem = os.path.splitext(name)[0]
     return stem[:-4] if stem.lower().endswith((".ome", ".nii")) else stem
-
-
-def _label(name: str) -> str:
-    """Colons would read as the mark of a split row."""
-    return name.replace("%3A", "%253A").replace(":", "%3A")

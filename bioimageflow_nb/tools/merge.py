@@ -1,5 +1,6 @@
 """Make one table of several."""
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -7,13 +8,12 @@ from bioimageflow_nb.core import Arguments, GUIMeta, IOModel
 from bioimageflow_nb.graph.alignment import exploded
 from bioimageflow_nb.graph.schema import Passthrough, Schema, column_schema
 from bioimageflow_nb.graph.table_tool import free_name
-from bioimageflow_nb.tools.table_base import QuickTableTool, column_of, listed
+from bioimageflow_nb.tools.table_base import Parameters, QuickTableTool, Schemas, column_of, listed, names_in, values_of
+from bioimageflow_nb.tools.wells import comparable
 
 if TYPE_CHECKING:
     import pandas as pd
 
-type Schemas = Sequence[Schema | None]
-type Parameters = dict[str, Any] | None
 _SUFFIXES = ("_left", "_right")
 
 
@@ -39,24 +39,28 @@ class CrossJoin(QuickTableTool):
 
     @classmethod
     def resolve_merge_schema(cls, upstream_schemas: Schemas, inputs: Parameters = None) -> Schema | None:
-        return _joined_schema(upstream_schemas, (inputs or {}).get("suffixes", _SUFFIXES), None)
+        return _joined_schema(upstream_schemas, (inputs or {}).get("suffixes", _SUFFIXES), [])
 
     def merge_dataframes(self, dfs: list["pd.DataFrame"], arguments: Arguments) -> "pd.DataFrame":
+        import numpy as np
+
         result = _first(dfs, self)
         for number, right in enumerate(dfs[1:], 2):
-            rows = [(left_row, right_row) for left_row in range(len(result)) for right_row in range(len(right))]
-            result = _paired(result, right, rows, _suffixes_of(number, arguments.suffixes, None), None)
-        return result.set_axis(exploded(list(map(str, result.index))))
+            left_rows, right_rows = np.indices((len(result), len(right))).reshape(2, -1)
+            suffixes = _suffixes_of(number, arguments.suffixes, [])
+            result = _side_by_side(result.iloc[left_rows], right.iloc[right_rows], suffixes, [])
+        return result.set_axis(exploded(result.index.astype(str).tolist()))
 
 
 class JoinOnColumn(QuickTableTool):
-    """Pair the rows that have the same value in one column, and warn of values that find no partner.
+    """Pair the rows that have the same value in a column, or in several, and warn of values that find no partner.
 
-    A left row with one partner keeps its label, and one with several is split. An empty value matches nothing.
+    A left row with one partner keeps its label, and one with several is split. An empty value matches nothing. In a
+    column named `well`, `A1` matches `A01`.
     """
 
     class Inputs(IOModel):
-        join_column: Annotated[str, GUIMeta("Column")]
+        join_column: Annotated[str | list[str], GUIMeta("Column")]
         how: Annotated[
             Literal["inner", "left", "right", "outer"], GUIMeta(description="Whose rows to keep without a partner.")
         ] = "inner"
@@ -64,39 +68,52 @@ class JoinOnColumn(QuickTableTool):
 
     @classmethod
     def resolve_merge_schema(cls, upstream_schemas: Schemas, inputs: Parameters = None) -> Schema | None:
-        key = (inputs or {}).get("join_column")
-        return key and _joined_schema(upstream_schemas, (inputs or {}).get("suffixes", _SUFFIXES), key)
+        keys = names_in((inputs or {}).get("join_column"))
+        return _joined_schema(upstream_schemas, (inputs or {}).get("suffixes", _SUFFIXES), keys) if keys else None
+
+    @classmethod
+    def _origin_of(cls, label: str) -> tuple[int, str]:
+        lone = re.fullmatch(r"\(table (\d+)\)/(.*)", label)
+        return (int(lone[1]) - 1, lone[2]) if lone else (0, label)
 
     def merge_dataframes(self, dfs: list["pd.DataFrame"], arguments: Arguments) -> "pd.DataFrame":
-        result, key = _first(dfs, self), arguments.join_column
-        for number, right in enumerate(dfs[1:], 2):
-            keys = _keys(column_of(result, key, "The left table")), _keys(column_of(right, key, f"Table {number}"))
-            _check_key_types(key, *keys)
-            result = _paired(result, right, self._pairs(*keys, arguments), arguments.suffixes, key)
-        return result.set_axis(exploded(list(map(str, result.index))))
+        import pandas as pd
 
-    def _pairs(self, left: list[Any], right: list[Any], arguments: Arguments) -> list[tuple[int, int]]:
-        """The positions of each pair, with -1 for a missing partner."""
+        result, keys = _first(dfs, self), names_in(arguments.join_column)
+        if not keys:
+            raise ValueError("join_column names no column. To pair every row with every other, use CrossJoin.")
+        for number, right in enumerate(dfs[1:], 2):
+            left_rows, right_rows, lone = self._pairs(*_keys_of(result, right, keys, number), arguments)
+            left = result.iloc[left_rows]
+            if lone:
+                added = right[keys].iloc[lone].rename(index=f"(table {number})/{{}}".format)
+                left = pd.concat([_nullable(left, keys), added])
+            result = _side_by_side(left, _take(right, right_rows + lone), arguments.suffixes, keys)
+        return result.set_axis(exploded(result.index.astype(str).tolist()))
+
+    def _pairs(self, left: list[Any], right: list[Any], arguments: Arguments) -> tuple[list[int], list[int], list[int]]:
+        """The left and right position of each pair, -1 where there is no partner, and the lone right rows to keep."""
         partners: dict[Any, list[int]] = {}
-        for position, value in enumerate(right):
-            if value is not None:
-                partners.setdefault(value, []).append(position)
-        left_keys = set(left) - {None}
-        lone_left = [value for value in left if value not in partners]
-        lone_right = [position for position, value in enumerate(right) if value not in left_keys]
+        for position, key in enumerate(right):
+            if _is_whole(key):
+                partners.setdefault(key, []).append(position)
+        matched = partners.keys() & set(left)
+        lone_right = [position for position, key in enumerate(right) if key not in matched]
         keeps_left, keeps_right = arguments.how in ("left", "outer"), arguments.how in ("right", "outer")
-        self._report(lone_left, "left", keeps_left, arguments.join_column)
+        self._report([key for key in left if key not in matched], "left", keeps_left, arguments)
         # In a left join the right table is a lookup, whose unused rows are no news.
         if arguments.how != "left":
-            self._report([right[position] for position in lone_right], "right", keeps_right, arguments.join_column)
-        pairs = [(row, other) for row, value in enumerate(left) for other in partners.get(value, [-1] * keeps_left)]
-        return pairs + [(-1, position) for position in lone_right if keeps_right]
+            self._report([right[position] for position in lone_right], "right", keeps_right, arguments)
+        found = [partners.get(key, [-1] if keeps_left else []) for key in left]
+        left_rows = [row for row, others in enumerate(found) for _ in others]
+        return left_rows, [other for others in found for other in others], lone_right if keeps_right else []
 
-    def _report(self, values: list[Any], side: str, are_kept: bool, key: str) -> None:
-        if values:
+    def _report(self, keys: list[Any], side: str, are_kept: bool, arguments: Arguments) -> None:
+        if keys:
             fate = "kept with empty values" if are_kept else "left out"
             self.warn(
-                f"Rows of the {side} table with no partner in '{key}' are {fate} ({len(values)}): {listed(values)}."
+                f"Rows of the {side} table with no partner in {arguments.join_column!r} are {fate} ({len(keys)}): "
+                f"{listed(key if len(key) > 1 else key[0] for key in keys)}."
             )
 
 
@@ -124,7 +141,8 @@ class Concat(QuickTableTool):
         import pandas as pd
 
         _first(dfs, self)
-        return pd.concat([df.set_axis([f"{number}/{label}" for label in df.index]) for number, df in enumerate(dfs)])
+        in_all = [name for name in dfs[0].columns if all(name in df.columns for df in dfs)]
+        return pd.concat(_nullable(df, in_all).rename(index=f"{number}/{{}}".format) for number, df in enumerate(dfs))
 
 
 def _first(dfs: list["pd.DataFrame"], tool: QuickTableTool) -> "pd.DataFrame":
@@ -133,17 +151,16 @@ def _first(dfs: list["pd.DataFrame"], tool: QuickTableTool) -> "pd.DataFrame":
     return dfs[0]
 
 
-def _suffixes_of(number: int, suffixes: Sequence[str], key: str | None) -> Sequence[str]:
-    return suffixes if number == 2 or key else ("", f"_{number}")
+def _suffixes_of(number: int, suffixes: Sequence[str], keys: list[str]) -> Sequence[str]:
+    return suffixes if number == 2 or keys else ("", f"_{number}")
 
 
-def _renamed(
-    left: Sequence[str], right: Sequence[str], suffixes: Sequence[str], key: str | None
-) -> list[dict[str, str]]:
-    shared = (set(left) & set(right)) - {key}
+def _renamed(left: list[str], right: list[str], suffixes: Sequence[str], keys: list[str]) -> list[dict[str, str]]:
+    """The new name of each column of two tables. The keys are taken from the left one."""
+    shared = (set(left) & set(right)) - set(keys)
     taken = {*left, *right} - shared
     sides = []
-    for names, suffix in zip((left, [name for name in right if name != key]), suffixes, strict=True):
+    for names, suffix in zip((left, [name for name in right if name not in keys]), suffixes, strict=True):
         sides.append({name: name for name in names})
         for name in (name for name in names if name in shared):
             sides[-1][name] = free_name(name + suffix, taken) if name + suffix in taken else name + suffix
@@ -151,55 +168,61 @@ def _renamed(
     return sides
 
 
-def _joined_schema(schemas: Schemas, suffixes: Sequence[str], key: str | None) -> Schema | None:
+def _joined_schema(schemas: Schemas, suffixes: Sequence[str], keys: list[str]) -> Schema | None:
     result = schemas[0] if schemas else None
     for number, right in enumerate(schemas[1:], 2):
         if result is None or right is None:
             return None
-        sides = _renamed(list(result), list(right), _suffixes_of(number, suffixes, key), key)
-        result = {
-            new: side[old] for side, names in zip((result, right), sides, strict=True) for old, new in names.items()
-        }
+        ours, theirs = _renamed(list(result), list(right), _suffixes_of(number, suffixes, keys), keys)
+        result = {new: result[old] for old, new in ours.items()} | {new: right[old] for old, new in theirs.items()}
     return result
 
 
-def _paired(
-    left: "pd.DataFrame", right: "pd.DataFrame", rows: list[tuple[int, int]], suffixes: Sequence[str], key: str | None
+def _side_by_side(
+    left: "pd.DataFrame", right: "pd.DataFrame", suffixes: Sequence[str], keys: list[str]
 ) -> "pd.DataFrame":
+    """The columns of two tables of one length, under the labels of the first."""
     import pandas as pd
 
-    left_rows, right_rows = (
-        side.reset_index(drop=True).reindex([pair[n] for pair in rows]).reset_index(drop=True)
-        for n, side in enumerate((left, right))
+    ours, theirs = _renamed(list(left.columns), list(right.columns), suffixes, keys)
+    added = right[list(theirs)].rename(columns=theirs).set_axis(left.index)
+    return pd.concat([left.rename(columns=ours), added], axis="columns")
+
+
+def _take(df: "pd.DataFrame", rows: list[int]) -> "pd.DataFrame":
+    """The rows at these positions, with an empty row for -1."""
+    return (_nullable(df, []) if -1 in rows else df).reset_index(drop=True).reindex(rows)
+
+
+def _nullable(df: "pd.DataFrame", but: list[str]) -> "pd.DataFrame":
+    """Make room for empty values, which would otherwise turn whole numbers into rounded floats."""
+    kinds = {"i": "Int64", "u": "UInt64", "b": "boolean"}
+    return df.astype(
+        {name: kinds[df[name].dtype.kind] for name in df if df[name].dtype.kind in kinds and name not in but}
     )
-    if key is not None and any(row < 0 for row, _ in rows):
-        left_rows[key] = pd.concat([left[key], right[key]]).array[
-            [row if row >= 0 else len(left) + other for row, other in rows]
-        ]
-    sides = _renamed(list(left.columns), list(right.columns), suffixes, key)
-    columns = {
-        new: side[old] for side, names in zip((left_rows, right_rows), sides, strict=True) for old, new in names.items()
-    }
-    left_labels, right_labels = left.index.tolist(), right.index.tolist()
-    labels = [left_labels[row] if row >= 0 else f"right/{right_labels[other]}" for row, other in rows]
-    return pd.DataFrame(columns, index=range(len(rows))).set_axis(pd.Index(labels, dtype=object))
 
 
-def _keys(column: "pd.Series[Any]") -> list[Any]:
-    return column.astype(object).where(column.notna(), None).tolist()
+def _keys_of(left: "pd.DataFrame", right: "pd.DataFrame", names: list[str], number: int) -> tuple[list[Any], list[Any]]:
+    """For each row of two tables, the tuple of its values in the named columns."""
+    ours = [comparable(name, values_of(column_of(left, name, "The left table"))) for name in names]
+    theirs = [comparable(name, values_of(column_of(right, name, f"Table {number}"))) for name in names]
+    for columns in zip(names, ours, theirs, strict=True):
+        _check_key_types(*columns)
+    return list(zip(*ours, strict=True)), list(zip(*theirs, strict=True))
 
 
-def _check_key_types(key: str, left: list[Any], right: list[Any]) -> None:
-    def examples(values: list[Any]) -> dict[str, Any]:
-        return {
-            "numbers" if type(each) in (int, float) else type(each).__name__: each
-            for each in values
-            if each is not None
-        }
+def _is_whole(key: tuple[Any, ...]) -> bool:
+    return all(value is not None for value in key)
 
-    ours, theirs = examples(left), examples(right)
+
+def _check_key_types(name: str, left: list[Any], right: list[Any]) -> None:
+    ours, theirs = (
+        {float if type(value) is int else type(value): value for value in side if value is not None}
+        for side in (left, right)
+    )
     if ours and theirs and ours.keys() != theirs.keys():
         raise TypeError(
-            f"'{key}' holds values of different types in the two tables, such as {listed(ours.values())} and "
-            f"{listed(theirs.values())}, which never match. Convert one of the columns first."
+            f"'{name}' holds values of different types in the two tables, such as {listed(ours.values())} and "
+            f"{listed(theirs.values())}, which never match. Give both one type: a table from a file is read as text "
+            f"with text_columns=[{name!r}]."
         )

@@ -1,16 +1,20 @@
 """What the built-in table tools share."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from bioimageflow_nb.core import Category
 from bioimageflow_nb.core.suggest import suggest
 from bioimageflow_nb.graph.errors import ColumnNotFoundError
+from bioimageflow_nb.graph.schema import Schema
 from bioimageflow_nb.graph.table_tool import DataFrameTool
 
 if TYPE_CHECKING:
     import pandas as pd
 
+type Schemas = Sequence[Schema | None]
+type Parameters = dict[str, Any] | None
 _LISTED = 8
 
 
@@ -25,6 +29,25 @@ def column_of(df: "pd.DataFrame", name: str, table: str = "The table") -> "pd.Se
     if name not in df.columns:
         raise ColumnNotFoundError(f"{table} has no column '{name}'. {suggest(name, df.columns, 'columns')}")
     return df[name]
+
+
+def names_in(given: str | Sequence[str] | None) -> list[str]:
+    """An input that names one column, several or none."""
+    return [given] if isinstance(given, str) else list(dict.fromkeys(given or ()))
+
+
+def values_of(column: "pd.Series[Any]") -> list[Any]:
+    """Plain Python values, with None for every kind of missing one."""
+    return column.astype(object).where(column.notna(), None).tolist()
+
+
+def as_label(text: str) -> str:
+    """Escape colons, which would read as the mark of a split row.
+
+    >>> as_label("a::b"), as_label("50%")
+    ('a%3A%3Ab', '50%')
+    """
+    return re.sub("%(?=25|3A)", "%25", text).replace(":", "%3A")
 
 
 def listed(values: Iterable[object]) -> str:

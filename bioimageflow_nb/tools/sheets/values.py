@@ -1,0 +1,91 @@
+"""Tell numbers from text, a whole column at a time. What could be an identifier, such as 001 or 1E5, is text."""
+
+import re
+from collections.abc import Container
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Cell(NamedTuple):
+    line: int
+    text: str
+
+
+type Columns = dict[str, list[Cell]]
+
+_NO_NUMBER = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "#div/0!"}
+_TRUTHS = {"true": True, "false": False}
+_GROUPING = {".": ",", ",": "."}
+_SPACES = " '’\u00a0\u202f"
+
+
+def _number_pattern(mark: str) -> re.Pattern[str]:
+    # Longer runs of digits are barcodes, which a float would round.
+    whole = rf"(0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}([{_GROUPING[mark]}{_SPACES}]\d{{3}}){{1,4}})"
+    return re.compile(rf"[-+−]?({whole}(e[-+]\d+)?|{whole}?[{mark}]\d+(e[-+]?\d+)?|inf)", re.IGNORECASE | re.ASCII)
+
+
+_NUMBER = {mark: _number_pattern(mark) for mark in _GROUPING}
+
+
+def is_number(text: str) -> bool:
+    return any(pattern.fullmatch(text) for pattern in _NUMBER.values())
+
+
+def typed_table(
+    columns: Columns, as_text: Container[str], decimal: str | None, separator: str | None, path: Path
+) -> "pd.DataFrame":
+    """`decimal` is the mark that the user named, if any."""
+    import pandas as pd
+
+    marks = {name: [] if name in as_text else _marks_that_fit(cells, decimal) for name, cells in columns.items()}
+    # A column that only one mark fits settles the columns that both do.
+    settled = {fitting[0] for fitting in marks.values() if len(fitting) == 1}
+    table = {}
+    for name, cells in columns.items():
+        texts = [cell.text for cell in cells]
+        if marks[name]:
+            fitting = marks[name] if len(marks[name]) == 1 or len(settled) != 1 else list(settled)
+            table[name] = _numbers(
+                texts, fitting[0] if len(fitting) == 1 else _usual_mark(name, cells, separator, path)
+            )
+        elif name not in as_text and any(texts) and all(text.lower() in _TRUTHS for text in texts if text):
+            table[name] = pd.Series(
+                [_TRUTHS.get(text.lower()) for text in texts], dtype=bool if all(texts) else "boolean"
+            )
+        else:
+            table[name] = pd.Series([text or None for text in texts], dtype="str")
+    return pd.DataFrame(table)
+
+
+def _marks_that_fit(cells: list[Cell], decimal: str | None) -> list[str]:
+    texts = {cell.text for cell in cells if cell.text.lower() not in _NO_NUMBER}
+    return [mark for mark in decimal or _NUMBER if texts and all(map(_NUMBER[mark].fullmatch, texts))]
+
+
+def _usual_mark(name: str, cells: list[Cell], separator: str | None, path: Path) -> str:
+    """A point is a decimal point, except between semicolons, where it may well group thousands."""
+    for line, text in cells:
+        if "," in text or ("." in text and separator == ";"):
+            raise ValueError(
+                f"Line {line} of {path} has {text!r} in '{name}', which may be {_number(text, '.'):g} or "
+                f"{_number(text, ','):g}. Name the decimal mark with decimal='.' or decimal=','."
+            )
+    return "."
+
+
+def _number(text: str, mark: str) -> float:
+    return float(re.sub(f"[{_GROUPING[mark]}{_SPACES}]", "", text).replace(mark, ".").replace("−", "-"))
+
+
+def _numbers(texts: list[str], mark: str) -> "pd.Series[Any]":
+    import pandas as pd
+
+    given = {text: _number(text, mark) for text in set(texts) if text.lower() not in _NO_NUMBER}
+    numbers = pd.Series([given.get(text) for text in texts], dtype=float)
+    if any(re.search(f"[{mark}eEfF]", text) for text in given):
+        return numbers
+    return numbers.astype("Int64") if numbers.hasnans else numbers.astype("int64")

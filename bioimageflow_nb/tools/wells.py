@@ -1,0 +1,32 @@
+"""The many spellings of a well, and the one that tables use."""
+
+import re
+from collections.abc import Iterable
+from string import ascii_uppercase
+from typing import Any
+
+# The rows of a 1,536-well plate.
+ROWS = (*ascii_uppercase, *(f"A{letter}" for letter in "ABCDEF"))
+_BY_LETTER = re.compile(r"([A-Z]{1,2})[\s_/:.-]*0*([1-9]\d?)")
+_BY_NUMBER = re.compile(r"R0*([1-9]\d?)[\s_-]*C0*([1-9]\d?)")
+
+
+def well_name(text: str) -> str | None:
+    """The well as `A01`, or None if the text is no well.
+
+    >>> [well_name(text) for text in ("A1", "a01", "r02c12", "B - 3", "DMSO")]
+    ['A01', 'A01', 'B12', 'B03', None]
+    """
+    text = text.strip().upper()
+    if (match := _BY_LETTER.fullmatch(text)) and match[1] in ROWS:
+        return f"{match[1]}{match[2]:0>2}"
+    if (match := _BY_NUMBER.fullmatch(text)) and int(match[1]) <= len(ROWS):
+        return f"{ROWS[int(match[1]) - 1]}{match[2]:0>2}"
+    return None
+
+
+def comparable(column_name: str, values: Iterable[Any]) -> list[Any]:
+    """The values as they are, except that a column named `well` gets one spelling for each well."""
+    if column_name.casefold() != "well":
+        return list(values)
+    return [(well_name(value) or value) if isinstance(value, str) else value for value in values]
