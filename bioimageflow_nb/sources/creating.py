@@ -132,7 +132,7 @@ def _create_image(target: Path, layout: _Layout, overwrite: bool) -> None:
     attributes = ome_zarr.image_attributes(layout.metadata, layout.dtype)
     _make_room(target, overwrite)
     _create_zarr(target / "0", layout, overwrite)
-    (target / "zarr.json").write_text(json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}))
+    ome_zarr.write_group(target, attributes)
 
 
 def _create_zarr(target: Path, layout: _Layout, overwrite: bool) -> None:

@@ -29,6 +29,12 @@ class UnreadableError(OSError):
     """A file is damaged, or is not what its name says."""
 
 
+class SeveralArraysError(ValueError):
+    """A container was opened without naming one of its arrays, of which `example` is one."""
+
+    example = ""
+
+
 @contextmanager
 def reading(where: object) -> Iterator[None]:
     """Name the file in whatever a decoder raises: each has its own exceptions, and few say where they were."""
@@ -61,9 +67,11 @@ def no_such_array(location: Location, names: Sequence[str]) -> ValueError:
         return ValueError(f"{location.path} holds no array.")
     problem = f"has no array {location.internal_path!r}" if location.internal_path else f"holds {len(names)} arrays"
     listing = ", ".join(map(repr, names[:20])) + (", ..." if len(names) > 20 else "")
-    return ValueError(
+    error = SeveralArraysError(
         f"{location.path} {problem}. Pick one of {listing}, as in open_source({location.path!r}, {names[0]!r})."
     )
+    error.example = names[0]
+    return error
 
 
 class FileSource(Source):

@@ -1,11 +1,14 @@
 """The OME-Zarr metadata of a group: versions 0.1 to 0.5 are read, and 0.5 is written."""
 
+import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from bioimageflow_nb.sources.indexing import Shape
 from bioimageflow_nb.sources.metadata import Metadata, to_pixel_size
 
 _TYPES = {"T": "time", "C": "channel", "Z": "space", "Y": "space", "X": "space"}
@@ -39,8 +42,17 @@ def _letter(name: str) -> str:
     return name.upper() if name.upper() in _TYPES else "Q"
 
 
-def image_attributes(metadata: Metadata, dtype: np.dtype[Any]) -> dict[str, Any]:
-    """The attributes of an image whose one level is the array "0"."""
+def image_attributes(
+    metadata: Metadata, dtype: np.dtype[Any], coarser: Sequence[Shape] = (), *, averaged: bool = False
+) -> dict[str, Any]:
+    """The attributes of an image whose levels are the arrays "0", "1" and so on.
+
+    Args:
+        metadata: The description of the finest level.
+        dtype: The type of its values.
+        coarser: For each further level, how many of the finest voxels lie in one of its own, along each axis.
+        averaged: Whether such a voxel is their mean, and so lies at their centre, rather than the first of them.
+    """
     letters, sizes = metadata.axes or "", metadata.pixel_size or {}
     if letters != "".join(letter for letter in _TYPES if letter in letters) or not letters.endswith("YX"):
         raise ValueError(
@@ -51,8 +63,13 @@ def image_attributes(metadata: Metadata, dtype: np.dtype[Any]) -> dict[str, Any]
         {"name": letter.lower(), "type": _TYPES[letter]} | ({"unit": "micrometer"} if letter in sizes else {})
         for letter in letters
     ]
-    scale = {"type": "scale", "scale": [sizes.get(letter, 1.0) for letter in letters]}
-    datasets = [{"path": "0", "coordinateTransformations": [scale]}]
+    finest = np.array([sizes.get(letter, 1.0) for letter in letters])
+    datasets = []
+    for level, factors in enumerate(np.array([(1,) * len(letters), *coarser])):
+        steps = [{"type": "scale", "scale": (finest * factors).tolist()}]
+        if averaged and level:
+            steps.append({"type": "translation", "translation": (finest * (factors - 1) / 2).tolist()})
+        datasets.append({"path": str(level), "coordinateTransformations": steps})
     ome: dict[str, Any] = {"version": "0.5", "multiscales": [{"axes": axes, "datasets": datasets}]}
     if metadata.channel_names:
         low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else (0, 1)
@@ -60,3 +77,7 @@ def image_attributes(metadata: Metadata, dtype: np.dtype[Any]) -> dict[str, Any]
         channels = [{"label": name, "color": "FFFFFF", "window": window} for name in metadata.channel_names]
         ome["omero"] = {"channels": channels}
     return {"ome": ome}
+
+
+def write_group(folder: Path, attributes: Mapping[str, Any]) -> None:
+    (folder / "zarr.json").write_text(json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bioimageflow_nb.sources import indexing
+from bioimageflow_nb.sources.base import Source
 from bioimageflow_nb.sources.indexing import Array, Index, Roi
 from bioimageflow_nb.sources.metadata import channel_axis
 from bioimageflow_nb.sources.opening import SourceLike, as_source
@@ -89,9 +90,7 @@ class ChannelSource(RoiSource):
         if axis is None:
             raise ValueError(f"{image!r} names no channel axis. If it has one, give its position with axis=.")
         count = image.shape[axis]
-        names = (image.channel_names if axis == named_axis else None) or ()
-        if not names and image.axes and image.axes[axis] == "S" and count in (3, 4):
-            names = ("red", "green", "blue", "alpha")[:count]
+        names = names_of_channels(image, axis)
         if isinstance(channel, str) and names.count(channel) == 1:
             channel = names.index(channel)
         if isinstance(channel, str) or not -count <= channel < count:
@@ -106,6 +105,16 @@ class ChannelSource(RoiSource):
 
     def _parameters(self) -> dict[str, Any]:
         return {"channel": self._channel, "axis": self._axis}
+
+
+def names_of_channels(image: Source, axis: int | None = None) -> tuple[str, ...]:
+    """The names along `axis`, by default the channel axis: the file's own, or those of the colours, or none."""
+    named_axis = channel_axis(image.axes)
+    axis = named_axis if axis is None else axis
+    if axis == named_axis and image.channel_names:
+        return image.channel_names
+    is_colour = axis is not None and image.axes and image.axes[axis] == "S" and image.shape[axis] in (3, 4)
+    return ("red", "green", "blue", "alpha")[: image.shape[axis or 0]] if is_colour else ()
 
 
 class ResizedSource(WrapperSource):

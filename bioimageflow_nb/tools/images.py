@@ -1,6 +1,7 @@
 """Open a row's image by its axes, and store a result in the format that suits its size."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -8,35 +9,60 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from bioimageflow_nb.blocks import copy
+from bioimageflow_nb.blocks.common import temporary_array
 from bioimageflow_nb.sources import ChannelSource, RoiSource, Source, as_source, create_source, open_source, write_tiff
+from bioimageflow_nb.sources.files import SeveralArraysError
 from bioimageflow_nb.sources.metadata import channel_axis
+from bioimageflow_nb.sources.views import names_of_channels
+from bioimageflow_nb.tools.lazy import Arranged
 
 # Up to here an image is held in memory and stored as a TIFF. A larger one goes block by block into an OME-Zarr.
 SMALL_VOXELS = 2**25
 
 
 def open_image(path: Path, channel: int | str | None = None) -> Source:
-    """The image with named axes, of which none but Y and X has size 1. With `channel`, only that channel."""
-    source = open_source(path)
-    source.axes = _named_axes(source, path)
-    if channel is not None and (channel != 0 or channel_axis(source.axes) is not None):
-        source = ChannelSource(source, channel)
-    sizes = zip(source.axes or "", source.shape, strict=True)
-    roi = tuple(0 if size == 1 and axis not in "YX" else slice(None) for axis, size in sizes)
-    source = RoiSource(source, roi, squeeze=True) if 0 in roi else source
-    return in_memory(source[...], like=source) if source.size <= SMALL_VOXELS else source
+    """The image with named axes, of which none but Y and X has size 1. With `channel`, only that channel.
+
+    Time and space come in the order TZYX, whatever the file's. The channels stay where they are.
+    """
+    return tidy(open_array(path), path, channel)
 
 
 def open_one_channel(path: Path, channel: int | str | None = None) -> Source:
     """Like `open_image`, for a tool that would otherwise take the channels for the planes of a volume."""
     source = open_image(path, channel)
     if (axis := channel_axis(source.axes)) is not None:
-        names = f" ({', '.join(source.channel_names)})" if source.channel_names else ""
+        names = f" ({', '.join(names)})" if (names := names_of_channels(source)) else ""
         raise ValueError(
             f"{path} has {source.shape[axis]} channels{names}, and this step needs one. "
-            f"Choose it with channel=0 or its name, here or in a step upstream."
+            f"Choose it with channel=0 or its name, here or in a step upstream, such as ExtractChannel."
         )
     return source
+
+
+def open_array(path: Path, dataset: str | None = None) -> Source:
+    """The array as its file describes it."""
+    try:
+        return open_source(path, dataset)
+    except SeveralArraysError as error:
+        error.add_note(f"In a workflow, pick it with ReadImage()(image=..., dataset={error.example!r}).")
+        raise
+
+
+def tidy(source: Source, path: Path, channel: int | str | None = None) -> Source:
+    """What `open_image` makes of the array that `path` holds."""
+    source.axes = named_axes(source, path)
+    if channel is not None and channel_axis(source.axes) is not None:
+        source = ChannelSource(source, channel)
+    elif channel not in (None, 0):
+        raise ValueError(f"{path} has no channels, so there is no channel {channel!r}. Leave channel out.")
+    sizes = zip(source.axes or "", source.shape, strict=True)
+    roi = tuple(0 if size == 1 and axis not in "YX" else slice(None) for axis, size in sizes)
+    source = RoiSource(source, roi, squeeze=True) if 0 in roi else source
+    in_order = (axis for axis in "TZYX" if axis in (source.axes or ""))
+    axes = "".join(axis if axis in "CS" else next(in_order) for axis in source.axes or "")
+    source = source if axes == source.axes else Arranged(source, axes)
+    return in_memory(np.ascontiguousarray(source[...]), like=source) if source.size <= SMALL_VOXELS else source
 
 
 def in_memory(array: Any, like: Source) -> Source:
@@ -54,6 +80,12 @@ def frames(source: Source) -> list[Source]:
     return [RoiSource(source, (*[slice(None)] * axis, time), squeeze=True) for time in range(source.shape[axis])]
 
 
+def timed_frames(*sources: Source) -> Iterator[tuple[int | None, Sequence[Source]]]:
+    """Each time point, which is None without a time axis, with that frame of every source."""
+    for time, group in enumerate(zip(*map(frames, sources), strict=True)):
+        yield (time if "T" in (sources[0].axes or "") else None), group
+
+
 def save(path: Path, image: Source) -> Path:
     """Store a source, which may compute its pixels as they are read. Returns the path, whose suffix may differ."""
     if image.size <= SMALL_VOXELS:
@@ -69,26 +101,83 @@ def fill(path: Path, like: Source, dtype: DTypeLike, write: Callable[[Source], o
         write(in_memory(array, like))
         _write_small(path, array, like)
         return path
-    path = path.with_suffix(".ome.zarr")
-    description: dict[str, Any] = {
-        "axes": like.axes,
-        "pixel_size": like.pixel_size,
-        "channel_names": like.channel_names,
-    }
-    write(create_source(path, like.shape, dtype, **description))
+    path, stored = path.with_suffix(".ome.zarr"), in_ome_order(like)
+    target = create_source(
+        path, stored.shape, dtype, axes=stored.axes, pixel_size=stored.pixel_size, channel_names=stored.channel_names
+    )
+    if stored.axes != like.axes:
+        own_axes = (stored.axes or "").replace("C", "S" if "S" in (like.axes or "") else "C")
+        target = Arranged(target, like.axes or "", own_axes)
+    write(target)
     return path
 
 
+def fill_labels(
+    path: Path, like: Source, write: Callable[[Source, Source], int], dtype: DTypeLike = "uint32"
+) -> tuple[Path, int]:
+    """Store the labels that `write(frame, target)` finds in each time point. Returns the sum of its counts too."""
+    counts: list[int] = []
+    stored = fill(path, like, dtype, lambda labels: counts.extend(map(write, frames(like), frames(labels))))
+    return stored, sum(counts)
+
+
+def in_ome_order(source: Source) -> Source:
+    """The source with its axes in the order TCZYX. Colours become channels that are named after them."""
+    axes = source.axes or ""
+    if "C" in axes and "S" in axes:
+        raise ValueError(f"OME-Zarr cannot hold both channels and colours ({axes}). Pick a channel first.")
+    own_axes = axes.replace("S", "C")
+    arranged = Arranged(source, "".join(axis for axis in "TCZYX" if axis in own_axes), own_axes)
+    arranged.channel_names = names_of_channels(source) or None
+    return arranged
+
+
+def scratch(like: Source, dtype: DTypeLike) -> AbstractContextManager[Source]:
+    """A temporary array of zeros with the shape of one frame, on disk if it is large."""
+    return temporary_array(like.shape, dtype, (128 if like.ndim == 3 else 1024,) * like.ndim, {})
+
+
+def check_same_grid(images: dict[Path, Source]) -> None:
+    """Refuse images that do not lie on one another, channels aside."""
+    grids = (zip(source.axes or "", source.shape, strict=True) for source in images.values())
+    if len({tuple(pair for pair in grid if pair[0] not in "CS") for grid in grids}) > 1:
+        shapes = " and ".join(f"{path} has {source.shape} ({source.axes})" for path, source in images.items())
+        raise ValueError(
+            f"These images must have one shape and the same axes, but {shapes}. Check that the rows pair the right "
+            f"files. If a file's axes are misnamed, state them with ReadImage."
+        )
+
+
+def space_axes(source: Source) -> str:
+    return "".join(axis for axis in source.axes or "" if axis in "ZYX")
+
+
+def calibration(*sources: Source) -> dict[str, float] | None:
+    """The first pixel size that is known along every axis in space."""
+    known = (each.pixel_size for each in sources if set(space_axes(each)) <= set(each.pixel_size or ()))
+    return next(known, None)
+
+
+def voxel_steps(source: Source) -> tuple[float, ...]:
+    """The length of a voxel along each axis in space, in pixels along X. Without a pixel size, voxels are cubes."""
+    sizes = calibration(source) or dict.fromkeys("ZYX", 1.0)
+    # Files often give Y and X sizes that differ in their last digits.
+    return tuple(float(f"{sizes[axis] / sizes['X']:.6g}") for axis in space_axes(source))
+
+
 def _write_small(path: Path, array: Any, like: Source) -> None:
-    # Fiji reads 32-bit integers as floats, so labels are stored in 16 bits where they fit.
-    if array.dtype == np.uint32 and array.max() < 2**16:
-        array = array.astype(np.uint16)
+    # Fiji reads 32-bit integers as floats and 64-bit ones not at all, so they are narrowed where they fit.
+    if array.dtype.kind == "u" and array.itemsize > 2:
+        array = array.astype(np.promote_types(np.min_scalar_type(array.max()), np.uint16), copy=False)
+    elif array.dtype == np.int64 and array.min() >= -(2**31) and array.max() < 2**31:
+        array = array.astype(np.int32)
     write_tiff(path, array, axes=like.axes, pixel_size=like.pixel_size, channel_names=like.channel_names)
 
 
-def _named_axes(source: Source, path: Path) -> str:
+def named_axes(source: Source, path: Path) -> str:
+    """The letters of the file's axes, or those that its shape leaves no doubt about."""
     axes = source.axes or ""
-    if axes and set(axes) <= set("TCZYXS"):
+    if set("YX") <= set(axes) <= set("TCZYXS"):
         return axes
     if not axes and source.ndim in (3, 4) and source.shape[-1] in (3, 4) and source.shape[-2] > 4:
         return "ZYXS"[-source.ndim :]
@@ -96,10 +185,11 @@ def _named_axes(source: Source, path: Path) -> str:
     unnamed = [position for position, axis in enumerate(axes) if axis not in "TCZYXS"]
     free = [axis for axis in "ZTC" if axis not in axes]
     # One unnamed axis is taken for Z. More than one cannot be told apart, unless they have size 1.
-    if source.ndim < 2 or len(unnamed) > len(free) or sum(source.shape[each] > 1 for each in unnamed) > ("Z" in free):
+    is_clear = len(unnamed) <= len(free) and sum(source.shape[each] > 1 for each in unnamed) <= ("Z" in free)
+    if source.ndim < 2 or not set("YX") <= set(axes) or not is_clear:
         raise ValueError(
             f"{path} has the shape {source.shape} and does not say what its axes are. "
-            f"Save it with their names, as write_tiff(path, array, axes='CZYX') does."
+            f"State them, as in ReadImage()(image=..., axes='CZYX')."
         )
     names = dict(zip(sorted(unnamed, key=lambda position: -source.shape[position]), free, strict=False))
     return "".join(names.get(position, axis) for position, axis in enumerate(axes))

@@ -1,13 +1,14 @@
 """Tools that turn labels into a table."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from bioimageflow_nb.core import Arguments, Category, GUIMeta, IOModel, ProcessingTool
-from bioimageflow_nb.tools.fields import Channel, ImageFile, LabelsFile
+from bioimageflow_nb.core import Arguments, Category, Connectable, GUIMeta, IOModel, ProcessingTool
+from bioimageflow_nb.tools.fields import Channel, ImageFile, LabelsFile, PixelSize
 
 if TYPE_CHECKING:
-    from bioimageflow_nb.sources import Source
+    from bioimageflow_nb.blocks.evaluation import ContingencyTable
 
 
 class MeasureObjects(ProcessingTool):
@@ -25,10 +26,7 @@ class MeasureObjects(ProcessingTool):
         labels: LabelsFile
         image: ImageFile | None = None
         channel: Channel = None
-        pixel_size: Annotated[
-            float | tuple[float, ...] | None,
-            GUIMeta("Pixel size", "In µm, in place of the file's: one number, or one for each of Z, Y and X."),
-        ] = None
+        pixel_size: PixelSize = None
 
     class Outputs(IOModel):
         time: int | None = None
@@ -53,36 +51,118 @@ class MeasureObjects(ProcessingTool):
         unit: str
 
     def process_row(self, arguments: Arguments) -> list[Outputs]:
-        from bioimageflow_nb.blocks.morphology import measure
-        from bioimageflow_nb.tools.images import frames, open_one_channel
+        from bioimageflow_nb.blocks.morphology.measurements import measure_columns
+        from bioimageflow_nb.tools.images import calibration, check_same_grid, open_one_channel, timed_frames
 
-        labels = open_one_channel(arguments.labels)
-        image = None if arguments.image is None else open_one_channel(arguments.image, arguments.channel)
-        if image is not None:
-            check_same_shape({arguments.labels: labels, arguments.image: image})
-        pixel_size = arguments.pixel_size or calibration(labels, image)
+        sources = [open_one_channel(arguments.labels)]
+        if arguments.image is not None:
+            sources.append(open_one_channel(arguments.image, arguments.channel))
+            check_same_grid(dict(zip((arguments.labels, arguments.image), sources, strict=True)))
+        elif arguments.channel is not None:
+            raise ValueError("channel picks a channel of image, and there is no image. Pass image=... too.")
+        pixel_size = calibration(*sources) if arguments.pixel_size is None else arguments.pixel_size
         unit = "px" if pixel_size is None else "µm"
         rows = []
-        for time, frame in enumerate(frames(labels)):
-            table = measure(frame, None if image is None else frames(image)[time], pixel_size)
-            shared = {"unit": unit, "time": time if "T" in (labels.axes or "") else None}
-            columns = {name: values.tolist() for name, values in table.items()}
+        for time, (labels, *image) in timed_frames(*sources):
+            columns = measure_columns(labels, image[0] if image else None, pixel_size, None, {})
             rows += [
-                self.Outputs(**dict(zip(columns, row, strict=True)), **shared)
-                for row in zip(*columns.values(), strict=True)
+                self.Outputs(**dict(zip(columns, row, strict=True)), time=time, unit=unit)
+                for row in zip(*(values.tolist() for values in columns.values()), strict=True)
             ]
         return rows
 
 
-def check_same_shape(images: dict[Path, "Source"]) -> None:
-    if len({source.shape for source in images.values()}) > 1:
-        shapes = " and ".join(f"{path} has {source.shape} ({source.axes})" for path, source in images.items())
-        raise ValueError(f"These images must have one shape, but {shapes}. Check that the rows pair the right files.")
+class AssignToParents(ProcessingTool):
+    """Count the objects of `labels` in each object of `parents`, such as the spots in each nucleus.
+
+    There is one row for each parent, also for one without children, in the order of `MeasureObjects`. A child belongs
+    to the parent that holds most of its pixels, the lowest label winning a tie. One that overlaps none is not counted.
+    """
+
+    category = Category.MEASUREMENT
+    optional_outputs = ("time",)
+
+    class Inputs(IOModel):
+        labels: Annotated[LabelsFile, GUIMeta("Children", connectable=Connectable.BY_DEFAULT)]
+        parents: Annotated[LabelsFile, GUIMeta("Parents", connectable=Connectable.BY_DEFAULT)]
+
+    class Outputs(IOModel):
+        time: int | None = None
+        label: int
+        child_count: int
+
+    def process_row(self, arguments: Arguments) -> list[Outputs]:
+        return [
+            self.Outputs(time=time, label=label, child_count=count)
+            for time, table in _overlaps(arguments.labels, arguments.parents)
+            for label, count in zip(table.labels_b.tolist(), _count_children(table), strict=True)
+            if label
+        ]
 
 
-def calibration(*sources: "Source | None") -> dict[str, float] | None:
-    """The first pixel size that is known along every axis in space."""
-    for source in sources:
-        if source is not None and source.pixel_size and set(source.axes or "") & set("ZYX") <= source.pixel_size.keys():
-            return source.pixel_size
-    return None
+class CompareToTruth(ProcessingTool):
+    """Score labels against the true ones. A time series gets one row for each time point.
+
+    Objects match one to one where their intersection over union is at least `iou_threshold`.
+    `mean_segmentation_accuracy` is the mean of `segmentation_accuracy` over the thresholds 0.5, 0.55, ..., 0.95.
+    """
+
+    category = Category.MEASUREMENT
+    optional_outputs = ("time",)
+
+    class Inputs(IOModel):
+        labels: LabelsFile
+        truth: Annotated[LabelsFile, GUIMeta("Truth", connectable=Connectable.BY_DEFAULT)]
+        iou_threshold: Annotated[
+            float, GUIMeta("Least overlap", "The intersection over union of a match.", min=0.05, max=1, step=0.05)
+        ] = 0.5
+
+    class Outputs(IOModel):
+        time: int | None = None
+        precision: float
+        recall: float
+        f1: float
+        segmentation_accuracy: float
+        mean_segmentation_accuracy: float
+        true_positives: int
+        false_positives: int
+        false_negatives: int
+        dice: float
+        vi_split: float
+        vi_merge: float
+        adapted_rand_error: float
+
+    def process_row(self, arguments: Arguments) -> list[Outputs]:
+        from bioimageflow_nb.blocks import evaluation
+
+        return [
+            self.Outputs(
+                time=time,
+                **evaluation.matching_scores(table, threshold=arguments.iou_threshold),
+                mean_segmentation_accuracy=evaluation.mean_segmentation_accuracy_scores(table),
+                dice=evaluation.dice_scores(table),
+                **dict(zip(("vi_split", "vi_merge"), evaluation.vi_scores(table), strict=True)),
+                adapted_rand_error=evaluation.rand_scores(table)[0],
+            )
+            for time, table in _overlaps(arguments.labels, arguments.truth)
+        ]
+
+
+def _overlaps(first: Path, second: Path) -> Iterator[tuple[int | None, "ContingencyTable"]]:
+    """For each time point, how many pixels each label of one file shares with each label of another."""
+    from bioimageflow_nb.blocks.evaluation import contingency_table
+    from bioimageflow_nb.tools.images import check_same_grid, open_one_channel, timed_frames
+
+    sources = {path: open_one_channel(path) for path in (first, second)}
+    check_same_grid(sources)
+    return ((time, contingency_table(*pair)) for time, pair in timed_frames(sources[first], sources[second]))
+
+
+def _count_children(table: "ContingencyTable") -> list[int]:
+    import numpy as np
+
+    shared = (table.labels_a != 0)[table.rows] & (table.labels_b != 0)[table.columns]
+    children, parents, sizes = table.rows[shared], table.columns[shared], table.counts[shared]
+    order = np.lexsort((parents, -sizes, children))
+    _, best = np.unique(children[order], return_index=True)
+    return np.bincount(parents[order][best], minlength=len(table.labels_b)).tolist()

@@ -1,12 +1,19 @@
 """Tools that find objects."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from functools import partial
+from typing import Annotated, Literal
 
 from bioimageflow_nb.core import Arguments, Category, GUIMeta, IOModel, ProcessingTool, Template
-from bioimageflow_nb.tools.fields import Channel, ForegroundFile, ImageFile, LabelsFile, MaskFile
-
-if TYPE_CHECKING:
-    from bioimageflow_nb.sources import Source
+from bioimageflow_nb.tools.fields import (
+    Channel,
+    ForegroundFile,
+    ImageFile,
+    LabelsFile,
+    MaskFile,
+    MinSize,
+    Sigma,
+    check_at_least,
+)
 
 
 class Threshold(ProcessingTool):
@@ -48,32 +55,75 @@ class LabelObjects(ProcessingTool):
         connectivity: Annotated[
             int | None, GUIMeta("Connectivity", "1 joins by faces only. By default corners join too.", min=1, max=3)
         ] = None
-        min_size: Annotated[int, GUIMeta("Smallest size", "Objects with fewer pixels are removed.", min=0)] = 0
+        min_size: MinSize = 0
 
     class Outputs(IOModel):
         labels: LabelsFile = Template("{mask.stem}_labels.tif")
         count: int
 
     def process_row(self, arguments: Arguments) -> Outputs:
-        from bioimageflow_nb.tools.images import fill, frames, open_one_channel
+        from bioimageflow_nb.tools.images import fill_labels, open_one_channel
+        from bioimageflow_nb.tools.operations import label_objects
 
-        mask, counts = open_one_channel(arguments.mask), []
-
-        def write(labels: "Source") -> None:
-            for frame, target in zip(frames(mask), frames(labels), strict=True):
-                counts.append(_label(frame, target, arguments.connectivity, arguments.min_size))
-
-        return self.Outputs(labels=fill(arguments.labels, mask, "uint32", write), count=sum(counts))
+        label = partial(label_objects, connectivity=arguments.connectivity, min_size=arguments.min_size)
+        path, count = fill_labels(arguments.labels, open_one_channel(arguments.mask), label)
+        return self.Outputs(labels=path, count=count)
 
 
-def _label(mask: "Source", target: "Source", connectivity: int | None, min_size: int) -> int:
-    from bioimageflow_nb.blocks import segmentation, stats
-    from bioimageflow_nb.blocks.common import temporary_array
+class SplitTouching(ProcessingTool):
+    """Number the objects of a mask from 1, and cut those that touch apart at their waist.
 
-    if min_size <= 1:
-        segmentation.label(mask, target, connectivity=connectivity)
-    else:
-        with temporary_array(mask.shape, "uint32", target.chunks or mask.shape, {}) as unfiltered:
-            segmentation.label(mask, unfiltered, connectivity=connectivity)
-            segmentation.size_filter(unfiltered, target, min_size=min_size)
-    return int(stats.max(target))
+    Every pixel of the mask keeps a label. Pixels are joined through their faces, not through their corners.
+    """
+
+    category = Category.SEGMENTATION
+
+    class Inputs(IOModel):
+        mask: ForegroundFile
+        min_distance: Annotated[
+            int, GUIMeta("Least distance", "Between two centres, in pixels: about an object's radius.", min=1, max=100)
+        ] = 10
+
+    class Outputs(IOModel):
+        labels: LabelsFile = Template("{mask.stem}_split.tif")
+        count: int
+
+    def process_row(self, arguments: Arguments) -> Outputs:
+        from bioimageflow_nb.tools.images import fill_labels, open_one_channel
+        from bioimageflow_nb.tools.operations import split_touching
+
+        check_at_least(1, min_distance=arguments.min_distance)
+        split = partial(split_touching, min_distance=arguments.min_distance)
+        path, count = fill_labels(arguments.labels, open_one_channel(arguments.mask), split)
+        return self.Outputs(labels=path, count=count)
+
+
+class DetectSpots(ProcessingTool):
+    """Find small bright spots, whatever the background beneath them. Each becomes an object of one pixel."""
+
+    category = Category.SPOT_DETECTION
+
+    class Inputs(IOModel):
+        image: ImageFile
+        threshold: Annotated[
+            float, GUIMeta("Threshold", "How many grey values a spot must rise above its surroundings.", min=0)
+        ]
+        sigma: Sigma = 1.5
+        min_distance: Annotated[int, GUIMeta("Least distance", "Between two spots, in pixels.", min=2, max=50)] = 2
+        channel: Channel = None
+
+    class Outputs(IOModel):
+        labels: LabelsFile = Template("{image.stem}_spots.tif")
+        count: int
+
+    def process_row(self, arguments: Arguments) -> Outputs:
+        from bioimageflow_nb.tools.images import fill_labels, open_one_channel
+        from bioimageflow_nb.tools.operations import detect_spots
+
+        check_at_least(0, threshold=arguments.threshold)
+        check_at_least(2, min_distance=arguments.min_distance)
+        detect = partial(
+            detect_spots, sigma=arguments.sigma, threshold=arguments.threshold, min_distance=arguments.min_distance
+        )
+        path, count = fill_labels(arguments.labels, open_one_channel(arguments.image, arguments.channel), detect)
+        return self.Outputs(labels=path, count=count)

@@ -56,25 +56,33 @@ def box_maximum(values: Array, radii: Shape) -> Array:
     return values
 
 
+def ball_extreme(choose: np.ufunc, values: Array, radii: Sequence[float]) -> Array:
+    """What `choose` makes of the values in the ellipsoid around each voxel, as far as the array goes."""
+    halo = _reach(radii, values.shape)
+    rows, result = _rows_of_ball(radii, halo), values.copy()
+    for reach in range(halo[-1] + 1):
+        values = _widen(choose, values, values.ndim - 1, 1) if reach else values
+        for offset in rows.get(reach, ()):
+            _absorb(choose, result, values, offset)
+    return result
+
+
 def _filter(
     choose: np.ufunc, name: str, input: SourceLike, radius: PerAxis, output: SourceLike | None, options: RunOptions
 ) -> Any:
     source = as_source(input)
     space = Space(source)
     radii = space.spread(space.lengths(radius, "radius", allow_zero=True), 0.0)
-    halo = tuple(max(min(int(radius), size - 1), 0) for radius, size in zip(radii, source.shape, strict=True))
-    rows = _rows_of_ball(radii, halo)
 
     def apply(values: Array) -> Array:
-        result = values.copy()
-        for reach in range(halo[-1] + 1):
-            values = _widen(choose, values, values.ndim - 1, 1) if reach else values
-            for offset in rows.get(reach, ()):
-                _absorb(choose, result, values, offset)
-        return result
+        return ball_extreme(choose, values, radii)
 
     apply.__name__ = name
-    return map_blocks(apply, source, output, halo=halo, dtype=source.dtype, **options)
+    return map_blocks(apply, source, output, halo=_reach(radii, source.shape), dtype=source.dtype, **options)
+
+
+def _reach(radii: Sequence[float], shape: Shape) -> Shape:
+    return tuple(max(min(int(radius), size - 1), 0) for radius, size in zip(radii, shape, strict=True))
 
 
 def _rows_of_ball(radii: Sequence[float], halo: Shape) -> dict[int, list[Shape]]:

@@ -51,19 +51,31 @@ def measure(
     """
     import pandas as pd
 
-    source = as_source(labels)
+    columns = measure_columns(as_source(labels), intensity, pixel_size, channel_axis, options)
+    ndim = sum(name.startswith("centroid") for name in columns)
+    geometry = [name for name in columns if name != "label" and "_intensity" not in name]
+    table = pd.DataFrame(columns)
+    table.attrs["units"] = {name: _unit(name, ndim, calibrated=pixel_size is not None) for name in geometry}
+    return table
+
+
+def measure_columns(
+    source: Source,
+    intensity: Intensity | None,
+    pixel_size: PerAxis | None,
+    channel_axis: int | None,
+    options: RunOptions,
+) -> dict[str, NDArray[Any]]:
+    """The columns of `measure` as arrays, which spares a small image the cost of a DataFrame."""
     space = Space.of_one_image(source, "measure")
     spacing = np.array(space.lengths(1 if pixel_size is None else pixel_size, "pixel_size"))
     channels = split_channels(intensity, source.shape, channel_axis)
     moments = _take_moments((source, *channels.values()), space, options)
 
-    geometry = _shape_columns(moments.shapes, space.names.lower(), spacing)
-    columns = {"label": moments.ids, **geometry}
+    columns = {"label": moments.ids, **_shape_columns(moments.shapes, space.names.lower(), spacing)}
     for suffix, values in zip(channels, moments.channels, strict=True):
         columns |= _intensity_columns(values, moments.shapes.count, suffix)
-    table = pd.DataFrame(columns)
-    table.attrs["units"] = {name: _unit(name, len(spacing), calibrated=pixel_size is not None) for name in geometry}
-    return table
+    return columns
 
 
 def _take_moments(sources: Sequence[Source], space: Space, options: RunOptions) -> Moments:
