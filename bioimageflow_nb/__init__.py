@@ -16,7 +16,7 @@ def _modules_by_name():
 
 
 _MODULES = _modules_by_name()
-_SUBPACKAGES = ("blocks", "samples", "sources", "tools", "widgets")
+_SUBPACKAGES = ("blocks", "compat", "samples", "sources", "tools", "widgets")
 __all__ = sorted(_MODULES)
 
 

@@ -67,7 +67,16 @@ from bioimageflow_nb.graph.table_tool import DataFrameTool
 from bioimageflow_nb.sources import as_source, create_source, open_source
 from bioimageflow_nb.store import CacheCorruptionError, InvalidatedSelection
 from bioimageflow_nb.toolcode import UncapturableValueError
+from bioimageflow_nb.toolcode.packages import (
+    PackageInstallError,
+    get_tool_package_info,
+    load_versioned_package,
+    require_tool_packages,
+    resolve_tool_class,
+    unload_versioned_package,
+)
 from bioimageflow_nb.tools.authoring import BlockTool, tool
+from bioimageflow_nb.workflow.registry import ToolMetadata, ToolRegistry
 from bioimageflow_nb.workflow.workflow import Workflow
 
 __all__ = [
@@ -104,6 +113,7 @@ __all__ = [
     "NodePlan",
     "NodePlanStatus",
     "NodeStep",
+    "PackageInstallError",
     "Passthrough",
     "PathPicker",
     "ProcessingTool",
@@ -118,6 +128,8 @@ __all__ = [
     "SourceToolUpstreamError",
     "Template",
     "TemplateError",
+    "ToolMetadata",
+    "ToolRegistry",
     "UncapturableValueError",
     "ValidationError",
     "ValidationErrorKind",
@@ -129,10 +141,14 @@ __all__ = [
     "configure_logging",
     "create_source",
     "get_inputs_schema",
+    "get_tool_package_info",
     "load_image",
+    "load_versioned_package",
     "open_source",
     "parent_index",
     "parse_index_lineage",
+    "require_tool_packages",
+    "resolve_tool_class",
     "save_image",
     "serialize_image_spec",
     "serialize_input_schema",
@@ -140,5 +156,6 @@ __all__ = [
     "serialize_resolved_outputs",
     "serialize_tool_metadata",
     "tool",
+    "unload_versioned_package",
     "validate_parameters",
 ]

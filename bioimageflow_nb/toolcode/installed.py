@@ -7,24 +7,44 @@ import os
 import re
 import sys
 from pathlib import Path
+from types import FunctionType
+
+from bioimageflow_nb.core.aliases import is_alias
 
 LIBRARY = "bioimageflow_nb"
+_IMMUTABLE_TYPE = 1 << 8
 _SITE_FOLDERS = ("site-packages", "dist-packages")
 _DISTRIBUTION_OF = {"skimage": "scikit_image", "PIL": "pillow", "sklearn": "scikit_learn"}
+
+# The tool store's folders that have been loaded from. What was imported from one outlives its unloading.
+package_folders: set[Path] = set()
 
 
 def version_of(module_name: str | None) -> str | None:
     """The version of the installed package that holds a module, or None for a cell or a loose file."""
     package = (module_name or "__main__").partition(".")[0]
-    if package == LIBRARY:
+    if package == LIBRARY or is_alias(package):
         return _library_digest()
+    if package == "__main__":
+        return None
+    if from_tool_store := getattr(sys.modules.get(package), "__dict__", {}).get("_bif_package_version"):
+        return from_tool_store
     location = _location(package)
     if location is None:
-        is_built_in = package in sys.stdlib_module_names and package != "__main__"
-        return "python" if is_built_in else None
-    if any(part in _SITE_FOLDERS for part in location.parts) and package != "__main__":
+        return "python" if package in sys.stdlib_module_names else None
+    if any(part in _SITE_FOLDERS for part in location.parts) or not package_folders.isdisjoint(location.parents):
         return _package_version(package)
     return "python" if location.is_relative_to(Path(os.__file__).parent) else None
+
+
+def home_of(definition: type | FunctionType) -> str | None:
+    """The module whose code made a class or a function."""
+    if isinstance(definition, FunctionType):
+        return definition.__globals__.get("__name__")
+    module = definition.__module__
+    # A class that is made with no module around it, as by `exec`, gets the name of one of these.
+    is_stray = module in ("builtins", "abc", "types") and not definition.__flags__ & _IMMUTABLE_TYPE
+    return None if is_stray and getattr(sys.modules[module], definition.__name__, None) is not definition else module
 
 
 def _location(package: str) -> Path | None:
