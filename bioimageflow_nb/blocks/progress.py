@@ -1,5 +1,6 @@
 """Show how far a run is: to the monitor of a workflow if there is one, otherwise as a bar."""
 
+import sys
 import time
 from typing import Any
 
@@ -35,7 +36,11 @@ class Progress:
             self._bar.close()
 
     def _open_bar(self) -> Any:
-        from tqdm.auto import tqdm
+        if "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel"):
+            from bioimageflow_nb.widgets.block_bar import BlockBar
 
-        # `disable=None` draws in a terminal or a notebook, but not into a log file.
+            return BlockBar(self._name, self._total, self._done)
+        from tqdm import tqdm
+
+        # `disable=None` draws in a terminal, but not into a log file.
         return tqdm(desc=self._name, total=self._total, initial=self._done, unit="block", disable=None)

@@ -44,6 +44,11 @@ class BaseTool:
     Inputs: ClassVar[Any] = IOModel
     Outputs: ClassVar[Any] = None
 
+    def _repr_html_(self) -> str:
+        from bioimageflow_nb.widgets.static import tool_html
+
+        return tool_html(self)
+
 
 class ProcessingTool(BaseTool):
     """A step that works row by row. Declare `Inputs` and `Outputs`, and write `process_row` or `process_batch`.
@@ -67,6 +72,8 @@ class ProcessingTool(BaseTool):
     empty_batch_anchor_inputs: ClassVar[tuple[str, ...]] = ()
     zero_row_scalar_outputs: ClassVar[dict[str, Any]] = {}
     optional_outputs: ClassVar[tuple[str, ...]] = ()
+    # What runs in the tool's own environment.
+    _authored_methods: ClassVar[tuple[str, ...]] = ("process_row", "process_batch")
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

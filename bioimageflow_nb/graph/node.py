@@ -122,6 +122,11 @@ class Node:
         inputs += [f"{name}={value!r}" for name, value in (self.bindings | self.constants).items()]
         return f"<Node {self.name}: {type(self.tool).__name__}({', '.join(inputs)})>"
 
+    def _repr_html_(self) -> str:
+        from bioimageflow_nb.widgets.static import node_html
+
+        return node_html(self)
+
 
 def missing_column(node: str, column: str, columns: Iterable[str], field: str | None = None) -> ColumnNotFoundError:
     message = f"Node '{node}' has no column '{column}'. {suggest(column, columns, 'columns')}"

@@ -151,6 +151,11 @@ class Source(ABC):
         axes = [f"axes={self.axes!r}"] if self.axes else []
         return f"{type(self).__name__}({', '.join([*where, f'shape={self.shape}', f'dtype={self.dtype}', *axes])})"
 
+    def _repr_html_(self) -> str:
+        from bioimageflow_nb.widgets.static import source_html
+
+        return source_html(self)
+
 
 def _overlap(first: str | Array, second: str | Array) -> bool:
     if isinstance(first, str) or isinstance(second, str):

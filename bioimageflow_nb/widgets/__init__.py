@@ -1,1 +1,43 @@
-"""Views of a workflow. They read its plan and listen to its events, and hold no workflow logic."""
+"""Views of workflows, tables and images. They read a plan and listen to events, and hold no workflow logic.
+
+Names are loaded on first use, so that a static repr or a terminal's bars need no ipywidgets.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bioimageflow_nb.widgets.graph_view import GraphView as GraphView
+    from bioimageflow_nb.widgets.image_view import ImageView as ImageView
+    from bioimageflow_nb.widgets.image_view import view as view
+    from bioimageflow_nb.widgets.parameter_form import ParameterForm as ParameterForm
+    from bioimageflow_nb.widgets.plan_table import PlanTable as PlanTable
+    from bioimageflow_nb.widgets.progress_view import ProgressView as ProgressView
+    from bioimageflow_nb.widgets.table_view import TableView as TableView
+    from bioimageflow_nb.widgets.terminal import ProgressBars as ProgressBars
+    from bioimageflow_nb.widgets.tuner import Tuner as Tuner
+    from bioimageflow_nb.widgets.workflow_view import WorkflowView as WorkflowView
+
+_MODULES = {
+    "GraphView": "graph_view",
+    "ImageView": "image_view",
+    "ParameterForm": "parameter_form",
+    "PlanTable": "plan_table",
+    "ProgressBars": "terminal",
+    "ProgressView": "progress_view",
+    "TableView": "table_view",
+    "Tuner": "tuner",
+    "WorkflowView": "workflow_view",
+    "view": "image_view",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -2,19 +2,24 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from bioimageflow_nb.core import EnvironmentSpec, ProcessingTool
+from bioimageflow_nb.engine.engines import DefaultEngine, EnvironmentLifetime, SequentialEngine
 from bioimageflow_nb.engine.events import Listener
+from bioimageflow_nb.engine.placement import WorkflowEnvironment
 from bioimageflow_nb.engine.plan import Plan
 from bioimageflow_nb.engine.planner import Planner
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.row_runner import RowFailure
 from bioimageflow_nb.engine.run import OnError, Run, Settings
 from bioimageflow_nb.engine.scheduler import run_graph
+from bioimageflow_nb.engine.shared_arrays import HandedOut
 from bioimageflow_nb.engine.steps import NodeStep, steps_of
 from bioimageflow_nb.engine.tracing import files_behind
+from bioimageflow_nb.execution.environments import WetlandsEnvManager
 from bioimageflow_nb.graph.graph import Graph
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.store import InvalidatedSelection, Storage
@@ -32,11 +37,15 @@ class Workflow(Graph):
 
     Args:
         storage_path: The folder for the results. It is made on the first run.
-        engine: "auto" runs tools of the general environment in the kernel. "direct" runs every tool there.
+        engine: "auto" runs a tool that has an environment of its own in that, and the others in the kernel.
+            "direct" runs all in the kernel, and "wetlands" all but the built-in ones in their environments.
         execution: "parallel" runs independent branches side by side, and "sequential" one node at a time.
         on_progress: Called with each `ProgressEvent`, one call at a time.
-        max_workers: How many rows of a node run at once, on threads.
+        max_workers: How many rows of a node run at once, on threads or in worker processes.
         fingerprint: "content" notices an input file that has changed. "path" trusts its name.
+        keep_workers: Keep worker processes, and the models that they have loaded, between runs, even when the cell
+            that makes the workflow runs again. They stop on `close`, or with the kernel.
+        wetlands_config: The settings of `configure_wetlands`, for this workflow.
     """
 
     def __init__(
@@ -45,11 +54,13 @@ class Workflow(Graph):
         *,
         name: str = "workflow",
         display_name: str | None = None,
-        engine: Literal["auto", "direct"] = "auto",
+        engine: Literal["auto", "direct", "wetlands"] = "auto",
         execution: Literal["parallel", "sequential"] = "parallel",
         on_progress: Listener | None = None,
         max_workers: int = 1,
         fingerprint: Literal["content", "path"] = "content",
+        keep_workers: bool = False,
+        wetlands_config: Mapping[str, Any] | None = None,
     ) -> None:
         if not name or "/" in name:
             raise ValueError(f"A workflow's name must not be empty or hold a '/'; got {name!r}.")
@@ -61,6 +72,10 @@ class Workflow(Graph):
         self.on_progress = on_progress
         self.max_workers = max_workers
         self.fingerprint = fingerprint
+        self.keep_workers = keep_workers
+        self.wetlands_config = wetlands_config
+        self._environments: dict[str, WorkflowEnvironment] = {}
+        self._shared_arrays = HandedOut()
         self._storage = Storage(storage_path)
         self._progress_listeners: list[Listener] = []
         self._run_listeners: list[Callable[[], None]] = []
@@ -80,7 +95,13 @@ class Workflow(Graph):
         rows = [(each.node, each.row, each.summary, each.traceback) for each in self._failures]
         return pd.DataFrame(rows, columns=["node", "row", "error", "traceback"], dtype="str")
 
-    def compute(self, *targets: Node | str, dev_mode: bool = False, on_error: OnError = "raise") -> Any:
+    def compute(
+        self,
+        *targets: Node | str,
+        dev_mode: bool = False,
+        on_error: OnError = "raise",
+        engine: DefaultEngine | None = None,
+    ) -> Any:
         """Run what the targets need and is not cached.
 
         Args:
@@ -88,24 +109,37 @@ class Workflow(Graph):
             dev_mode: Key installed tools by their code as well as by their version.
             on_error: With "continue", a failed row does not stop the others. It is listed in `failures`, left out
                 of the result, and tried again by the next run.
+            engine: One from `create_engine`, to decide how long the workers live.
 
         Returns:
             The DataFrame of one target, or a dict of those of several by name. With no target, an empty one.
         """
-        return self._begin(self._nodes_for(targets), dev_mode, on_error)[1]()
+        return self._begin(self._nodes_for(targets), dev_mode, on_error, engine)[1]()
 
-    def start(self, *targets: Node | str, dev_mode: bool = False, on_error: OnError = "raise") -> "RunHandle":
+    def start(
+        self,
+        *targets: Node | str,
+        dev_mode: bool = False,
+        on_error: OnError = "raise",
+        engine: DefaultEngine | None = None,
+    ) -> "RunHandle":
         """Like `compute`, in the background. Edits that you make meanwhile do not reach the run."""
         from bioimageflow_nb.engine.handle import RunHandle
 
-        run, complete = self._begin(self._nodes_for(targets), dev_mode, on_error)
+        run, complete = self._begin(self._nodes_for(targets), dev_mode, on_error, engine)
         return RunHandle(complete, run.cancel)
 
     def compute_steps(
-        self, *targets: Node | str, dev_mode: bool = False, on_error: OnError = "raise"
+        self,
+        *targets: Node | str,
+        dev_mode: bool = False,
+        on_error: OnError = "raise",
+        engine: DefaultEngine | None = None,
     ) -> Iterator[NodeStep]:
         """Like `compute`, yielding each node before it runs. Skipped nodes are yielded too."""
-        run = Run(self._nodes_for(targets) or self._terminals(), self._settings(), dev_mode=dev_mode, on_error=on_error)
+        run = Run(
+            self._nodes_for(targets) or self._terminals(), self._settings(engine), dev_mode=dev_mode, on_error=on_error
+        )
         with self._running(run):
             yield from steps_of(run)
         run.warn()
@@ -135,8 +169,9 @@ class Workflow(Graph):
         """
         name, results = self._stored(node)
         if name not in results or not (results[name].is_complete or results[name].table.index):
-            self.compute(node)
-            name, results = self._stored(node)
+            run, complete = self._begin([self._nodes[name]], dev_mode=False, on_error="raise")
+            complete()
+            results = run.scope.results
         return files_behind(self._nodes[name], results)
 
     def invalidate(
@@ -151,11 +186,47 @@ class Workflow(Graph):
         self._edited()
         return removed
 
+    def get_environment(self, target: ProcessingTool | EnvironmentSpec | str) -> WorkflowEnvironment:
+        """The settings of an environment's workers, to change in place. Give a tool, its spec or the spec's name."""
+        spec = target if isinstance(target, EnvironmentSpec | str) else getattr(target, "environment", None)
+        if spec is None:
+            raise TypeError(f"Expected a ProcessingTool, an EnvironmentSpec or its name; got {target!r}.")
+        name = spec if isinstance(spec, str) else spec.name
+        environment = self._environments.setdefault(name, WorkflowEnvironment(name))
+        environment._spec = self._specs().get(name, environment.spec) if isinstance(spec, str) else spec
+        return environment
+
+    def create_engine(
+        self,
+        environment_lifetime: EnvironmentLifetime | str = EnvironmentLifetime.EXECUTION,
+        env_manager: WetlandsEnvManager | None = None,
+    ) -> DefaultEngine:
+        """An engine with this workflow's settings, to pass to `compute`."""
+        return (DefaultEngine if self.execution == "parallel" else SequentialEngine)(
+            {"auto": None, "direct": False, "wetlands": True}[self.engine],
+            wetlands_config=self.wetlands_config,
+            environment_lifetime=environment_lifetime,
+            env_manager=env_manager,
+        )
+
+    def close(self) -> None:
+        """Free the shared arrays of the tables that were returned, and stop kept workers. It can still run."""
+        self._shared_arrays.release()
+        if manager := self._own_engine().environment_manager:
+            for name in self._specs():
+                manager.stop(name)
+
     def show(self) -> "WorkflowView":
         """The live view: the graph coloured by its plan, progress bars, Run and Cancel."""
         from bioimageflow_nb.widgets import WorkflowView
 
-        return WorkflowView(self)
+        return WorkflowView._of(self)
+
+    def report(self, path: str | os.PathLike[str]) -> Path:
+        """Write one self-contained HTML page: the graph, parameters, versions, failures and thumbnails. No row runs."""
+        from bioimageflow_nb.widgets.report import write_report
+
+        return write_report(self, path)
 
     def __repr__(self) -> str:
         return f"<Workflow {self.name!r}: {', '.join(self._nodes) or 'no nodes'}>"
@@ -164,6 +235,16 @@ class Workflow(Graph):
         from bioimageflow_nb.widgets.static import workflow_html
 
         return workflow_html(self)
+
+    def _specs(self) -> dict[str, EnvironmentSpec]:
+        tools = (node.tool for node in self._nodes.values())
+        return {tool.environment.name: tool.environment for tool in tools if isinstance(tool, ProcessingTool)}
+
+    def _own_engine(self) -> DefaultEngine:
+        if not self.keep_workers or self.engine == "direct":
+            return self.create_engine()
+        config = self.wetlands_config or {}
+        return self.create_engine("external", _kept_workers.setdefault(repr(config), WetlandsEnvManager(**config)))
 
     def _stored(self, node: Node | str) -> tuple[str, dict[str, Result]]:
         target = self._node(node)
@@ -175,9 +256,11 @@ class Workflow(Graph):
     def _nodes_for(self, targets: Sequence[Node | str]) -> list[Node]:
         return [self._node(target) for target in targets]
 
-    def _begin(self, targets: list[Node], dev_mode: bool, on_error: OnError) -> tuple[Run, Callable[[], Any]]:
+    def _begin(
+        self, targets: list[Node], dev_mode: bool, on_error: OnError, engine: DefaultEngine | None = None
+    ) -> tuple[Run, Callable[[], Any]]:
         """Check the graph and take a snapshot of it. Returns the run, and the function that completes it."""
-        run = Run(targets or self._terminals(), self._settings(), dev_mode=dev_mode, on_error=on_error)
+        run = Run(targets or self._terminals(), self._settings(engine), dev_mode=dev_mode, on_error=on_error)
         run.refuse_if_skipped([node.name for node in targets or run.nodes])
         if targets:
             run.keep_only_needed()
@@ -189,7 +272,7 @@ class Workflow(Graph):
             with self._running(run):
                 run_graph(run)
             run.warn()
-            frames = {name: run.scope.results[name].table.to_frame() for name in run.targets} if targets else {}
+            frames = {name: run.frame(name) for name in run.targets} if targets else {}
             return frames if len(targets) > 1 else next(iter(frames.values()), pd.DataFrame())
 
         return run, complete
@@ -210,24 +293,32 @@ class Workflow(Graph):
         for listener in tuple(self._run_listeners):
             listener()
 
-    def _settings(self) -> Settings:
+    def _settings(self, engine: DefaultEngine | None = None) -> Settings:
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}; got {getattr(self, name)!r}.")
         if not isinstance(self.max_workers, int) or self.max_workers < 1:
             raise ValueError(f"max_workers must be a whole number of at least 1; got {self.max_workers!r}.")
+        if not isinstance(engine, DefaultEngine | None):
+            raise TypeError(f"engine= takes what wf.create_engine() returns; got {engine!r}.")
         return Settings(
             workflow_name=self.name,
             storage=self._storage,
             by_content=self.fingerprint == "content",
-            in_kernel=self.engine == "direct",
-            parallel=self.execution == "parallel",
+            engine=engine or self._own_engine(),
+            environments=self._environments,
+            shared_arrays=self._shared_arrays,
             max_workers=self.max_workers,
             listeners=lambda: filter(None, [*self._progress_listeners, self.on_progress]),
         )
 
 
-_CHOICES = {"engine": ("auto", "direct"), "execution": ("parallel", "sequential"), "fingerprint": ("content", "path")}
+_kept_workers: dict[str, WetlandsEnvManager] = {}
+_CHOICES = {
+    "engine": ("auto", "direct", "wetlands"),
+    "execution": ("parallel", "sequential"),
+    "fingerprint": ("content", "path"),
+}
 
 
 def compute_node(node: Node, *, dev_mode: bool = False, on_error: OnError = "raise") -> "pd.DataFrame":

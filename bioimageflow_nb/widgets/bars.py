@@ -1,0 +1,51 @@
+"""The progress bar, as HTML."""
+
+from bioimageflow_nb.engine.events import ProgressEvent
+from bioimageflow_nb.widgets.markup import Markup, tag
+from bioimageflow_nb.widgets.states import LOOKS
+from bioimageflow_nb.widgets.tally import Tally
+
+_STEPS_SHOWN = 4
+_LOOK_OF = {"running": "running", "completed": "cached", "cached": "cached", "failed": "failed", "cancelled": "stale"}
+
+
+def bar_cells(tally: Tally, unit: str = "row") -> list[Markup]:
+    """Three cells of a table: the bar with the steps within rows beneath it, the count, and the pace."""
+    parts = [tag("span", style=f"width:{tally.fraction:.1%}")]
+    if tally.failed and tally.total:
+        parts.append(tag("span", style=f"width:{tally.failed / tally.total:.1%};--ink:{LOOKS['failed'].ink}"))
+    colour = LOOKS["cached" if tally.status == "failed" else _LOOK_OF.get(tally.status, "waiting")].ink
+    percent = f"{100 * tally.fraction:.0f}"
+    bar = tag("div", *parts, class_="flow-bar", style=f"--ink:{colour}", role="progressbar", aria_valuenow=percent)
+    steps = (tag("div", _step(step), class_="flow-step") for step in list(tally.steps.values())[:_STEPS_SHOWN])
+    return [
+        tag("td", bar, *steps, class_="flow-wide"),
+        tag("td", f"{tally.done:,} / {tally.total:,}" if tally.total else "", class_="flow-number"),
+        tag("td", _pace(tally, unit), class_="flow-pace flow-muted"),
+    ]
+
+
+def duration(seconds: float) -> str:
+    """
+    >>> [duration(seconds) for seconds in (0.26, 42, 119.7, 7300)]
+    ['0.3 s', '42 s', '2 min 0 s', '2 h 1 min']
+    """
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes else f"{seconds:.1f} s" if seconds < 10 else f"{rest} s"
+
+
+def _step(event: ProgressEvent) -> str:
+    count = f" {event.current or 0:,} / {event.maximum:,}" if event.maximum else ""
+    return f"{event.row_index}: {event.message or ''}{count}"
+
+
+def _pace(tally: Tally, unit: str) -> str:
+    rate, left = tally.rate, tally.seconds_left
+    if tally.status == "running" and rate and left is not None:
+        speed = f"{rate:,.{0 if rate >= 10 else 1}f} {unit}s/s" if rate >= 1 else f"{duration(1 / rate)}/{unit}"
+        return f"{speed} · {duration(left)} left"
+    if tally.status == "completed":
+        return f"done in {duration(tally.seconds)}"
+    return f"{tally.failed:,} failed" if tally.failed else tally.status

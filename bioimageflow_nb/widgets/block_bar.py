@@ -1,0 +1,36 @@
+"""The bar of a block-wise call that is made in a notebook, outside of any workflow."""
+
+import time
+
+from IPython.display import display
+
+from bioimageflow_nb.widgets.bars import bar_cells
+from bioimageflow_nb.widgets.board import REDRAW_SECONDS
+from bioimageflow_nb.widgets.board_view import Panel, discard
+from bioimageflow_nb.widgets.markup import tag
+from bioimageflow_nb.widgets.tally import Tally
+
+
+class BlockBar:
+    """Shows while the call runs and leaves nothing behind, so a saved notebook is the same however long it took."""
+
+    def __init__(self, name: str, total: int, done: int) -> None:
+        self._name = name
+        self._tally = Tally("running", total, done, done_before=done, started=time.monotonic())
+        self._panel = Panel()
+        self._draw()
+        view = {"version_major": 2, "version_minor": 0, "model_id": self._panel.model_id}
+        self._output = display({"application/vnd.jupyter.widget-view+json": view}, raw=True, display_id=True)
+
+    def update(self) -> None:
+        self._tally.done += 1
+        if time.monotonic() - self._tally.updated >= REDRAW_SECONDS:
+            self._draw()
+
+    def close(self) -> None:
+        self._output.update({"application/vnd.jupyter.widget-view+json": None}, raw=True)
+        discard(self._panel)
+
+    def _draw(self) -> None:
+        self._tally.updated = time.monotonic()
+        self._panel.html = tag("table", tag("tr", tag("th", self._name), *bar_cells(self._tally, "block")))

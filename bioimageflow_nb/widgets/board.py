@@ -1,0 +1,267 @@
+"""The live state that all views of one workflow share: its plan, its run and the selected node.
+
+The workflow's listeners only note that something happened, so views cost a run next to nothing. One background thread
+plans, and another adds up the events and redraws the views, a few times a second. Both end when they are idle.
+"""
+
+import dataclasses
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from bioimageflow_nb.engine.errors import WorkflowCancelledError
+from bioimageflow_nb.engine.events import LOGGER, ProgressEvent, describe
+from bioimageflow_nb.engine.handle import RunHandle
+from bioimageflow_nb.engine.run import Run
+from bioimageflow_nb.widgets.states import NodeState, describe_error, plan_states
+from bioimageflow_nb.widgets.tally import Failure, Tally
+
+if TYPE_CHECKING:
+    from bioimageflow_nb.workflow.workflow import Workflow
+
+REDRAW_SECONDS = 0.2
+_LOG_LINES = 200
+_STATUS_IN_RUN = {"running": "running", "completed": "cached", "cached": "cached", "failed": "failed"}
+
+
+class Chore:
+    """Does its work on a thread, once for any number of requests that arrive while it waits or works."""
+
+    def __init__(self, work: Callable[[], None], delay: float) -> None:
+        self.idle = threading.Event()
+        self.idle.set()
+        self._work = work
+        self._delay = delay
+        self._is_wanted = False
+        self._lock = threading.Lock()
+
+    def request(self) -> None:
+        if self._is_wanted:
+            return
+        with self._lock:
+            self._is_wanted = True
+            if self.idle.is_set():
+                self.idle.clear()
+                threading.Thread(target=self._serve, name="bioimageflow-view", daemon=True).start()
+
+    def _serve(self) -> None:
+        while True:
+            time.sleep(self._delay)
+            self._is_wanted = False
+            try:
+                self._work()
+            except Exception:
+                LOGGER.exception("A view could not be brought up to date.")
+            with self._lock:
+                if not self._is_wanted:
+                    return self.idle.set()
+
+
+class Board:
+    """Listens to a workflow for as long as a view is subscribed.
+
+    Attributes:
+        lock: Held while the state changes and while views draw it.
+        tallies: Of the nodes of the present run, or of the last.
+        log: When something happened, and what.
+        notices: What the tools warned of in the last run.
+        plan_error: What `plan` raised.
+        run_error: What kept a run that a view started from starting or ending, if no node reported it.
+        blocks_kernel: Whether the present run holds the kernel's main thread, so that no click can arrive.
+        edits: How often the workflow has been edited.
+        plans: How often it has been planned.
+    """
+
+    _boards: "weakref.WeakValueDictionary[int, Board]" = weakref.WeakValueDictionary()
+
+    def __init__(self, workflow: "Workflow") -> None:
+        self.workflow = workflow
+        self.lock = threading.RLock()
+        self.selected: str | None = None
+        self.tallies: dict[str, Tally] = {}
+        self.log: deque[tuple[float, str]] = deque(maxlen=_LOG_LINES)
+        self.notices: list[str] = []
+        self.plan_error = self.run_error = ""
+        self.blocks_kernel = False
+        self.edits = self.plans = 0
+        self._views: list[Callable[[], None]] = []
+        self._inbox: deque[ProgressEvent | frozenset[Run]] = deque()
+        self._runs: frozenset[Run] = frozenset()
+        self._planned: dict[str, NodeState] = {}
+        # How often the plan has been outdated, and how many of those times the one at hand takes in.
+        self._changes = self._planned_changes = 0
+        self._edits_before_run = 0
+        self._planner = Chore(self._plan, delay=0.02)
+        self._painter = Chore(self.redraw, delay=REDRAW_SECONDS)
+
+    @classmethod
+    def of(cls, workflow: "Workflow") -> "Board":
+        return cls._boards.get(id(workflow)) or cls._boards.setdefault(id(workflow), cls(workflow))
+
+    def subscribe(self, draw: Callable[[], None]) -> None:
+        with self.lock:
+            if not self._views:
+                self._attach()
+            self._views.append(draw)
+            self._read_inbox()
+            draw()
+
+    def unsubscribe(self, draw: Callable[[], None]) -> None:
+        with self.lock:
+            if draw in self._views:
+                self._views.remove(draw)
+                if not self._views:
+                    self._detach()
+
+    @property
+    def is_running(self) -> bool:
+        return bool(self._runs)
+
+    @property
+    def is_cancelling(self) -> bool:
+        return self.is_running and all(run.cancel.is_set() for run in self._runs)
+
+    @property
+    def is_planning(self) -> bool:
+        return self._planned_changes != self._changes
+
+    def states(self) -> dict[str, NodeState]:
+        """The plan, with what a run has done since laid over it."""
+        return {name: self.state(name) for name in tuple(self.workflow.nodes)}
+
+    def select(self, name: str | None) -> None:
+        self.selected = None if name is None else self.workflow._node(name).name
+        self.redraw()
+
+    def run(self, *targets: str) -> None:
+        """Start a run in the background. A row that fails does not stop the others."""
+        if self.workflow._runs:
+            return
+        self.run_error = ""
+        try:
+            self.workflow.start(*targets, on_error="continue").add_done_callback(self._on_result)
+        except Exception as error:
+            self.run_error = describe_error(error)
+        self.redraw()
+
+    def cancel(self) -> None:
+        self.workflow.cancel()
+        self.redraw()
+
+    def replan(self) -> None:
+        """Look at the files and the tools' code again."""
+        self._changes += 1
+        self._planner.request()
+        self._painter.request()
+
+    def wait_for_plan(self, timeout: float) -> bool:
+        return self._planner.idle.wait(timeout)
+
+    def redraw(self) -> None:
+        with self.lock:
+            self._read_inbox()
+            for draw in tuple(self._views):
+                # One view may have closed another.
+                if draw in self._views:
+                    draw()
+
+    def _listeners(self) -> list[tuple[list[Callable[..., None]], Callable[..., None]]]:
+        workflow = self.workflow
+        return [
+            (workflow._edit_listeners, self._on_edit),
+            (workflow._progress_listeners, self._on_event),
+            (workflow._run_listeners, self._on_run),
+        ]
+
+    def _attach(self) -> None:
+        for listeners, listener in self._listeners():
+            listeners.append(listener)
+        for row in () if self.workflow._runs else self.workflow._failures:
+            self.tallies.setdefault(row.node, Tally("failed")).fail(Failure(row.row, row.summary, row.traceback))
+        self._inbox.append(frozenset(self.workflow._runs))
+        self.replan()
+
+    def _detach(self) -> None:
+        for listeners, listener in self._listeners():
+            listeners.remove(listener)
+        self._boards.pop(id(self.workflow), None)
+
+    def _on_edit(self) -> None:
+        self.edits += 1
+        self.run_error = ""
+        self.replan()
+
+    def _on_event(self, event: ProgressEvent) -> None:
+        self._inbox.append(event)
+        self._painter.request()
+
+    def _on_run(self) -> None:
+        runs = frozenset(self.workflow._runs)
+        self._inbox.append(runs)
+        if runs:
+            self._edits_before_run, self.run_error = self.edits, ""
+            self.blocks_kernel = threading.current_thread() is threading.main_thread()
+            self._painter.request()
+        else:
+            self.replan()
+
+    def _on_result(self, handle: RunHandle) -> None:
+        try:
+            handle.result()
+        except WorkflowCancelledError:
+            pass
+        except BaseException as error:
+            with self.lock:
+                self._read_inbox()
+                if not any(tally.failures for tally in self.tallies.values()):
+                    self.run_error = describe_error(error)
+            self._painter.request()
+
+    def _plan(self) -> None:
+        changes = self._changes
+        planned = plan_states(self.workflow) if self._views else ({}, "")
+        with self.lock:
+            (self._planned, self.plan_error), self._planned_changes = planned, changes
+            self.plans += 1
+            self.redraw()
+
+    def _read_inbox(self) -> None:
+        for _ in range(len(self._inbox)):
+            news = self._inbox.popleft()
+            if isinstance(news, frozenset):
+                self._follow(news)
+                continue
+            if news.node_name not in self.tallies:
+                self.tallies[news.node_name] = Tally()
+            self.tallies[news.node_name].add(news)
+            if news.status not in ("row_progress", "row_complete"):
+                self.log.append((news.timestamp, describe(news)))
+
+    def _follow(self, runs: frozenset[Run]) -> None:
+        if runs and not self._runs:
+            self.tallies, self.notices = {}, []
+        for run in runs - self._runs:
+            self.tallies |= {name: Tally() for name in run.recipes}
+        for run in self._runs - runs:
+            self.notices += [f"{name}: {text}" for name, each in run.scope.results.items() for text in each.notices]
+        for tally in () if runs else self.tallies.values():
+            if tally.status == "running":
+                tally.end("failed" if tally.failures else "cancelled")
+            elif tally.status == "queued":
+                tally.end("not run")
+        self._runs = runs
+
+    def state(self, name: str) -> NodeState:
+        planned, tally = self._planned.get(name, NodeState()), self.tallies.get(name)
+        status = _STATUS_IN_RUN.get(tally.status) if tally else None
+        if not (tally and status) or (self.edits != self._edits_before_run and status != "running"):
+            return planned
+        if status == "failed":
+            reason = tally.failures[0].message if tally.failures else planned.reason
+            return dataclasses.replace(planned, status=status, reason=reason, is_cause=True)
+        if self.is_running or self.is_planning:
+            return NodeState(status, "", tally.total or planned.rows_total, tally.done)
+        return planned

@@ -1,0 +1,171 @@
+"""The live graph."""
+
+import itertools
+import math
+from typing import TYPE_CHECKING, Any
+
+import anywidget
+import ipycytoscape
+
+from bioimageflow_nb.widgets.board_view import BoardView, discard
+from bioimageflow_nb.widgets.drawing import FONT, LABEL_LENGTH, LINK_COLOUR, card_text, svg_url
+from bioimageflow_nb.widgets.layout import CARD_HEIGHT, Diagram, Link, lay_out
+from bioimageflow_nb.widgets.markup import shorten
+from bioimageflow_nb.widgets.states import LOOKS, SKIPPED_OPACITY
+from bioimageflow_nb.widgets.static import planned_html
+from bioimageflow_nb.widgets.viewer import script
+
+if TYPE_CHECKING:
+    from bioimageflow_nb.workflow.workflow import Workflow
+
+_USUAL_WIDTH, _MIN_HEIGHT, _MAX_HEIGHT = 1100, 130, 480
+_STYLE = {
+    "node": {
+        "shape": "round-rectangle",
+        "width": "data(width)",
+        "height": CARD_HEIGHT,
+        "border-width": 1.2,
+        "background-image": "data(text)",
+        "background-width": "100%",
+        "background-height": "100%",
+        "overlay-opacity": 0,
+    },
+    **{
+        f"node[status='{status}']": {
+            "background-color": look.fill,
+            "border-color": look.ink,
+            "border-style": "dashed" if look.dashed else "solid",
+        }
+        for status, look in LOOKS.items()
+    },
+    "node[?progress]": {
+        "background-fill": "linear-gradient",
+        "background-gradient-direction": "to-right",
+        "background-gradient-stop-colors": f"#b3d8ff #b3d8ff {LOOKS['running'].fill} {LOOKS['running'].fill}",
+        "background-gradient-stop-positions": "data(progress)",
+    },
+    "node[?dimmed]": {"opacity": SKIPPED_OPACITY},
+    "node[?chosen]": {"border-width": 3},
+    "edge": {
+        "width": 1.3,
+        "line-color": LINK_COLOUR,
+        "curve-style": "unbundled-bezier",
+        "edge-distances": "node-position",
+        "control-point-weights": "data(weights)",
+        "control-point-distances": "data(distances)",
+        "source-endpoint": "50% 0",
+        "target-endpoint": "data(port)",
+        "target-arrow-shape": "triangle",
+        "target-arrow-color": LINK_COLOUR,
+        "arrow-scale": 0.85,
+        "target-label": "data(label)",
+        "target-text-offset": 31,
+        "target-text-margin-y": -9,
+        "font-family": FONT,
+        "font-size": 10.5,
+        "color": "#59636e",
+        "events": "no",
+    },
+}
+
+
+class _Frame(anywidget.AnyWidget):
+    _esm = script("graph_frame.js")
+    _css = script("board.css")
+
+
+class GraphView(BoardView):
+    """A workflow's graph, coloured by its plan and by the run in progress. A click selects a node.
+
+    Drag to pan, pinch or hold Ctrl and scroll to zoom, and double-click to fit.
+    """
+
+    def __init__(self, workflow: "Workflow") -> None:
+        super().__init__(workflow, "flow-graph")
+        self._canvas = ipycytoscape.CytoscapeWidget(
+            cytoscape_layout={"name": "preset", "padding": 12},
+            cytoscape_style=[{"selector": selector, "style": style} for selector, style in _STYLE.items()],
+            auto_ungrabify=True,
+            auto_unselectify=True,
+            box_selection_enabled=False,
+            min_zoom=0.02,
+            max_zoom=2,
+        )
+        self._canvas.on("node", "tap", lambda node: self._board.select(node["data"]["name"]))
+        self._wiring: object = None
+        self._cards: dict[str, ipycytoscape.Node] = {}
+        self._drawn: dict[str, object] = {}
+        # The browser adds new elements before it has removed the old, so no id is used twice.
+        self._ids = map(str, itertools.count())
+        self._follow(self._canvas, _Frame())
+
+    def close(self) -> None:
+        super().close()
+        if hasattr(self, "_canvas"):
+            graph = self._canvas.graph
+            discard(*graph.edges, *graph.nodes, graph)
+
+    def _draw(self) -> None:
+        nodes = dict(self._board.workflow.nodes)
+        wiring = [(name, repr(node.bindings), [each.name for each in node.tables]) for name, node in nodes.items()]
+        if wiring != self._wiring:
+            self._wiring = wiring
+            self._rebuild(lay_out(nodes.values()))
+        for name, card in self._cards.items():
+            if changed := self._changes(name, card.data["width"]):
+                card.data = {**card.data, **changed}
+
+    def _changes(self, name: str, width: float) -> dict[str, Any]:
+        """The data of a node's card, unless it is as it was last drawn."""
+        node, state = self._board.workflow.nodes[name], self._board.state(name)
+        percent = round(100 * self._board.tallies[name].fraction) if state.status == "running" else 0
+        facts = (state, percent, name == self.selected, repr(node.constants), type(node.tool).__name__)
+        if self._drawn.get(name) == facts:
+            return {}
+        self._drawn[name] = facts
+        return {
+            "status": state.status,
+            "text": svg_url(width, CARD_HEIGHT, card_text(node, state, width)),
+            "progress": f"0% {percent}% {percent}% 100%" if percent else "",
+            "dimmed": state.status == "skipped",
+            "chosen": name == self.selected,
+        }
+
+    def _rebuild(self, diagram: Diagram) -> None:
+        graph = self._canvas.graph
+        former = [*graph.edges, *graph.nodes]
+        self._drawn.clear()
+        self._cards = {
+            name: ipycytoscape.Node(
+                data={"id": next(self._ids), "name": name, "width": card.width, **self._changes(name, card.width)},
+                position={"x": card.x, "y": card.y},
+                pannable=True,
+            )
+            for name, card in diagram.cards.items()
+        }
+        height = diagram.height * min(1, _USUAL_WIDTH / diagram.width) + 24
+        self._canvas.layout.height = f"{min(_MAX_HEIGHT, max(_MIN_HEIGHT, height)):.0f}px"
+        graph.edges = []
+        graph.nodes = list(self._cards.values())
+        graph.edges = [self._edge(link, diagram) for link in diagram.links]
+        discard(*former)
+
+    def _edge(self, link: Link, diagram: Diagram) -> ipycytoscape.Edge:
+        """Cytoscape takes a control point as a fraction along the line between two centres, and a distance from it."""
+        source, target = diagram.cards[link.source], diagram.cards[link.target]
+        dx, dy = target.x - source.x, target.y - source.y
+        length = math.hypot(dx, dy)
+        controls = [(x - source.x, y - source.y) for x, y in link.points[1:-1]]
+        data = {
+            "id": next(self._ids),
+            "source": self._cards[link.source].data["id"],
+            "target": self._cards[link.target].data["id"],
+            "label": shorten(link.label, LABEL_LENGTH),
+            "weights": [(x * dx + y * dy) / length**2 for x, y in controls],
+            "distances": [(y * dx - x * dy) / length for x, y in controls],
+            "port": f"{-target.width / 2:g}px {link.points[-1][1] - target.y:.1f}px",
+        }
+        return ipycytoscape.Edge(data=data)
+
+    def _still(self) -> str:
+        return planned_html(self._board.workflow, self._board.states(), self._board.plan_error)

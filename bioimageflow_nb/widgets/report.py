@@ -1,0 +1,122 @@
+"""One HTML page that says what a workflow is and what it has made. It has no script and loads nothing."""
+
+import base64
+import json
+import os
+import platform
+import time
+from collections.abc import Iterator, Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bioimageflow_nb.engine.planner import Planner
+from bioimageflow_nb.engine.reasons import counted
+from bioimageflow_nb.graph.node import Node
+from bioimageflow_nb.store import Table
+from bioimageflow_nb.widgets.drawing import graph_image
+from bioimageflow_nb.widgets.markup import Markup, join, shorten, table, tag
+from bioimageflow_nb.widgets.pictures import thumbnail_png
+from bioimageflow_nb.widgets.states import LOOKS, NodeState, describe_error, states_of, summary
+from bioimageflow_nb.widgets.static import inputs_table, purpose
+
+if TYPE_CHECKING:
+    from bioimageflow_nb.workflow.workflow import Workflow
+
+_ROWS, _THUMBNAILS, _FAILURES = 5, 6, 100
+_THUMBNAIL_SIZE = 144
+_PACKAGES = ("bioimageflow-nb", "bioimage-cpp", "numpy", "pandas", "scipy", "scikit-image", "tifffile", "zarr")
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+def write_report(workflow: "Workflow", path: str | os.PathLike[str]) -> Path:
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
+        tag("meta", name="viewport", content="width=device-width"),
+        tag("title", workflow.display_name),
+        tag("style", Markup(Path(__file__).with_name("report.css").read_text(encoding="utf-8"))),
+    )
+    page = tag("html", head, tag("body", *_body(workflow)), lang="en")
+    target = Path(path).expanduser()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_text(f"<!doctype html>\n{page}\n", encoding="utf-8", errors="backslashreplace")
+    return target
+
+
+def _body(workflow: "Workflow") -> Iterator[Markup]:
+    # One pass gives the plan and every stored table, and goes on past a damaged result.
+    planner = Planner(list(workflow.nodes.values()), workflow._settings(), dev_mode=False)
+    states = states_of(planner.plan())
+    yield tag("h1", workflow.display_name)
+    yield tag("p", f"{summary(states) or 'No nodes'} · written {time.strftime('%Y-%m-%d %H:%M')}", class_="muted")
+    yield graph_image(workflow.nodes, states)
+    yield join(tag("pre", describe_error(error), class_="error") for error in planner.damage.values())
+    yield from _failures(workflow)
+    for name, state in states.items():
+        result = planner.scope.results.get(name)
+        notices = (tag("p", notice, class_="warning") for notice in (result.notices if result else ()))
+        stored = _stored(workflow.nodes[name], result.table) if result and result.table.index else ()
+        yield tag("section", *_description(workflow.nodes[name], state), *notices, *stored)
+    yield tag("h2", "Versions")
+    yield table((), [("Python", platform.python_version()), *((name, version(name)) for name in _PACKAGES)])
+    yield table(("node", "digest of its code", "environment"), _provenance(planner))
+
+
+def _provenance(planner: Planner) -> Iterator[tuple[str, str, str]]:
+    for name, recipe in planner.recipes.items():
+        yield name, recipe.identity.digest[:12], json.dumps(recipe.description["environment"])
+
+
+def _failures(workflow: "Workflow") -> Iterator[Markup]:
+    failures = workflow._failures
+    if failures:
+        yield tag("h2", f"{counted(len(failures), 'row')} failed in the last run")
+    for each in failures[:_FAILURES]:
+        title = tag("summary", tag("b", f"{each.node} · {each.row}"), " ", each.summary)
+        yield tag("details", title, tag("pre", each.traceback), class_="error")
+    if len(failures) > _FAILURES:
+        yield tag("p", f"These are the first {_FAILURES}. wf.failures has them all.", class_="muted")
+
+
+def _description(node: Node, state: NodeState) -> Iterator[Markup]:
+    look = LOOKS[state.status]
+    status = f"{look.symbol} {state.status}" + (f": {state.reason}" if state.reason else "")
+    yield tag("h2", node.name, tag("span", status, style=f"color:{look.ink};background:{look.fill}"))
+    yield tag("p", tag("b", type(node.tool).__name__), " ", purpose(node.tool), class_="muted")
+    yield inputs_table(node)
+
+
+def _stored(node: Node, stored: Table) -> Iterator[Markup]:
+    columns = {name: stored.column(name)[:_THUMBNAILS] for name in stored.names}
+    for name, entry in (node.get_output_schema() or {}).items():
+        if name in columns and entry.get("image_spec"):
+            yield _thumbnails(
+                dict(zip(stored.index, columns[name], strict=False)), "label" in entry["image_spec"]["semantics"]
+            )
+    rows = [
+        (label, *(_cell(values[row]) for values in columns.values())) for row, label in enumerate(stored.index[:_ROWS])
+    ]
+    yield tag("div", table(("", *columns), rows), class_="rows")
+    yield tag("p", f"{len(rows)} of {counted(len(stored.index), 'row')}", class_="muted")
+
+
+def _thumbnails(paths: Mapping[str, str | None], are_labels: bool) -> Markup:
+    figures = []
+    for row, path in paths.items():
+        try:
+            png = thumbnail_png(None if are_labels else path, path if are_labels else None, _THUMBNAIL_SIZE)
+            picture = tag("img", src=f"data:image/png;base64,{base64.b64encode(png).decode()}", alt="")
+        except Exception as error:
+            picture = tag("p", shorten(describe_error(error), 200), class_="warning")
+        figures.append(tag("figure", picture, tag("figcaption", row)))
+    return tag("div", *figures, class_="thumbnails")
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    if isinstance(value, str) and os.path.isabs(value):
+        return os.path.basename(value)
+    return "" if value is None else shorten(str(value), 80)

@@ -1,0 +1,88 @@
+"""Write the values of inputs as a user would type them, and read them back."""
+
+import ast
+import enum
+import os
+import sys
+from pathlib import Path, PurePath
+from typing import Any
+
+from bioimageflow_nb.core.model import Field
+from bioimageflow_nb.graph.node import Node
+
+
+def short_path(path: str | PurePath) -> str:
+    """Relative, if it lies in the working folder. A saved notebook then reads the same on any machine."""
+    return str(Path(path).relative_to(os.getcwd())) if Path(path).is_relative_to(os.getcwd()) else str(path)
+
+
+def plain(value: Any) -> Any:
+    """With paths and members of enumerations as the literals that an input takes for them."""
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, PurePath):
+        return short_path(value)
+    if isinstance(value, dict):
+        return {plain(key): plain(item) for key, item in value.items()}
+    if isinstance(value, set | frozenset):
+        return sorted(map(plain, value), key=repr)
+    return type(value)(map(plain, value)) if type(value) in (list, tuple) else value
+
+
+def spell(value: Any) -> str:
+    """
+    >>> spell([Path("a.tif"), 2.0])
+    "['a.tif', 2.0]"
+    """
+    return repr(plain(value))
+
+
+def to_text(field: Field, value: Any) -> str:
+    """What a text box shows, such that `from_text` gives the value back. Quotes appear only where they must."""
+    if value is None:
+        return ""
+    value = plain(value)
+    return value if isinstance(value, str) and from_text(field, value) == value else repr(value)
+
+
+def from_text(field: Field, text: str) -> Any:
+    """
+    >>> [from_text(Field("channel", int | str | None), text) for text in ("1", "DAPI", "'1'", "")]
+    [1, 'DAPI', '1', None]
+    """
+    if not text.strip() and field.nullable:
+        return None
+    if field.types == (str,) or (field.is_path and len(field.types) == 1):
+        return text
+    try:
+        return ast.literal_eval(text.strip())
+    except (ValueError, SyntaxError, TypeError):
+        return text
+
+
+def is_literal(value: Any) -> bool:
+    """Whether `spell` gives Python for the value."""
+    try:
+        ast.literal_eval(spell(value))
+    except (ValueError, SyntaxError):
+        return False
+    return True
+
+
+def python_line(node: Node) -> str:
+    """The statement that gives a node the constants that it has now, with the notebook's own variable names."""
+    target = _variable_for(node) or f"{_variable_for(node.workflow) or 'wf'}.nodes[{node.name!r}]"
+    inputs = [f"{name}={text}" for name, value in node.constants.items() if (text := _expression(value))]
+    calls = (f".update({', '.join(inputs)})" if inputs else "") + ("" if node.enabled else ".disable()")
+    return target + calls if calls else ""
+
+
+def _expression(value: Any) -> str | None:
+    if is_literal(value):
+        return spell(value)
+    return f"float('{value}')" if isinstance(value, float) else None
+
+
+def _variable_for(value: object) -> str | None:
+    variables = dict(vars(sys.modules["__main__"]))
+    return next((name for name, each in variables.items() if each is value and not name.startswith("_")), None)

@@ -1,0 +1,102 @@
+"""All views of a workflow in one."""
+
+from typing import TYPE_CHECKING, ClassVar
+
+import ipywidgets
+from IPython.core.getipython import get_ipython
+
+from bioimageflow_nb import widgets
+from bioimageflow_nb.widgets.board_view import BoardView, Panel, discard, note
+from bioimageflow_nb.widgets.graph_view import GraphView
+from bioimageflow_nb.widgets.parameter_form import ParameterForm
+from bioimageflow_nb.widgets.plan_table import PlanTable
+from bioimageflow_nb.widgets.progress_view import ProgressView, RunControls
+from bioimageflow_nb.widgets.states import describe_error
+
+if TYPE_CHECKING:
+    from bioimageflow_nb.workflow.workflow import Workflow
+
+_TITLES = ("Plan", "Progress", "Results", "Tune")
+_PLAN, _PROGRESS, _RESULTS, _TUNE = range(len(_TITLES))
+
+
+class WorkflowView(BoardView):
+    """What `Workflow.show` returns: the graph, the plan, the run, and the parameters and results of the selected node.
+
+    Attributes:
+        graph: Its `GraphView`.
+        plan: Its `PlanTable`.
+        progress: Its `ProgressView`.
+        form: Its `ParameterForm`.
+    """
+
+    _shared: ClassVar[dict[tuple["Workflow", str | None], "WorkflowView"]] = {}
+
+    def __init__(self, workflow: "Workflow") -> None:
+        super().__init__(workflow, "flow-workflow")
+        self._controls = RunControls(workflow)
+        self.graph = GraphView(workflow)
+        self.plan = PlanTable(workflow)
+        self.progress = ProgressView(workflow, controls=False)
+        self.form = ParameterForm(workflow)
+        self._tabs = ipywidgets.Tab([self.plan, self.progress, ipywidgets.VBox(), ipywidgets.VBox()], titles=_TITLES)
+        self._tabs.observe(lambda _: self._board.redraw(), "selected_index")
+        self._contents: dict[int, tuple[str | None, int]] = {}
+        self._was_running = False
+        self._edits_seen = self._board.edits
+        self._follow(self._controls, self.graph, ipywidgets.HBox([self._tabs, self.form], _dom_classes=["flow-body"]))
+
+    @classmethod
+    def _of(cls, workflow: "Workflow") -> "WorkflowView":
+        """One view serves every `show` of a workflow in one cell, so that views do not pile up."""
+        key = workflow, getattr(get_ipython(), "parent_header", {}).get("metadata", {}).get("cellId")
+        if key not in cls._shared:
+            cls._shared[key] = cls(workflow)
+        cls._shared[key]._board.replan()
+        return cls._shared[key]
+
+    def close(self) -> None:
+        for key in [key for key, view in self._shared.items() if view is self]:
+            del self._shared[key]
+        super().close()
+
+    def _draw(self) -> None:
+        self._turn_to_the_news()
+        tab = self._tabs.selected_index
+        self.form.layout.display = "none" if tab in (_RESULTS, _TUNE) else None
+        if tab in (_RESULTS, _TUNE):
+            self._fill(tab)
+
+    def _turn_to_the_news(self) -> None:
+        """A run turns from the plan to the bars, and an edit turns back."""
+        board, tab = self._board, self._tabs.selected_index
+        has_started, self._was_running = board.is_running and not self._was_running, board.is_running
+        is_edited, self._edits_seen = board.edits != self._edits_seen, board.edits
+        if tab == _PLAN and has_started:
+            self._tabs.selected_index = _PROGRESS
+        elif tab == _PROGRESS and is_edited and not board.is_running:
+            self._tabs.selected_index = _PLAN
+
+    def _fill(self, tab: int) -> None:
+        """Make the selected node's table or tuner, unless the one that is there still fits."""
+        board, name, box = self._board, self.selected, self._tabs.children[tab]
+        shown = self._contents.get(tab) if box.children and box.children[0].comm else None
+        is_settled = not (board.is_running or board.is_planning)
+        # A tuner outlives the edits that it makes itself. A table, or an error, is of one state of the store.
+        is_lasting = tab == _TUNE and box.children and not isinstance(box.children[0], Panel)
+        if shown and shown[0] == name and (is_lasting or not is_settled or shown[1] == board.plans):
+            return
+        self._contents[tab] = (name, board.plans)
+        former, box.children = box.children, [self._make(tab, name)]
+        discard(*former)
+
+    def _make(self, tab: int, name: str | None) -> ipywidgets.Widget:
+        if name is None:
+            return Panel(note("Select a node in the graph.", "hint"))
+        try:
+            return (widgets.TableView if tab == _RESULTS else widgets.Tuner)(self._board.workflow.nodes[name])
+        except Exception as error:
+            return Panel(note(describe_error(error), "warning"))
+
+    def _still(self) -> str:
+        return self.graph._still()
