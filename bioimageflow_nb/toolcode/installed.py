@@ -27,12 +27,13 @@ def version_of(module_name: str | None) -> str | None:
         return _library_digest()
     if package == "__main__":
         return None
-    if from_tool_store := getattr(sys.modules.get(package), "__dict__", {}).get("_bif_package_version"):
-        return from_tool_store
     location = _location(package)
     if location is None:
         return "python" if package in sys.stdlib_module_names else None
-    if any(part in _SITE_FOLDERS for part in location.parts) or not package_folders.isdisjoint(location.parents):
+    for folder in package_folders.intersection(location.parents):
+        # The version of a tool package, and those of the libraries that were installed with it.
+        return f"{folder.name} {sorted(_versions_in(str(folder), folder.stat().st_mtime_ns).items())}"
+    if any(part in _SITE_FOLDERS for part in location.parts):
         return _package_version(package)
     return "python" if location.is_relative_to(Path(os.__file__).parent) else None
 
