@@ -143,7 +143,7 @@ def _measurements(objects: "pd.DataFrame", arguments: Arguments) -> list[str]:
 
 
 def _check_one_unit(units: "pd.Series[Any]", numbers: "pd.Index[int]", groups: "pd.DataFrame") -> None:
-    kinds = units.groupby(numbers).nunique(dropna=False)
+    kinds = units.groupby(numbers).nunique()
     if len(mixed := kinds.index[kinds > 1]):
         raise ValueError(
             f"The rows of {listed(groups.index[mixed])} have different units ({listed(units[numbers.isin(mixed)])}) "

@@ -127,7 +127,8 @@ class Concat(QuickTableTool):
             if schema is None:
                 return None
             for name, entry in schema.items():
-                first = columns.setdefault(name, entry)
+                columns.setdefault(name, entry)
+                first = columns[name]
                 if (first["type"], first["image_spec"]) != (entry["type"], entry["image_spec"]):
                     columns[name] = column_schema(entry["type"] if first["type"] == entry["type"] else "any")
         return columns

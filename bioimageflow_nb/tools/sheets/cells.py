@@ -126,7 +126,12 @@ def _sheet_name(book: Any, name: str | None, path: Path) -> str:
             raise ValueError(f"{path} has no sheet {name!r}. {suggest(name, book.sheetnames, 'sheets')}")
         return name
     shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-    filled = [sheet.title for sheet in shown if any(value is not None for row in sheet.values for value in row)]
+    widths = {
+        sheet.title: max((sum(value is not None for value in row) for row in sheet.values), default=0)
+        for sheet in shown
+    }
+    # A sheet of notes has one column.
+    filled = [title for title in widths if widths[title] > 1] or [title for title in widths if widths[title]]
     if len(filled) > 1:
         raise ValueError(
             f"{path} has the sheets {', '.join(map(repr, filled))}. Choose one, as in sheet={filled[0]!r}."

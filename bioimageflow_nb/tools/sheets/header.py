@@ -12,7 +12,8 @@ def columns_under_header(lines: list[Line], header_row: int | None, path: Path) 
         raise ValueError(f"{path} is empty.")
     if header_row is None:
         header = _find_header(lines)
-        if all(is_number(cell) for cell in header.cells if cell):
+        # Beneath other lines, one number is enough to doubt that those are only a title.
+        if (all if header is lines[0] else any)(is_number(cell) for cell in header.cells if cell):
             raise ValueError(
                 f"Line {header.number} of {path} holds numbers where the names of the columns should be. Add a header, "
                 "or say which line it is with header_row=."

@@ -42,7 +42,9 @@ def _runs_of_numbers(line: Line) -> Iterator[tuple[int, list[int]]]:
     for corner in range(len(numbers) - 2):
         if numbers[corner + 1] and not numbers[corner] and line.cells[corner].upper() not in ROWS:
             run = list(takewhile(bool, numbers[corner + 1 :]))
-            if len(run) > 1 and run == sorted(set(run)):
+            # A line of a long table may hold rising numbers too, but beside its well.
+            has_well = any(well_name(cell) or cell.upper() in ROWS for cell in line.cells if cell != line.cells[corner])
+            if len(run) > 1 and run == sorted(set(run)) and not has_well:
                 yield corner, run
 
 
@@ -84,6 +86,8 @@ def columns_of_grids(grids: list[Grid], path: Path) -> Columns:
 def with_wells(columns: Columns, well_column: str | None, path: Path) -> Columns:
     """A long table with `well` first, in place of the column or columns that named it."""
     sources = _well_columns(columns, well_column, path)
+    if well_column is None and well_name(sources[0]):
+        raise ValueError(f"{path} starts with the well {sources[0]}. Add a line above it that names the columns.")
     wells = []
     for cells in zip(*(columns[name] for name in sources), strict=True):
         texts = [cell.text for cell in cells]

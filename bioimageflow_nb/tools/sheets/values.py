@@ -31,6 +31,11 @@ def _number_pattern(mark: str) -> re.Pattern[str]:
 _NUMBER = {mark: _number_pattern(mark) for mark in _GROUPING}
 
 
+def is_missing(text: str) -> bool:
+    """Whether this stands for no value, where the rest of its column is numbers."""
+    return text.lower() in _NO_NUMBER
+
+
 def is_number(text: str) -> bool:
     return any(pattern.fullmatch(text) for pattern in _NUMBER.values())
 
@@ -62,7 +67,7 @@ def typed_table(
 
 
 def _marks_that_fit(cells: list[Cell], decimal: str | None) -> list[str]:
-    texts = {cell.text for cell in cells if cell.text.lower() not in _NO_NUMBER}
+    texts = {cell.text for cell in cells if not is_missing(cell.text)}
     return [mark for mark in decimal or _NUMBER if texts and all(map(_NUMBER[mark].fullmatch, texts))]
 
 
@@ -84,7 +89,7 @@ def _number(text: str, mark: str) -> float:
 def _numbers(texts: list[str], mark: str) -> "pd.Series[Any]":
     import pandas as pd
 
-    given = {text: _number(text, mark) for text in set(texts) if text.lower() not in _NO_NUMBER}
+    given = {text: _number(text, mark) for text in set(texts) if not is_missing(text)}
     numbers = pd.Series([given.get(text) for text in texts], dtype=float)
     if any(re.search(f"[{mark}eEfF]", text) for text in given):
         return numbers

@@ -1,0 +1,41 @@
+"""What is read as it stands, yet is probably a slip."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+from bioimageflow_nb.tools.sheets.values import Cell, Columns, is_missing, is_number
+from bioimageflow_nb.tools.table_base import listed
+
+_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+
+
+def doubts(columns: Columns) -> Iterator[str]:
+    """A last line of totals, and stray text among numbers."""
+    first = next(iter(columns.values()), [])
+    if first and _SUMMARY.fullmatch(first[-1].text):
+        yield f"Line {first[-1].line} starts with {first[-1].text!r}, and is read as a row like the others."
+    for name, cells in columns.items():
+        given = [cell for cell in cells if not is_missing(cell.text)]
+        # Identifiers such as 001 are text on purpose.
+        words = [cell for cell in given if not is_number(cell.text) and not re.fullmatch("[0-9eE]+", cell.text)]
+        if words and 2 * len(words) < len(given):
+            yield (
+                f"Line {words[0].line} has {words[0].text!r} among the numbers of '{name}', so the whole column is "
+                "text. Mend it, or name the column in text_columns=."
+            )
+
+
+def near_twins(columns: Columns) -> Iterator[str]:
+    """Values such as DMSO and dmso, which would be two conditions."""
+    for name, cells in columns.items():
+        spellings: dict[str, dict[str, Cell]] = {}
+        for cell in cells:
+            folded = " ".join(unicodedata.normalize("NFKC", cell.text).casefold().split()).rstrip(".")
+            if not is_missing(cell.text) and folded not in ("true", "false"):
+                spellings.setdefault(folded, {}).setdefault(cell.text, cell)
+        for twins in (each for each in spellings.values() if len(each) > 1):
+            yield (
+                f"Lines {listed(cell.line for cell in twins.values())} spell one value of '{name}' in different ways "
+                f"({listed(twins)}), which count as different. Mend them, or name the column in text_columns=."
+            )
