@@ -1,5 +1,8 @@
 """Small still pictures of images of any size."""
 
+import base64
+from collections.abc import Mapping
+
 from bioimageflow_nb.sources import SourceLike
 from bioimageflow_nb.widgets.scene import Scene
 
@@ -18,3 +21,21 @@ def thumbnail_png(image: SourceLike | None, labels: SourceLike | None = None, si
     scene, screen = Scene(image, labels), (size, size)
     camera = scene.widest(screen, _THUMBNAIL_VOXELS)
     return scene.picture(scene.middle(), camera, screen, scene.channels(), 0.8 if image is None else 0.25).png
+
+
+def object_png(
+    image: SourceLike | None,
+    labels: SourceLike | None,
+    box: Mapping[str, tuple[float, float]],
+    label: int | None,
+    size: int,
+) -> bytes:
+    """A square around a box, with the object whose id is `label` outlined."""
+    scene, screen = Scene(image, labels), (size, size)
+    position, camera = scene.around(box, screen, margin=1.6)
+    camera = camera._replace(zoom=max(camera.zoom, scene.widest(screen, _THUMBNAIL_VOXELS).zoom))
+    return scene.picture(position, camera, screen, scene.channels(), 0.8 if image is None else 0, label).png
+
+
+def png_url(png: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"

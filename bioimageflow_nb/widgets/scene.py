@@ -1,7 +1,7 @@
 """An image with its labels, and the picture that a camera takes of them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -64,6 +64,16 @@ class Scene:
         self.pixel_size = next((each.source.pixel_size for each in self._stacks[::-1] if each.source.pixel_size), {})
         self._planes: tuple[object, dict[tuple[Stack, int], Array]] = (None, {})
 
+    def summary(self) -> str:
+        stack, size = self._stacks[-1], self.pixel_size.get("X")
+        shape = " × ".join(f"{each:,}" for each in stack.source.shape)
+        return f"{shape} ({stack.axes}), {stack.source.dtype}" + (f", {size:.3g}\xa0µm/px" if size else "")
+
+    def has_channels_of(self, other: "Scene") -> bool:
+        """Whether the other's colours and contrast are likely to suit this one."""
+        types = [each.image and each.image.source.dtype.name for each in (self, other)]
+        return types[0] == types[1] and self.channels() == other.channels()
+
     def middle(self) -> dict[str, int]:
         """The middle plane of the first time point."""
         return {axis: size // 2 if axis == "Z" else 0 for axis, size in self.sliders.items()}
@@ -90,6 +100,20 @@ class Scene:
         """The camera that has the whole plane on the screen."""
         height, width = self.sizes["Y"], self.sizes["X"]
         return Camera(height / 2, width / 2, min(screen[0] / height, screen[1] / width))
+
+    def around(
+        self, box: Mapping[str, tuple[float, float]], screen: Screen, margin: float
+    ) -> tuple[dict[str, int], Camera]:
+        """The plane through the middle of a box, and a camera that sees `margin` times its size."""
+        centre = {axis: (start + stop) / 2 for axis, (start, stop) in box.items()}
+        position = {axis: int(centre.get(axis, at)) for axis, at in self.middle().items()}
+        fits = (pixels / max(8, box[axis][1] - box[axis][0]) for axis, pixels in zip("YX", screen, strict=True))
+        return position, Camera(centre["Y"], centre["X"], min(fits) / margin)
+
+    def visible(self, camera: Camera, screen: Screen) -> dict[str, tuple[int, int]]:
+        """The start and stop, along Y and X, of what is on the screen."""
+        rows, columns, _ = self._grid(camera, screen)[0]
+        return {"Y": (int(rows[0]), int(rows[-1]) + 1), "X": (int(columns[0]), int(columns[-1]) + 1)}
 
     def widest(self, screen: Screen, budget: int) -> Camera:
         """Like `fit`, or as near to it as decoding about `budget` voxels allows."""

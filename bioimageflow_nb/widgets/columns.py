@@ -1,0 +1,109 @@
+"""Columns of a table that name images, and which of their values belongs to a row."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from bioimageflow_nb.graph.alignment import align, ancestors
+from bioimageflow_nb.graph.node import ColumnRef, Node, missing_column
+from bioimageflow_nb.sources import SourceLike
+from bioimageflow_nb.sources.opening import READERS
+
+if TYPE_CHECKING:
+    from bioimageflow_nb.workflow.workflow import Workflow
+
+type Images = SourceLike | ColumnRef | pd.Series[Any] | None
+
+_SUFFIXES = (*READERS, ".zarr", ".n5")
+
+
+@dataclass(frozen=True)
+class ImageColumn:
+    """An image for each row of a table, or one for all rows."""
+
+    values: "pd.Series[Any] | SourceLike | None"
+    is_labels: bool = False
+
+    @classmethod
+    def of(cls, images: Images) -> "ImageColumn":
+        if isinstance(images, Node):
+            raise TypeError(f"Pick a column of the node, as in {images.name}[{next(image_outputs(images), 'path')!r}].")
+        if not isinstance(images, ColumnRef):
+            return cls(images)
+        table = stored_table(images.node)
+        if images.column not in table:
+            raise missing_column(images.node.name, images.column, table.columns)
+        return cls(table[images.column], holds_labels(images.node, images.column))
+
+    @property
+    def index(self) -> "pd.Index[Any] | None":
+        return self.values.index if isinstance(self.values, pd.Series) else None
+
+    def at(self, index: "pd.Index[Any]", row: int) -> SourceLike | None:
+        """The image for a row of a table: that of the same row here, or of the row that it was split from."""
+        values = self.values
+        if not isinstance(values, pd.Series):
+            return values
+        if values.index is index or values.index.equals(index):
+            found = values.iloc[row]
+        else:
+            label = index[row]
+            own = next((each for each in (label, *ancestors(str(label))) if each in values.index), None)
+            found = None if own is None else values.loc[own]
+            if isinstance(found, pd.Series):
+                raise ValueError(f"The column {values.name!r} has several rows named {own!r}. Make its index unique.")
+        return None if pd.api.types.is_scalar(found) and pd.isna(found) else found
+
+
+def shared_rows(*columns: ImageColumn) -> "pd.Index[Any] | None":
+    """The rows that all of the columns have, or None where each is a single image."""
+    indexes = [column.index for column in columns if column.index is not None]
+    if not indexes:
+        return None
+    rows = indexes[0]
+    if not all(index.equals(rows) for index in indexes):
+        is_text = all(index.inferred_type == "string" for index in indexes)
+        rows = pd.Index(align([each.tolist() for each in indexes])[0]) if is_text else rows.intersection(indexes[-1])
+    if rows.empty:
+        raise ValueError("There is no row to show: a column is empty, or the image and the labels share no row.")
+    return rows
+
+
+def workflow_of(node: Node) -> "Workflow":
+    from bioimageflow_nb.workflow.workflow import Workflow
+
+    if not isinstance(node.workflow, Workflow):
+        raise ValueError(f"Node '{node.name}' is in no workflow. Use the table that its compute() returns.")
+    return node.workflow
+
+
+def stored_table(node: Node) -> pd.DataFrame:
+    """Looking at a result never starts a run."""
+    workflow = workflow_of(node)
+    table = workflow.peek(node)
+    if table is None or (not len(table) and not workflow.plan()[node.name].cached):
+        raise ValueError(f"Node '{node.name}' has no up-to-date rows yet. Call wf.compute({node.name!r}) first.")
+    return table
+
+
+def image_outputs(node: Node) -> Iterator[str]:
+    return (name for name, entry in (node.get_output_schema() or {}).items() if entry.get("image_spec"))
+
+
+def holds_labels(node: Node, column: str) -> bool:
+    """Whether a node declares that a column holds labels or masks."""
+    spec = (node.get_output_schema() or {}).get(column, {}).get("image_spec") or {}
+    return bool(spec.get("semantics")) and set(spec["semantics"]) <= {"label", "binary"}
+
+
+def image_columns(table: pd.DataFrame) -> list[Any]:
+    """The columns whose first value is the path of an image."""
+    names = []
+    for name, column in table.items():
+        first = column.dropna().head(1).tolist() if column.dtype.kind == "O" else []
+        if first and isinstance(first[0], str | os.PathLike) and str(first[0]).lower().endswith(_SUFFIXES):
+            names += [name] if os.path.exists(first[0]) else []
+    return names

@@ -1,0 +1,101 @@
+"""The image behind each row of a table, and the place of the row's object in it."""
+
+import functools
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from bioimageflow_nb.graph.node import Node, in_order
+from bioimageflow_nb.sources import SourceLike, as_source
+from bioimageflow_nb.widgets.columns import ImageColumn, Images, holds_labels, image_columns, workflow_of
+from bioimageflow_nb.widgets.pictures import object_png, png_url, thumbnail_png
+
+_THUMBNAIL_SIZE = 72  # Twice the size on the screen, for sharp displays.
+_POINT_RADIUS = 10
+
+
+class Subject(NamedTuple):
+    """What a row is about. `box` is in pixels, and empty for a row that stands for a whole image."""
+
+    image: SourceLike | None
+    labels: SourceLike | None
+    box: dict[str, tuple[float, float]]
+    label: int | None
+
+
+class RowImages:
+    def __init__(self, table: pd.DataFrame, node: Node | None, image: Images, labels: Images) -> None:
+        self._table = table
+        guesses = _from_node(node) if node and len(table) else _from_table(table)
+        self._image, self._labels = (
+            ImageColumn.of(guess if given is None else table[given] if _is_name(given, table) else given)
+            for given, guess in zip((image, labels), guesses, strict=True)
+        )
+        self.exist = self._image.values is not None or self._labels.values is not None
+        self.thumbnail = functools.lru_cache(256)(self._thumbnail)
+
+    def subject(self, row: int) -> Subject:
+        image, labels = (column.at(self._table.index, row) for column in (self._image, self._labels))
+        # Column by column, since a row taken whole would turn a 64-bit id into a float.
+        cells = ((name, column.iloc[row]) for name, column in self._table.items())
+        values = {name: value for name, value in cells if pd.api.types.is_scalar(value) and pd.notna(value)}
+        box = _box(values, labels, image)
+        label = int(values["label"]) if box and pd.api.types.is_number(values.get("label")) else None
+        return Subject(image, labels, box, label)
+
+    def _thumbnail(self, row: int) -> str | None:
+        try:
+            image, labels, box, label = self.subject(row)
+            if box:
+                return png_url(object_png(image, labels, box, label, _THUMBNAIL_SIZE))
+            return png_url(thumbnail_png(image, labels, _THUMBNAIL_SIZE))
+        except (OSError, ValueError, TypeError):
+            return None  # A click on the row shows the error.
+
+
+def _box(values: dict[Any, Any], *images: SourceLike | None) -> dict[str, tuple[float, float]]:
+    box: dict[str, tuple[float, float]] = {}
+    for axis, name in zip("ZYX", "zyx", strict=True):
+        if f"bbox_min_{name}" in values and f"bbox_max_{name}" in values:
+            box[axis] = (float(values[f"bbox_min_{name}"]), float(values[f"bbox_max_{name}"]))
+        elif f"centroid_{name}" in values:
+            scale = _pixel_size(axis, *images) if values.get("unit") == "µm" else 1
+            centre = float(values[f"centroid_{name}"]) / scale + 0.5
+            box[axis] = (centre - _POINT_RADIUS, centre + _POINT_RADIUS)
+    if not {"Y", "X"} <= box.keys():
+        return {}
+    return box | ({"T": (values["time"], values["time"] + 1)} if pd.api.types.is_number(values.get("time")) else {})
+
+
+def _pixel_size(axis: str, *images: SourceLike | None) -> float:
+    for image in images:
+        if image is not None and (size := (as_source(image).pixel_size or {}).get(axis)):
+            return size
+    raise ValueError("The centroid is in µm, and the image gives no pixel size. Keep the table's bbox columns.")
+
+
+def _is_name(given: Images, table: pd.DataFrame) -> bool:
+    return isinstance(given, str) and given in table
+
+
+def _from_table(table: pd.DataFrame) -> tuple[Images, Images]:
+    names = image_columns(table)
+    labels = [name for name in names if any(word in str(name).lower() for word in ("label", "mask"))]
+    images = [name for name in names if name not in labels]
+    return table[images[0]] if images else None, table[labels[-1]] if labels else None
+
+
+def _from_node(node: Node) -> tuple[Images, Images]:
+    """The node's own image, or else the nearest that it read. Likewise for labels."""
+    traced = workflow_of(node).trace(node)
+    steps = {
+        f"{each.name}.{name}": (each, name) for each in in_order([node]) for name in each.get_output_schema() or {}
+    }
+    names = [name for name in image_columns(traced) if name != "source"]
+    labels = [name for name in names if name in steps and holds_labels(*steps[name])]
+    images = [name for name in names if name not in labels]
+    own = [name for name in names if name.startswith(f"{node.name}.")]
+    read = [f"{column.node.name}.{column.column}" for column in node.bindings.values()]
+    image = next((name for name in (*own, *read, *images) if name in images), None)
+    overlay = next((name for name in (*own[::-1], *read, *labels[::-1]) if name in labels), None)
+    return None if image is None else traced[image], None if overlay is None else traced[overlay]

@@ -1,0 +1,128 @@
+import dask.array
+import numpy as np
+import pandas as pd
+import pytest
+
+from bioimageflow_nb import create_source, open_source, view
+from bioimageflow_nb.sources import write_tiff
+
+HOSTILE = "<img src=x onerror=alert(1)>"
+
+
+def test_the_sliders_choose_the_plane_and_the_cursor_reads_it(showing):
+    movie = np.arange(2 * 5 * 20 * 30).reshape(2, 5, 20, 30)
+    viewer = showing(view(dask.array.from_array(movie, chunks=7)))
+    assert viewer.position == {"T": 0, "Z": 2}
+
+    viewer.cursor = [3, 4]
+    viewer.position = {"T": 1, "Z": 99}
+
+    assert viewer.position == {"T": 1, "Z": 4}
+    assert viewer.readout == f"y 3, x 4  ·  value {movie[1, 4, 3, 4]}"
+    viewer.cursor = [3, 30]
+    assert viewer.readout == ""
+
+
+def test_the_cursor_gives_the_exact_label_however_far_the_view_is_zoomed_out(showing):
+    labels = np.zeros((3000, 3000), "uint64")
+    labels[1234, 567] = 2**63 - 1
+    viewer = showing(view(labels=labels))
+
+    viewer.cursor = [1234, 567]
+
+    assert viewer.readout.endswith("label 9223372036854775807")
+
+
+def test_channels_add_their_colours_within_their_limits(showing, decode):
+    viewer = showing(view(np.stack([np.full((9, 9), 150), np.full((9, 9), 10)]), axes="CYX"))
+    first, second = viewer.channels
+    first |= {"color": "#ff0000", "limits": [100, 200]}
+    second |= {"color": "#0000ff", "limits": [0, 5]}
+
+    viewer.opacity = 0.5
+    assert decode(viewer.picture["png"])[0, 0].tolist() == [128, 0, 255]
+    viewer.channels = [first, second | {"visible": False}]
+    assert decode(viewer.picture["png"])[0, 0].tolist() == [128, 0, 0]
+
+
+def test_labels_can_be_hidden(showing):
+    image, labels = np.eye(20), np.eye(20, dtype=int)
+    viewer, plain = showing(view(image, labels)), showing(view(image))
+    assert viewer.picture["png"] != plain.picture["png"]
+
+    viewer.show_labels = False
+
+    assert viewer.picture["png"] == plain.picture["png"]
+
+
+def test_a_huge_image_without_a_pyramid_opens_on_its_centre_and_says_so(showing, tmp_path):
+    source = create_source(tmp_path / "huge.zarr", (100, 100_000, 100_000), "uint16")
+    source[50, 100:110, 100:110] = 900
+    viewer = showing(view(tmp_path / "huge.zarr"))
+    assert viewer.region == {"Y": (49_780, 50_220), "X": (49_640, 50_360)}
+    assert "without a pyramid" in viewer.about["facts"]
+
+    viewer.camera = [105, 105, 4]
+    assert viewer.channels[0]["limits"] == [0, 900]  # The empty centre did not settle the contrast.
+
+    viewer.camera = [50_000, 50_000, 1e-9]
+    assert np.diff(viewer.region["X"]) < 5000
+
+
+def test_a_column_gets_a_slider_for_its_rows(showing, study):
+    study.wf.compute(study.nuclei)
+    viewer = showing(view(study.raw["path"], labels=study.nuclei["labels"]))
+    truth = open_source(study.folder / "truth" / "nuclei_3.tif")[...]
+    y, x = np.argwhere(truth == 1).mean(axis=0).astype(int).tolist()
+
+    viewer.row, viewer.cursor = 2, [y, x]
+
+    assert (viewer.about["rows"], viewer.about["row_label"], viewer.about["micrometres"]) == (3, "nuclei_3.tif", 0.65)
+    assert f"value {open_source(study.folder / 'images' / 'nuclei_3.tif')[y, x]}  ·  label" in viewer.readout
+    assert showing(view(study.nuclei["labels"])).about["has_labels"]
+
+
+def test_looking_runs_nothing(study):
+    with pytest.raises(ValueError, match=r"wf.compute\('GaussianSmooth_1'\)"):
+        view(study.smooth["image"])
+    with pytest.raises(TypeError, match=r"GaussianSmooth_1\['image'\]"):
+        view(study.smooth)
+
+
+def test_columns_pair_by_row_label(showing):
+    images = pd.Series({"a": np.full((9, 9), 1), "b": np.full((9, 9), 2)})
+    labels = pd.Series({"b::0": np.full((9, 9), 7), "c": np.full((9, 9), 8)})
+    viewer = showing(view(images, labels))
+
+    viewer.cursor = [0, 0]
+
+    assert viewer.readout.endswith("value 2  ·  label 7")
+    with pytest.raises(ValueError, match="share no row"):
+        view(images, labels[["c"]])
+
+
+def test_a_broken_file_does_not_hide_the_other_rows(showing, tmp_path):
+    (tmp_path / "broken.tif").write_bytes(b"II")
+    write_tiff(tmp_path / "sound.tif", np.eye(9, dtype="uint8"))
+    viewer = showing(view(pd.Series([tmp_path / "broken.tif", tmp_path / "sound.tif"])))
+    assert "broken.tif" in viewer.picture["problem"]
+
+    viewer.row = 1
+
+    assert "png" in viewer.picture
+
+
+def test_a_saved_notebook_gets_the_same_still_every_time(showing):
+    bundles = [showing(view(pd.Series({HOSTILE: np.eye(9)})))._repr_mimebundle_() for _ in range(2)]
+
+    assert bundles[0]["text/plain"] == "ImageView(9 × 9 (YX), float64)"
+    assert bundles[0]["text/html"] == bundles[1]["text/html"]
+    assert 'src="data:image/png' in bundles[0]["text/html"]
+    assert "&lt;img src=x" in bundles[0]["text/html"]
+
+
+def test_a_wrong_argument_leaves_no_widget(showing):
+    with pytest.raises(FileNotFoundError):
+        view("missing.tif")
+    with pytest.raises(ValueError, match="axes must"):
+        view(np.eye(9), axes="ZYX")

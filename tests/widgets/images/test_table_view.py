@@ -1,0 +1,139 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from bioimageflow_nb import open_source
+from bioimageflow_nb.widgets import TableView
+
+HOSTILE = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture
+def table():
+    return pd.DataFrame(
+        {
+            "name": ["img10", "Img2", None, "img1 (a+b)"],
+            "area": [3.5, np.nan, 10.0, -1.0],
+            "id": np.array([2**63 - 1, 2**63 - 2, 1, 2], "uint64"),
+        },
+        index=list("abcd"),
+    )
+
+
+def centre_label(viewer):
+    viewer.cursor = [int(each) for each in viewer.camera[:2]]
+    return int(viewer.readout.rpartition("label ")[2])
+
+
+@pytest.mark.parametrize(
+    ("filters", "rows"),
+    [
+        ({"area": ">3.5"}, "c"),
+        ({"area": ">= 3.5"}, "ac"),
+        ({"area": "!=10"}, "ad"),
+        ({"area": "-1..4"}, "ad"),
+        ({"id": "9223372036854775806"}, "b"),
+        ({"name": "IMG1"}, "ad"),
+        ({"name": "(a+b"}, "d"),
+        ({"name": "=img10"}, "a"),
+        ({"name": "img", "area": "<0"}, "d"),
+        ({"row": "c"}, "c"),
+    ],
+)
+def test_filters(showing, table, filters, rows):
+    shown = showing(TableView(table))
+
+    shown.filter(filters)
+
+    assert "".join(shown.rows.index) == rows
+
+
+@pytest.mark.parametrize(
+    ("column", "descending", "rows"),
+    [("area", False, "dacb"), ("area", True, "cadb"), ("name", False, "dbac"), ("name", True, "abdc")],
+)
+def test_sorting_is_natural_with_missing_values_last(showing, table, column, descending, rows):
+    shown = showing(TableView(table))
+
+    shown.sort(column, descending)
+
+    assert "".join(shown.rows.index) == rows
+
+
+def test_a_faulty_filter_is_explained(showing, table):
+    shown = showing(TableView(table))
+    with pytest.raises(ValueError, match="Filter area with 5, >5"):
+        shown.filter({"area": "large"})
+    with pytest.raises(KeyError, match="area"):
+        shown.sort("aera")
+
+    shown._pages.filters = {"2": "large"}
+
+    assert "got 'large'" in shown._pages.shown["problem"]
+
+
+def test_only_one_page_of_a_million_rows_is_sent(showing):
+    shown = showing(TableView(pd.DataFrame({"n": np.arange(1_000_000)}), page_size=3))
+    shown.filter({"n": "<500000"})
+    shown.sort("n", descending=True)
+
+    shown._pages.page = 1
+
+    assert [row["cells"][1] for row in shown._pages.shown["rows"]] == ["499996", "499995", "499994"]
+    assert shown._pages.shown["summary"] == "4–6 of 500,000 rows (filtered from 1,000,000)"
+
+
+def test_selecting_an_object_shows_it_in_its_own_image(showing, study):
+    study.wf.compute(study.cells)
+    shown = showing(TableView(study.cells))
+    shown.filter({"row": "nuclei_2"})
+    shown.sort("area")
+
+    shown.select(3)
+
+    assert centre_label(shown.viewer) == shown.viewer.selected == shown.rows["label"].iloc[3]
+    raw = open_source(study.folder / "images" / "nuclei_2.tif")
+    assert f"value {raw[tuple(shown.viewer.cursor)]} " in shown.viewer.readout
+    assert len({row["thumbnail"] for row in shown._pages.shown["rows"]}) == 8
+
+
+def test_a_centroid_in_micrometres_is_turned_into_pixels(showing, study):
+    cells = study.wf.compute(study.cells)[["label", "centroid_y", "centroid_x", "unit"]]
+    shown = showing(TableView(cells, labels=study.nuclei["labels"]))
+
+    shown.select(-1)
+
+    assert centre_label(shown.viewer) == cells["label"].iloc[-1]
+
+
+def test_an_object_is_found_in_time_and_depth(showing):
+    labels = np.zeros((3, 9, 40, 40), "uint64")
+    labels[2, 6:9, 30:34, 4:8] = 2**63 - 1
+    box = {"bbox_min_z": 6, "bbox_max_z": 9, "bbox_min_y": 30, "bbox_max_y": 34, "bbox_min_x": 4, "bbox_max_x": 8}
+    shown = showing(TableView(pd.DataFrame([{"label": 2**63 - 1, "time": 2, "area": 1.5, **box}]), labels=labels))
+
+    shown.select(0)
+
+    assert shown.viewer.position == {"T": 2, "Z": 7}
+    assert centre_label(shown.viewer) == shown.viewer.selected == 2**63 - 1
+
+
+def test_a_frame_of_paths_gets_thumbnails_and_shows_no_machine_path(showing, study):
+    shown = showing(TableView(study.wf.compute(study.raw)))
+
+    html = shown._repr_mimebundle_()["text/html"]
+
+    assert html.count("data:image/png") == 3
+    assert str(study.folder) not in html
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame(), pd.DataFrame({"a": []}), pd.DataFrame([[[1], {}]], columns=[0, 0])])
+def test_odd_tables_show(showing, frame):
+    assert len(showing(TableView(frame))._pages.shown["rows"]) == len(frame)
+
+
+def test_text_stays_text_in_a_saved_notebook(showing):
+    html = showing(TableView(pd.DataFrame({HOSTILE: [HOSTILE]}, index=[HOSTILE])))._repr_mimebundle_()["text/html"]
+
+    assert html.count("&lt;img src=x") == 3
+    assert "<img" not in html
