@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, Self
 import numpy as np
 
 from bioimageflow_nb.sources.indexing import Array, Roi, Shape, roi_shape
+from bioimageflow_nb.sources.tiff.envelopes import Envelope
 
 _PAGE_AXES = 5  # tifffile's normal form of a page: separate samples, depth, height, width, interleaved samples.
 
@@ -57,6 +58,17 @@ class RawPixels:
         self._offset, self._shape = series.dataoffset, shape
         self._dtype = series.dtype.newbyteorder(series.keyframe.parent.byteorder)
         self._file.require(self._offset + series.nbytes)
+
+    def envelope(self) -> Envelope | None:
+        with self._file.open() as stream:
+            return Envelope.read(stream, self._offset, math.prod(self._shape) * self._dtype.itemsize)
+
+    def moved_to(self, path: str) -> Self:
+        """The pixels at the same place in another file."""
+        twin = copy.copy(self)
+        twin._file = _File.at(path)
+        twin._file.require(self._offset + math.prod(self._shape) * self._dtype.itemsize)
+        return twin
 
     def cached(self, nbytes: int) -> Self:
         return self

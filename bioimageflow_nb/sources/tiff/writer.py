@@ -12,9 +12,12 @@ from numpy.typing import ArrayLike
 
 from bioimageflow_nb.sources.indexing import Array
 from bioimageflow_nb.sources.metadata import ATTRIBUTE, Metadata
+from bioimageflow_nb.sources.tiff.envelopes import Envelope, Recent
 
 _UNNAMED_AXES = {2: "YX", 3: "ZYX", 4: "TZYX", 5: "TZCYX"}
 _OME_TYPES = ("uint8", "uint16", "uint32", "int8", "int16", "int32", "float32", "float64")
+
+_envelopes = Recent[Envelope]()
 
 
 def write_tiff(
@@ -37,8 +40,6 @@ def write_tiff(
         pixel_size: Micrometres per pixel, such as {"Y": 0.5, "X": 0.5}.
         channel_names: One name per channel.
     """
-    import tifffile
-
     pixels = np.asarray(array)
     if not 2 <= pixels.ndim <= 6 or not pixels.size or pixels.dtype.kind not in "biuf":
         raise ValueError(
@@ -53,15 +54,28 @@ def write_tiff(
     # Quoted, since "=" and backslashes mean something in ImageJ's description.
     note = quote(json.dumps({**metadata.to_attribute(), "shape": pixels.shape, "order": order}), safe='{}[]":, ')
     describe = _ome_options if os.fspath(path).lower().endswith((".ome.tif", ".ome.tiff")) else _imagej_options
-    colour = "S" in stored_axes
-    tifffile.imwrite(
+    kind = (note, stored.dtype, describe)
+    if envelope := _envelopes.get(kind):
+        with open(path, "wb") as stream:
+            stream.writelines([envelope.head, np.ascontiguousarray(stored).data, envelope.tail])
+    elif envelope := _compose(path, stored, "S" in stored_axes, describe(stored, stored_axes, metadata, note)):
+        _envelopes.put(kind, envelope)
+
+
+def _compose(path: str | os.PathLike[str], stored: Array, colour: bool, options: dict[str, Any]) -> Envelope | None:
+    import tifffile
+
+    place = tifffile.imwrite(
         path,
         stored,
         photometric="rgb" if colour else "minisblack",
         planarconfig="contig" if colour else None,
         software="bioimageflow-nb",
-        **describe(stored, stored_axes, metadata, note),
+        returnoffset=True,
+        **options,
     )
+    with open(path, "rb") as stream:
+        return place and Envelope.read(stream, place[0], stored.nbytes)
 
 
 def _is_rgb(pixels: Array, axis: int) -> bool:
@@ -103,7 +117,7 @@ def _imagej_options(stored: Array, axes: str, metadata: Metadata, note: str) -> 
     }
     if metadata.channel_names and "C" in axes:
         labels = list(metadata.channel_names) * int(np.prod(stored.shape[: axes.index("C")]))
-        options |= {"byteorder": "<", "extratags": tifffile.imagej_metadata_tag({"Labels": labels}, "<")}
+        options |= {"extratags": tifffile.imagej_metadata_tag({"Labels": labels}, "<" if np.little_endian else ">")}
     return options
 
 
