@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from bioimageflow_nb.core import Arguments, Category, Connectable, GUIMeta, IOModel, ProcessingTool
+from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.tools.fields import Channel, ImageFile, LabelsFile, PixelSize
 
 if TYPE_CHECKING:
@@ -65,8 +66,10 @@ class MeasureObjects(ProcessingTool):
         rows = []
         for time, (labels, *image) in timed_frames(*sources):
             columns = measure_columns(labels, image[0] if image else None, pixel_size, None, {})
+            # Naming every field spares each of very many objects the search for defaults.
+            shared = dict.fromkeys(fields_of(self.Outputs).keys() - columns.keys()) | {"time": time, "unit": unit}
             rows += [
-                self.Outputs(**dict(zip(columns, row, strict=True)), time=time, unit=unit)
+                self.Outputs(**dict(zip(columns, row, strict=True)), **shared)
                 for row in zip(*(values.tolist() for values in columns.values()), strict=True)
             ]
         return rows

@@ -9,7 +9,7 @@ import numpy as np
 
 from bioimageflow_nb.blocks import copy, map_blocks, morphology, segmentation, stats
 from bioimageflow_nb.blocks.morphology.extremes import ball_extreme, box_maximum
-from bioimageflow_nb.sources import FilterSource, Source
+from bioimageflow_nb.sources import FilterSource, Source, WrapperSource
 from bioimageflow_nb.sources.filtered import Sigma, per_spatial_axis
 from bioimageflow_nb.sources.indexing import Array, Roi, Shape, roi_shape
 from bioimageflow_nb.tools.images import scratch, voxel_steps
@@ -50,12 +50,25 @@ def split_touching(mask: Source, target: Source, min_distance: int) -> int:
         _mark_peaks(distances, reach, marks)
         segmentation.label(marks, groups, threshold=0)
         seeds = Combined(lambda ids, marks: ids * (marks == _PEAK), groups, marks, dtype="uint32")
-        heights = Combined(np.negative, distances, dtype="float32")
-        segmentation.watershed(heights, seeds, basins, halo=[2 * each for each in reach], mask=mask)
+        segmentation.watershed(
+            _Depths(distances, "float64"), seeds, basins, halo=[2 * each for each in reach], mask=mask
+        )
         segmentation.label(Combined(lambda inside, ids: (inside != 0) & (ids == 0), mask, basins, dtype=bool), rest)
         last = int(stats.max(basins))
         merged = Combined(lambda ids, more: np.where(more, more + last, ids), basins, rest, dtype="uint32")
         return segmentation.relabel_consecutive(merged, target)[1]
+
+
+class _Depths(WrapperSource):
+    """Negated distances without ties, which a watershed would settle by its blocks.
+
+    A voxel's place in scan order goes into bits that are too fine for float32, and so changes no other comparison.
+    """
+
+    def _getitem(self, roi: Roi) -> Array:
+        places = np.ravel_multi_index(np.ogrid[roi], self.shape) % 2**29
+        distances = np.minimum(self.source[roi], np.finfo(np.float32).max).astype(np.float64)
+        return -(distances.view(np.int64) | places).view(np.float64)
 
 
 def _mark_peaks(distances: Source, reach: Shape, target: Source) -> None:

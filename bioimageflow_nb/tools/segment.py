@@ -28,12 +28,17 @@ class Threshold(ProcessingTool):
         )
         value: Annotated[float | None, GUIMeta("Value", "A fixed threshold, in place of the method's.")] = None
         channel: Channel = None
+        dark_objects: Annotated[
+            bool, GUIMeta("Dark objects", "Mark the pixels up to the threshold instead, as for brightfield.")
+        ] = False
 
     class Outputs(IOModel):
         mask: MaskFile = Template("{image.stem}_mask.tif")
         threshold: float
 
     def process_row(self, arguments: Arguments) -> Outputs:
+        import numpy as np
+
         from bioimageflow_nb.blocks import stats
         from bioimageflow_nb.sources import ThresholdSource
         from bioimageflow_nb.tools.images import open_one_channel, save
@@ -42,7 +47,12 @@ class Threshold(ProcessingTool):
             raise ValueError("method='manual' needs the threshold itself. Pass value=...")
         image = open_one_channel(arguments.image, arguments.channel)
         threshold = stats.threshold(image, arguments.method) if arguments.value is None else arguments.value
-        return self.Outputs(mask=save(arguments.mask, ThresholdSource(image, threshold)), threshold=threshold)
+        compare: np.ufunc = np.greater
+        if arguments.dark_objects:
+            # A constant image is its own threshold, and has no objects.
+            is_blank = arguments.value is None and stats.max(image, ignore_nan=True) <= threshold
+            compare = np.less if is_blank else np.less_equal
+        return self.Outputs(mask=save(arguments.mask, ThresholdSource(image, threshold, compare)), threshold=threshold)
 
 
 class LabelObjects(ProcessingTool):

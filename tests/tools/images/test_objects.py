@@ -1,0 +1,221 @@
+"""Splitting, growing, filtering, counting and scoring objects."""
+
+import numpy as np
+import pytest
+import tifffile
+from numpy.testing import assert_array_equal
+from scipy import ndimage
+from skimage import feature, filters, segmentation
+
+from bioimageflow_nb import Workflow, samples
+from bioimageflow_nb.sources import open_source
+from bioimageflow_nb.tools import (
+    AssignToParents,
+    Collect,
+    CompareToTruth,
+    DetectSpots,
+    ExpandLabels,
+    Files,
+    FilterObjects,
+    MeasureObjects,
+    SplitTouching,
+)
+
+NUCLEI = "imagej_tiffs/xy_16bit_labels__nuclei.tif"
+
+
+def distances_to(centres, shape, steps=1):
+    grid = np.moveaxis(np.indices(shape), 0, -1)
+    return np.array([np.linalg.norm((grid - centre) * steps, axis=-1) for centre in centres])
+
+
+@pytest.mark.parametrize(
+    ("shape", "centres", "steps"),
+    [
+        ((60, 80), [(20, 20), (20, 39), (37, 47), (45, 16)], (1, 1)),
+        ((14, 40, 40), [(3, 20, 20), (9, 20, 20)], (3, 1, 1)),
+    ],
+)
+def test_touching_balls_are_cut_midway(row, tiff, size, shape, centres, steps):
+    distances, axes = distances_to(centres, shape, steps), "ZYX"[-len(shape) :]
+    mask, (nearest, second) = distances.min(0) < 11, np.sort(distances, 0)[:2]
+    size(mask.size // 8)
+
+    split = row(SplitTouching, mask=tiff(mask, axes, pixel_size=dict(zip(axes, steps, strict=True))), min_distance=7)
+
+    labels, clear = open_source(split.labels)[...], mask & (second - nearest > 4)
+    assert split.count == len(centres)
+    assert_array_equal(labels > 0, mask)
+    assert_array_equal(labels[clear], distances.argmin(0)[clear] + 1)
+
+
+def test_a_rod_stays_whole_and_a_speck_beside_a_large_object_is_not_lost(row, tiff, size):
+    mask = distances_to([(15, 15)], (50, 90))[0] < 12
+    mask[15, 28], mask[35:44, 5:85], mask[2, [60, 63]] = True, True, True
+    size(1024)
+
+    split = row(SplitTouching, mask=tiff(mask))
+
+    labels, pieces = open_source(split.labels)[...], ndimage.label(mask)[0]
+    assert split.count == labels.max() == 5
+    assert len(set(zip(labels.ravel(), pieces.ravel(), strict=True))) == 6
+
+
+@pytest.mark.parametrize("value", [0, 1])
+def test_an_empty_mask_has_no_object_and_a_full_one_has_one(row, tiff, size, value):
+    size(256)
+
+    split = row(SplitTouching, mask=tiff(np.full((30, 30), value, "uint8")))
+
+    assert (split.count, np.unique(open_source(split.labels)[...]).tolist()) == (value, [value])
+
+
+@pytest.mark.parametrize("name", [NUCLEI, "qcanet_embryo/masks/16_cell_stage.tif"])
+def test_blocks_split_real_objects_as_the_whole_image_does(shared_data, row, tiff, lower_limits, name):
+    mask = ndimage.binary_dilation(tifffile.imread(shared_data / name), iterations=4)
+    whole = open_source(row(SplitTouching, mask=tiff(mask), min_distance=6).labels)[...]
+    lower_limits(mask.size // 6)
+
+    in_blocks = row(SplitTouching, mask=tiff(mask), min_distance=6)
+
+    assert in_blocks.labels.endswith(".ome.zarr")
+    assert in_blocks.count > ndimage.label(mask)[1]
+    assert_array_equal(open_source(in_blocks.labels)[...], whole)
+
+
+@pytest.mark.parametrize(("shape", "steps", "distance"), [((50, 60), (1, 1), 5), ((9, 30, 30), (2.5, 1, 1), 4.5)])
+def test_expansion_is_scikit_images_apart_from_ties(row, tiff, lower_limits, shape, steps, distance):
+    rng, axes = np.random.default_rng(0), "ZYX"[-len(shape) :]
+    labels = np.zeros(shape, "uint32")
+    labels.flat[rng.choice(labels.size, 25, replace=False)] = 70_000 + np.arange(25)
+    pixel_size = {axis: step / 10 for axis, step in zip(axes, steps, strict=True)}
+
+    def expand():
+        path = tiff(labels, axes, pixel_size=pixel_size)
+        return open_source(row(ExpandLabels, labels=path, distance=distance).labels)[...]
+
+    whole = expand()
+    lower_limits(512)
+
+    nearest, second = np.sort(distances_to(np.argwhere(labels), shape, steps), 0)[:2]
+    wanted = segmentation.expand_labels(labels, distance, steps)
+    assert_array_equal(whole[nearest < second], wanted[nearest < second])
+    assert_array_equal(whole > 0, wanted > 0)
+    assert_array_equal(expand(), whole)
+
+
+def test_labels_do_not_grow_into_other_time_points(row, tiff):
+    labels = np.zeros((2, 5, 5), "uint8")
+    labels[0, 2, 2] = 7
+
+    grown = open_source(row(ExpandLabels, labels=tiff(labels, "TYX"), distance=1).labels)
+
+    assert grown[...].sum(axis=(1, 2)).tolist() == [35, 0]
+
+
+def test_objects_are_filtered_by_size_and_border_and_keep_their_ids(shared_data, row, size):
+    labels = tifffile.imread(shared_data / NUCLEI)
+    areas = np.bincount(labels.ravel())
+    low, high = np.percentile(areas[1:][areas[1:] > 0], [25, 90], method="nearest").tolist()
+    size(2**15)
+
+    kept = row(FilterObjects, labels=shared_data / NUCLEI, min_size=low, max_size=high, exclude_border=True)
+
+    wanted = segmentation.clear_border(labels) * ((low <= areas) & (areas <= high))[labels]
+    assert_array_equal(open_source(kept.labels)[...], wanted)
+    assert kept.count == len(np.unique(wanted)) - 1 > 0
+
+
+@pytest.mark.parametrize(("border_axes", "count"), [("ZYX", 0), ("YX", 1)])
+def test_the_ends_of_a_stack_need_not_count_as_its_border(row, tiff, border_axes, count):
+    labels = np.zeros((2, 6, 6), "uint8")
+    labels[:, 2, 2], labels[:, 5, 2] = 1, 2
+
+    assert row(FilterObjects, labels=tiff(labels, "ZYX"), exclude_border=True, border_axes=border_axes).count == count
+
+
+@pytest.mark.parametrize(
+    ("shape", "centres"),
+    [((60, 70), [(9, 31), (32, 32), (50, 9)]), ((24, 40, 40), [(8, 9, 31), (16, 16, 16), (17, 30, 9)])],
+)
+def test_the_threshold_is_a_spots_height_above_any_background(row, tiff, size, shape, centres):
+    spots = np.tensordot([110, 90, 300], np.exp(-(distances_to(centres, shape) ** 2) / (2 * 1.5**2)), 1)
+    pixels = spots + 500 + 5 * np.indices(shape)[-1] + np.random.default_rng(0).normal(0, 3, shape)
+    size(pixels.size // 8)
+
+    found = row(DetectSpots, image=tiff(pixels.astype("uint16"), "ZYX"[-len(shape) :]), threshold=100)
+
+    labels = open_source(found.labels)[...]
+    assert (found.count, labels[labels > 0].tolist()) == (2, [1, 2])
+    assert_array_equal(np.argwhere(labels), centres[::2])
+
+
+def test_real_spots_are_the_peaks_of_a_difference_of_gaussians(shared_data, row, size):
+    path = shared_data / "imagej_tiffs/xyzc_16bit__spots.tif"
+    response = filters.difference_of_gaussians(tifffile.imread(path)[:, 1] * 1.0, 2, 3.2, mode="mirror", truncate=3)
+    level = response.max() / 4
+    size(2**15)
+
+    found = row(DetectSpots, image=path, channel=1, sigma=2.0, threshold=level / (2**-1.5 - 3.56**-1.5))
+
+    wanted = feature.peak_local_max(response, min_distance=2, threshold_abs=level, exclude_border=False)
+    assert np.argwhere(open_source(found.labels)[...]).tolist() == sorted(wanted.tolist())
+
+
+def test_children_go_to_the_parent_that_holds_most_of_them(run, tiff, size):
+    parents = np.array([[5, 5, 5, 9, 9, 9, 0, 0, 0, 7, 7, 0]] * 2, "uint8")
+    children = np.array([[1, 0, 2, 2, 2, 3, 3, 3, 0, 0, 0, 4], [0, 0, 6, 6, 0, 0, 0, 0, 0, 0, 0, 0]], "uint8")
+    size(8)
+
+    table = run(AssignToParents, labels=tiff(children), parents=tiff(parents))
+
+    assert table.to_dict("list") == {"label": [5, 7, 9], "child_count": [2, 0, 2]}
+
+
+def test_spots_per_nucleus_line_up_with_the_nucleis_measurements(tmp_path, tiff):
+    series = np.array([samples.nuclei((64, 64), count, seed=count).truth for count in (3, 2)])
+    spots = np.zeros_like(series)
+    spots[tuple(np.argwhere(series == 2)[[0, 1, -1]].T)] = [1, 2, 1]
+    with Workflow(storage_path=tmp_path / "results") as workflow:
+        nuclei = Files()(path=tiff(series, "TYX"))
+        counts = AssignToParents()(labels=tiff(spots, "TYX"), parents=nuclei["path"])
+        both = Collect()(MeasureObjects()(labels=nuclei["path"]), counts)
+
+    rows = workflow.compute(both)[["time", "label", "child_count"]].to_numpy().tolist()
+
+    assert rows == [[0, 1, 0], [0, 2, 2], [0, 3, 0], [1, 1, 0], [1, 2, 1]]
+
+
+def test_scores_by_hand(row, tiff):
+    found, truth = (
+        tiff(np.array([[1, 1, 2, 2, 0, 3, 3, 0]], "uint8")),
+        tiff(np.array([[1, 1, 1, 1, 0, 2, 2, 2]], "uint8")),
+    )
+
+    scores = row(CompareToTruth, labels=found, truth=truth)
+
+    # IoUs of 1/2 and 2/3: two matches at 0.5, and one at 0.55, 0.6 and 0.65.
+    assert scores[:9] == pytest.approx((2 / 3, 1, 0.8, 2 / 3, (2 / 3 + 3 / 4) / 10, 2, 1, 0, 12 / 13))
+    assert row(CompareToTruth, labels=found, truth=truth, iou_threshold=0.6).true_positives == 1
+
+
+def test_scores_of_a_real_volume(shared_data, expected, row, size):
+    found, truth = (shared_data / f"gala_em/test-{name}.lzf.h5" for name in ("seg1", "gt"))
+    size(2**18)
+
+    scores = row(CompareToTruth, labels=found, truth=truth)
+
+    wanted = expected["gala_em"]["values"][found.name]["all_voxels"]
+    assert scores[-3:] == pytest.approx([wanted[name] for name in ("vi_split", "vi_merge", "adapted_rand_error_elf")])
+
+
+@pytest.mark.parametrize(
+    ("tool", "inputs", "message"),
+    [
+        (ExpandLabels, {"distance": -1}, "distance must be"),
+        (FilterObjects, {"min_size": 9, "max_size": 3}, "no object could stay"),
+    ],
+)
+def test_senseless_parameters_are_refused(row, tiff, tool, inputs, message):
+    with pytest.raises(ValueError, match=message):
+        row(tool, labels=tiff(np.eye(5, dtype="uint8")), **inputs)
