@@ -10,7 +10,7 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from bioimageflow_nb.engine.errors import WorkflowCancelledError
 from bioimageflow_nb.engine.events import LOGGER, ProgressEvent, describe
@@ -73,9 +73,10 @@ class Board:
         blocks_kernel: Whether the present run holds the kernel's main thread, so that no click can arrive.
         edits: How often the workflow has been edited.
         plans: How often it has been planned.
+        starts: How many runs have begun.
     """
 
-    _boards: "weakref.WeakValueDictionary[int, Board]" = weakref.WeakValueDictionary()
+    _boards: ClassVar[weakref.WeakValueDictionary[int, "Board"]] = weakref.WeakValueDictionary()
 
     def __init__(self, workflow: "Workflow") -> None:
         self.workflow = workflow
@@ -86,7 +87,7 @@ class Board:
         self.notices: list[str] = []
         self.plan_error = self.run_error = ""
         self.blocks_kernel = False
-        self.edits = self.plans = 0
+        self.edits = self.plans = self.starts = 0
         self._views: list[Callable[[], None]] = []
         self._inbox: deque[ProgressEvent | frozenset[Run]] = deque()
         self._runs: frozenset[Run] = frozenset()
@@ -244,6 +245,7 @@ class Board:
         if runs and not self._runs:
             self.tallies, self.notices = {}, []
         for run in runs - self._runs:
+            self.starts += 1
             self.tallies |= {name: Tally() for name in run.recipes}
         for run in self._runs - runs:
             self.notices += [f"{name}: {text}" for name, each in run.scope.results.items() for text in each.notices]
@@ -259,9 +261,8 @@ class Board:
         status = _STATUS_IN_RUN.get(tally.status) if tally else None
         if not (tally and status) or (self.edits != self._edits_before_run and status != "running"):
             return planned
-        if status == "failed":
+        is_outdated = self.is_running or self.is_planning
+        if status == "failed" and (is_outdated or planned.status != "cached"):
             reason = tally.failures[0].message if tally.failures else planned.reason
             return dataclasses.replace(planned, status=status, reason=reason, is_cause=True)
-        if self.is_running or self.is_planning:
-            return NodeState(status, "", tally.total or planned.rows_total, tally.done)
-        return planned
+        return NodeState(status, "", tally.total or planned.rows_total, tally.done) if is_outdated else planned

@@ -8,7 +8,7 @@ from bioimageflow_nb.engine.reasons import counted
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.widgets.layout import CARD_HEIGHT, Card, Link, lay_out
 from bioimageflow_nb.widgets.markup import Markup, join, shorten, tag
-from bioimageflow_nb.widgets.spelling import is_literal, spell
+from bioimageflow_nb.widgets.spelling import brief
 from bioimageflow_nb.widgets.states import LOOKS, SKIPPED_OPACITY, NodeState
 
 FONT = "Helvetica, Arial, sans-serif"
@@ -61,7 +61,7 @@ def card_text(node: Node, state: NodeState, width: float) -> Markup:
 def _subtitle(node: Node) -> str:
     """The tool, or its constants where the node's name already tells the tool."""
     tool_name = type(node.tool).__name__
-    constants = (f"{name}={spell(value)}" for name, value in node.constants.items() if is_literal(value))
+    constants = (f"{name}={brief(value)}" for name, value in node.constants.items())
     return (", ".join(constants) if node.name.startswith(tool_name) else "") or tool_name
 
 

@@ -76,7 +76,7 @@ class TextBox(Editor):
 class SliderBox(TextBox):
     def _controls(self) -> list[ipywidgets.Widget]:
         low, high, step = self._gui.min or 0, self._gui.max or 0, self._gui.step
-        options = {"min": low, "max": high, "readout": False, "continuous_update": False}
+        options = {"min": low, "max": high, "readout": False}
         if float in self._field.types:
             slider = ipywidgets.FloatSlider(step=step or (high - low) / 100, **options)
         else:
@@ -98,7 +98,8 @@ class PathBox(TextBox):
         return [ipywidgets.HBox([*super()._controls(), browse]), browser]
 
 
-def editor_for(field: Field, on_edit: Callable[[Any], None]) -> Editor:
+def editor_for(field: Field, on_edit: Callable[[Any], None], *, continuous: bool = False) -> Editor:
+    """With `continuous`, a slider reports while it is dragged, and not only when it is let go."""
     gui = field.gui or GUIMeta()
     if field.types == (bool,):
         return (Menu if field.nullable else Switch)(field, on_edit)
@@ -108,4 +109,8 @@ def editor_for(field: Field, on_edit: Callable[[Any], None]) -> Editor:
         return PathBox(field, on_edit)
     has_range = gui.min is not None and gui.max is not None and 0 < gui.max - gui.min < float("inf")
     is_number = int in field.types or float in field.types
-    return (SliderBox if is_number and has_range else TextBox)(field, on_edit)
+    if not (is_number and has_range):
+        return TextBox(field, on_edit)
+    editor = SliderBox(field, on_edit)
+    editor._slider.continuous_update = continuous
+    return editor

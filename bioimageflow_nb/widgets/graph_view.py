@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import anywidget
 import ipycytoscape
+import traitlets
 
 from bioimageflow_nb.widgets.board_view import BoardView, discard
 from bioimageflow_nb.widgets.drawing import FONT, LABEL_LENGTH, LINK_COLOUR, card_text, svg_url
 from bioimageflow_nb.widgets.layout import CARD_HEIGHT, Diagram, Link, lay_out
-from bioimageflow_nb.widgets.markup import shorten
+from bioimageflow_nb.widgets.markup import Markup, shorten
 from bioimageflow_nb.widgets.states import LOOKS, SKIPPED_OPACITY
 from bioimageflow_nb.widgets.static import planned_html
 from bioimageflow_nb.widgets.viewer import script
@@ -45,7 +46,7 @@ _STYLE = {
         "background-gradient-stop-positions": "data(progress)",
     },
     "node[?dimmed]": {"opacity": SKIPPED_OPACITY},
-    "node[?chosen]": {"border-width": 3},
+    "node[?chosen]": {"border-width": 3, "border-style": "solid"},
     "edge": {
         "width": 1.3,
         "line-color": LINK_COLOUR,
@@ -69,6 +70,13 @@ _STYLE = {
 }
 
 
+class _Canvas(ipycytoscape.CytoscapeWidget):
+    @traitlets.observe("graph")
+    def _close_replaced(self, change: Any) -> None:
+        """Its constructor replaces the first graph that it makes, which would stay open for ever."""
+        change.old.close()
+
+
 class _Frame(anywidget.AnyWidget):
     _esm = script("graph_frame.js")
     _css = script("board.css")
@@ -82,17 +90,19 @@ class GraphView(BoardView):
 
     def __init__(self, workflow: "Workflow") -> None:
         super().__init__(workflow, "flow-graph")
-        self._canvas = ipycytoscape.CytoscapeWidget(
+        self._canvas = _Canvas(
             cytoscape_layout={"name": "preset", "padding": 12},
             cytoscape_style=[{"selector": selector, "style": style} for selector, style in _STYLE.items()],
             auto_ungrabify=True,
             auto_unselectify=True,
             box_selection_enabled=False,
+            pixel_ratio=2.0,
             min_zoom=0.02,
             max_zoom=2,
         )
         self._canvas.on("node", "tap", lambda node: self._board.select(node["data"]["name"]))
-        self._wiring: object = None
+        self._edits_seen: int | None = None
+        self._diagram: Diagram | None = None
         self._cards: dict[str, ipycytoscape.Node] = {}
         self._drawn: dict[str, object] = {}
         # The browser adds new elements before it has removed the old, so no id is used twice.
@@ -106,11 +116,11 @@ class GraphView(BoardView):
             discard(*graph.edges, *graph.nodes, graph)
 
     def _draw(self) -> None:
-        nodes = dict(self._board.workflow.nodes)
-        wiring = [(name, repr(node.bindings), [each.name for each in node.tables]) for name, node in nodes.items()]
-        if wiring != self._wiring:
-            self._wiring = wiring
-            self._rebuild(lay_out(nodes.values()))
+        if self._edits_seen != self._board.edits:
+            self._edits_seen = self._board.edits
+            diagram = lay_out(list(self._board.workflow.nodes.values()))
+            if diagram != self._diagram:
+                self._rebuild(diagram)
         for name, card in self._cards.items():
             if changed := self._changes(name, card.data["width"]):
                 card.data = {**card.data, **changed}
@@ -119,7 +129,7 @@ class GraphView(BoardView):
         """The data of a node's card, unless it is as it was last drawn."""
         node, state = self._board.workflow.nodes[name], self._board.state(name)
         percent = round(100 * self._board.tallies[name].fraction) if state.status == "running" else 0
-        facts = (state, percent, name == self.selected, repr(node.constants), type(node.tool).__name__)
+        facts = (state, percent, name == self.selected, self._board.edits)
         if self._drawn.get(name) == facts:
             return {}
         self._drawn[name] = facts
@@ -134,7 +144,7 @@ class GraphView(BoardView):
     def _rebuild(self, diagram: Diagram) -> None:
         graph = self._canvas.graph
         former = [*graph.edges, *graph.nodes]
-        self._drawn.clear()
+        self._diagram, self._drawn = diagram, {}
         self._cards = {
             name: ipycytoscape.Node(
                 data={"id": next(self._ids), "name": name, "width": card.width, **self._changes(name, card.width)},
@@ -167,5 +177,5 @@ class GraphView(BoardView):
         }
         return ipycytoscape.Edge(data=data)
 
-    def _still(self) -> str:
+    def _still(self) -> Markup:
         return planned_html(self._board.workflow, self._board.states(), self._board.plan_error)

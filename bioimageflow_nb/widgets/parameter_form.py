@@ -14,8 +14,8 @@ from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.graph.parameters import checked_constant
 from bioimageflow_nb.widgets.board_view import BoardView, Panel, discard, note
 from bioimageflow_nb.widgets.editors import Editor, editor_for
-from bioimageflow_nb.widgets.markup import join, shorten, tag
-from bioimageflow_nb.widgets.spelling import is_literal, python_line, spell
+from bioimageflow_nb.widgets.markup import Markup, join, tag
+from bioimageflow_nb.widgets.spelling import brief, is_literal, python_line
 from bioimageflow_nb.widgets.static import node_html, purpose
 
 if TYPE_CHECKING:
@@ -58,15 +58,17 @@ class ParameterForm(BoardView):
 
     def _draw(self) -> None:
         node = self._node
-        structure = node and (node.name, type(node.tool), _fixed_inputs(node))
-        if structure != self._structure:
-            self._structure, self.changes = structure, {}
-            self._rebuild(node)
         # Edits replace these objects. While none is replaced, what the user is typing must be left alone.
-        facts = (self._editors, self.changes, node and node.constants, node and node.enabled)
-        if not (self._shown and all(map(operator.is_, facts, self._shown))):
-            self._shown = facts
-            self._show_values(node)
+        facts = (node, node and node.constants, node and node.enabled, self.changes)
+        if self._shown and all(map(operator.is_, facts, self._shown)):
+            return
+        self._shown = facts
+        structure = node and (node.name, type(node.tool), _fixed_inputs(node), [each.name for each in node.tables])
+        if structure != self._structure:
+            self._structure = structure
+            self.changes.clear()
+            self._rebuild(node)
+        self._show_values(node)
 
     def _show_values(self, node: Node | None) -> None:
         is_applied = node is not None and self._on_change is None
@@ -98,7 +100,8 @@ class ParameterForm(BoardView):
         for name, field in fields_of(node.tool.Inputs).items():
             gui = field.gui or GUIMeta()
             if name not in fixed:
-                self._editors[name] = editor_for(field, functools.partial(self._on_edit, node, field))
+                on_edit = functools.partial(self._on_edit, node, field)
+                self._editors[name] = editor_for(field, on_edit, continuous=self._on_change is not None)
             control = _label(fixed[name], kind="flow-fixed") if name in fixed else self._editors[name]
             if gui.group not in groups:
                 groups[gui.group] = [_label(gui.group, kind="flow-group")]
@@ -116,8 +119,7 @@ class ParameterForm(BoardView):
                 checked = checked_constant(type(node.tool), field.name, value, f"node '{node.name}'")
                 self.changes = self.changes | {field.name: checked}
         except (GraphError, ValueError) as error:
-            kept = self.changes.get(field.name, _value(node, field))
-            self._error.html = note(f"{error} It stays {shorten(spell(kept), 80)}.")
+            self._error.html = note(f"{error} It stays {brief(self.changes.get(field.name, _value(node, field)))}.")
             return
         self._board.redraw()
         if self._on_change is not None:
@@ -126,9 +128,10 @@ class ParameterForm(BoardView):
     def _on_enabled(self, change: Any) -> None:
         if (node := self._node) and node.enabled != change.new:
             node.enabled = change.new
+            self._board.redraw()
 
-    def _still(self) -> str:
-        return node_html(node) if (node := self._node) else ""
+    def _still(self) -> Markup:
+        return node_html(node) if (node := self._node) else Markup()
 
 
 def _label(text: str | None, kind: str = "flow-label") -> ipywidgets.HTML:
@@ -145,7 +148,7 @@ def _fixed_inputs(node: Node) -> dict[str, str]:
     values = {name: _value(node, field) for name, field in fields_of(node.tool.Inputs).items()}
     objects = {name: value for name, value in values.items() if not (isinstance(value, float) or is_literal(value))}
     columns = {name: f"← {column!r}" for name, column in node.bindings.items()}
-    return {name: shorten(spell(value), 80) for name, value in objects.items()} | columns
+    return {name: brief(value) for name, value in objects.items()} | columns
 
 
 def _check_range(field: Field, value: Any) -> None:

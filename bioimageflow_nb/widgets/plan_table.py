@@ -25,7 +25,7 @@ class PlanTable(BoardView):
         table = tag("table", tag("thead", header), tag("tbody", *rows), aria_busy=str(self._board.is_planning).lower())
         self._panel.html = join([note(self._board.plan_error), table if rows else note("No nodes yet.", "hint")])
 
-    def _still(self) -> str:
+    def _still(self) -> Markup:
         return tag("div", Markup(self._panel.html), class_=NO_MATH)
 
 

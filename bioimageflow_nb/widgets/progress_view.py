@@ -75,7 +75,7 @@ class ProgressView(BoardView):
         lines = "\n".join(f"{time.strftime('%H:%M:%S', time.localtime(when))}  {text}" for when, text in board.log)
         self._log.html = tag("details", tag("summary", "Log"), tag("pre", lines), class_="flow-log") if lines else ""
 
-    def _still(self) -> str:
+    def _still(self) -> Markup:
         rows = [
             (name, tally.status, f"{tally.done:,} / {tally.total:,}") for name, tally in self._board.tallies.items()
         ]

@@ -9,6 +9,9 @@ from typing import Any
 
 from bioimageflow_nb.core.model import Field
 from bioimageflow_nb.graph.node import Node
+from bioimageflow_nb.widgets.markup import shorten
+
+_ITEMS_SPELLED, _LETTERS_SHOWN = 100, 200
 
 
 def short_path(path: str | PurePath) -> str:
@@ -61,12 +64,25 @@ def from_text(field: Field, text: str) -> Any:
 
 
 def is_literal(value: Any) -> bool:
-    """Whether `spell` gives Python for the value."""
+    """Whether `spell` gives Python for the value, and little enough of it to edit."""
+    if isinstance(value, list | tuple | set | dict) and len(value) > _ITEMS_SPELLED:
+        return False
     try:
         ast.literal_eval(spell(value))
     except (ValueError, SyntaxError):
         return False
     return True
+
+
+def brief(value: Any) -> str:
+    """A value for display: short, and free of memory addresses.
+
+    >>> brief([0] * 5000), brief(object()), brief(float("inf"))
+    ('5,000 items', '<object>', 'inf')
+    """
+    if isinstance(value, float) or is_literal(value):
+        return shorten(spell(value), _LETTERS_SHOWN)
+    return f"{len(value):,} items" if isinstance(value, list | tuple | set | dict) else f"<{type(value).__name__}>"
 
 
 def python_line(node: Node) -> str:

@@ -11,15 +11,13 @@ from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.graph.schema import choices_of, type_name
 from bioimageflow_nb.widgets.drawing import graph_image
-from bioimageflow_nb.widgets.markup import NO_MATH, Markup, shorten, table, tag
-from bioimageflow_nb.widgets.spelling import short_path, spell
+from bioimageflow_nb.widgets.markup import NO_MATH, Markup, table, tag
+from bioimageflow_nb.widgets.spelling import brief, short_path
 from bioimageflow_nb.widgets.states import LOOKS, NodeState, plan_states, summary
 
 if TYPE_CHECKING:
     from bioimageflow_nb.sources import Source
     from bioimageflow_nb.workflow.workflow import Workflow
-
-_VALUE_LENGTH = 200
 
 
 def workflow_html(workflow: "Workflow") -> str:
@@ -38,7 +36,7 @@ def planned_html(workflow: "Workflow", states: Mapping[str, NodeState], error: s
     )
 
 
-def node_html(node: Node) -> str:
+def node_html(node: Node) -> Markup:
     """What a node reads, and the columns that it gives."""
     schema = node.get_output_schema()
     columns = "known once it has run" if schema is None else ", ".join(schema)
@@ -52,16 +50,16 @@ def inputs_table(node: Node) -> Markup:
         if name in node.bindings:
             rows.append((name, f"← {node.bindings[name]!r}"))
         elif name in node.constants:
-            rows.append((name, shorten(spell(node.constants[name]), _VALUE_LENGTH)))
+            rows.append((name, brief(node.constants[name])))
         else:
-            rows.append((name, _muted("missing" if field.required else f"{spell(field.default)} (default)")))
+            rows.append((name, _muted("missing" if field.required else f"{brief(field.default)} (default)")))
     return table((), rows)
 
 
 def tool_html(tool: BaseTool) -> str:
     """A tool's purpose, inputs and outputs."""
     inputs = [
-        (name, _kind(field), _muted("required") if field.required else spell(field.default), _help(field))
+        (name, _kind(field), _muted("required") if field.required else brief(field.default), _help(field))
         for name, field in fields_of(tool.Inputs).items()
     ]
     outputs = ", ".join(f"{name} ({_kind(field)})" for name, field in fields_of(tool.Outputs).items())
@@ -106,7 +104,8 @@ def _muted(text: str) -> Markup:
 def _kind(field: Field) -> str:
     if choices := choices_of(field):
         return " | ".join(map(repr, choices))
-    return " | ".join(dict.fromkeys(type_name(Field("", each)) for each in field.types)) or "any"
+    alternatives = [Field("", each) for each in field.types] if len(field.types) > 1 else [field]
+    return " | ".join(dict.fromkeys(map(type_name, alternatives)))
 
 
 def _help(field: Field) -> str:

@@ -6,8 +6,10 @@ import ipywidgets
 from IPython.core.getipython import get_ipython
 
 from bioimageflow_nb import widgets
+from bioimageflow_nb.widgets.board import Chore
 from bioimageflow_nb.widgets.board_view import BoardView, Panel, discard, note
 from bioimageflow_nb.widgets.graph_view import GraphView
+from bioimageflow_nb.widgets.markup import Markup
 from bioimageflow_nb.widgets.parameter_form import ParameterForm
 from bioimageflow_nb.widgets.plan_table import PlanTable
 from bioimageflow_nb.widgets.progress_view import ProgressView, RunControls
@@ -39,11 +41,12 @@ class WorkflowView(BoardView):
         self.plan = PlanTable(workflow)
         self.progress = ProgressView(workflow, controls=False)
         self.form = ParameterForm(workflow)
-        self._tabs = ipywidgets.Tab([self.plan, self.progress, ipywidgets.VBox(), ipywidgets.VBox()], titles=_TITLES)
+        details = (ipywidgets.VBox(_dom_classes=["flow-detail"]) for _ in (_RESULTS, _TUNE))
+        self._tabs = ipywidgets.Tab([self.plan, self.progress, *details], titles=_TITLES)
         self._tabs.observe(lambda _: self._board.redraw(), "selected_index")
         self._contents: dict[int, tuple[str | None, int]] = {}
-        self._was_running = False
-        self._edits_seen = self._board.edits
+        self._filler = Chore(self._fill, delay=0)
+        self._seen = (0, self._board.edits)
         self._follow(self._controls, self.graph, ipywidgets.HBox([self._tabs, self.form], _dom_classes=["flow-body"]))
 
     @classmethod
@@ -64,31 +67,43 @@ class WorkflowView(BoardView):
         self._turn_to_the_news()
         tab = self._tabs.selected_index
         self.form.layout.display = "none" if tab in (_RESULTS, _TUNE) else None
-        if tab in (_RESULTS, _TUNE):
-            self._fill(tab)
+        if self._needs_filling(tab):
+            self._filler.request()
 
     def _turn_to_the_news(self) -> None:
         """A run turns from the plan to the bars, and an edit turns back."""
         board, tab = self._board, self._tabs.selected_index
-        has_started, self._was_running = board.is_running and not self._was_running, board.is_running
-        is_edited, self._edits_seen = board.edits != self._edits_seen, board.edits
-        if tab == _PLAN and has_started:
+        (starts, edits), self._seen = self._seen, (board.starts, board.edits)
+        if tab == _PLAN and board.starts != starts:
             self._tabs.selected_index = _PROGRESS
-        elif tab == _PROGRESS and is_edited and not board.is_running:
+        elif tab == _PROGRESS and board.edits != edits and not board.is_running:
             self._tabs.selected_index = _PLAN
 
-    def _fill(self, tab: int) -> None:
-        """Make the selected node's table or tuner, unless the one that is there still fits."""
-        board, name, box = self._board, self.selected, self._tabs.children[tab]
-        shown = self._contents.get(tab) if box.children and box.children[0].comm else None
-        is_settled = not (board.is_running or board.is_planning)
+    def _needs_filling(self, tab: int) -> bool:
+        if tab not in (_RESULTS, _TUNE) or self.comm is None:
+            return False
+        board, (content, *_) = self._board, self._tabs.children[tab].children or [None]
+        if content is None or content.comm is None or self._contents[tab][0] != self.selected:
+            return True
         # A tuner outlives the edits that it makes itself. A table, or an error, is of one state of the store.
-        is_lasting = tab == _TUNE and box.children and not isinstance(box.children[0], Panel)
-        if shown and shown[0] == name and (is_lasting or not is_settled or shown[1] == board.plans):
-            return
-        self._contents[tab] = (name, board.plans)
-        former, box.children = box.children, [self._make(tab, name)]
-        discard(*former)
+        is_lasting = tab == _TUNE and not isinstance(content, Panel)
+        return not (is_lasting or board.is_running or board.is_planning or self._contents[tab][1] == board.plans)
+
+    def _fill(self) -> None:
+        """Make the selected node's table or tuner. That reads the store, so it has a thread of its own."""
+        with self._board.lock:
+            tab, name = self._tabs.selected_index, self.selected
+            if not self._needs_filling(tab):
+                return
+            self._contents[tab] = (name, self._board.plans)
+            self._put(tab, Panel(note("Loading…", "hint")))
+        self._put(tab, self._make(tab, name))
+
+    def _put(self, tab: int, content: ipywidgets.Widget) -> None:
+        with self._board.lock:
+            box = self._tabs.children[tab]
+            former, box.children = box.children, [content]
+            discard(*former, *([content] if self.comm is None else []))
 
     def _make(self, tab: int, name: str | None) -> ipywidgets.Widget:
         if name is None:
@@ -98,5 +113,5 @@ class WorkflowView(BoardView):
         except Exception as error:
             return Panel(note(describe_error(error), "warning"))
 
-    def _still(self) -> str:
+    def _still(self) -> Markup:
         return self.graph._still()
