@@ -48,7 +48,7 @@ class IOModel:
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         own = inspect.get_annotations(cls) if sys.version_info >= (3, 10) else vars(cls).get("__annotations__", {})
-        cls._declared = {name: annotation for name, annotation in own.items() if "ClassVar" not in str(annotation)}
+        cls._declared = {name: annotation for name, annotation in own.items() if not _is_class_var(annotation)}
         cls._names = {name: None for base in reversed(cls.__mro__) for name in vars(base).get("_declared", ())}
         cls._fields = None
         if any(isinstance(annotation, str) for annotation in own.values()):
@@ -81,6 +81,10 @@ class IOModel:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in self._names)})"
+
+
+def _is_class_var(annotation: Any) -> bool:
+    return str(annotation).partition("[")[0].rpartition(".")[2] == "ClassVar"
 
 
 def _scope_of(frame: types.FrameType) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -148,6 +152,8 @@ def _alternatives(annotation: Any, metadata: tuple[Any, ...] = ()) -> Iterator[t
     elif origin in UNIONS:
         for part in parts:
             yield from _alternatives(part, metadata)
+    elif type(annotation).__name__ == "TypeAliasType":
+        yield from _alternatives(annotation.__value__, metadata)
     else:
         yield annotation, metadata
 

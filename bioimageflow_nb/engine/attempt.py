@@ -11,10 +11,13 @@ from typing import Any
 from bioimageflow_nb.core.arguments import ExecutionContext
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.names import distinct_file_name
+from bioimageflow_nb.core.types import SharedArray
+from bioimageflow_nb.engine import shared_arrays
 from bioimageflow_nb.engine.row_job import RowJob
 from bioimageflow_nb.graph.templates import TIMESTAMP
 from bioimageflow_nb.store import Asset, RowResult
 from bioimageflow_nb.store.assets import seal
+from bioimageflow_nb.store.files import content_digest
 
 
 class Attempt:
@@ -25,11 +28,13 @@ class Attempt:
         self._assets = os.path.join(self._folder, "assets", "")
         self._work = os.path.join(self._folder, "work", "")
         self._outputs = [
-            (number, field) for number, field in enumerate(fields_of(job.tool.Outputs).values()) if field.holds_paths
+            (number, field)
+            for number, field in enumerate(fields_of(job.tool.Outputs).values())
+            if field.holds_paths or field.is_shared
         ]
         self._names = self._distinct_names(rows) if self._outputs else {}
         self._made: set[str] = set()
-        self._writer_of: dict[str, object] = {}
+        self._writer_of: dict[str, tuple[object, str | None]] = {}
         self._lock = threading.Lock()
 
     def output_paths(self, row: int) -> dict[str, Path]:
@@ -53,11 +58,15 @@ class Attempt:
             folder.mkdir(parents=True, exist_ok=True)
         return context
 
-    def collect(self, outputs: list[list[Any]], offered: dict[str, Path], call: object) -> RowResult:
+    def collect(self, row: int, outputs: list[list[Any]], offered: dict[str, Path], call: object) -> RowResult:
         """Take charge of the files that a row's outputs name. `call` is the same for the rows of one batch."""
         assets: dict[str, Asset] = {}
-        for values in outputs if self._outputs else ():
+        for position, values in enumerate(outputs if self._outputs else ()):
             for number, field in self._outputs:
+                if isinstance(values[number], SharedArray):
+                    name = f"{distinct_file_name(self._job.rows.index[row])}_{field.name}_{position}.npy"
+                    array, values[number] = values[number], os.path.join(self._assets, shared_arrays.FOLDER, name)
+                    shared_arrays.save(array, values[number])
                 values[number] = self._keep(values[number], field.name, assets, call)
         # A row with no output may still have written the file that it was offered, such as empty labels.
         for name, path in offered.items() if not outputs else ():
@@ -86,19 +95,25 @@ class Attempt:
             return value
         path = os.path.abspath(value)
         if path.startswith(self._work):
-            path = self._promote(path)
+            path = self._promote(path, output)
         if path not in assets:
             assets[path] = self._job.scope.assets.get(path) or self._describe(path, output, call)
         return path
 
-    def _promote(self, scratch: str) -> str:
+    def _promote(self, scratch: str, output: str) -> str:
         path = os.path.join(self._assets, scratch.removeprefix(self._work))
         with self._lock:
             if os.path.exists(scratch) and not os.path.exists(path):
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 # Copied, since other rows may still read a shared scratch file.
                 (shutil.copytree if os.path.isdir(scratch) else shutil.copyfile)(scratch, path)
+            elif os.path.isfile(scratch) and content_digest(scratch) != content_digest(path):
+                raise self._written_twice(scratch, output)
         return path
+
+    def _written_twice(self, path: str, output: str) -> FileExistsError:
+        tool_name = type(self._job.tool).__name__
+        return FileExistsError(f"Two rows of {tool_name} wrote {path}. Derive file names from arguments.{output}.")
 
     def _describe(self, path: str, output: str, call: object) -> Asset:
         tool_name = type(self._job.tool).__name__
@@ -110,9 +125,9 @@ class Attempt:
         if not path.startswith(self._assets):
             return Asset(path)
         asset = seal(path)
-        writer, digest = self._writer_of.setdefault(path, (call, asset.digest))  # type: ignore[misc]
-        if writer != call and digest != asset.digest:  # type: ignore[has-type]
-            raise FileExistsError(f"Two rows of {tool_name} wrote {path}. Derive file names from arguments.{output}.")
+        writer, digest = self._writer_of.setdefault(path, (call, asset.digest))
+        if writer != call and digest != asset.digest:
+            raise self._written_twice(path, output)
         return asset
 
     def _distinct_names(self, rows: list[int]) -> dict[int, dict[str, str]]:

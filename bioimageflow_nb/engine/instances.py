@@ -12,17 +12,17 @@ _idle: dict[int, tuple[str, list[ProcessingTool]]] = {}
 
 
 @contextmanager
-def borrowed(tool: ProcessingTool, code: str, count: int) -> Iterator[list[ProcessingTool]]:
-    """Copies of a tool. The original never runs, since the state that it gained would change its identity."""
+def borrowed(tool: ProcessingTool, state: str, count: int) -> Iterator[list[ProcessingTool]]:
+    """Copies of a tool. The original never runs, since what it gained would change its identity."""
     if id(tool) not in _idle:
         weakref.finalize(tool, _idle.pop, id(tool), None)
-    made_for, instances = _idle.pop(id(tool), (code, []))
-    _idle[id(tool)] = (code, [])
-    if made_for != code or not instances:
+    made_for, instances = _idle.pop(id(tool), (state, []))
+    _idle[id(tool)] = (state, [])
+    if made_for != state or not instances:
         instances = [copy.copy(tool)]
     shared = {id(value): value for value in vars(tool).values() if isinstance(value, SYNCHRONIZERS)}
     instances += [copy.deepcopy(tool, dict(shared)) for _ in range(count - len(instances))]
     try:
         yield instances[:count]
     finally:
-        _idle[id(tool)] = (code, instances)
+        _idle[id(tool)] = (state, instances)

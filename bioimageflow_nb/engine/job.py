@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any
 
-from bioimageflow_nb.engine.events import LOGGER
 from bioimageflow_nb.engine.recipes import Recipe
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.scope import Scope, paths_in
@@ -20,10 +19,16 @@ class Job(ABC):
         self.name = recipe.name
         self.upstream = {name: scope.results[name] for name in recipe.upstream}
         self.has_all_rows = all(result.is_complete for result in self.upstream.values())
+        self._change: str | None = None
 
     @cached_property
     def constant_files(self) -> dict[str, str]:
         return self.scope.outside_files(paths_in(self.recipe.values))
+
+    @property
+    def shared_files(self) -> dict[str, str]:
+        """The files on which every row of the result may depend."""
+        return self.constant_files
 
     @property
     @abstractmethod
@@ -57,20 +62,23 @@ class Job(ABC):
 
     def store(self, table: Table, assets: list[Asset], facts: dict[str, Any]) -> Result:
         """Publish a whole result. What comes back is the selected record, which another process may have written."""
-        if self.key is None:
-            return self.unstored(table, assets, facts)
         if changed := self.change_since_start():
-            LOGGER.warning("The result of %s is not stored, since %s changed while it ran.", self.name, changed)
+            hint = " If the tool itself writes there, annotate that input as str." if os.path.isabs(changed) else ""
+            notice = f"This result is not stored, since {changed} changed while it ran. Run it again.{hint}"
+            return self.unstored(table, assets, {**facts, "notices": [*facts.get("notices", []), notice]})
+        if self.key is None:
             return self.unstored(table, assets, facts)
         record = self.scope.storage.records.publish(self.name, self.key, table, assets, facts, self.provenance())
         return self._result_of(record)
 
     def change_since_start(self, *, files_only: bool = False) -> str | None:
         """What no longer fits the node's key. `files_only` leaves out folders, which are slow to list."""
-        if not self.recipe.identity.is_current():
-            return "its code"
-        paths = (path for path in self.constant_files if not (files_only and os.path.isdir(path)))
-        return next(filter(self.scope.fingerprints.has_changed, paths), None)
+        if self._change is None and not self.recipe.identity.is_current():
+            self._change = "its code"
+        paths = (path for path in self.shared_files if not (files_only and os.path.isdir(path)))
+        # A change that is undone has still reached the rows that ran meanwhile.
+        self._change = self._change or next(filter(self.scope.fingerprints.has_changed, paths), None)
+        return self._change
 
     def provenance(self) -> dict[str, Any]:
         return {

@@ -9,6 +9,7 @@ from bioimageflow_nb.engine.job import Job
 from bioimageflow_nb.engine.plan import NodePlan, NodePlanStatus, Plan
 from bioimageflow_nb.engine.reasons import counted, file_changes, recipe_changes
 from bioimageflow_nb.engine.recipes import Recipe, recipes_for, skipped_nodes
+from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.row_job import RowJob
 from bioimageflow_nb.engine.run import Settings, make_job
 from bioimageflow_nb.engine.scope import Scope
@@ -30,7 +31,7 @@ class Planner:
         self._nodes = in_order(targets)
         self._skipped = skipped_nodes(self._nodes)
         runnable = [node for node in self._nodes if node.name not in self._skipped]
-        self.recipes = recipes_for(runnable, settings.storage.codec, dev_mode)
+        self.recipes = recipes_for(runnable, settings.storage.codec, dev_mode, settings.engine._use_wetlands)
         self.scope = Scope(settings.storage, by_content=settings.by_content)
         self.damage: dict[str, CacheCorruptionError] = {}
         self._plan = Plan()
@@ -61,17 +62,16 @@ class Planner:
         try:
             if job and (result := job.lookup()):
                 self.scope.add(recipe.name, result)
-                selected = {"final_result_key": result.key, "selected_record_id": result.record_id}
-                rows = {"rows_total": result.rows, "rows_cached": result.rows}
-                return dataclasses.replace(entry, status=NodePlanStatus.CACHED, **selected, **rows)  # type: ignore[arg-type]
+                return _cached(entry, result)
             total, cached = self._look_ahead(job)
-            entry = dataclasses.replace(entry, final_result_key=job and job.key, rows_total=total, rows_cached=cached)
+            key = job.key if job else None
+            entry = dataclasses.replace(entry, final_result_key=key, rows_total=total, rows_cached=cached)
+            return self._stale(entry, self._reason(recipe, job, entry))
         except CacheCorruptionError as error:
             self.damage[recipe.name] = error
             return self._stale(entry, "its stored result is damaged")
         except Exception as error:
             return self._stale(entry, f"will fail: {error}")
-        return self._stale(entry, self._reason(recipe, job, entry))
 
     def _stale(self, entry: NodePlan, reason: str) -> NodePlan:
         status = entry.status
@@ -126,6 +126,11 @@ class Planner:
         table = self.scope.results[job.name].table
         noun = "file" if "path" in table.names else "row"
         return file_changes(dict.fromkeys(before["labels"], ""), dict.fromkeys(table.index, ""), noun)
+
+
+def _cached(entry: NodePlan, result: Result) -> NodePlan:
+    entry = dataclasses.replace(entry, final_result_key=result.key, selected_record_id=result.record_id)
+    return dataclasses.replace(entry, status=NodePlanStatus.CACHED, rows_total=result.rows, rows_cached=result.rows)
 
 
 def _keeps_labels(job: RowJob) -> bool:

@@ -39,8 +39,15 @@ class RowInputs:
         self._bindings = dict(sorted(recipe.node.bindings.items()))
         self._values = recipe.values
         self.index, self._positions = self._aligned()
-        if not self.index and self._tool.run_empty_batch and is_batch_tool(type(self._tool)):
+        # Rows that have failed, or have yet to run, are no empty result.
+        is_empty = not self.index and all(scope.results[name].is_complete for name in recipe.upstream)
+        if is_empty and self._tool.run_empty_batch and is_batch_tool(type(self._tool)):
             self._stand_in_for_empty_batch()
+
+    @property
+    def upstream(self) -> list[str]:
+        """The nodes that the rows come from. The stand-ins for an empty batch come from its anchors alone."""
+        return list(self._positions)
 
     def arguments(self, row: int) -> dict[str, Any]:
         """

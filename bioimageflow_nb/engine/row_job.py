@@ -1,6 +1,7 @@
 """A node that runs a `ProcessingTool`: its table is put together from cached rows and fresh ones."""
 
 import inspect
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, cast
 
@@ -34,7 +35,7 @@ class RowJob(Job):
 
     @cached_property
     def rows(self) -> RowInputs:
-        _ = self._input_lineage  # Raises before unrelated rows are paired.
+        self._lineage_of(self.upstream)  # Raises before unrelated rows are paired.
         return RowInputs(self.recipe, self.scope)
 
     @cached_property
@@ -75,13 +76,11 @@ class RowJob(Job):
         return self.preview() if None in self.done else self.store(*self._assemble())
 
     def lineage(self, table: Table, facts: dict[str, Any]) -> Lineage:
-        if not facts["splits"]:
-            return self._input_lineage
-        return self._input_lineage.then(Split(self.name, facts["splits"], lambda: table.index))
+        lineage = self._lineage_of(facts["descends_from"])
+        return lineage.then(Split(self.name, facts["splits"], lambda: table.index)) if facts["splits"] else lineage
 
-    @cached_property
-    def _input_lineage(self) -> Lineage:
-        lineages = {name: result.lineage for name, result in self.upstream.items()}
+    def _lineage_of(self, upstream: Iterable[str]) -> Lineage:
+        lineages = {name: self.upstream[name].lineage for name in upstream}
         return common_lineage(self.name, lineages) if lineages else Lineage(self.name)
 
     def _assemble(self) -> tuple[Table, list[Asset], dict[str, Any]]:
@@ -109,7 +108,8 @@ class RowJob(Job):
             if field.name not in self.tool.optional_outputs or any(value is not None for value in column):
                 columns[field.name] = Column(_kind(field), field.nullable, column)
         table = Table.from_columns(index, columns, self.scope.storage.codec)
-        return table, list(assets.values()), {"rows": len(self.done), "splits": splits, "scalar_outputs": scalars}
+        facts = {"rows": len(self.done), "descends_from": self.rows.upstream, "splits": splits}
+        return table, list(assets.values()), {**facts, "scalar_outputs": scalars}
 
 
 def _kind(field: Field) -> type | None:

@@ -11,14 +11,19 @@ from typing import Any
 
 from bioimageflow_nb.core.arguments import Arguments
 from bioimageflow_nb.core.outputs import OutputChecker
+from bioimageflow_nb.core.shm import watching_segments
 from bioimageflow_nb.core.tool import ProcessingTool
+from bioimageflow_nb.engine import shared_arrays
 from bioimageflow_nb.engine.attempt import Attempt
 from bioimageflow_nb.engine.errors import InputChangedError
 from bioimageflow_nb.engine.events import ProgressEvent, Status
 from bioimageflow_nb.engine.instances import borrowed
+from bioimageflow_nb.engine.placement import is_built_in
+from bioimageflow_nb.engine.remote import RemoteTool
 from bioimageflow_nb.engine.row_job import RowJob
 from bioimageflow_nb.engine.task import Task
 from bioimageflow_nb.execution import Cancelled, Monitor, available_cpus, monitored, run_items
+from bioimageflow_nb.execution.environments import WorkerPool
 from bioimageflow_nb.store import RowResult
 
 # Rows that are independent go to `process_batch` in groups of this many, so that a crash costs one group at most.
@@ -64,13 +69,21 @@ class RowRunner:
         self._check_outputs = OutputChecker(type(job.tool))
         self._has_mutable_values = any(isinstance(each, list | dict | set) for each in job.recipe.values.values())
         self._instances: list[ProcessingTool] = []
+        self._remote: RemoteTool | None = None
         self._lock = threading.Lock()
+        # The library's own tools open the file of a shared array, which spares them a copy.
+        self._takes_shared_arrays = not is_built_in((job.tool.process_batch if job.is_batch else job.tool.process_row).__module__)
 
-    def run(self) -> None:
+    def run(self, get_pool: Callable[[], WorkerPool | None]) -> None:
         """Fill in `job.done`. The rows that fail are listed in `failures`."""
         self.report("started")
         job = self._job
-        with borrowed(job.tool, job.recipe.identity.digest, self._workers) as self._instances:
+        # An instance may have loaded a model from a file, and must not outlive that file's content.
+        state = job.recipe.identity.digest + "".join(job.constant_files.values())
+        if self._missing and job.recipe.shipment and (pool := get_pool()):
+            shipment = job.recipe.shipment._replace(digest=job.recipe.shipment.digest + state)
+            self._remote = RemoteTool(job.name, shipment, pool, self._cancel)
+        with borrowed(job.tool, state, self._workers) as self._instances:
             try:
                 retries = self._run_calls(self._calls)
                 self._run_calls([[row] for row in retries])
@@ -110,29 +123,34 @@ class RowRunner:
     def _call(self, rows: list[int]) -> list[RowResult]:
         job = self._job
         offered = [self._attempt.output_paths(row) for row in rows]
-        arguments = [Arguments(**(paths | self._inputs(row, paths))) for row, paths in zip(rows, offered, strict=True)]
+        segments: list[str] = []
         try:
-            returned = self._invoke(rows, arguments)
+            inputs = [paths | self._inputs(row, paths, segments) for row, paths in zip(rows, offered, strict=True)]
+            returned = self._invoke(rows, [Arguments(**values) for values in inputs], segments)
             self._check_inputs_unchanged(rows)
             return [
-                self._attempt.collect(self._check_outputs(each, paths), paths, rows[0])
-                for each, paths in zip(returned, offered, strict=True)
+                self._attempt.collect(row, self._check_outputs(each, paths), paths, rows[0])
+                for row, each, paths in zip(rows, returned, offered, strict=True)
             ]
         except Exception:
             for paths in offered if job.is_batch else ():
                 self._attempt.discard(paths)
             raise
+        finally:
+            shared_arrays.unlink_all(segments)
 
-    def _inputs(self, row: int, offered: dict[str, Any]) -> dict[str, Any]:
+    def _inputs(self, row: int, offered: dict[str, Any], segments: list[str]) -> dict[str, Any]:
         """Where an input and an output share a name, the input has it, and the output's path ends in `_output`."""
         values = self._job.rows.arguments(row)
         if self._has_mutable_values:
             values = copy.deepcopy(values)
+        for name in self._job.recipe.node.bindings if self._takes_shared_arrays else ():
+            values[name] = shared_arrays.restored(values[name], segments.append)
         for name in offered.keys() & values.keys():
             values[f"{name}_output"] = offered[name]
         return values
 
-    def _invoke(self, rows: list[int], arguments: list[Arguments]) -> list[Any]:
+    def _invoke(self, rows: list[int], arguments: list[Arguments], segments: list[str]) -> list[Any]:
         job = self._job
         progress = functools.partial(self._report_progress, rows[0])
         checkpoint = job.scope.storage.checkpoint(job.recipe.id, job.row_keys[rows[0]])
@@ -140,9 +158,11 @@ class RowRunner:
         extras: dict[str, Any] = {"task": task} if "task" in job.method_parameters else {}
         if "context" in job.method_parameters:
             extras["context"] = self._attempt.context(rows)
-        tool = self._instances.pop()
+        tool = instance = self._instances.pop()
         try:
-            with monitored(Monitor(self._cancel, progress, self._cores_each)):
+            if self._remote:
+                tool = self._remote.stand_in(instance, job.rows.index[rows[0]], task, segments.append)
+            with monitored(Monitor(self._cancel, progress, self._cores_each)), watching_segments(segments.append):
                 if job.is_batch:
                     returned = tool.process_batch(arguments, **extras)
                 else:
@@ -152,7 +172,7 @@ class RowRunner:
             checkpoint.remove()
         finally:
             checkpoint.release()
-            self._instances.append(tool)
+            self._instances.append(instance)
         if not isinstance(returned, list | tuple) or len(returned) != len(rows):
             got = f"{len(returned)}" if isinstance(returned, list | tuple) else f"a {type(returned).__name__}"
             raise TypeError(
@@ -174,8 +194,12 @@ class RowRunner:
         is_storable = job.change_since_start(files_only=True) is None
         for row, result in zip(rows, results, strict=True):
             job.done[row] = result
-            if is_storable:
-                job.row_cache.put(job.row_keys[row], result)
+            try:
+                if is_storable:
+                    job.row_cache.put(job.row_keys[row], result)
+            except Exception as error:
+                error.add_note(f"While storing row '{job.rows.index[row]}' of node '{job.name}'.")
+                raise
         for row in rows:
             self._rows_done += 1
             self.report("row_complete", row)

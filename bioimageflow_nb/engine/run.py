@@ -4,26 +4,32 @@ import contextlib
 import threading
 import traceback
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from bioimageflow_nb.core.environment import GENERAL_ENV
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.tool import ProcessingTool
+from bioimageflow_nb.engine.engines import DefaultEngine
 from bioimageflow_nb.engine.errors import DisabledNodeError, WorkflowCancelledError
 from bioimageflow_nb.engine.events import Emitter, Listener, ProgressEvent, Status
 from bioimageflow_nb.engine.job import Job
+from bioimageflow_nb.engine.placement import WorkflowEnvironment, launch_for
 from bioimageflow_nb.engine.recipes import Recipe, recipes_for, skipped_nodes
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.row_job import RowJob
 from bioimageflow_nb.engine.row_runner import RowFailure, RowRunner
 from bioimageflow_nb.engine.scope import Scope
+from bioimageflow_nb.engine.shared_arrays import HandedOut
 from bioimageflow_nb.engine.table_job import TableJob
 from bioimageflow_nb.execution import Cancelled
+from bioimageflow_nb.execution.environments import EnvironmentBuildError, Launch, WorkerPool
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.store import Storage
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 type OnError = Literal["raise", "continue"]
 _PACKAGE = str(Path(__file__).parents[1])
@@ -36,8 +42,9 @@ class Settings:
     workflow_name: str
     storage: Storage
     by_content: bool
-    in_kernel: bool
-    parallel: bool
+    engine: DefaultEngine
+    environments: Mapping[str, WorkflowEnvironment]
+    shared_arrays: HandedOut
     max_workers: int
     listeners: Callable[[], Iterable[Listener]]
 
@@ -52,20 +59,20 @@ class Run:
     def __init__(self, targets: Sequence[Node], settings: Settings, *, dev_mode: bool, on_error: OnError) -> None:
         if on_error not in ("raise", "continue"):
             raise ValueError(f"on_error must be 'raise' or 'continue'; got {on_error!r}.")
+        settings.engine._refuse_if_closed()
         self.settings = settings
         self.nodes = in_order(targets)
         self.skipped = skipped_nodes(self.nodes)
         self.targets = [node.name for node in targets if node.name not in self.skipped]
         runnable = [node for node in self.nodes if node.name not in self.skipped]
-        self.recipes = recipes_for(runnable, settings.storage.codec, dev_mode)
+        self.recipes = recipes_for(runnable, settings.storage.codec, dev_mode, settings.engine._use_wetlands)
         self.scope = Scope(settings.storage, by_content=settings.by_content)
         self.cancel = threading.Event()
         self.failures: list[RowFailure] = []
         self._keep_going = on_error == "continue"
         self._emit = Emitter(settings.listeners)
         self._view: dict[str, Any] = {}
-        for recipe in self.recipes.values():
-            _check_runnable(recipe.node, settings)
+        self._launches = self._plan_launches()
 
     def keep_only_needed(self) -> None:
         """Leave out the nodes that only a skipped target needs."""
@@ -85,14 +92,16 @@ class Run:
         self._view = storage.views.begin_run(self.settings.workflow_name, self.targets)
         status = "failed"
         try:
-            yield
+            with contextlib.ExitStack() as running:
+                for identity in {recipe.identity for recipe in self.recipes.values()}:
+                    running.enter_context(identity.running())
+                yield
             status = "incomplete" if self.failures else "succeeded"
         except (WorkflowCancelledError, KeyboardInterrupt, GeneratorExit):
             status = "cancelled"
             raise
         finally:
-            for identity in {recipe.identity for recipe in self.recipes.values()}:
-                identity.settle()
+            self.settings.engine._end_execution()
             storage.memo.save()
             storage.views.end_run(self._view, status)
 
@@ -116,9 +125,11 @@ class Run:
                 self._emit(ProgressEvent(job.name, "started", result_key=job.key))
                 return self._finish(job.name, job.execute(), "completed")
             assert isinstance(job, RowJob)
-            runner = RowRunner(job, self._emit, self.cancel, self.settings.max_workers, self._keep_going)
+            launch = self._launches.get(job.tool.environment.name) if job.recipe.shipment else None
+            workers = len(launch.variables) if launch else self.settings.max_workers
+            runner = RowRunner(job, self._emit, self.cancel, workers, self._keep_going)
             try:
-                runner.run()
+                runner.run(lambda: self.pool_for(job))
             finally:
                 self.failures += runner.failures
             if not runner.failures:
@@ -127,6 +138,28 @@ class Run:
             raise runner.failures[0].error
         self.scope.add(job.name, job.finish())
         return runner.report("failed", message=f"{len(runner.failures)} of {len(job.done)} rows failed")
+
+    def pool_for(self, job: Job) -> WorkerPool | None:
+        """The workers of a node's environment, which is built if need be. None for a node that runs in the kernel."""
+        manager = self.settings.engine.environment_manager
+        if not (isinstance(job, RowJob) and job.recipe.shipment and manager):
+            return None
+
+        def report(message: str) -> None:
+            self._emit(ProgressEvent(job.name, "row_progress", total_rows=len(job.done), message=message))
+
+        spec = job.tool.environment
+        try:
+            return manager._pool(spec, self._launches[spec.name], report, self.cancel)
+        except EnvironmentBuildError as error:
+            error.args = (f"{type(job.tool).__name__} (node '{job.name}') cannot run. {error}",)
+            raise
+
+    def frame(self, name: str) -> "pd.DataFrame":
+        """The table of a node that is done, as the user gets it."""
+        frame = self.scope.results[name].table.to_frame()
+        outputs = (field for each in self.recipes.values() for field in fields_of(each.node.tool.Outputs).values())
+        return self.settings.shared_arrays.restore(frame) if any(field.is_shared for field in outputs) else frame
 
     def warn(self) -> None:
         """Pass on what the tools had to say, and say which rows are missing."""
@@ -139,6 +172,17 @@ class Run:
             )
         for message in messages:
             warnings.warn(message, skip_file_prefixes=(_PACKAGE,), stacklevel=2)
+
+    def _plan_launches(self) -> dict[str, Launch]:
+        sharing: dict[str, list[ProcessingTool]] = {}
+        for recipe in self.recipes.values():
+            if recipe.shipment and isinstance(tool := recipe.node.tool, ProcessingTool):
+                sharing.setdefault(tool.environment.name, []).append(tool)
+        chosen, workers = self.settings.environments, self.settings.max_workers
+        return {
+            name: launch_for(chosen.get(name) or WorkflowEnvironment(name), tools, workers)
+            for name, tools in sharing.items()
+        }
 
     def _finish(self, name: str, result: Result, status: Status) -> None:
         self.scope.add(name, result)
@@ -165,20 +209,3 @@ class Run:
             text = "".join(traceback.format_exception(error))
             self._emit(ProgressEvent(name, "failed", message=f"{type(error).__name__}: {error}", traceback=text))
             raise
-
-
-def _check_runnable(node: Node, settings: Settings) -> None:
-    tool = node.tool
-    if not isinstance(tool, ProcessingTool):
-        return
-    if tool.environment != GENERAL_ENV and not settings.in_kernel:
-        raise NotImplementedError(
-            f"Node '{node.name}' needs the environment '{tool.environment.name}', and this version cannot build "
-            f"isolated environments. Install its packages in the kernel, and use Workflow(engine='direct')."
-        )
-    for field in fields_of(tool.Outputs).values():
-        if field.is_shared:
-            raise NotImplementedError(
-                f"Output '{field.name}' of node '{node.name}' is in shared memory, which this version cannot store. "
-                f"Declare it as a Path."
-            )

@@ -9,6 +9,7 @@ from bioimageflow_nb.core.arguments import INDEX_SEPARATOR, Arguments
 from bioimageflow_nb.engine.job import Job
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.graph.alignment import Lineage, Split, align, ancestors, common_lineage, exploded, position_of
+from bioimageflow_nb.graph.schema import PATH_TYPES, Schema
 from bioimageflow_nb.graph.table_tool import DataFrameTool, collecting_notices, overrides
 from bioimageflow_nb.store import Table, digest_of
 
@@ -30,8 +31,16 @@ class TableJob(Job):
         # A tool that is quick enough to run in a plan does not open the files that its table names.
         if self.tool.run_in_plan or self.tool.volatile:
             return self.constant_files
-        named = (path for result in self.upstream.values() for path in _files_named_in(result.table))
+        named = (
+            path
+            for node in self.recipe.node.upstream
+            for path in _files_named_in(self.upstream[node.name].table, node.get_output_schema() or {})
+        )
         return self.constant_files | self.scope.outside_files(named)
+
+    @property
+    def shared_files(self) -> dict[str, str]:
+        return self.files
 
     def key_material(self) -> list[object]:
         material = super().key_material()
@@ -49,6 +58,7 @@ class TableJob(Job):
         return self.unstored(table, [], facts)
 
     def execute(self) -> Result:
+        _ = self.files  # Fingerprinted before the tool reads them.
         table, facts = self._outcome
         return self.store(table, [], facts)
 
@@ -57,9 +67,9 @@ class TableJob(Job):
         if relation == "new":
             return Lineage(self.name)
         lineage = self._tables[position].lineage if self._merges_itself else self._merged_lineage
-        if relation == "root":
-            return Lineage(lineage.root)
-        return lineage.then(Split(self.name)) if relation == "split" else lineage
+        if relation in ("root", "regrouped"):
+            lineage = Lineage(lineage.root)
+        return lineage.then(Split(self.name)) if relation in ("split", "regrouped") else lineage
 
     @property
     def _tables(self) -> list[Result]:
@@ -76,8 +86,9 @@ class TableJob(Job):
     @cached_property
     def _outcome(self) -> tuple[Table, dict[str, Any]]:
         parents = [result.table.index for result in self._tables]
-        if parents and not self._merges_itself:
+        if parents and (self.tool._groups_rows or not self._merges_itself):
             _ = self._merged_lineage  # Raises before unrelated rows are joined.
+        if parents and not self._merges_itself:
             parents = [align(parents)[0]]
         try:
             with collecting_notices() as notices:
@@ -88,18 +99,26 @@ class TableJob(Job):
         except Exception as error:
             error.add_note(f"In node '{self.name}'.")
             raise
-        descent = _descent(index, parents if are_inherited else [])
+        descent = _descent(labels, parents if are_inherited else [])
         return table, {"rows": len(index), "descent": descent, "notices": notices}
 
     def _call_tool(self) -> "pd.DataFrame":
         import pandas as pd
 
         tool, arguments = copy.copy(self.tool), Arguments(**copy.deepcopy(self.recipe.values))
-        merged = tool.merge_dataframes([result.table.to_frame() for result in self._tables], arguments)
+        merged = tool.merge_dataframes(self._frames(), arguments)
         frame = tool.transform(merged, arguments) if isinstance(merged, pd.DataFrame) else merged
         if not isinstance(frame, pd.DataFrame):
             raise TypeError(f"{type(tool).__name__} must return a pandas DataFrame; got {type(frame).__name__}.")
         return frame
+
+    def _frames(self) -> list["pd.DataFrame"]:
+        frames = [result.table.to_frame() for result in self._tables]
+        if not (self.tool._groups_rows and frames) or self._tables[0].is_complete:
+            return frames
+        # A row that has failed must not be counted as a row with no objects.
+        present = {each for label in frames[0].index for each in (label, *ancestors(label))}
+        return [frame[frame.index.isin(present)] for frame in frames]
 
     def _checked(self, index: list[str], labels: list[str]) -> list[str]:
         if not self._tables and (label := next((each for each in labels if INDEX_SEPARATOR in each), None)):
@@ -126,23 +145,31 @@ def _flat(label: object, separator: str) -> str:
     return separator.join(str(part) for part in label if part != "") if isinstance(label, tuple) else str(label)
 
 
-def _descent(index: list[str], parents: list[list[str]]) -> list[Any]:
-    """How a table's labels relate to those of the first input that they come from, and that input's position."""
+def _descent(labels: list[str], parents: list[list[str]]) -> list[Any]:
+    """How a table's labels relate to those of the first input that they come from, and that input's position.
+
+    Labels that repeat get numbers, which mean something else than the numbers that the input may have had.
+    """
+    repeats = len(set(labels)) < len(labels)
     for number, parent in enumerate(parents):
         positions = dict.fromkeys(parent, 0)
-        if all(label in positions for label in index):
+        if not repeats and all(label in positions for label in labels):
             return ["same", number]
-        if all(position_of(label, positions) is not None for label in index):
+        if all(position_of(label, positions) is not None for label in labels):
             return ["split", number]
         coarser = {ancestor for label in parent for ancestor in ancestors(label)}
-        if all(label in positions or label in coarser for label in index):
-            return ["same" if any(INDEX_SEPARATOR in label for label in index) else "root", number]
+        if all(label in positions or label in coarser for label in labels):
+            if repeats:
+                return ["regrouped", number]
+            return ["same" if any(INDEX_SEPARATOR in label for label in labels) else "root", number]
     return ["new", 0]
 
 
-def _files_named_in(table: Table) -> list[str]:
+def _files_named_in(table: Table, schema: Schema) -> list[str]:
+    """In a column that is not declared to hold paths, a folder counts only if it is an image."""
     paths = []
     for name in table.names:
-        values = [value for value in table.column(name) if isinstance(value, str) and os.path.isabs(value)]
-        paths += [value for value in dict.fromkeys(values) if value.endswith((".zarr", ".n5")) or os.path.isfile(value)]
+        is_declared = schema.get(name, {}).get("type") in PATH_TYPES
+        values = dict.fromkeys(value for value in table.column(name) if isinstance(value, str) and os.path.isabs(value))
+        paths += [value for value in values if is_declared or value.endswith((".zarr", ".n5")) or os.path.isfile(value)]
     return paths

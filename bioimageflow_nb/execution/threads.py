@@ -4,6 +4,7 @@ import contextvars
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import islice
 
 from bioimageflow_nb.execution.monitor import Cancelled
 
@@ -71,12 +72,12 @@ class _Run[Item, Result]:
         try:
             while self.fatal is None and (self._keep_going or not self.failures):
                 with self._drawing:
-                    item = next(self._items)
+                    drawn = list(islice(self._items, 1))
+                if not drawn:
+                    return
                 if self.cancel.is_set():
                     raise Cancelled("The run was cancelled.")
-                self._run(item)
-        except StopIteration:
-            pass
+                self._run(drawn[0])
         except BaseException as error:
             self.fatal = self.fatal or error
             if isinstance(error, KeyboardInterrupt):

@@ -8,6 +8,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
 
+from bioimageflow_nb.toolcode.bytecode import summarize
+
 
 @dataclass(frozen=True)
 class Statement:
@@ -21,7 +23,6 @@ class Statement:
 @dataclass
 class _Execution:
     token: object = None
-    cell: object = None
     calls: Counter[object] = field(default_factory=Counter)
 
 
@@ -38,11 +39,18 @@ def current_statement(tool_name: str, node_name: str | None) -> Statement | None
     # IPython gives each statement of a cell a frame of its own, and each run of a cell one result.
     result = shell and shell.displayhook.exec_result
     if _execution.token is not (result or frame):
-        cell_id = result and result.info.cell_id
-        _execution = _Execution(result or frame, cell_id or _assigned_names(frame.f_code, is_part=bool(result)))
-    label = node_name or (tool_name, _assignment_target(frame))
+        _execution = _Execution(result or frame)
+    target = _assignment_target(frame)
+    label = node_name or (tool_name, target)
     _execution.calls[label] += 1
-    return Statement(_execution.cell, label, _execution.calls[label])
+    cell = result and result.info.cell_id
+    if not cell:
+        code = _cell_code(frame.f_code.co_filename) if result else frame.f_code
+        # With no id from the front end, a cell is known by the variables that it sets. That is too little for a
+        # node that goes into a list: another cell may add to the same list, so there the code must be the same.
+        is_told_apart = node_name or (target and not _is_in_loop(frame))
+        cell = _assigned_names(code) if is_told_apart else (summarize(code).digest, summarize(frame.f_code).digest)
+    return Statement(cell, label, _execution.calls[label])
 
 
 def _top_level_frame() -> FrameType | None:
@@ -52,11 +60,16 @@ def _top_level_frame() -> FrameType | None:
     return frame
 
 
-def _assigned_names(code: CodeType, is_part: bool) -> frozenset[str]:
-    """Stands for a cell where the front end sends no id for it."""
-    if is_part:
-        cell = "".join(linecache.getlines(code.co_filename))
-        code = compile(cell, code.co_filename, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+def _cell_code(filename: str) -> CodeType:
+    return compile("".join(linecache.getlines(filename)), filename, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+
+
+def _is_in_loop(frame: FrameType) -> bool:
+    jumps = (step for step in dis.get_instructions(frame.f_code) if step.opname == "JUMP_BACKWARD")
+    return any(jump.argval <= frame.f_lasti < jump.offset for jump in jumps)
+
+
+def _assigned_names(code: CodeType) -> frozenset[str]:
     return frozenset(step.argval for step in dis.get_instructions(code) if step.opname.startswith("STORE_"))
 
 

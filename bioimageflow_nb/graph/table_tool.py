@@ -35,6 +35,8 @@ class DataFrameTool(BaseTool):
     accepts_upstream: ClassVar[bool] = True
     run_in_plan: ClassVar[bool] = False
     volatile: ClassVar[bool] = False
+    # For a tool whose own merge sums the first table's rows up under those of the others, which are its ancestors.
+    _groups_rows: ClassVar[bool] = False
 
     def __call__(self, /, *upstream_nodes: "Node", name: str | None = None, **parameters: Any) -> "Node":
         """Add this step to the workflow; nothing runs yet. Tables go by position, and constants by keyword."""

@@ -73,19 +73,22 @@ def is_store(folder: str | os.PathLike[str]) -> bool:
 
 
 def files_under(folder: str) -> Iterator[tuple[str, os.stat_result]]:
-    """Each file's relative name and status, in a fixed order. Links are followed, and result stores left out."""
+    """Each file's relative name and status, in a fixed order. Links are followed, and a store's own files left out."""
     visited: set[str] = set()
     for parent, folders, names in os.walk(folder, followlinks=True, onerror=_raise):
         real = os.path.realpath(parent)
-        if real in visited or STORE_MARKER in names:
+        if real in visited:
             folders.clear()
             continue
+        if STORE_MARKER in names:
+            names.remove(STORE_MARKER)
+            folders[:] = [name for name in folders if name not in ("cache", "views")]
         visited.add(real)
         folders.sort()
         for name in sorted(names):
             path = os.path.join(parent, name)
             if name != ".DS_Store" and os.path.exists(path):
-                yield path[len(folder) + 1 :].replace(os.sep, "/"), os.stat(path)
+                yield path[len(folder) :].replace(os.sep, "/").lstrip("/"), os.stat(path)
 
 
 def _raise(error: OSError) -> None:

@@ -52,8 +52,9 @@ class Table:
         writer = _Writer(codec)
         for name, series in frame.items():
             if series.dtype == object or isinstance(series.dtype, pd.StringDtype):
-                values = series.astype(object).where(series.notna(), None).tolist()
-                writer.add(str(name), Column(None if series.dtype == object else str, True, values))
+                writer.add(str(name), Column(None if series.dtype == object else str, True, _values_of(series)))
+            elif isinstance(series.dtype, pd.CategoricalDtype):
+                writer.add_categorical(str(name), series)
             else:
                 writer.add_series(str(name), series)
         table = cls(writer.finish(index), codec)
@@ -89,6 +90,8 @@ class Table:
     def _series(self, name: str) -> Any:
         import pandas as pd
 
+        if name in self._layout["categories"]:
+            return pd.Series(pd.Categorical(self.column(name), *self._codec.decode(self._layout["categories"][name])))
         if name in self._layout["json"]:
             return pd.Series(
                 [self._codec.decode(json.loads(each)) for each in self._arrow[name].to_pylist()], dtype=object
@@ -114,7 +117,7 @@ class _Writer:
     def __init__(self, codec: Codec) -> None:
         self._codec = codec
         self._arrays: dict[str, pa.Array] = {}
-        self._layout: dict[str, Any] = {"json": [], "paths": [], "dtypes": {}}
+        self._layout: dict[str, Any] = {"json": [], "paths": [], "dtypes": {}, "categories": {}}
 
     def add(self, name: str, column: Column) -> None:
         import pyarrow as pa
@@ -135,15 +138,22 @@ class _Writer:
         import pandas as pd
         import pyarrow as pa
 
-        if isinstance(series.dtype, pd.CategoricalDtype):
-            series = series.astype(str).where(series.notna()) if series.cat.categories.dtype == "interval" else series
-        elif series.dtype.kind in "iufb" and isinstance(series.dtype, pd.api.extensions.ExtensionDtype):
+        if series.dtype.kind in "iufb" and isinstance(series.dtype, pd.api.extensions.ExtensionDtype):
             self._layout["dtypes"][name] = str(series.dtype)
         if series.dtype.kind == "c":
             self.add(name, Column(None, True, series.tolist()))
         else:
             is_plain_float = series.dtype.kind == "f" and name not in self._layout["dtypes"]
             self._arrays[name] = pa.array(series.to_numpy(), from_pandas=False) if is_plain_float else pa.array(series)
+
+    def add_categorical(self, name: str, series: "pd.Series[Any]") -> None:
+        """Parquet by itself would drop the categories that no row has, and with them their order."""
+        import pandas as pd
+
+        if isinstance(series.cat.categories, pd.IntervalIndex | pd.PeriodIndex):
+            series = series.cat.rename_categories(str)
+        self._layout["categories"][name] = self._codec.encode([series.cat.categories.tolist(), series.cat.ordered])
+        self.add(name, Column(None, True, _values_of(series)))
 
     def _as_json(self, name: str, values: list[Any]) -> list[str]:
         self._layout["json"].append(name)
@@ -161,6 +171,10 @@ class _Writer:
         sink = pa.BufferOutputStream()
         pq.write_table(table, sink, use_dictionary=False, write_statistics=False)
         return sink.getvalue().to_pybytes()
+
+
+def _values_of(series: "pd.Series[Any]") -> list[Any]:
+    return series.astype(object).where(series.notna(), None).tolist()
 
 
 def _common_kind(values: Iterable[Any]) -> type | None:

@@ -24,7 +24,7 @@ class CodeSummary:
         globals: The global names that it reads.
         attributes: The attribute names that it reads or imports.
         imports: The modules that it imports, with leading dots for a relative import.
-        written: The names of the variables that it may assign or change in place.
+        written: The names of the variables that it may assign or change in place; an attribute's after a dot.
     """
 
     digest: str = ""
@@ -66,25 +66,29 @@ def _names_in(steps: list[dis.Instruction]) -> CodeSummary:
             summary.globals.add(step.argval)
         elif step.opname in ("LOAD_ATTR", "IMPORT_FROM"):
             summary.attributes.add(step.argval)
-            if step.argval in _MUTATORS and steps[number - 1].opname in _NAMED_LOADS:
-                summary.written.add(steps[number - 1].argval)
+            if step.argval in _MUTATORS:
+                summary.written.update(_names_at_start(step, steps[:number]))
         elif step.opname == "IMPORT_NAME":
             summary.imports.add("." * steps[number - 2].argval + step.argval)
         elif step.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR"):
-            summary.written.add(step.argval)
-        elif step.opname in ("STORE_SUBSCR", "DELETE_SUBSCR"):
-            summary.written.update(_subscripted(steps[: number + 1]))
+            summary.written.add(_name_of(step))
+        if step.opname in ("STORE_ATTR", "STORE_SUBSCR", "DELETE_SUBSCR"):
+            summary.written.update(_names_at_start(step, steps[:number]))
     return summary
 
 
-def _subscripted(steps: list[dis.Instruction]) -> list[str]:
-    """The name at the start of the target `name[...]`, which the last step assigns to."""
-    target = steps[-1].positions
+def _name_of(step: dis.Instruction) -> str:
+    return f".{step.argval}" if step.opname.endswith("_ATTR") else step.argval
+
+
+def _names_at_start(change: dis.Instruction, steps: list[dis.Instruction]) -> list[str]:
+    """The names that lead to what a step changes: `log` and `calls` in `log.calls[key].append`."""
+    target = change.positions
     if target is None:
         return []
     start = (target.lineno, target.col_offset)
     return [
-        step.argval
+        _name_of(step)
         for step in steps
         if step.opname in _NAMED_LOADS
         and step.positions

@@ -1,6 +1,7 @@
 """The identity of a tool: a digest of its code and of everything that the code refers to."""
 
 import ast
+import contextlib
 import dataclasses
 import datetime
 import decimal
@@ -11,6 +12,7 @@ import hashlib
 import importlib
 import importlib.util
 import logging
+import operator
 import re
 import sys
 import threading
@@ -21,11 +23,13 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
 
+import numpy as np
+
 from bioimageflow_nb.core.gui import GUIMeta
 from bioimageflow_nb.core.model import IOModel, fields_of
 from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.toolcode.bytecode import summarize
-from bioimageflow_nb.toolcode.installed import LIBRARY, version_of
+from bioimageflow_nb.toolcode.installed import LIBRARY, exporter_of, home_of, version_of
 
 SYNCHRONIZERS = (type(threading.Lock()), type(threading.RLock()), threading.Event, threading.Semaphore)
 SYNCHRONIZERS += (threading.Barrier, threading.Condition)  # type: ignore[assignment]
@@ -35,6 +39,7 @@ _SHOWN_BY_REPR += (datetime.date, datetime.time, datetime.timedelta, decimal.Dec
 _NOT_OF_THE_RESULT = {"display_name", "documentation", "category", "tags", "resources", "environment"}
 _CLASS_MACHINERY = {"_abc_impl", "_declared", "_scope", "_names", "_fields"}
 _UNBOUND = object()
+_WATCHED_ENTRIES = 100
 
 
 class UncapturableValueError(ValueError):
@@ -52,20 +57,16 @@ class _Variable:
 
 # For a variable that a tool changes as it runs (a log, a memo): its state after the last run, and before the first.
 _changed_by_runs: dict[tuple[int, str], tuple[str, str]] = {}
+_RUNNING = "any state, since the run has yet to end"
 
 
 class ToolIdentity:
-    """
-    Attributes:
-        digest: Changes whenever the tool may compute something else.
-        version: The version of the tool's package, or None for a tool from a cell or a loose file.
-    """
+    """Its `digest` changes whenever the tool may compute something else."""
 
     def __init__(self, tool: BaseTool, dev_mode: bool) -> None:
-        self.version = version_of(type(tool).__module__)
         # The first walk finds which variables the code writes, which decides how the second describes them.
         self._walk = _Walk(tool, dev_mode, frozenset())
-        if self._walk.written & self._walk.read:
+        if {name.lstrip(".") for name in self._walk.written} & self._walk.read:
             self._walk = _Walk(tool, dev_mode, frozenset(self._walk.written))
         for problem in self._walk.problems:
             raise UncapturableValueError(
@@ -76,12 +77,21 @@ class ToolIdentity:
 
     def is_current(self) -> bool:
         """False once a helper or constant has been redefined, as by a cell that ran beside a background run."""
-        return all(variable.read() is value for variable, value in self._walk.fixed)
+        return all(variable.read() is value for variable, value in self._walk.fixed) and all(
+            len(now := _entries(value)) == len(before) and all(map(operator.is_, now, before))
+            for value, before in self._walk.settings
+        )
 
-    def settle(self) -> None:
-        """Call after a run, so that what the tool itself has changed does not count as an edit."""
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """What the tool itself changes within this block does not count as an edit, meanwhile or afterwards."""
         for variable, before in self._walk.changing:
-            _changed_by_runs[id(variable.owner), variable.name] = (self._walk.state_of(variable), before)
+            _changed_by_runs[id(variable.owner), variable.name] = (_RUNNING, before)
+        try:
+            yield
+        finally:
+            for variable, before in self._walk.changing:
+                _changed_by_runs[id(variable.owner), variable.name] = (self._walk.state_of(variable), before)
 
 
 def identify(tool: BaseTool, *, dev_mode: bool = False) -> ToolIdentity:
@@ -106,14 +116,16 @@ class _Walk:
         self.read: set[str] = set()
         self.written: set[str] = set()
         self.fixed: list[tuple[_Variable, object]] = []
+        self.settings: list[tuple[object, list[object]]] = []
         self.changing: list[tuple[_Variable, str]] = []
         self._known_written = written
-        self._home = type(tool).__module__
+        self._home = home_of(type(tool)) or "__main__"
         self._package_in_development = self._home.partition(".")[0] if dev_mode else None
         self._numbers: dict[int, int] = {}
         self._open_containers: set[int] = set()
         self._opaque: list[object] = []
         self._attributes: set[str] = set()
+        self._looks_up_names = False
         self._modules: list[types.ModuleType] = []
         self.description = [self._value(type(tool)), self._members(tool, vars(tool)), *self._module_members()]
 
@@ -131,13 +143,15 @@ class _Walk:
         value = variable.read()
         description, opaque = self._apart(value)
         self.read.add(variable.name)
-        if variable.name in self._known_written:
+        if variable.name in self._known_written or (kind == "attribute" and f".{variable.name}" in self._known_written):
             state = _digest(description)
             after, before = _changed_by_runs.get((id(variable.owner), variable.name), (None, state))
-            description, opaque = (before, []) if state == after else (state, opaque)
+            description, opaque = (before, []) if after in (state, _RUNNING) else (state, opaque)
             self.changing.append((variable, description))
         else:
             self.fixed.append((variable, value))
+            if entries := _entries(value):
+                self.settings.append((value, entries))
         if not opaque:
             return description
         file = getattr(sys.modules.get(module or ""), "__file__", None)
@@ -192,35 +206,39 @@ class _Walk:
         if isinstance(value, types.MethodType):
             return self._value((value.__func__, value.__self__))
         if callable(value) or isinstance(value, classmethod):
+            if isinstance(value, np.vectorize):
+                return self._value((value.pyfunc, value.otypes, value.excluded, value.signature))
             if hasattr(value, "__wrapped__"):
                 return self._value(value.__wrapped__)
             if isinstance(value, types.BuiltinFunctionType) and not isinstance(value.__self__, types.ModuleType):
                 return value.__name__, self._value(value.__self__)
-            if hasattr(value, "__name__") and self._version(getattr(value, "__module__", None)):
-                return value.__module__, value.__name__, self._version(value.__module__)
+            if (module := exporter_of(value)) and (version := self._version(module)):
+                return module, value.__name__, version
         return self._instance(value)
 
     def _instance(self, value: Any) -> object:
         kind = type(value)
-        if kind.__module__ == "typing":
+        if kind is object or kind.__module__ == "dataclasses":
+            return None  # A marker, such as the one for "no default".
+        if kind.__module__ in ("typing", "numpy.dtypes"):
             return repr(value)
-        if kind.__module__.startswith("numpy") and not getattr(getattr(value, "dtype", None), "hasobject", True):
-            return str(value.dtype), value.shape, hashlib.sha256(value.tobytes()).hexdigest()
+        if isinstance(value, np.ndarray | np.generic):
+            data = self._value(value.tolist()) if value.dtype.hasobject else hashlib.sha256(value.tobytes()).hexdigest()
+            return str(value.dtype), value.shape, data, self._value(getattr(value, "__dict__", None))
         if dataclasses.is_dataclass(value):
             return self._value([kind, *(getattr(value, field.name) for field in dataclasses.fields(value))])
-        is_plain = (
-            kind is types.SimpleNamespace or isinstance(value, BaseTool) or self._version(kind.__module__) is None
-        )
+        is_plain = kind is types.SimpleNamespace or isinstance(value, BaseTool) or self._version(home_of(kind)) is None
         if is_plain and hasattr(value, "__dict__"):
             return self._value([kind, vars(value)])
         self._opaque.append(value)
         return id(value)
 
     def _definition(self, value: Any) -> object:
-        module = value.__globals__.get("__name__") if isinstance(value, types.FunctionType) else value.__module__
+        module = home_of(value)
         if module and module.startswith((f"{LIBRARY}.core.", f"{LIBRARY}.graph.")):
             return value.__qualname__
-        if version := self._version(module):
+        # What an installed factory makes depends on its arguments, which a version does not cover.
+        if (version := self._version(module)) and "<locals>" not in value.__qualname__:
             # An installed decorator may wrap loose code.
             return module, value.__qualname__, version, self._value(getattr(value, "__wrapped__", None))
         if id(value) not in self._numbers:
@@ -240,10 +258,12 @@ class _Walk:
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             variables.append(_Variable(cell, name, functools.partial(_cell_contents, cell)))
         defaults = (function.__defaults__, function.__kwdefaults__)
+        self._looks_up_names |= "getattr" in code.globals
         return [
             code.digest,
             [self._variable(each, "global", names.get("__name__")) for each in variables],
             self._variable(_Variable(function, function.__name__, lambda: defaults), "default of", None),
+            self._attributes_of(function, [name for name in vars(function) if not name.startswith("__")], None),
             [self._import(name, names.get("__package__")) for name in sorted(code.imports)],
         ]
 
@@ -265,10 +285,10 @@ class _Walk:
         return self._attributes_of(
             owner,
             (name for name, value in members.items() if name not in skipped and _can_matter(name, value)),
-            owner.__module__,
+            home_of(owner) if isinstance(owner, type) else None,
         )
 
-    def _attributes_of(self, owner: object, names: Iterable[str], module: str) -> list[object]:
+    def _attributes_of(self, owner: object, names: Iterable[str], module: str | None) -> list[object]:
         variables = (_Variable(owner, name, functools.partial(vars(owner).get, name)) for name in sorted(names))
         return [(each.name, self._variable(each, "attribute", module)) for each in variables]
 
@@ -280,12 +300,12 @@ class _Walk:
         return "module", self._modules.index(module)
 
     def _module_members(self) -> Iterator[object]:
-        """Of a loose module, only the members that the code names count. Each may name more."""
+        """Of a loose module, the members that the code names count, or all under `getattr`. Each may name more."""
         done: set[tuple[str, str]] = set()
         while due := [
             (module, name)
             for module in self._modules
-            for name in sorted(self._attributes & vars(module).keys())
+            for name in sorted(vars(module) if self._looks_up_names else self._attributes & vars(module).keys())
             if (module.__name__, name) not in done and not name.startswith("__")
         ]:
             for module, name in due:
@@ -306,6 +326,15 @@ class _Walk:
             return self._module(module)
         except ImportError:
             return None
+
+
+def _entries(value: object) -> list[object]:
+    """What a small collection of settings holds, which is cheap enough to check after each row."""
+    is_record = isinstance(value, types.SimpleNamespace) or dataclasses.is_dataclass(type(value))
+    members = getattr(value, "__dict__", None) if is_record else value
+    if not isinstance(members, dict | list) or len(members) > _WATCHED_ENTRIES:
+        return []
+    return list(members.values() if isinstance(members, dict) else members)
 
 
 def _cell_contents(cell: types.CellType) -> object:

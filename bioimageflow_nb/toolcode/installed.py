@@ -48,6 +48,15 @@ def home_of(definition: type | FunctionType) -> str | None:
     return None if is_stray and getattr(sys.modules[module], definition.__name__, None) is not definition else module
 
 
+def exporter_of(function: object) -> str | None:
+    """The module that offers a compiled function under its own name. An object made by the user has none."""
+    # SciPy's ufuncs do not say where they live.
+    for module in (getattr(function, "__module__", None) or "", "numpy", "scipy.special"):
+        if getattr(sys.modules.get(module), getattr(function, "__name__", ""), None) is function:
+            return module
+    return None
+
+
 def _location(package: str) -> Path | None:
     module = sys.modules.get(package)
     if module is not None:

@@ -1,0 +1,290 @@
+import importlib
+import sys
+import textwrap
+
+import pytest
+
+from bioimageflow_nb import EnvironmentSpec, UncapturableValueError
+from bioimageflow_nb.toolcode import environment_identity, identify, installed, normalized_dependencies
+
+HEAD = """
+import collections, dataclasses, enum, functools, logging, re, threading, types, typing
+from pathlib import Path
+import numpy as np
+from bioimageflow_nb import GUIMeta, IOModel, ProcessingTool, Template
+"""
+TOOL = """
+class Tool(ProcessingTool):
+    class Outputs(IOModel):
+        result: int
+    def process_row(self, arguments):
+        return self.Outputs(result=thing)
+"""
+# Each says `1` where an edit must be noticed.
+THINGS = {
+    "constant": "thing = 1",
+    "nested containers": "thing = {'a': [({1},)]}",
+    "helper of a helper": "def inner(): return 1\ndef thing(): return inner()",
+    "recursive helper": "def thing(n): return thing(n - 1) if n else 0",
+    "constant of a helper": "LIMIT = 1\ndef thing(): return [LIMIT for _ in 'ab']",
+    "default": "def thing(a=1): return a",
+    "keyword default": "def thing(*, a=1): return a",
+    "keyword name": "def thing(f): return f(a1=0)",
+    "closure": "def make(a): return lambda: a\nthing = make(1)",
+    "function attribute": "def thing(): return thing.scale\nthing.scale = 1",
+    "format": "def thing(a): return f'{a:.1f}'",
+    "except clause": "def thing(f):\n try: f()\n except OSError: return 1",
+    "partial": "thing = functools.partial(np.clip, a_min=1)",
+    "cached helper": "@functools.cache\ndef thing(): return 1",
+    "decorator": "def deco(f): return functools.wraps(f)(lambda: f() + 1)\n@deco\ndef thing(): return 0",
+    "vectorized helper": "thing = np.vectorize(lambda a: a + 1)",
+    "compiled functions": "import math, scipy.special\nthing = [len, math.sqrt, np.clip, np.log, scipy.special.erf, 1]",
+    "bound method": "thing = {'a': 1}.get",
+    "array": "thing = np.full((3, 3), 1)",
+    "array of objects": "thing = np.array([None, 1])",
+    "array subclass": "class Kernel(np.ndarray): pass\nthing = np.full(3, 1).view(Kernel)",
+    "dtype": "thing = np.dtype('u1')",
+    "regex": "thing = re.compile('a1')",
+    "path": "thing = Path('a1')",
+    "class attribute": "class thing: size = 1",
+    "base class": "class Base:\n def size(self): return 1\nclass thing(Base): pass",
+    "property": "class thing:\n size = property(lambda self: 1)",
+    "static method": "class thing:\n @staticmethod\n def size(): return 1",
+    "class method": "class thing:\n @classmethod\n def size(cls): return 1",
+    "instance": "class Box: pass\nthing = Box()\nthing.size = 1",
+    "namespace": "thing = types.SimpleNamespace(size=1)",
+    "dataclass": "@dataclasses.dataclass\nclass B:\n a: list = dataclasses.field(default_factory=list)\nthing = B([1])",
+    "dataclass default": "@dataclasses.dataclass(frozen=True, slots=True)\nclass thing:\n a: int = 1",
+    "named tuple": "thing = collections.namedtuple('Box', 'a')(1)",
+    "typed named tuple": "class thing(typing.NamedTuple):\n a: int = 1",
+    "enum": "class Mode(enum.Enum):\n A = 1\nthing = Mode.A",
+    "marker beside a value": "thing = [object(), logging.getLogger(), 1]",
+}
+
+
+def cell(code, names=None):
+    names = {"__name__": "__main__"} if names is None else names
+    exec(HEAD + textwrap.dedent(code), names)
+    return names
+
+
+def digest(code, names=None, **options):
+    return identify(cell(code, names)["Tool"](), **options).digest
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """Importable, and `site-packages` within it too."""
+    (tmp_path / "site-packages").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path / "site-packages")
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    yield tmp_path
+    sys.modules.pop("lab_code", None)
+    forget_versions()
+
+
+def forget_versions():
+    for function in (installed.distribution_version, installed._package_version, installed._versions_in):
+        function.cache_clear()
+
+
+def save_module(folder, code, version=None):
+    """As in a new kernel, the next import reads the file."""
+    if version:
+        folder /= "site-packages"
+        for earlier in folder.glob("*.dist-info"):
+            earlier.rmdir()
+        (folder / f"lab_code-{version}.dist-info").mkdir()
+        forget_versions()
+    (folder / "lab_code.py").write_text(HEAD + code)
+    sys.modules.pop("lab_code", None)
+    importlib.invalidate_caches()
+
+
+@pytest.mark.parametrize("thing", THINGS.values(), ids=THINGS)
+def test_an_edit_to_what_a_tool_uses_is_noticed_and_running_the_cell_again_is_not(thing):
+    first = cell(thing + TOOL)
+
+    assert identify(first["Tool"]()).digest == digest(thing + TOOL) != digest(thing.replace("1", "2") + TOOL)
+
+
+def test_code_run_with_no_module_name_is_keyed_by_its_content():
+    assert digest("thing = 1" + TOOL, {}) != digest("thing = 2" + TOOL, {})
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("def thing():", "\n\n# A comment\ndef thing():  # and another"),
+        ("def thing():\n", 'def thing():\n    """A docstring."""\n'),
+        ("return 1", "return (\n        1\n    )"),
+        ("class Tool(ProcessingTool):", "class Tool(ProcessingTool):\n    display_name = 'Mine'"),
+        ("result: int", "result: typing.Annotated[int, GUIMeta('Result', min=0)]"),
+        ("def thing", "unused = 5\ndef thing"),
+    ],
+)
+def test_what_cannot_change_a_result_does_not_count(old, new):
+    code = "def thing():\n    return 1" + TOOL
+
+    assert digest(code) == digest(code.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    "field", ["result: float", "result: int = 3", "result: Path = Template('a.tif')", "other: int"]
+)
+def test_the_outputs_count(field):
+    assert digest(TOOL) != digest(TOOL.replace("result: int", field))
+
+
+def test_the_attributes_of_the_instance_count():
+    tool = cell(TOOL)["Tool"]()
+    before = identify(tool).digest
+    tool.scale = 2
+
+    assert identify(tool).digest != before
+
+
+@pytest.mark.parametrize(
+    ("thing", "message"),
+    [
+        ("import pandas\nthing = pandas.DataFrame()", "global 'thing', which holds a DataFrame"),
+        ("rng = np.random.default_rng()\ndef thing(): return rng.random()", "global 'rng', which holds a Generator"),
+        ("thing = np.frompyfunc(lambda a: a, 1, 1)", "global 'thing', which holds a ufunc"),
+        ("thing = {'lines': iter([])}", "global 'thing', which holds a list_iterator"),
+    ],
+)
+def test_a_global_that_cannot_be_captured_is_named(thing, message):
+    with pytest.raises(UncapturableValueError, match=f"Tool uses the {message}.*Make it an input"):
+        digest(thing + TOOL)
+
+
+@pytest.mark.parametrize(
+    ("state", "change"),
+    [
+        ("log = []", "log.append(1)"),
+        ("log = {'calls': []}", "log['calls'].append(1)"),
+        ("log = collections.Counter()", "log['calls'] += 1"),
+        ("log = types.SimpleNamespace(calls=0)", "log.calls += 1"),
+        ("log = None", "global log; log = log or np.random.default_rng()"),
+    ],
+)
+def test_what_a_tool_changes_as_it_runs_is_no_edit_but_what_the_user_changes_is(state, change):
+    names = cell(f"{state}\ndef thing():\n    {change}{TOOL}")
+    identity = identify(names["Tool"]())
+    with identity.running():
+        names["thing"]()
+        assert identify(names["Tool"]()).digest == identity.digest
+
+    assert identify(names["Tool"]()).digest == identity.digest
+    names["log"] = "edited"
+    assert identify(names["Tool"]()).digest != identity.digest
+
+
+@pytest.mark.parametrize(
+    ("thing", "edit"),
+    [
+        ("{'sigma': 1}", "thing['sigma'] = 2"),
+        ("[1]", "thing.append(2)"),
+        ("types.SimpleNamespace(sigma=1)", "thing.sigma = 2"),
+    ],
+)
+def test_settings_that_are_edited_in_place_during_a_run_are_noticed(thing, edit):
+    names = cell(f"thing = {thing}{TOOL}")
+    identity = identify(names["Tool"]())
+    assert identity.is_current()
+
+    cell(edit, names)
+
+    assert not identity.is_current()
+
+
+def test_a_global_edited_during_a_run_is_noticed_though_an_attribute_has_its_name():
+    names = cell("size = 1\ndef thing(tool):\n    tool.size = size" + TOOL)
+    identity = identify(names["Tool"]())
+
+    with identity.running():
+        names["size"] = 2
+
+    assert not identity.is_current()
+    assert identify(names["Tool"]()).digest != identity.digest
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "import lab_code\ndef thing(): return lab_code.scale()",
+        "from lab_code import scale as thing",
+        "def thing():\n from lab_code import scale\n return scale()",
+        "import lab_code\ndef thing(name): return getattr(lab_code, name)()",
+    ],
+)
+def test_a_helper_in_a_loose_file_counts(folder, use):
+    save_module(folder, "FACTOR = 1\ndef scale(): return FACTOR")
+    before = digest(use + TOOL)
+    save_module(folder, "FACTOR = 2\ndef scale(): return FACTOR")
+
+    assert digest(use + TOOL) != before
+
+
+def test_the_rest_of_a_loose_file_does_not_count(folder):
+    use = "import lab_code\ndef thing(): return lab_code.scale()"
+    save_module(folder, "def scale(): return 1\ndef other(): return 1")
+    before = digest(use + TOOL)
+    save_module(folder, "def scale(): return 1\ndef other(): return 2")
+
+    assert digest(use + TOOL) == before
+
+
+def test_an_installed_tool_is_keyed_by_its_version_and_in_dev_mode_by_its_code(folder):
+    def digests(thing, version):
+        save_module(folder, f"thing = {thing}{TOOL}", version)
+        return [digest("from lab_code import Tool", dev_mode=dev_mode) for dev_mode in (False, True)]
+
+    first, edited, upgraded = digests(1, "1.0"), digests(2, "1.0"), digests(2, "1.1")
+
+    assert first[0] == edited[0] != upgraded[0]
+    assert first[1] != edited[1]
+
+
+def test_the_version_of_a_package_that_a_method_imports_counts_and_it_is_not_imported(folder):
+    def with_version(version):
+        save_module(folder, "raise SystemExit", version)
+        return digest("def thing():\n import lab_code" + TOOL)
+
+    assert with_version("1.0") != with_version("1.1")
+
+
+def test_the_arguments_of_an_installed_factory_count(folder):
+    save_module(folder, "def scaler(factor): return lambda value: value * factor", "1.0")
+    use = "from lab_code import scaler\nthing = scaler(1)" + TOOL
+
+    assert digest(use) != digest(use.replace("1", "2"))
+
+
+def test_an_installed_tool_cannot_hide_an_object_in_an_attribute(folder):
+    save_module(folder, TOOL, "1.0")
+    tool = cell("from lab_code import Tool")["Tool"]()
+    tool.model = iter([])
+
+    with pytest.raises(UncapturableValueError, match="attribute 'model'"):
+        identify(tool)
+
+
+def test_order_spacing_and_spelling_of_pip_pins_do_not_count():
+    one = EnvironmentSpec("a", {"pip": ["numpy==3.0", "Scikit_Image == 0.25"]})
+    other = EnvironmentSpec("a", {"pip": ["scikit-image==0.25.0", "numpy==3.0.0"], "conda": []})
+
+    assert environment_identity(one) == environment_identity(other)
+
+
+def test_a_conda_prefix_stays_as_typed():
+    one, other = (EnvironmentSpec("a", {"conda": [pin]}) for pin in ("numpy=3.0", "numpy=3.0.0"))
+
+    assert normalized_dependencies(one) != normalized_dependencies(other)
+
+
+def test_the_general_environment_is_keyed_by_what_is_really_installed():
+    names = cell(TOOL)
+
+    assert environment_identity(names["Tool"].environment)["numpy"] == names["np"].__version__
