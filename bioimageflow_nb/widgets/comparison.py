@@ -28,11 +28,15 @@ class Side(ipywidgets.VBox):
 
     def __init__(self, title: str) -> None:
         self.viewer = ImageView(height=340)
-        self.outcome: Outcome | None = None
+        self._outcome: Outcome | None = None
         self._title = title
         self._caption = Panel()
         self._facts = ""
         super().__init__([self._caption, self.viewer], _dom_classes=["bifv-side"])
+
+    @property
+    def table(self) -> pd.DataFrame | None:
+        return self._outcome.table if self._outcome else None
 
     def run(self, trial: Trial, node: Node, inputs: Mapping[str, Any]) -> None:
         try:
@@ -62,9 +66,9 @@ class Side(ipywidgets.VBox):
         super().close()
 
     def _replace(self, outcome: Outcome | None, facts: str) -> None:
-        if self.outcome:
-            self.outcome.scratch.remove()
-        self.outcome, self._facts = outcome, facts
+        if self._outcome:
+            self._outcome.scratch.remove()
+        self._outcome, self._facts = outcome, facts
 
 
 def quick_region(scene: Scene, position: Mapping[str, int], plane: Region) -> dict[str, tuple[int, int]]:

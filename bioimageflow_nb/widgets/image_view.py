@@ -48,7 +48,7 @@ class ImageView(Viewer, anywidget.AnyWidget):
 
     row = traitlets.CInt(0).tag(sync=True)
     position = traitlets.Dict(traitlets.CInt()).tag(sync=True)
-    camera = traitlets.List(traitlets.CFloat(), None, minlen=3, maxlen=3, allow_none=True).tag(sync=True)
+    camera: Any = traitlets.List(traitlets.CFloat(), None, minlen=3, maxlen=3, allow_none=True).tag(sync=True)
     channels = traitlets.List(traitlets.Dict()).tag(sync=True)
     show_labels = traitlets.Bool(True).tag(sync=True)
     opacity = traitlets.Float(0.25, min=0, max=1).tag(sync=True)
@@ -239,7 +239,7 @@ class ImageView(Viewer, anywidget.AnyWidget):
                     if scene.image and channel["visible"]:
                         parts.append(f"{channel['name']} {scene.image.value(place, number)!s}")
                 if scene.labels and (label := scene.labels.value(place, 0)):
-                    parts.append(f"label {label * 1!s}")
+                    parts.append(f"label {int(label) if label.dtype.kind == 'b' else label!s}")
             text = "  ·  ".join(parts)
         self.readout = text
 

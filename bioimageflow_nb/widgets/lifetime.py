@@ -30,9 +30,9 @@ def current_execution() -> Execution:
 def note_display(widget: Widget, made_by: Execution) -> None:
     """Running a cell again wipes its output, so that closes the widgets which it made and which only it showed."""
     cell, _ = now = current_execution()
-    if cell and now == made_by:
+    if cell and now == made_by and (shell := get_ipython()):
         _cell_of[widget] = cell
-        get_ipython().events.register("pre_run_cell", _close_those_of_cell)
+        shell.events.register("pre_run_cell", _close_those_of_cell)
     else:
         _cell_of.pop(widget, None)
 

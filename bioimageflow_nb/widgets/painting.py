@@ -1,16 +1,17 @@
 """Turn planes of numbers into colours."""
 
 import colorsys
-import io
 
 import numpy as np
-from PIL import Image, ImageColor
+from imagecodecs import png_encode
+from PIL import ImageColor
 
 from bioimageflow_nb.sources.indexing import Array
 
 # Neighbouring ids land far apart on the colour wheel when they are multiplied by 2^64 over the golden ratio.
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_PALETTE = np.array([colorsys.hsv_to_rgb(hue / 256, 0.55 + 0.1 * (hue % 4), 255) for hue in range(256)], np.float32)
+# The wheel is turned so that 1, the value of a mask, is amber.
+_PALETTE = np.array([colorsys.hsv_to_rgb((n / 256 + 0.5) % 1, 0.7 + n % 4 / 10, 255) for n in range(256)], np.float32)
 
 
 def contrast_limits(plane: Array, clipped: float = 0.1) -> tuple[float, float] | None:
@@ -49,9 +50,10 @@ def add_labels(canvas: Array, labels: Array, opacity: float, selected: int | Non
 
 
 def to_png(canvas: Array) -> bytes:
-    stream = io.BytesIO()
-    Image.fromarray((canvas + 0.5).clip(0, 255).astype(np.uint8)).save(stream, "PNG", compress_level=1)
-    return stream.getvalue()
+    pixels = np.minimum(canvas + 0.5, 255).astype(np.uint8)
+    is_grey = all(np.array_equal(pixels[..., 0], pixels[..., sample]) for sample in (1, 2))
+    # Trying every filter on every row would take longer than reading the plane.
+    return bytes(png_encode(pixels[..., 0].copy() if is_grey else pixels, level=1, filter="up"))
 
 
 def _borders(ids: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -76,11 +76,11 @@ class Stack:
             parts.append(box[np.ix_(band - band[0], columns - columns[0])])
         return np.concatenate(parts)
 
-    def value(self, position: Position, channel: int) -> np.generic:
+    def value(self, position: Position, channel: int) -> Any:
         """One voxel at full resolution."""
         place = self._place(position, channel)
         source = self._cached[1] if self._cached[0] is self.source else self.source
-        return source[tuple(place[axis] for axis in self.axes)]  # type: ignore[return-value]
+        return source[tuple(place[axis] for axis in self.axes)]
 
     def work(self, grid: Grid) -> int:
         """Roughly how many voxels must be decoded to read one plane."""

@@ -28,7 +28,7 @@ class RowImages:
         self._table = table
         guesses = _from_node(node) if node and len(table) else _from_table(table)
         self._image, self._labels = (
-            ImageColumn.of(guess if given is None else table[given] if _is_name(given, table) else given)
+            ImageColumn.of(guess if given is None else _named(given, table))
             for given, guess in zip((image, labels), guesses, strict=True)
         )
         self.exist = self._image.values is not None or self._labels.values is not None
@@ -74,8 +74,9 @@ def _pixel_size(axis: str, *images: SourceLike | None) -> float:
     raise ValueError("The centroid is in µm, and the image gives no pixel size. Keep the table's bbox columns.")
 
 
-def _is_name(given: Images, table: pd.DataFrame) -> bool:
-    return isinstance(given, str) and given in table
+def _named(given: Images, table: pd.DataFrame) -> Images:
+    """Text is the name of a column if there is one, and otherwise a path."""
+    return table[given] if isinstance(given, str) and given in table else given
 
 
 def _from_table(table: pd.DataFrame) -> tuple[Images, Images]:

@@ -45,11 +45,17 @@ class Tuner(Viewer, ipywidgets.HBox):
         self._before, self._after, self._chooser = Side("Workflow"), Side("Trial"), ImageView(height=340)
         self._before.viewer._follow(self._after.viewer)
         self._after.viewer._follow(self._before.viewer)
-        self._pair = ipywidgets.HBox([self._before, self._after])
+        self._pair = ipywidgets.HBox([self._before, self._after], _dom_classes=["bifv-stack"])
         use = [_button("Use this view", self._use_view, is_primary=True), _button("Default", self.choose)]
-        hint = Panel(note("Pan and zoom to the part to try.", "hint"))
-        self._choosing = ipywidgets.VBox([self._chooser, ipywidgets.HBox([*use, hint], _dom_classes=["bifv-buttons"])])
-        super().__init__([self._controls(), self._pair, self._choosing], _dom_classes=["flow-view", "bifv-tuner"])
+        hint = Panel(tag("span", "Pan and zoom to the part to try.", class_="flow-muted"))
+        self._choosing = ipywidgets.VBox([self._chooser, _bar(*use, hint)], _dom_classes=["bifv-stack"])
+        self._menu, self._region_button = ipywidgets.Dropdown(), _button("Region…", self._open_chooser)
+        self._menu.observe(self._on_row, "value")
+        self._where, self._message = Panel(), Panel()
+        self._apply = _button("Apply", self.apply, is_primary=True)
+        inputs = ipywidgets.VBox([self._form, _bar(self._apply, _button("Reset", self.reset)), self._message])
+        pictures = ipywidgets.VBox([_bar(self._menu, self._region_button, self._where), self._pair, self._choosing])
+        super().__init__([inputs, pictures], _dom_classes=["flow-view", "bifv-tuner"])
         self._prepare()
         node.workflow._edit_listeners.append(self._notice_edit)
 
@@ -61,12 +67,12 @@ class Tuner(Viewer, ipywidgets.HBox):
     @property
     def before(self) -> pd.DataFrame | None:
         """The node's table for the row with the workflow's values, or None if it failed."""
-        return self._before.outcome and self._before.outcome.table
+        return self._before.table
 
     @property
     def after(self) -> pd.DataFrame | None:
         """Likewise with `changes`. Its files last until the next trial."""
-        return self._after.outcome and self._after.outcome.table
+        return self._after.table
 
     def set(self, **inputs: Any) -> None:
         """Try values, as the controls do."""
@@ -102,18 +108,6 @@ class Tuner(Viewer, ipywidgets.HBox):
 
     def _still(self) -> Markup:
         return markup.table([], [[self._before.still(), self._after.still()]])
-
-    def _controls(self) -> ipywidgets.VBox:
-        self._menu = ipywidgets.Dropdown()
-        self._menu.observe(self._on_row, "value")
-        self._where, self._message = Panel(), Panel()
-        self._region_button = _button("Choose…", self._open_chooser)
-        region = ipywidgets.HBox([self._region_button, self._where], layout={"align_items": "center"})
-        cells = [_label("Row"), _cell(self._menu), _label("Region"), _cell(region)]
-        self._apply = _button("Apply", self.apply, is_primary=True)
-        buttons = ipywidgets.HBox([self._apply, _button("Reset", self.reset)], _dom_classes=["bifv-buttons"])
-        parts = [self._form, ipywidgets.VBox(cells, _dom_classes=["flow-fields"]), buttons, self._message]
-        return ipywidgets.VBox(parts, _dom_classes=["flow-form"])
 
     def _checked_row(self, row: str | None) -> str:
         labels = self._rows.labels
@@ -197,9 +191,5 @@ def _button(text: str, action: Callable[[], None], *, is_primary: bool = False) 
     return button
 
 
-def _label(text: str) -> ipywidgets.HTML:
-    return ipywidgets.HTML(text, _dom_classes=["flow-label"])
-
-
-def _cell(control: ipywidgets.Widget) -> ipywidgets.VBox:
-    return ipywidgets.VBox([control], _dom_classes=["flow-editor"])
+def _bar(*controls: ipywidgets.Widget) -> ipywidgets.HBox:
+    return ipywidgets.HBox(controls, _dom_classes=["bifv-bar"])

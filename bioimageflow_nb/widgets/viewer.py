@@ -23,7 +23,7 @@ class Viewer(DOMWidget):
     def _still(self) -> Markup:
         raise NotImplementedError
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+    def _repr_mimebundle_(self, **options: Any) -> Any:
         still = {"text/plain": repr(self), "text/html": str(tag("div", self._still(), class_=NO_MATH))}
         if self.comm is None:
             return still

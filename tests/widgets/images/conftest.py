@@ -12,7 +12,7 @@ from bioimageflow_nb.tools import Files, GaussianSmooth, LabelObjects, MeasureOb
 
 @pytest.fixture
 def decode():
-    return lambda png: np.asarray(Image.open(io.BytesIO(png)))
+    return lambda png: np.asarray(Image.open(io.BytesIO(png)).convert("RGB"))
 
 
 @pytest.fixture

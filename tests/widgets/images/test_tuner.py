@@ -47,8 +47,8 @@ def test_a_trial_is_beside_the_current_setting_and_leaves_the_store_alone(showin
     for sigma in (3, 4, 5):
         tuner.set(sigma=sigma)
 
-    np.testing.assert_allclose(pixels(tuner.before), gaussian_filter(raw, 2, mode="mirror"), atol=3)
-    np.testing.assert_allclose(pixels(tuner.after), gaussian_filter(raw, 5, mode="mirror"), atol=3)
+    np.testing.assert_allclose(pixels(tuner.before), gaussian_filter(raw, 2, mode="mirror"), rtol=0.01)
+    np.testing.assert_allclose(pixels(tuner.after), gaussian_filter(raw, 5, mode="mirror"), rtol=0.01)
     assert study.smooth.constants["sigma"] == 2
     assert len(list(scratch.iterdir())) == 3  # The row's inputs, and the two sides.
     tuner.close()

@@ -1,0 +1,186 @@
+"""Time the widgets as a user meets them, in JupyterLab and chromium on loopback. Exits with 1 if a target is missed.
+
+    python benchmarks/widgets.py [--quick]
+
+Each time ends when the page shows the right pixels or nodes. Imports, and the loading of the page's widget scripts,
+come before. The cost to a run is the median of runs with and without a live view, in turns.
+"""
+
+import argparse
+import contextlib
+import runpy
+import secrets
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+HARNESS = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "browser" / "conftest.py"))
+
+SETUP = """
+import json, time
+from pathlib import Path
+import numpy as np
+from ipywidgets.widgets.widget import _instances
+from bioimageflow_nb import IOModel, ProcessingTool, Workflow, create_source, view
+from bioimageflow_nb.tools import Generate
+
+def sparse(path, scale):
+    "Written only at the centre: noise, around a square whose value tells the plane."
+    size, reach = 100_000 // scale, 768 // min(scale, 8)
+    level = create_source(path, (100, size, size), "uint8", axes="ZYX")
+    block = np.random.default_rng(0).integers(0, 256, (100, 2 * reach, 2 * reach), "uint8")
+    block[:, ::8, ::8] = 255  # Enough white to pin the automatic contrast.
+    block[:, reach - 16 : reach + 16, reach - 16 : reach + 16] = 2 * np.arange(100)[:, None, None]
+    around = slice(size // 2 - reach, size // 2 + reach)
+    level[:, around, around] = block
+
+sparse("plain.zarr", 1)
+datasets = []
+for number in range(9):
+    sparse(f"pyramid.ome.zarr/{number}", 2**number)
+    scale = {"type": "scale", "scale": [1, 2**number, 2**number]}
+    datasets.append({"path": str(number), "coordinateTransformations": [scale]})
+image = {"axes": [{"name": name, "type": "space"} for name in "zyx"], "datasets": datasets}
+group = {"zarr_format": 3, "node_type": "group", "attributes": {"ome": {"version": "0.5", "multiscales": [image]}}}
+Path("pyramid.ome.zarr/zarr.json").write_text(json.dumps(group))
+
+class Step(ProcessingTool):
+    class Inputs(IOModel):
+        value: int
+        seconds: float = 0
+
+    class Outputs(IOModel):
+        value: int
+
+    def process_row(self, arguments) -> Outputs:
+        end = time.thread_time() + arguments.seconds
+        while time.thread_time() < end:
+            pass
+        return self.Outputs(value=arguments.value + 1)
+
+def chain(nodes, rows, seconds=0):
+    with Workflow(f"store-{time.time_ns()}") as wf:
+        node = Generate()(column_name="value", values=list(range(rows)))
+        for number in range(nodes - 1):
+            node = Step()(value=node["value"], seconds=seconds, name=f"step {number}")
+    return wf, node
+
+display(view(np.eye(9)), chain(2, 1)[0].show())
+"""
+CENTRE_IS = """([output, value]) => {
+    const canvas = output.querySelector(".bifv-canvas");
+    const centre = canvas?.width && canvas.getContext("2d").getImageData(canvas.width / 2, canvas.height / 2, 1, 1);
+    return centre && centre.data[3] && Math.abs(centre.data[0] - value) < 1;
+}"""
+HAS_NODES = """([output, count]) => [...output.querySelectorAll("div")].some(
+    (element) => element._cyreg?.cy.nodes().length == count
+)"""
+
+
+@contextlib.contextmanager
+def open_notebook():
+    with tempfile.TemporaryDirectory(prefix="benchmark-") as home, sync_playwright() as playwright:
+        servers, token = HARNESS["Servers"](Path(home)), secrets.token_hex()
+        servers.reset_settings()
+        port = servers.free_port()
+        url = f"http://127.0.0.1:{port}"
+        options = ["--no-browser", "--ip=127.0.0.1", f"--port={port}", f"--IdentityProvider.token={token}"]
+        with servers.serving("jupyterlab", [*options, *servers.lab_options], f"{url}/api"):
+            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+            page = browser.new_page(viewport={"width": 1280, "height": 900})
+            page.set_default_timeout(120_000)
+            page.request.get(f"{url}/lab?token={token}")
+            notebook = HARNESS["Notebook"](page, Path(home, "work"))
+            notebook.open(f"{url}/lab/tree/work")
+            yield notebook
+            notebook.close()
+
+
+def seconds_until(notebook, action, condition, value):
+    """`action` returns the output in which `condition` is to hold."""
+    start = time.perf_counter()
+    output = action()
+    notebook.page.wait_for_function(condition, arg=[output.element_handle(), value])
+    return time.perf_counter() - start, output
+
+
+def time_image(notebook, path, planes):
+    first, output = seconds_until(notebook, lambda: notebook.run(f"view({path!r})"), CENTRE_IS, 100)
+    slider, changes = output.get_by_role("slider", name="Z").element_handle(), []
+    move = "(slider, plane) => { slider.value = plane; slider.dispatchEvent(new Event('input')) }"
+    for plane in planes:
+        arguments = [output.element_handle(), 2 * plane]
+        start = time.perf_counter()
+        slider.evaluate(move, plane)
+        notebook.page.wait_for_function(CENTRE_IS, arg=arguments)
+        changes.append(time.perf_counter() - start)
+    yield f"First picture of {path}, s", first, 1
+    yield f"Slice change in {path}, median s", statistics.median(changes), 0.25
+    yield f"Slice change in {path}, slowest s", max(changes), None
+
+
+def time_graph(notebook):
+    notebook.run("wf, _ = chain(100, 3)")
+    yield "Graph of 100 nodes, s", seconds_until(notebook, lambda: notebook.run("wf.show()"), HAS_NODES, 100)[0], 3
+
+
+def time_run(notebook, rows, seconds, repeats, target):
+    times = {False: [], True: []}
+    for is_shown in [False, True] * repeats:
+        output = notebook.run(
+            f"wf, last = chain(2, {rows}, {seconds})\nshown = wf.show() if {is_shown} else None\nshown"
+        )
+        if is_shown:
+            notebook.page.wait_for_function(HAS_NODES, arg=[output.element_handle(), 2])
+        notebook.run("start = time.perf_counter()\ntable = wf.compute(last)\ntook = time.perf_counter() - start")
+        assert notebook.value("table['value'].tolist()") == list(range(1, rows + 1))
+        times[is_shown].append(notebook.value("took"))
+        notebook.run("shown and shown.close()")
+    plain, shown = map(statistics.median, times.values())
+    title = f"Added to a run of {rows:,} rows of {seconds * 1000:g} ms ({plain:.2f} s without a view), %"
+    yield title, 100 * (shown / plain - 1), target
+
+
+def count_widgets(notebook, times):
+    notebook.run("from bioimageflow_nb.widgets import TableView, Tuner\nwf, last = chain(3, 3)\n_ = wf.compute()")
+    for code in ("wf.show()", "view(np.eye(9))", "TableView(last)", "Tuner(last)"):
+        notebook.run(code)
+        before = notebook.value("len(_instances)")
+        for _ in range(times - 1):
+            notebook.page.evaluate("() => jupyterapp.commands.execute('notebook:run-cell')")
+        yield f"Widgets added by showing {code} {times} times", notebook.value("len(_instances)") - before, 0
+
+
+def measure(notebook, quick):
+    notebook.run(SETUP).locator(".bifv-canvas").wait_for()
+    # The jumps cross from one layer of chunks to the other.
+    planes = [51, 80] if quick else [51, 52, 53, 80, 81, 82, 10, 11, 99, 0]
+    for path in ("plain.zarr", "pyramid.ome.zarr"):
+        yield from time_image(notebook, path, planes)
+    yield from time_graph(notebook)
+    rows, repeats = (1000, 1) if quick else (10_000, 5)
+    yield from time_run(notebook, rows, 0.001, repeats, 5)
+    yield from time_run(notebook, rows, 0, repeats, 5)
+    yield from count_widgets(notebook, 3 if quick else 50)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--quick", action="store_true", help="fewer rows and repeats, to check that it runs")
+    quick, missed = parser.parse_args().quick, False
+    print("| Measure | Value | At most |\n" + "|---" * 3 + "|")
+    with open_notebook() as notebook:
+        for title, value, target in measure(notebook, quick):
+            is_over = target is not None and value > target
+            missed |= is_over
+            print(f"| {title} | {value:.3g}{' (missed)' * is_over} | {'' if target is None else target} |", flush=True)
+    sys.exit(missed)
+
+
+if __name__ == "__main__":
+    main()
