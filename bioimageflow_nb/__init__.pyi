@@ -28,6 +28,8 @@ from bioimageflow_nb.core import (
     parse_index_lineage,
     save_image,
 )
+from bioimageflow_nb.core.shm import create_shared_output, open_shared_array
+from bioimageflow_nb.engine.engines import DefaultEngine, EnvironmentLifetime, SequentialEngine
 from bioimageflow_nb.engine.errors import (
     DisabledNodeError,
     EnvironmentMismatchError,
@@ -37,9 +39,17 @@ from bioimageflow_nb.engine.errors import (
 from bioimageflow_nb.engine.events import ProgressEvent
 from bioimageflow_nb.engine.handle import RunHandle
 from bioimageflow_nb.engine.logs import JsonFormatter, configure_logging
+from bioimageflow_nb.engine.placement import WorkflowEnvironment
 from bioimageflow_nb.engine.plan import NodePlan, NodePlanStatus
 from bioimageflow_nb.engine.steps import NodeStep
-from bioimageflow_nb.execution import RunnerConfig
+from bioimageflow_nb.execution import DaskConfig, RunnerConfig, SlurmConfig
+from bioimageflow_nb.execution.environments import (
+    EnvironmentBuildError,
+    WetlandsEnvManager,
+    WorkerError,
+    WorkerTimeoutError,
+    configure_wetlands,
+)
 from bioimageflow_nb.graph.checks import check_type_compat
 from bioimageflow_nb.graph.errors import (
     BindingError,
@@ -76,6 +86,7 @@ from bioimageflow_nb.toolcode.packages import (
     unload_versioned_package,
 )
 from bioimageflow_nb.tools.authoring import BlockTool, tool
+from bioimageflow_nb.widgets.image_view import view
 from bioimageflow_nb.workflow.registry import ToolMetadata, ToolRegistry
 from bioimageflow_nb.workflow.workflow import Workflow
 
@@ -92,8 +103,12 @@ __all__ = [
     "ColumnRef",
     "Connectable",
     "CycleInWorkflowError",
+    "DaskConfig",
     "DataFrameTool",
+    "DefaultEngine",
     "DisabledNodeError",
+    "EnvironmentBuildError",
+    "EnvironmentLifetime",
     "EnvironmentMismatchError",
     "EnvironmentSpec",
     "ExecutionContext",
@@ -124,7 +139,9 @@ __all__ = [
     "RunnerError",
     "SchemaSerializationError",
     "Semantic",
+    "SequentialEngine",
     "SharedArray",
+    "SlurmConfig",
     "SourceToolUpstreamError",
     "Template",
     "TemplateError",
@@ -133,17 +150,24 @@ __all__ = [
     "UncapturableValueError",
     "ValidationError",
     "ValidationErrorKind",
+    "WetlandsEnvManager",
+    "WorkerError",
+    "WorkerTimeoutError",
     "Workflow",
     "WorkflowCancelledError",
+    "WorkflowEnvironment",
     "as_source",
     "check_compatibility",
     "check_type_compat",
     "configure_logging",
+    "configure_wetlands",
+    "create_shared_output",
     "create_source",
     "get_inputs_schema",
     "get_tool_package_info",
     "load_image",
     "load_versioned_package",
+    "open_shared_array",
     "open_source",
     "parent_index",
     "parse_index_lineage",
@@ -158,4 +182,5 @@ __all__ = [
     "tool",
     "unload_versioned_package",
     "validate_parameters",
+    "view",
 ]

@@ -7,25 +7,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from bioimageflow_nb.core.shm import open_shared_array
 from bioimageflow_nb.core.types import SharedArray
 
 
 @contextmanager
 def load_image(source: Path | str | SharedArray, *, file_reader: Callable[[Path], Any]) -> Iterator[Any]:
-    """Yield what `file_reader` reads from a path, or a view of a shared array that is valid inside the block."""
-    if not isinstance(source, SharedArray):
+    """Yield what `file_reader` reads from a path, or a view of a shared array."""
+    if isinstance(source, SharedArray):
+        with open_shared_array(source) as array:
+            yield array
+    else:
         yield file_reader(Path(source))
-        return
-
-    from multiprocessing.shared_memory import SharedMemory
-
-    import numpy as np
-
-    segment = SharedMemory(name=source.name)
-    try:
-        yield np.ndarray(source.shape, source.dtype, segment.buf)
-    finally:
-        segment.close()
 
 
 def save_image(destination: Path | str, data: Any, *, file_writer: Callable[[Path, Any], object]) -> None:

@@ -8,7 +8,9 @@ from typing import Any
 from bioimageflow_nb.core.environment import GENERAL_ENV
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.tool import ProcessingTool
+from bioimageflow_nb.core.worker.wire import Shipment
 from bioimageflow_nb.engine.errors import EnvironmentMismatchError
+from bioimageflow_nb.engine.placement import is_isolated
 from bioimageflow_nb.graph.checks import faults_of
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.graph.parameters import default_value
@@ -25,6 +27,7 @@ class Recipe:
         values: Each input that is not a column, defaults included.
         description: The tool, its environment and the values as JSON. Plans compare it with the last run's.
         id: Names the row cache. Nodes that differ only in their names or in their columns share one.
+        shipment: The tool as a worker gets it. None for one that runs in the kernel.
     """
 
     node: Node
@@ -32,6 +35,7 @@ class Recipe:
     values: dict[str, Any]
     description: dict[str, Any]
     id: str
+    shipment: Shipment | None
 
     @property
     def name(self) -> str:
@@ -58,23 +62,30 @@ def skipped_nodes(nodes: Iterable[Node]) -> dict[str, str]:
     return causes
 
 
-def recipes_for(targets: Iterable[Node], codec: Codec, dev_mode: bool) -> dict[str, Recipe]:
+def recipes_for(targets: Iterable[Node], codec: Codec, dev_mode: bool, use_wetlands: bool | None) -> dict[str, Recipe]:
     """The recipe of every node that the targets need, in order. Raises the first fault of any of them."""
     nodes = in_order(targets)
     _check_environments(nodes)
-    identities: dict[object, ToolIdentity] = {}
+    known: dict[object, tuple[ToolIdentity, Shipment | None]] = {}
     recipes = {}
     for node in nodes:
         for fault in faults_of(node):
             raise fault
         alike = id(node.tool) if vars(node.tool) else type(node.tool)
-        if alike not in identities:
-            identities[alike] = identify(node.tool, dev_mode=dev_mode)
-        recipes[node.name] = _recipe(copy.copy(node), identities[alike], codec)
+        if alike not in known:
+            identity = identify(node.tool, dev_mode=dev_mode)
+            known[alike] = identity, _ship(node.tool, identity) if is_isolated(node.tool, use_wetlands) else None
+        recipes[node.name] = _recipe(copy.copy(node), *known[alike], codec)
     return recipes
 
 
-def _recipe(node: Node, identity: ToolIdentity, codec: Codec) -> Recipe:
+def _ship(tool: Any, identity: ToolIdentity) -> Shipment:
+    from bioimageflow_nb.toolcode.shipping import ship
+
+    return ship(tool, identity.digest)
+
+
+def _recipe(node: Node, identity: ToolIdentity, shipment: Shipment | None, codec: Codec) -> Recipe:
     values = {
         name: node.constants[name] if name in node.constants else default_value(field)
         for name, field in fields_of(node.tool.Inputs).items()
@@ -88,11 +99,11 @@ def _recipe(node: Node, identity: ToolIdentity, codec: Codec) -> Recipe:
             raise TypeError(f"Input '{name}' of node '{node.name}': {error}") from None
     description = {
         "tool": type(node.tool).__name__,
-        "code": identity.digest,
-        "environment": environment_identity(getattr(node.tool, "environment", GENERAL_ENV)),
+        "code": (shipment or identity).digest,
+        "environment": environment_identity(getattr(node.tool, "environment", GENERAL_ENV), is_isolated=bool(shipment)),
         "parameters": parameters,
     }
-    return Recipe(node, identity, values, description, digest_of(description))
+    return Recipe(node, identity, values, description, digest_of(description), shipment)
 
 
 def _check_environments(nodes: list[Node]) -> None:

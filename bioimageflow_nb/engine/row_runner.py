@@ -72,7 +72,9 @@ class RowRunner:
         self._remote: RemoteTool | None = None
         self._lock = threading.Lock()
         # The library's own tools open the file of a shared array, which spares them a copy.
-        self._takes_shared_arrays = not is_built_in((job.tool.process_batch if job.is_batch else job.tool.process_row).__module__)
+        self._takes_shared_arrays = not is_built_in(
+            (job.tool.process_batch if job.is_batch else job.tool.process_row).__module__
+        )
 
     def run(self, get_pool: Callable[[], WorkerPool | None]) -> None:
         """Fill in `job.done`. The rows that fail are listed in `failures`."""

@@ -16,7 +16,7 @@ _BRANCHES = 4
 
 
 def run_graph(run: Run) -> None:
-    if run.settings.parallel:
+    if run.settings.engine._parallel:
         _Scheduler(run).run()
         return
     for name in run.recipes:

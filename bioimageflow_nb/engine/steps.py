@@ -44,14 +44,15 @@ class NodeStep:
         return not self.skipped and self._job is None
 
     def prepare(self) -> None:
-        """Do what comes before the tool is called: fingerprint its files and look its result up."""
-        _ = self.cached
+        """Do what comes before the tool is called: look its result up and, if it has none, build its environment."""
+        if not self.skipped and self._job:
+            self._run.pool_for(self._job)
 
     def execute(self) -> "pd.DataFrame":
         """The node's table. The node runs at most once, however often this is called."""
         self._run.refuse_if_skipped([self.node_name])
         self._complete()
-        return self._run.scope.results[self.node_name].table.to_frame()
+        return self._run.frame(self.node_name)
 
     @cached_property
     def _job(self) -> Job | None:

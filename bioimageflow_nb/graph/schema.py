@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 type Schema = dict[str, Any]
 PASSTHROUGH = "_passthrough"
-PATH_TYPES = ("Path", "ImageFile")
+PATH_TYPES = ("Path", "ImageFile", "ImageShared")
 
 
 class Passthrough(IOModel):

@@ -28,6 +28,7 @@ READERS = {
     **dict.fromkeys([".tif", ".tiff", ".btf", ".tf8", ".lsm", ".stk", ".svs", ".qptiff"], "tiff.reader"),
     **dict.fromkeys([".png", ".jpg", ".jpeg", ".bmp"], "pictures"),
     **dict.fromkeys([".h5", ".hdf5", ".hdf"], "hdf5"),
+    ".npy": "npy",
 }
 
 _converters: list[tuple[Callable[[Any], bool], Callable[[Any], Source]]] = []
@@ -59,7 +60,7 @@ def open_source(path: PathLike, internal_path: str | None = None, mode: str = "r
     """Open an image without reading its pixels.
 
     Args:
-        path: A TIFF, PNG, JPEG, BMP or HDF5 file, a zarr, OME-Zarr or N5 folder, or the URL of a zarr or OME-Zarr.
+        path: A TIFF, PNG, JPEG, BMP, HDF5 or .npy file, a zarr, OME-Zarr or N5 folder, or the URL of a zarr or OME-Zarr.
         internal_path: Which array of a container that holds several. For a TIFF, the number of the series.
         mode: "r" to read, or "r+" to also write to a zarr, N5 or HDF5 array.
     """

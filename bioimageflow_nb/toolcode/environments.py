@@ -35,8 +35,9 @@ def kernel_identity() -> dict[str, str]:
     return {"python": "{}.{}".format(*sys.version_info), **{name: distribution_version(name) for name in names}}
 
 
-def environment_identity(spec: EnvironmentSpec) -> dict[str, Any]:
-    """What keys the results of a tool that declares `spec` and runs in this process."""
-    return (
-        kernel_identity() if spec == GENERAL_ENV else {**kernel_identity(), "declared": normalized_dependencies(spec)}
-    )
+def environment_identity(spec: EnvironmentSpec, *, is_isolated: bool = False) -> dict[str, Any]:
+    """What keys the results of a tool that declares `spec`, and runs there or else in this process."""
+    declared = normalized_dependencies(spec) if is_isolated or spec != GENERAL_ENV else None
+    if is_isolated:
+        return {"python": str(spec.dependencies.get("python") or kernel_identity()["python"]), "isolated": declared}
+    return kernel_identity() if declared is None else {**kernel_identity(), "declared": declared}

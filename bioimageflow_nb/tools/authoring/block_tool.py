@@ -26,6 +26,7 @@ class BlockTool(ProcessingTool):
     halo: ClassVar[int | Sequence[int] | Callable[..., int | Sequence[int]]] = 0
     block_shape: ClassVar[Sequence[int] | None] = None
     _picks_channel: ClassVar[bool] = False
+    _authored_methods = ("process_block",)
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -22,7 +22,8 @@ type Halo = int | Sequence[int] | Callable[..., Any]
 class FunctionTool(ProcessingTool):
     """What `@tool` returns. Called on columns it makes a node, and called on arrays it is the plain function."""
 
-    function: ClassVar[Callable[..., Any]]
+    function: Callable[..., Any]
+    _authored_methods = ("function",)
     _parameters: ClassVar[tuple[str, ...]]
     _gives_rows: ClassVar[bool]
     _gives_record: ClassVar[bool]
@@ -30,7 +31,7 @@ class FunctionTool(ProcessingTool):
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         if not self._builds_a_node([*arguments, *keywords.values()]):
-            return type(self).function(*arguments, **keywords)
+            return self.function(*arguments, **keywords)
         if len(arguments) > len(self._parameters) or keywords.keys() & set(self._parameters[: len(arguments)]):
             raise TypeError(f"{type(self).__name__} takes one value for each of: {', '.join(self._parameters)}.")
         return super().__call__(**dict(zip(self._parameters, arguments, strict=False)), **keywords)
@@ -45,7 +46,7 @@ class FunctionTool(ProcessingTool):
         return bool(open_graph() or names_a_file)
 
     def _call_function(self, values: dict[str, Any]) -> Any:
-        return type(self).function(**{name: values[name] for name in self._parameters})
+        return self.function(**{name: values[name] for name in self._parameters})
 
     def _columns(self, item: Any) -> dict[str, Any]:
         names = list(self.Outputs._names)
@@ -88,7 +89,7 @@ class _WholeImageFunction(FunctionTool):
 
 class _BlockFunction(FunctionTool, BlockTool):
     def process_block(self, arguments: Arguments) -> Any:
-        return self.Outputs(**self._columns(self._call_function({**vars(arguments), TASK: None})))
+        return self.Outputs(**self._columns(self._call_function(vars(arguments))))
 
 
 @overload
@@ -143,6 +144,8 @@ def tool(
             return _make_tool(_WholeImageFunction, function, signature, settings)
         if signature.gives_rows:
             raise TypeError(f"{function.__name__} works block by block, so it cannot return a list.")
+        if TASK in inspect.signature(function).parameters:
+            raise TypeError(f"{function.__name__} reports progress and stops block by block, so it takes no task.")
         blocks = {"halo": _halo_method(halo, signature) if callable(halo) else halo, "block_shape": block_shape}
         return _make_tool(_BlockFunction, function, signature, settings | blocks)
 

@@ -1,0 +1,204 @@
+"""One worker process, as the kernel sees it."""
+
+import contextlib
+import os
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, cast
+
+from bioimageflow_nb.core.shm import adopt_segment
+from bioimageflow_nb.core.worker import wire
+from bioimageflow_nb.execution.monitor import Cancelled
+
+# Loads this very package by its place, so that none of the kernel's other packages become importable.
+_START = """
+import importlib.util, sys
+spec = importlib.util.spec_from_file_location("bioimageflow_nb", sys.argv.pop())
+sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules[spec.name])
+from bioimageflow_nb.core.worker.serve import main
+main()
+"""
+_PACKAGE = str(Path(__file__).parents[2] / "__init__.py")
+_CANCEL_GRACE = 5.0
+_POLL = 0.1
+
+
+class WorkerError(RuntimeError):
+    """A worker died, or raised an exception that exists only in its environment."""
+
+
+class WorkerTimeoutError(WorkerError, TimeoutError):
+    """A worker was silent for longer than its `worker_timeout`."""
+
+
+class WorkerTraceback(Exception):
+    """Shows, as the cause of a worker's exception, where in the worker it was raised."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who waits for a call, and hears what happens during it."""
+
+    cancel: threading.Event
+    on_progress: Callable[[str | None, int | None, int | None], None]
+    on_log: Callable[[int, str], None]
+    on_segment: Callable[[str], None]
+    claim_checkpoint: Callable[[], str]
+    log_level: int
+
+
+class Worker:
+    """Runs one call at a time. After any end of a call but an answer it is stopped, and `is_alive` is False."""
+
+    def __init__(self, title: str, python: str, variables: Mapping[str, str], timeout: float | None) -> None:
+        # The guard ends its process group when its input closes, as it does even if the kernel is killed.
+        self._guard = None
+        group: dict[str, Any] = {}
+        if os.name == "posix":
+            self._guard = subprocess.Popen(
+                ["/bin/sh", "-c", "read _; kill -9 0"], stdin=subprocess.PIPE, process_group=0
+            )
+            group["process_group"] = self._guard.pid
+        pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        self._process = subprocess.Popen([python, "-c", _START, _PACKAGE], env=variables, **pipes, **group)
+        self._requests = cast(IO[bytes], self._process.stdin)
+        self._title = f"{title} (process {self._process.pid})"
+        self._timeout = timeout
+        self._is_ready = False
+        self._loaded: dict[str, str] = {}
+        self._messages: queue.SimpleQueue[tuple[Any, ...] | None] = queue.SimpleQueue()
+        self._last_words: deque[str] = deque(maxlen=10)
+        self._readers = [
+            threading.Thread(target=read, daemon=True) for read in (self._read_messages, self._read_output)
+        ]
+        for reader in self._readers:
+            reader.start()
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def call(self, shipment: wire.Shipment, method: str, arguments: Any, keywords: Any, caller: Caller) -> Any:
+        """Call a method of the shipped object. A keyword `task` is replaced by the worker's own."""
+        code = None if self._loaded.get(shipment.name) == shipment.digest else shipment.data
+        settings = {"cwd": os.getcwd(), "log_level": caller.log_level, "with_task": "task" in keywords}
+        keywords = {name: value for name, value in keywords.items() if name != "task"}
+        values = wire.dump_value((arguments, keywords), shipment.classes)
+        try:
+            self._send("call", shipment.name, code, method, values, settings)
+            kind, *answer = self._await_answer(caller)
+        except BaseException:
+            self.stop()
+            raise
+        is_loaded = kind == "done" or answer[0]
+        self._loaded[shipment.name] = shipment.digest if is_loaded else ""
+        if kind == "error":
+            raise self._exception(shipment, *answer[1:])
+        if answer[1]:
+            raise Cancelled
+        return wire.load_value(answer[0], shipment.classes)
+
+    def stop(self) -> None:
+        """End the worker, and every program that it has started."""
+        self._process.kill()
+        with contextlib.suppress(OSError):
+            self._requests.close()
+        if self._guard is not None:
+            cast(IO[bytes], self._guard.stdin).close()
+            self._guard.wait()
+        self._process.wait()
+        for reader in self._readers:
+            reader.join(1)
+
+    def _send(self, *message: Any) -> None:
+        with contextlib.suppress(BrokenPipeError):  # Its death is noticed while waiting for its answer.
+            wire.send(self._requests, *message)
+
+    def _await_answer(self, caller: Caller) -> tuple[Any, ...]:
+        heard, cancelled = time.monotonic(), None
+        while True:
+            if caller.cancel.is_set() and cancelled is None:
+                cancelled = time.monotonic()
+                self._send("cancel")
+            if cancelled is not None and time.monotonic() - cancelled > _CANCEL_GRACE:
+                raise Cancelled
+            try:
+                message = self._messages.get(timeout=_POLL)
+            except queue.Empty:
+                self._check_on(heard)
+                continue
+            if message is None:
+                raise self._death()
+            if message[0] in ("done", "error"):
+                return message
+            self._pass_on(message, caller)
+            heard = time.monotonic()
+
+    def _check_on(self, heard: float) -> None:
+        # A child that the tool has forked keeps the pipes open, so a death need not show in them.
+        if not self.is_alive and self._messages.empty():
+            raise self._death()
+        if self._is_ready and self._timeout is not None and time.monotonic() - heard > self._timeout:
+            raise WorkerTimeoutError(
+                f"{self._title} was silent for {self._timeout:g} s, and was stopped. If the row only needs more time, "
+                f"raise worker_timeout, or report progress with task.update()."
+            )
+
+    def _pass_on(self, message: tuple[Any, ...], caller: Caller) -> None:
+        kind, *content = message
+        if kind == "ready":
+            self._is_ready = True
+        elif kind == "checkpoint":
+            self._send("reply", caller.claim_checkpoint())
+        elif kind == "segment":
+            adopt_segment(content[0])
+            caller.on_segment(content[0])
+        elif kind == "print":
+            getattr(sys, content[0]).write(content[1])
+        else:
+            getattr(caller, f"on_{kind}")(*content)
+
+    def _death(self) -> WorkerError:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
+        self.stop()
+        code = self._process.returncode
+        how = (
+            f"was ended by {signal.Signals(-code).name}"
+            if -code in list(signal.Signals)
+            else f"exited with status {code}"
+        )
+        hint = " That often means that the machine ran out of memory." if code == -9 else ""
+        words = "".join(self._last_words).strip()
+        return WorkerError(f"{self._title} {how}.{hint}" + (f" Its last output:\n{words}" if words else ""))
+
+    def _exception(self, shipment: wire.Shipment, data: bytes | None, summary: str, traceback: str) -> Exception:
+        error: Exception = WorkerError(summary)
+        # Its class may not exist here.
+        with contextlib.suppress(Exception):
+            error = wire.load_value(data, shipment.classes) if data else error
+        if isinstance(error, ImportError | SyntaxError):
+            error.add_note("This is the tool's own environment: check its packages and its version of Python.")
+        error.__cause__ = WorkerTraceback(f"{self._title}\n{traceback}")
+        return error
+
+    def _read_messages(self) -> None:
+        with cast(IO[bytes], self._process.stdout) as stream:
+            while (message := wire.receive(stream)) is not None:
+                self._messages.put(message)
+        self._messages.put(None)
+
+    def _read_output(self) -> None:
+        with cast(IO[bytes], self._process.stderr) as stream:
+            for line in stream:
+                self._last_words.append(line.decode(errors="replace"))
+                sys.stderr.write(self._last_words[-1])

@@ -1,0 +1,72 @@
+import linecache
+import shutil
+import textwrap
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+from bioimageflow_nb import configure_wetlands
+
+PRELUDE = """
+import os, sys, time
+from pathlib import Path
+from bioimageflow_nb import *
+from bioimageflow_nb.tools import *
+OLD = EnvironmentSpec("old", {"python": "3.9", "pip": ["numpy==1.26.4"]})
+NEW = EnvironmentSpec("new", {"python": "3.12", "pip": ["numpy>=2"], "conda": ["jq>=1.6"]}, True)
+"""
+
+
+@pytest.fixture(scope="session")
+def wetlands_root(require, tmp_path_factory):
+    require(shutil.which("pixi"), "isolated environments need pixi on PATH")
+    return tmp_path_factory.mktemp("wetlands")
+
+
+class Notebook(dict):
+    """Runs cells in one namespace, each under a file name of its own, as a kernel does."""
+
+    numbers = count()
+
+    def run(self, source):
+        source, name = textwrap.dedent(source), f"<cell {next(self.numbers)}>"
+        linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+        exec(compile(source, name, "exec"), self)
+        return self
+
+
+@pytest.fixture
+def notebook(wetlands_root, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    configure_wetlands(wetlands_instance_path=wetlands_root)
+    cells = Notebook(__name__="__main__").run(PRELUDE)
+    yield cells
+    if "wf" in cells:
+        cells["wf"].close()
+    configure_wetlands()
+
+
+@pytest.fixture
+def script(wetlands_root, tmp_path):
+    """Write a program for a kernel of its own, and return its path."""
+
+    def write(source):
+        setup = f"configure_wetlands(wetlands_instance_path={str(wetlands_root)!r})\n"
+        (tmp_path / "kernel.py").write_text(PRELUDE + setup + textwrap.dedent(source))
+        return tmp_path / "kernel.py"
+
+    return write
+
+
+@pytest.fixture
+def is_running(require):
+    require(Path("/proc/self/stat").exists(), "processes are looked up in /proc")
+
+    def check(pid):
+        try:
+            return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        except OSError:
+            return False
+
+    return check
