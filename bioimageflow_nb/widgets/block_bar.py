@@ -28,7 +28,7 @@ class BlockBar:
             self._draw()
 
     def close(self) -> None:
-        self._output.update({"application/vnd.jupyter.widget-view+json": None}, raw=True)
+        self._output.update({"text/plain": ""}, raw=True)
         discard(self._panel)
 
     def _draw(self) -> None:

@@ -104,6 +104,7 @@ class GraphView(BoardView):
         self._edits_seen: int | None = None
         self._diagram: Diagram | None = None
         self._cards: dict[str, ipycytoscape.Node] = {}
+        self._removed: list[Any] = []
         self._drawn: dict[str, object] = {}
         # The browser adds new elements before it has removed the old, so no id is used twice.
         self._ids = map(str, itertools.count())
@@ -113,7 +114,7 @@ class GraphView(BoardView):
         super().close()
         if hasattr(self, "_canvas"):
             graph = self._canvas.graph
-            discard(*graph.edges, *graph.nodes, graph)
+            discard(*self._removed, *graph.edges, *graph.nodes, graph)
 
     def _draw(self) -> None:
         if self._edits_seen != self._board.edits:
@@ -143,7 +144,9 @@ class GraphView(BoardView):
 
     def _rebuild(self, diagram: Diagram) -> None:
         graph = self._canvas.graph
-        former = [*graph.edges, *graph.nodes]
+        # The browser reports on each element that it removes, so they stay open until the next change.
+        discard(*self._removed)
+        self._removed = [*graph.edges, *graph.nodes]
         self._diagram, self._drawn = diagram, {}
         self._cards = {
             name: ipycytoscape.Node(
@@ -158,7 +161,6 @@ class GraphView(BoardView):
         graph.edges = []
         graph.nodes = list(self._cards.values())
         graph.edges = [self._edge(link, diagram) for link in diagram.links]
-        discard(*former)
 
     def _edge(self, link: Link, diagram: Diagram) -> ipycytoscape.Edge:
         """Cytoscape takes a control point as a fraction along the line between two centres, and a distance from it."""

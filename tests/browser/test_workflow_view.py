@@ -1,0 +1,164 @@
+"""`wf.show()` in a real JupyterLab."""
+
+from playwright.sync_api import expect
+
+from bioimageflow_nb import Workflow
+from bioimageflow_nb.tools import Generate
+
+HOSTILE = "<img src=x onerror=window.pwned=1> $x$"
+# Each row of `first` waits until its file exists, so that a test decides how far a run gets.
+WORKFLOW = """
+import os, time
+from bioimageflow_nb import Workflow, tool
+from bioimageflow_nb.tools import Generate
+
+@tool
+def scale(x: int, factor: int = 2, gated: bool = False) -> int:
+    while gated and not os.path.exists(f"go{x}"):
+        time.sleep(0.02)
+    return x * factor
+
+with Workflow("results") as wf:
+    numbers = Generate()(column_name="x", values=[0, 1, 2, 3], name="numbers")
+    first = scale(x=numbers["x"], gated=True, name="first")
+    second = scale(x=first["scale"], name="second")
+wf.show()
+"""
+CY = "[...document.querySelectorAll('.custom-widget')].at(-1)?._cyreg?.cy"
+
+
+def wait_for_graph(page, *statuses):
+    shown = f"{CY}?.nodes().sort((a, b) => a.position('x') - b.position('x')).map(node => node.data('status'))"
+    page.wait_for_function(f"wanted => {shown}.join() == wanted", arg=",".join(statuses))
+
+
+def colours(page):
+    return page.evaluate(f"{CY}.nodes().map(node => node.style('background-color'))")
+
+
+def click_node(page, number):
+    canvas = page.locator(".custom-widget").last
+    canvas.click(position=page.evaluate(f"{CY}.nodes()[{number}].renderedPosition()"))
+
+
+def wait_until_fitted(page):
+    page.wait_for_function(f"""() => {{
+        const cy = {CY}, box = cy.elements().renderedBoundingBox(), right = cy.container().clientWidth - box.x2;
+        return box.x1 > 0 && Math.abs(box.x1 - right) < 2 && box.y1 > 0 && box.y2 < cy.container().clientHeight;
+    }}""")
+
+
+def test_run_cancel_edit_and_run_again(notebook, lab):
+    page, view = notebook.page, notebook.run(WORKFLOW)
+    wait_for_graph(page, "new", "waiting", "waiting")
+    before = colours(page)
+
+    (notebook.folder / "go0").touch()
+    view.get_by_role("button", name="Run").first.click()
+    wait_for_graph(page, "cached", "running", "waiting")
+    expect(view.get_by_text("1 / 4")).to_be_visible()
+    assert len({*before, *colours(page)}) == 4
+
+    view.get_by_role("button", name="Cancel").click()
+    expect(view.get_by_role("status")).to_contain_text("Stopping")
+    (notebook.folder / "go1").touch()
+    expect(view.get_by_text("cancelled", exact=True)).to_be_visible()
+    assert notebook.value("wf.plan()['first'].rows_cached") == 2
+
+    # A run that blocks another cell shows too.
+    notebook.run("_ = wf.compute()", wait=False)
+    expect(view.get_by_role("status")).to_contain_text("Running in a cell")
+    wait_for_graph(page, "cached", "running", "waiting")
+    for name in ("go2", "go3"):
+        (notebook.folder / name).touch()
+    wait_for_graph(page, "cached", "cached", "cached")
+
+    click_node(page, 1)
+    view.locator(".flow-form input[type=text]").fill("5")
+    page.keyboard.press("Enter")
+    wait_for_graph(page, "cached", "stale", "stale")
+    expect(view.get_by_text("factor: 2 → 5")).to_be_visible()
+    expect(view.get_by_text("first.update(gated=True, factor=5)")).to_be_visible()
+
+    added = notebook.run("third = scale(x=second['scale'], factor=numbers['x'])")
+    wait_for_graph(page, "cached", "stale", "stale", "stale")
+    assert page.evaluate(f"{CY}.edges().map(edge => edge.data('label')).sort()") == ["scale", "scale", "x", "x"]
+    page.evaluate("() => jupyterapp.shell.expandLeft()")
+    page.wait_for_function(f"{CY}.width() < 1000")
+    wait_until_fitted(page)
+    assert added.inner_text() == ""
+
+    home = lab.removeprefix("http://")
+    assert [url for url in notebook.requests if not url.startswith(("data:", "blob:")) and home not in url] == []
+
+
+def test_hostile_names_stay_text_and_running_a_cell_again_frees_its_view(notebook):
+    page = notebook.page
+    code = f"""
+from typing import Annotated
+import ipywidgets
+from bioimageflow_nb import GUIMeta, Workflow, tool
+from bioimageflow_nb.tools import Generate
+name = {HOSTILE!r}
+
+@tool
+def refuse(text: str, note: Annotated[str, GUIMeta(name, name, group=name)] = name) -> int:
+    raise ValueError(text)
+
+with Workflow("results", name=name) as wf:
+    texts = Generate()(column_name=name, values=[name], name="texts")
+    refused = refuse(text=texts[name], name=name)
+wf.show()
+"""
+    view = notebook.run(code)
+    view.get_by_role("button", name=HOSTILE).click()
+    expect(view.locator(".flow-fields").get_by_text(HOSTILE)).to_have_count(4)
+    view.get_by_role("button", name="Run to here").click()
+    view.locator("summary", has_text=f"ValueError: {HOSTILE}").click()
+    expect(view.get_by_text("Traceback")).to_be_visible()
+    wait_for_graph(page, "cached", "failed")
+
+    count = notebook.value("len(ipywidgets.widgets.widget._instances)")
+    for _ in range(3):
+        page.evaluate("async () => { await jupyterapp.commands.execute('notebook:run-cell') }")
+    wait_for_graph(page, "cached", "new")
+    assert notebook.value("len(ipywidgets.widgets.widget._instances)") <= count
+
+    still = notebook.run("from IPython.display import Latex\ndisplay(wf, refused, refuse, wf.plan(), Latex('$y$'))")
+    expect(page.locator(".jp-RenderedLatex mjx-container")).to_have_count(1)
+    expect(still.locator("b", has_text=HOSTILE)).to_have_count(2)
+    assert page.locator("mjx-container").count() == 1
+    assert page.locator("img[src=x]").count() == 0
+    assert page.evaluate("window.pwned") is None
+
+
+def test_a_block_wise_call_has_a_bar_while_it_runs(notebook):
+    code = """
+import os, time, numpy as np
+from bioimageflow_nb.blocks import get_runner
+
+def work(block, *_):
+    time.sleep(0.4)
+    while block.begin[0] == 4 and not os.path.exists("go"):
+        time.sleep(0.02)
+
+_ = get_runner("local").run(work, [np.zeros(5)], block_shape=(1,), num_workers=1, name="Count")
+"""
+    output = notebook.run(code, wait=False)
+    expect(output.get_by_role("progressbar")).to_have_attribute("aria-valuenow", "80")
+    expect(output).to_contain_text("Count4 / 5")
+    (notebook.folder / "go").touch()
+    assert notebook.value("1") == 1
+    expect(output).to_have_text("")
+
+
+def test_the_picture_survives_in_an_untrusted_notebook(open_notebook, lab, servers, tmp_path):
+    with Workflow(tmp_path, name=HOSTILE) as wf:
+        Generate()(column_name="x", values=[1])
+    view = wf.show()
+    saved = {"output_type": "display_data", "data": view._repr_mimebundle_(), "metadata": {}}
+    view.close()
+    cell = {"cell_type": "code", "source": "wf.show()", "metadata": {}, "execution_count": 1, "outputs": [saved]}
+    page = open_notebook(f"{lab}/lab/tree/saved", servers.home / "saved", [cell]).page
+    page.wait_for_function("document.querySelector('.jp-OutputArea img')?.naturalWidth > 100")
+    expect(page.locator(".jp-OutputArea")).to_contain_text(f"{HOSTILE} 1 new")

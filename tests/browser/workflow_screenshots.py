@@ -1,0 +1,50 @@
+"""Makes the pictures of docs/widgets.md. It runs only when it is named: pytest tests/browser/workflow_screenshots.py"""
+
+import io
+from pathlib import Path
+
+from PIL import Image
+from playwright.sync_api import expect
+
+IMAGES = Path(__file__).parents[2] / "docs" / "images"
+WORKFLOW = """
+from bioimageflow_nb import Workflow, samples
+from bioimageflow_nb.tools import Files, GaussianSmooth, LabelObjects, MeasureObjects, Threshold
+
+with Workflow("results", name="Nuclei") as wf:
+    raw = Files()(path=samples.write_nuclei(".", 384), pattern="*.tif", name="images")
+    smooth = GaussianSmooth()(image=raw["path"], sigma=2.0, name="smooth")
+    mask = Threshold()(image=smooth["image"], method="otsu", name="mask")
+    nuclei = LabelObjects()(mask=mask["mask"], name="nuclei")
+    cells = MeasureObjects()(labels=nuclei["labels"], image=raw["path"], name="cells")
+wf.show()
+"""
+
+
+def save(view, name):
+    view.page.mouse.move(0, 0)
+    picture = Image.open(io.BytesIO(view.screenshot(caret="hide"))).convert("RGB")
+    picture.quantize(256, Image.Quantize.FASTOCTREE).save(IMAGES / name, optimize=True)
+
+
+def test_take_the_screenshots(notebook):
+    page = notebook.page
+    screen = {"width": 1280, "height": 900, "deviceScaleFactor": 2, "mobile": False}
+    page.context.new_cdp_session(page).send("Emulation.setDeviceMetricsOverride", screen)
+    view = notebook.run(WORKFLOW).locator(".flow-workflow")
+    view.get_by_role("button", name="smooth").click()
+    view.get_by_role("button", name="Run").first.click()
+    page.wait_for_function(
+        "+document.querySelector('[data-node=nuclei] [role=progressbar]')?.getAttribute('aria-valuenow') > 20"
+    )
+    save(view, "workflow-light.png")
+
+    expect(view.get_by_role("status")).to_have_text("5 cached")
+    notebook.set_theme("Dark")
+    view.get_by_role("button", name="nuclei").click()
+    view.locator(".flow-form input[type=text]").last.fill("30")
+    page.keyboard.press("Enter")
+    expect(view.get_by_role("status")).to_have_text("3 cached · 2 stale")
+    page.evaluate("document.activeElement.blur()")
+    page.wait_for_timeout(500)
+    save(view, "workflow-dark.png")
