@@ -33,6 +33,14 @@ def gated(tmp_path):
     Gated.gate.set()
 
 
+@pytest.fixture
+def interruptible():
+    """A process that was started in the background ignores interrupts."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def started(node):
     handle = node.workflow.start(node)
     assert Gated.reached.wait(30)
@@ -101,7 +109,7 @@ def test_a_row_that_gives_up_is_not_kept(gated, by_handle):
 
 
 @pytest.mark.parametrize("form", ["calling thread", "threads", "branches", "background"])
-def test_an_interrupt_ends_every_thread_and_keeps_finished_rows(gated, form):
+def test_an_interrupt_ends_every_thread_and_keeps_finished_rows(gated, form, interruptible):
     def interrupt():
         if Gated.reached.wait(30) and first_row_done.wait(30):
             time.sleep(0.05)  # Lets the main thread reach its wait.
