@@ -88,4 +88,5 @@ class Plan(dict[str, NodePlan]):
 
         header, *rows = self._cells()
         body = "".join(line("td", row) for row in rows)
-        return f'<table class="tex2jax_ignore"><thead>{line("th", header)}</thead><tbody>{body}</tbody></table>'
+        no_math = "tex2jax_ignore mathjax_ignore"
+        return f'<table class="{no_math}"><thead>{line("th", header)}</thead><tbody>{body}</tbody></table>'
