@@ -1,5 +1,7 @@
 import json
 import os
+import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -30,3 +32,36 @@ def shared_data(require):
 @pytest.fixture(scope="session")
 def expected(shared_data):
     return json.loads((shared_data / "expected.json").read_text(encoding="utf-8"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_home(tmp_path_factory):
+    """No test touches the user's own environments and tool packages, nor lets Wetlands download pixi."""
+    from bioimageflow_nb import configure_wetlands
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BIOIMAGEFLOW_HOME", str(home := tmp_path_factory.mktemp("home")))
+        configure_wetlands(pixi_executable=shutil.which("pixi") or home / "pixi-is-not-on-PATH")
+        yield
+
+
+class Manual:
+    """A page of the docs. A block that cannot run in a test is marked `python notest`."""
+
+    def __init__(self, page):
+        self.text = (Path(__file__).parents[1] / "docs" / f"{page}.md").read_text(encoding="utf-8")
+        self.examples = re.findall(r"```python\n(.*?)```", self.text, re.DOTALL)
+        assert self.examples
+
+    def run(self):
+        """The names that the examples define."""
+        names = {}
+        exec("\n".join(self.examples), names)
+        return names
+
+
+@pytest.fixture
+def manual(tmp_path, monkeypatch):
+    """`manual(page)`, whose examples run in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    return Manual

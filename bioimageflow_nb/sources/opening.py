@@ -60,7 +60,7 @@ def open_source(path: PathLike, internal_path: str | None = None, mode: str = "r
     """Open an image without reading its pixels.
 
     Args:
-        path: A TIFF, PNG, JPEG, BMP, HDF5 or .npy file, a zarr, OME-Zarr or N5 folder, or the URL of a zarr or OME-Zarr.
+        path: A TIFF, PNG, JPEG, BMP, HDF5 or .npy file, a zarr, OME-Zarr or N5 folder, or the URL of a zarr.
         internal_path: Which array of a container that holds several. For a TIFF, the number of the series.
         mode: "r" to read, or "r+" to also write to a zarr, N5 or HDF5 array.
     """

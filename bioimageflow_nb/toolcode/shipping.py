@@ -135,7 +135,7 @@ class _Packer(PortablePickler):
             made = rebuild.tuple_class, (kind.__name__, kind._fields, list(kind._field_defaults.values()))  # type: ignore[attr-defined]
         else:
             declared = {"__annotations__": dict.fromkeys(kind._declared, object)} if issubclass(kind, IOModel) else {}
-            bases = tuple(base for base in kind.__bases__ if base is not typing.Generic)  # type: ignore[comparison-overlap]
+            bases = tuple(base for base in kind.__bases__ if base is not typing.Generic)
             made = rebuild.plain_class, (kind.__name__, bases, declared)
         return *made, (members, options, fields), None, None, rebuild.fill_class
 

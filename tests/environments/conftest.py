@@ -6,8 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from bioimageflow_nb import configure_wetlands
-
 PRELUDE = """
 import os, sys, time
 from pathlib import Path
@@ -19,9 +17,8 @@ NEW = EnvironmentSpec("new", {"python": "3.12", "pip": ["numpy>=2"], "conda": ["
 
 
 @pytest.fixture(scope="session")
-def wetlands_root(require, tmp_path_factory):
+def pixi(require):
     require(shutil.which("pixi"), "isolated environments need pixi on PATH")
-    return tmp_path_factory.mktemp("wetlands")
 
 
 class Notebook(dict):
@@ -37,23 +34,20 @@ class Notebook(dict):
 
 
 @pytest.fixture
-def notebook(wetlands_root, tmp_path, monkeypatch):
+def notebook(pixi, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    configure_wetlands(wetlands_instance_path=wetlands_root)
     cells = Notebook(__name__="__main__").run(PRELUDE)
     yield cells
     if "wf" in cells:
         cells["wf"].close()
-    configure_wetlands()
 
 
 @pytest.fixture
-def script(wetlands_root, tmp_path):
+def script(pixi, tmp_path):
     """Write a program for a kernel of its own, and return its path."""
 
     def write(source):
-        setup = f"configure_wetlands(wetlands_instance_path={str(wetlands_root)!r})\n"
-        (tmp_path / "kernel.py").write_text(PRELUDE + setup + textwrap.dedent(source))
+        (tmp_path / "kernel.py").write_text(PRELUDE + textwrap.dedent(source))
         return tmp_path / "kernel.py"
 
     return write

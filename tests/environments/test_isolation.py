@@ -397,3 +397,28 @@ def test_a_shared_array_goes_from_one_environment_to_another(notebook):
 
     assert notebook["total"] == 3
     assert not notebook["Path"]("/dev/shm", notebook["segment"]).exists()
+
+
+def test_a_tiled_segmenter_loads_its_model_once(notebook):
+    stripes = np.zeros((37, 50), "uint8")
+    stripes[5], stripes[20, 10:40] = 1, 2
+    write_tiff("a.tif", stripes)
+    notebook.run("""
+        from functools import cache
+
+        @cache
+        def model():
+            with open("loads", "a") as loads:
+                loads.write(".")
+            return lambda image: image * 7
+
+        @tool(environment=OLD, halo=4, block_shape=(16, 16), stitch=True)
+        def segment(image: Image) -> Labels:
+            return model()(image)
+
+        with Workflow("results"):
+            table = segment(image="a.tif").compute()
+    """)
+
+    np.testing.assert_array_equal(open_source(notebook["table"]["labels"].item()), stripes)
+    assert notebook["Path"]("loads").read_text() == "."

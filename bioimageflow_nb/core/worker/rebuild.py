@@ -118,8 +118,8 @@ def provide_packages(locations: dict[str, str]) -> None:
     for name in [name for name in sys.modules if name.partition(".")[0] in locations]:
         del sys.modules[name]
     _Provided.locations.update(locations)
-    if _Provided not in sys.meta_path:  # type: ignore[comparison-overlap]
-        sys.meta_path.insert(0, _Provided)  # type: ignore[arg-type]
+    if _Provided not in sys.meta_path:
+        sys.meta_path.insert(0, _Provided)
     importlib.invalidate_caches()
 
 

@@ -1,50 +1,36 @@
 """One row of a `BlockTool`: its blocks, their journal, and the arrays that they fill."""
 
 import shutil
-import tempfile
 import threading
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from bioimageflow_nb.blocks import get_runner, to_roi
 from bioimageflow_nb.blocks.common import chunks_for
 from bioimageflow_nb.blocks.copying import convert
-from bioimageflow_nb.blocks.grid import choose_block_shape, make_blocking, per_axis
-from bioimageflow_nb.core import Arguments, IOModel
+from bioimageflow_nb.blocks.grid import make_blocking
+from bioimageflow_nb.core import Arguments
 from bioimageflow_nb.execution import Monitor, current_monitor, monitored
-from bioimageflow_nb.sources import ChannelSource, Source, create_source, open_source
+from bioimageflow_nb.sources import Source, create_source, open_source
 from bioimageflow_nb.sources.indexing import Array, Roi
 from bioimageflow_nb.sources.kernels import relative, widen
 from bioimageflow_nb.sources.metadata import channel_axis
 from bioimageflow_nb.store.segments import Segments
 from bioimageflow_nb.tools import images
-from bioimageflow_nb.tools.authoring.arrays import as_given, as_stored, described, open_inputs
+from bioimageflow_nb.tools.authoring.arrays import described
 from bioimageflow_nb.tools.authoring.block_tool import BlockTool
-from bioimageflow_nb.tools.authoring.image_fields import image_kinds, output_path
+from bioimageflow_nb.tools.authoring.blocks import Blocks, checkpoint_of, open_block_inputs
+from bioimageflow_nb.tools.authoring.image_fields import output_path
 
-_CACHE_BYTES = 2**27
 _STORED_ORDER = "TCZYX"
 
 
 class BlockRun:
     def __init__(self, tool: BlockTool, arguments: Arguments) -> None:
-        self._tool, self._name, self._arguments = tool, type(tool).__name__, arguments
-        self._input_kinds, self._output_kinds = image_kinds(tool.Inputs), image_kinds(tool.Outputs)
-        sources = open_inputs(vars(arguments), self._input_kinds, arguments.channel if tool._picks_channel else None)
-        self._sources = {name: source.cached(_CACHE_BYTES) for name, source in sources.items()}
-        self._first = next(iter(sources.values()))
-        # Blocks are cut along every axis but the channels.
-        grids = {name: _without_channels(source) for name, source in sources.items()}
-        self._grid = next(iter(grids.values()))
-        if len({(grid.shape, grid.axes) for grid in grids.values()}) > 1:
-            shapes = " and ".join(f"'{name}' has {grid.shape} ({grid.axes})" for name, grid in grids.items())
-            raise ValueError(f"The images of {self._name} must have one size, but {shapes}.")
-        halo = tool.halo(arguments) if callable(tool.halo) else tool.halo
-        self._halo = per_axis(np.ceil(halo).astype(int).tolist(), self._grid.ndim, "halo")
-        self._block_shape = choose_block_shape(self._grid, (), tool.block_shape, halo=self._halo)
+        self._blocks = blocks = Blocks(tool, arguments, open_block_inputs(tool, arguments))
+        self._name, self._arguments = type(tool).__name__, arguments
+        self._grid, self._first, self._block_shape = blocks.grid, blocks.first, blocks.shape
         self._blocking = make_blocking(self._grid.shape, self._block_shape)
         self._count: int = self._blocking.number_of_blocks
 
@@ -53,14 +39,12 @@ class BlockRun:
         if self._count == 1:
             results = self._compute(self._first_block())
             return {name: images.save(self._path(name), self._whole(*result)) for name, result in results.items()}
-        if task is not None:
-            return self._run_blocks(task.checkpoint_dir)
-        with tempfile.TemporaryDirectory() as folder:
-            return self._run_blocks(Path(folder))
+        with checkpoint_of(task) as folder:
+            return self._run_blocks(folder)
 
     def _run_blocks(self, checkpoint: Path) -> dict[str, Path]:
         folder = checkpoint / "x".join(map(str, self._block_shape))
-        paths = {name: folder / f"{name}.ome.zarr" for name in self._output_kinds}
+        paths = {name: folder / f"{name}.ome.zarr" for name in self._blocks.output_kinds}
         with closing(Segments(str(folder / "done"))) as journal:
             done = set(journal.read())
             if not done or not all(path.exists() for path in paths.values()):
@@ -115,41 +99,13 @@ class BlockRun:
             )
 
     def _compute(self, roi: Roi) -> dict[str, tuple[Array, str]]:
-        """Each output's pixels within a region, and their axes."""
-        outer = widen(roi, self._halo, self._grid.shape)
-        blocks = {
-            name: as_given(source[self._along(source.axes, outer)], self._input_kinds[name])
-            for name, source in self._sources.items()
-        }
-        returned = self._tool.process_block(Arguments(**(vars(self._arguments) | blocks)))
-        if not isinstance(returned, IOModel) and len(self._output_kinds) > 1:
-            raise TypeError(f"{self._name} has several outputs, so it must return self.Outputs(...) of arrays.")
-        results = {}
-        for name, kind in self._output_kinds.items():
-            what = f"Output '{name}' of {self._name}"
-            array = as_stored(getattr(returned, name) if isinstance(returned, IOModel) else returned, kind, what)
-            axes = self._axes_of(array, tuple(part.stop - part.start for part in outer), what)
-            results[name] = array[self._along(axes, relative(roi, outer))], axes
-        return results
-
-    def _axes_of(self, array: Array, shape: tuple[int, ...], what: str) -> str:
-        grid_axes = self._grid.axes or ""
-        if array.shape == shape:
-            return grid_axes
-        own = channel_axis(self._first.axes)
-        for position in (own,) if own is not None else (0, len(shape)):
-            if array.shape[:position] + array.shape[position + 1 :] == shape:
-                return self._first.axes or "" if own is not None else f"{grid_axes[:position]}C{grid_axes[position:]}"
-        raise ValueError(f"{what} must have the shape of the block that it was given, {shape}; got {array.shape}.")
-
-    def _along(self, axes: str | None, roi: Roi) -> Roi:
-        """A region of the grid as an index into an array with these axes."""
-        parts = dict(zip(self._grid.axes or "", roi, strict=True))
-        return tuple(parts.get(axis, slice(None)) for axis in axes or "")
+        outer = widen(roi, self._blocks.halo, self._grid.shape)
+        results = self._blocks.process(outer).items()
+        return {name: (array[self._blocks.along(axes, relative(roi, outer))], axes) for name, (array, axes) in results}
 
     def _write(self, target: Source, roi: Roi, array: Array, axes: str) -> None:
         order = [axes.replace("S", "C").index(axis) for axis in target.axes or ""]
-        target[self._along(target.axes, roi)] = convert(array.transpose(order), target.dtype)
+        target[self._blocks.along(target.axes, roi)] = convert(array.transpose(order), target.dtype)
 
     def _deliver(self, name: str, path: Path, target: Source) -> Path:
         if target.size <= images.SMALL_VOXELS:
@@ -166,7 +122,3 @@ class BlockRun:
 
     def _path(self, name: str) -> Path:
         return output_path(self._arguments, name)
-
-
-def _without_channels(source: Source) -> Source:
-    return source if channel_axis(source.axes) is None else ChannelSource(source, 0)

@@ -20,11 +20,14 @@ class BlockTool(ProcessingTool):
         halo: How many pixels around itself a result pixel depends on: one number, one for each axis apart from the
             channels, or a method that takes `arguments` and returns either.
         block_shape: The size of a block without its halo, along the same axes. By default it suits the file.
+        stitch: For a segmenter, whose one output is `Labels`: join the objects that neighbouring blocks agree on
+            within the halo, which should be about the size of an object. It gets one time point at a time.
     """
 
     category = Category.IMAGE_PROCESSING
     halo: ClassVar[int | Sequence[int] | Callable[..., int | Sequence[int]]] = 0
     block_shape: ClassVar[Sequence[int] | None] = None
+    stitch: ClassVar[bool] = False
     _picks_channel: ClassVar[bool] = False
     _authored_methods = ("process_block",)
 
@@ -47,8 +50,11 @@ class BlockTool(ProcessingTool):
 
     def process_row(self, arguments: Arguments, *, task: Any = None) -> Any:
         from bioimageflow_nb.tools.authoring.block_run import BlockRun
+        from bioimageflow_nb.tools.authoring.tiled_run import run_tiled
 
-        return self.Outputs(**BlockRun(self, arguments).run(task))
+        return self.Outputs(
+            **(run_tiled(self, arguments, task) if self.stitch else BlockRun(self, arguments).run(task))
+        )
 
 
 def with_channel(inputs: type[IOModel], owner: Any) -> tuple[type[IOModel], bool]:
@@ -70,8 +76,10 @@ def _check(tool: type[BlockTool]) -> None:
             f"{name} works block by block, so it must take an Image, Mask or Labels, and give nothing but those. "
             f"Measure its result in a step of its own."
         )
-    if "labels" in outputs.values() and "labels" not in inputs.values():
+    if tool.stitch and list(outputs.values()) != ["labels"]:
+        raise TypeError(f"{name} stitches objects, so its one output must be Labels.")
+    if "labels" in outputs.values() and "labels" not in inputs.values() and not tool.stitch:
         raise TypeError(
-            f"{name} would number its objects anew in each block, and cut those that cross a seam. Return a Mask and "
-            f"follow it with LabelObjects, or run the segmenter through blocks.segmentation.stitch_segmentation."
+            f"{name} would number its objects anew in each block, and cut those that cross a seam. Set stitch=True, "
+            f"or return a Mask and follow it with LabelObjects."
         )

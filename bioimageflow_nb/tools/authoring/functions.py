@@ -101,6 +101,7 @@ def tool(
     resources: ResourceSpec | None = ...,
     halo: Halo | None = ...,
     block_shape: Sequence[int] | None = ...,
+    stitch: bool = ...,
 ) -> Callable[[Callable[..., Any]], FunctionTool]: ...
 def tool(
     function: Callable[..., Any] | None = None,
@@ -110,6 +111,7 @@ def tool(
     resources: ResourceSpec | None = None,
     halo: Halo | None = None,
     block_shape: Sequence[int] | None = None,
+    stitch: bool = False,
 ) -> Any:
     """Make a tool of an annotated function.
 
@@ -124,6 +126,7 @@ def tool(
         halo: Run it block by block, on an image of any size. It is how many pixels around itself a result pixel
             depends on: a number, one for each axis, or a function of some inputs, as `lambda sigma: 4 * sigma`.
         block_shape: With `halo`, the size of a block. By default it suits the file.
+        stitch: With `halo`, for a function that returns `Labels`: join the objects that cross from block to block.
 
     >>> from bioimageflow_nb import Image
     >>> @tool
@@ -133,8 +136,8 @@ def tool(
     >>> float(brightest(np.eye(2)))
     1.0
     """
-    if halo is None and block_shape is not None:
-        raise TypeError("block_shape needs a halo. Pass halo=0 for a function that treats each pixel by itself.")
+    if halo is None and (block_shape is not None or stitch):
+        raise TypeError("Blocks need a halo. Pass halo=0 for a function that treats each pixel by itself.")
     local_names = dict(sys._getframe(1).f_locals)
     settings: dict[str, Any] = {"environment": environment, "resources": resources}
 
@@ -146,7 +149,8 @@ def tool(
             raise TypeError(f"{function.__name__} works block by block, so it cannot return a list.")
         if TASK in inspect.signature(function).parameters:
             raise TypeError(f"{function.__name__} reports progress and stops block by block, so it takes no task.")
-        blocks = {"halo": _halo_method(halo, signature) if callable(halo) else halo, "block_shape": block_shape}
+        reach = _halo_method(halo, signature) if callable(halo) else halo
+        blocks = {"halo": reach, "block_shape": block_shape, "stitch": stitch}
         return _make_tool(_BlockFunction, function, signature, settings | blocks)
 
     return decorate if function is None else decorate(function)

@@ -194,3 +194,25 @@ def test_what_blocks_cannot_give_is_refused_at_once(returned, message):
 
     with pytest.raises(TypeError, match=message):
         tool(halo=2)(function)
+
+
+def test_a_segmenter_is_stitched_in_each_time_point_and_resumes(start, tmp_path):
+    log, trap = tmp_path / "calls", tmp_path / "trap"
+    trap.touch()
+
+    @tool(halo=4, block_shape=(16, 16), stitch=True)
+    def segment(image: Image) -> Labels:
+        if trap.exists() and log.exists() and len(log.read_text()) >= 15:
+            raise ValueError("a bad block")
+        with log.open("a") as calls:
+            calls.write(".")
+        return scipy.ndimage.label(image > 150)[0]
+
+    series = np.stack([NOISE, NOISE[::-1]])
+    node = segment(image=start(series, axes="TYX")["path"])
+    with pytest.raises(RunnerError):
+        node.compute()
+    trap.unlink()
+
+    np.testing.assert_array_equal(pixels(node.compute(), "labels"), [scipy.ndimage.label(a > 150)[0] for a in series])
+    assert len(log.read_text()) == 24

@@ -4,21 +4,16 @@ from pathlib import Path
 from bioimageflow_nb import tools
 from bioimageflow_nb.core.model import fields_of
 
-MANUAL = (Path(__file__).parents[3] / "docs/tools.md").read_text(encoding="utf-8")
 
-
-def test_the_examples_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names = {}
-
-    exec("\n".join(re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)), names)
+def test_the_examples_run(manual):
+    names = manual("tools").run()
 
     assert Path(names["picture"]).is_file()
     assert Path(names["folder"], "labels/nuclei/zarr.json").is_file()
 
 
-def test_the_table_lists_each_tools_inputs_and_defaults():
-    signatures = re.findall(r"^\| `(\w+)\((.*?)\)`", MANUAL, re.MULTILINE)
+def test_the_table_lists_each_tools_inputs_and_defaults(manual):
+    signatures = re.findall(r"^\| `(\w+)\((.*?)\)`", manual("tools").text, re.MULTILINE)
 
     assert len(signatures) == 16
     for name, inputs in signatures:
