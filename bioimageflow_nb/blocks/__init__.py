@@ -6,8 +6,10 @@ from types import ModuleType
 from bioimageflow_nb.blocks.common import RunOptions
 from bioimageflow_nb.blocks.copying import copy, map_blocks
 from bioimageflow_nb.blocks.downsampling import downsample
+from bioimageflow_nb.blocks.errors import RunnerError
 from bioimageflow_nb.blocks.grid import to_roi
-from bioimageflow_nb.blocks.runner import RunnerError, get_runner
+from bioimageflow_nb.blocks.operation import reattach
+from bioimageflow_nb.blocks.runner import get_runner
 
 _MODULES = ("evaluation", "filters", "morphology", "segmentation", "stats")
 
@@ -21,6 +23,7 @@ __all__ = [
     "get_runner",
     "map_blocks",
     "morphology",
+    "reattach",
     "segmentation",
     "stats",
     "to_roi",

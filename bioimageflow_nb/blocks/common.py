@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
@@ -11,8 +12,10 @@ from numpy.typing import DTypeLike, NDArray
 
 from bioimageflow_nb.blocks.grid import BLOCK_VOXELS, per_axis, to_roi
 from bioimageflow_nb.blocks.job import BlockFunction, check_sources
-from bioimageflow_nb.blocks.runner import count_workers, get_runner
+from bioimageflow_nb.blocks.operation import current_run
+from bioimageflow_nb.blocks.runner import check_resumable, count_workers, get_runner
 from bioimageflow_nb.execution import RunnerConfig
+from bioimageflow_nb.execution.config import tmp_root_of
 from bioimageflow_nb.sources import Source, SourceLike, as_source, create_source
 from bioimageflow_nb.sources.indexing import Roi, Shape
 
@@ -24,11 +27,12 @@ class RunOptions(TypedDict, total=False):
 
     Attributes:
         mask: An array of the input's shape. Only voxels where it is non-zero count.
-        num_workers: The number of threads. The default is the CPUs that this process may use.
+        num_workers: The number of threads, or of tasks at a time. The default is the CPUs that this process may use.
         block_shape: The shape of a block. By default a small array is one block, and a large one gets a safe shape.
-        job_type: Where blocks run. `"local"` is threads of this process.
+        job_type: Where blocks run. `"local"` for threads, `"subprocess"`, `"slurm"` or `"dask"`.
         job_config: Settings of the backend, such as the folder for temporary arrays.
         block_ids: Process only these blocks, for instance the `failed_block_ids` of a `RunnerError`.
+        resume_from: The folder of this same call, which did not finish, such as the `tmp_folder` of a `RunnerError`.
     """
 
     mask: SourceLike | None
@@ -37,6 +41,7 @@ class RunOptions(TypedDict, total=False):
     job_type: str
     job_config: RunnerConfig | None
     block_ids: Sequence[int] | None
+    resume_from: str | Path | None
 
 
 def check_options(options: RunOptions) -> None:
@@ -47,6 +52,7 @@ def check_options(options: RunOptions) -> None:
             raise TypeError(f"Unexpected keyword {keyword!r}. The keywords of all block-wise functions are {known}.")
     get_runner(options.get("job_type", "local"), options.get("job_config"))
     count_workers(options.get("num_workers"))
+    check_resumable(options.get("job_type", "local"), options.get("resume_from"))
 
 
 def refuse_block_ids(options: RunOptions, name: str) -> None:
@@ -58,7 +64,12 @@ def refuse_block_ids(options: RunOptions, name: str) -> None:
 def is_direct(source: Source, options: RunOptions) -> bool:
     """Whether to process `source` in one piece, without the runner. This checks `options` too."""
     check_options(options)
-    return source.size <= BLOCK_VOXELS and options.get("block_shape") is None and options.get("block_ids") is None
+    asks_for_blocks = options.get("block_shape") is not None or options.get("block_ids") is not None
+    return source.size <= BLOCK_VOXELS and not asks_for_blocks and _is_local(options)
+
+
+def _is_local(options: RunOptions) -> bool:
+    return options.get("job_type", "local") == "local"
 
 
 def get_mask(source: Source, options: RunOptions) -> Source | None:
@@ -98,7 +109,7 @@ def run_blocks(
     skip_empty: bool = True,
     **options: Unpack[RunOptions],
 ) -> None:
-    """Run one stage of an operation on the backend that `options` name. See `LocalRunner.run`."""
+    """Run one stage of an operation on the backend that `options` name. See `Runner.run`."""
     check_options(options)
     get_runner(options.get("job_type", "local"), options.get("job_config")).run(
         function,
@@ -112,6 +123,7 @@ def run_blocks(
         name=name,
         on_result=on_result,
         skip_empty=skip_empty,
+        resume_from=options.get("resume_from"),
     )
 
 
@@ -188,9 +200,12 @@ def prepare_output(
         array = np.zeros(shape, dtype)
         return array, as_source(array)
     if isinstance(output, str | Path):
-        output = _create(
-            Path(output), shape, dtype, like, None if block_shape is None else chunks_for(block_shape, shape)
-        )
+        chunks = None if block_shape is None else chunks_for(block_shape, shape)
+        create = partial(_create, shape=shape, dtype=dtype, like=like, chunks=chunks)
+        if (run := current_run.get()) is not None and run.new_output == Path(output).resolve():
+            output = run.create_once(run.new_output, create)
+        else:
+            output = create(Path(output))
     target = as_source(output)
     if target.shape != tuple(shape):
         raise ValueError(f"The output must have shape {tuple(shape)}; got {target.shape}.")
@@ -216,15 +231,17 @@ def temporary_array(shape: Shape, dtype: DTypeLike, block_shape: Shape, options:
     """An array of zeros that carries data from one stage to the next, and that blocks of `block_shape` may write.
 
     A small one stays in memory. A large one is stored under `job_config.tmp_root` until the context ends.
+    Where tasks write it, it lies in the run's folder until the operation has succeeded.
     """
-    if np.prod(shape, dtype=float) * np.dtype(dtype).itemsize <= _TEMPORARY_BYTES_IN_MEMORY:
+    create = partial(create_source, shape=shape, dtype=dtype, chunks=chunks_for(block_shape, shape))
+    if _is_local(options) and np.prod(shape, dtype=float) * np.dtype(dtype).itemsize <= _TEMPORARY_BYTES_IN_MEMORY:
         yield as_source(np.zeros(shape, dtype))
-        return
-    root = (options.get("job_config") or RunnerConfig()).tmp_root
-    if root is not None:
-        Path(root).mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="bioimageflow-", dir=root) as folder:
-        yield create_source(Path(folder) / "array.zarr", shape, dtype, chunks_for(block_shape, shape))
+    elif not _is_local(options) and (run := current_run.get()) is not None:
+        yield run.next_array(create)
+    else:
+        root = tmp_root_of(options.get("job_config") or RunnerConfig())
+        with tempfile.TemporaryDirectory(prefix="bioimageflow-", dir=root) as folder:
+            yield create(Path(folder) / "array.zarr")
 
 
 def chunks_for(block_shape: Sequence[int], shape: Shape) -> Shape:

@@ -20,11 +20,13 @@ from bioimageflow_nb.blocks.common import (
 )
 from bioimageflow_nb.blocks.grid import BLOCK_VOXELS, choose_block_shape, per_axis, to_roi
 from bioimageflow_nb.blocks.job import with_cache
+from bioimageflow_nb.blocks.operation import operation
 from bioimageflow_nb.sources import Source, SourceLike, WrapperSource, as_source
 from bioimageflow_nb.sources.indexing import Array, Roi, Shape
 from bioimageflow_nb.sources.kernels import relative, widen
 
 
+@operation
 def copy(input: SourceLike, output: SourceLike | None = None, **options: Unpack[RunOptions]) -> Any:
     """Copy `input` to `output`, which may have another format, other chunks or another type.
 
@@ -40,6 +42,7 @@ def copy(input: SourceLike, output: SourceLike | None = None, **options: Unpack[
     return store(as_source(input), output, options, name="Copy")
 
 
+@operation
 def map_blocks(
     function: Callable[[Array], Array],
     input: SourceLike,

@@ -9,11 +9,13 @@ import numpy as np
 from bioimageflow_nb.blocks.common import RunOptions
 from bioimageflow_nb.blocks.copying import store
 from bioimageflow_nb.blocks.grid import BLOCK_VOXELS
+from bioimageflow_nb.blocks.operation import operation
 from bioimageflow_nb.sources import Source, SourceLike, WrapperSource, as_source
 from bioimageflow_nb.sources.filtered import per_spatial_axis
 from bioimageflow_nb.sources.indexing import Array, Roi, Shape, roi_shape
 
 
+@operation
 def downsample(
     input: SourceLike,
     scale_factor: int | Sequence[int],

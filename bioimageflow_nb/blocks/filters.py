@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 from bioimageflow_nb.blocks.common import RunOptions
 from bioimageflow_nb.blocks.copying import store
+from bioimageflow_nb.blocks.operation import operation
 from bioimageflow_nb.sources import SourceLike
 from bioimageflow_nb.sources.filtered import FilterSource, Sigma
 
@@ -23,6 +24,7 @@ __all__ = [
 ]
 
 
+@operation
 def apply_filter(
     input: SourceLike,
     filter_name: str,
@@ -38,6 +40,7 @@ def apply_filter(
     return store(view, output, options, name=filter_name, halo=view.filter.halo, grid=view.source)
 
 
+@operation
 def gaussian_smoothing(
     input: SourceLike, sigma: Sigma, output: SourceLike | None = None, **options: Unpack[RunOptions]
 ) -> Any:
@@ -50,6 +53,7 @@ def gaussian_smoothing(
     return apply_filter(input, "gaussian_smoothing", sigma, output, **options)
 
 
+@operation
 def gaussian_gradient_magnitude(
     input: SourceLike, sigma: Sigma, output: SourceLike | None = None, **options: Unpack[RunOptions]
 ) -> Any:
@@ -57,6 +61,7 @@ def gaussian_gradient_magnitude(
     return apply_filter(input, "gaussian_gradient_magnitude", sigma, output, **options)
 
 
+@operation
 def laplacian_of_gaussian(
     input: SourceLike, sigma: Sigma, output: SourceLike | None = None, **options: Unpack[RunOptions]
 ) -> Any:
@@ -64,6 +69,7 @@ def laplacian_of_gaussian(
     return apply_filter(input, "laplacian_of_gaussian", sigma, output, **options)
 
 
+@operation
 def hessian_of_gaussian_eigenvalues(
     input: SourceLike,
     sigma: Sigma,
@@ -80,6 +86,7 @@ def hessian_of_gaussian_eigenvalues(
     return apply_filter(input, name, sigma, output, return_channel=return_channel, **options)
 
 
+@operation
 def structure_tensor_eigenvalues(
     input: SourceLike,
     sigma: Sigma,
@@ -97,6 +104,7 @@ def structure_tensor_eigenvalues(
     return apply_filter(input, name, sigma, output, outer_scale=outer_scale, return_channel=return_channel, **options)
 
 
+@operation
 def median(input: SourceLike, radius: Sigma, output: SourceLike | None = None, **options: Unpack[RunOptions]) -> Any:
     """The median of the box that reaches `radius` pixels to each side. The result has the input's type.
 

@@ -1,8 +1,8 @@
 """What one run consists of, checked before any block starts. Every backend runs blocks through `Job.run_block`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 from bioimageflow_nb.blocks.grid import choose_block_shape, to_roi, with_halo, write_unit
 from bioimageflow_nb.sources import Source, WrapperSource
@@ -11,6 +11,16 @@ from bioimageflow_nb.sources.indexing import Roi, Shape
 type BlockFunction = Callable[[Any, tuple[Source, ...], tuple[Source, ...], Source | None], Any]
 
 _CACHE_BYTES = 2**27
+_MASK_CACHE_BYTES = 2**25  # A block of the mask is read to see whether it is empty, and again by the function.
+
+
+class Grid(NamedTuple):
+    """The arguments of a `Blocking`, which itself cannot be pickled."""
+
+    begin: Sequence[int]
+    end: Sequence[int]
+    block_shape: Shape
+    shift: Sequence[int]
 
 
 @dataclass(frozen=True)
@@ -19,9 +29,23 @@ class Job:
     inputs: tuple[Source, ...]
     outputs: tuple[Source, ...]
     mask: Source | None
-    blocking: Any
+    grid: Grid
     halo: Shape | None
     skip_empty: bool
+    blocking: Any = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        from bioimage_cpp.utils import Blocking
+
+        object.__setattr__(self, "blocking", Blocking(*self.grid))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Job, (self.function, self.inputs, self.outputs, self.mask, self.grid, self.halo, self.skip_empty)
+
+    def cached(self) -> Self:
+        """The job as one process runs it, with sources that keep the chunks which its blocks share."""
+        inputs = tuple(with_cache(source, self.grid.block_shape, self.halo) for source in self.inputs)
+        return replace(self, inputs=inputs, mask=None if self.mask is None else self.mask.cached(_MASK_CACHE_BYTES))
 
     def run_block(self, block_id: int) -> Any:
         block = self.blocking.get_block(block_id)
@@ -42,6 +66,10 @@ class Job:
                 f"shape {tuple(self.blocking.block_shape)}; got {unknown[0]}."
             )
         return sorted(set(map(int, block_ids)))
+
+    def describe_failure(self, name: str, block_id: int, error: Exception) -> str:
+        region = ", ".join(f"{part.start}:{part.stop}" for part in to_roi(self.blocking.get_block(block_id)))
+        return f"{name} failed in block {block_id} at [{region}] with {type(error).__name__}: {error}"
 
 
 def check_sources(inputs: Sequence[Source], outputs: Sequence[Source] = (), mask: Source | None = None) -> None:
@@ -75,16 +103,14 @@ def with_cache(source: Source, block_shape: Sequence[int], halo: Shape | None) -
     return source.cached(_CACHE_BYTES) if split or any(halo or ()) or isinstance(source, WrapperSource) else source
 
 
-def plan_blocking(
+def plan_grid(
     source: Source, outputs: Sequence[Source], block_shape: Sequence[int] | None, halo: Shape | None, roi: Roi | None
-) -> Any:
+) -> Grid:
     """The blocks that cover `roi`, no two of which write to the same chunk."""
-    from bioimage_cpp.utils import Blocking
-
     begin, end = _bounds(roi or (), source.shape)
     sides = choose_block_shape(source, outputs, block_shape, halo=halo)
     if block_shape is None:  # Keep the grid of the whole array, and trim its blocks to the region.
-        return Blocking(begin, end, sides, [start % side for start, side in zip(begin, sides, strict=True)])
+        return Grid(begin, end, sides, [start % side for start, side in zip(begin, sides, strict=True)])
     unit = write_unit(source.shape, outputs)
     if any(
         start % step and start + side < stop for start, stop, side, step in zip(begin, end, sides, unit, strict=True)
@@ -93,7 +119,7 @@ def plan_blocking(
             f"The roi starts at {tuple(begin)}, which is not a multiple of the output's chunks or shards {unit}, so "
             "two workers could corrupt one that they share. Move the roi, or leave block_shape out."
         )
-    return Blocking(begin, end, sides)
+    return Grid(begin, end, sides, [0] * len(sides))
 
 
 def _bounds(roi: Roi, shape: Shape) -> tuple[list[int], list[int]]:

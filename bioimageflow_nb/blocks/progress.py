@@ -28,12 +28,27 @@ class Progress:
             self._monitor.report(self._name, self._done, self._total)
         elif self._bar is not None:
             self._bar.update()
-        elif self._done < self._total and time.monotonic() - self._started >= _QUIET_SECONDS:
+        elif self._is_worth_a_bar():
+            self._bar = self._open_bar()
+
+    def show(self, done: int, note: str) -> None:
+        """For a run that is polled, where a queue may keep the count still for long."""
+        if self._monitor is not None:
+            if done != self._done:
+                self._monitor.report(self._name, done, self._total)
+        elif self._bar is not None:
+            self._bar.set_postfix_str(note, refresh=False)
+            self._bar.update(done - self._done)
+        self._done = done
+        if self._monitor is None and self._bar is None and self._is_worth_a_bar():
             self._bar = self._open_bar()
 
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
+
+    def _is_worth_a_bar(self) -> bool:
+        return self._done < self._total and time.monotonic() - self._started >= _QUIET_SECONDS
 
     def _open_bar(self) -> Any:
         if "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel"):
@@ -43,4 +58,4 @@ class Progress:
         from tqdm import tqdm
 
         # `disable=None` draws in a terminal, but not into a log file.
-        return tqdm(desc=self._name, total=self._total, initial=self._done, unit="block", disable=None)
+        return tqdm(desc=self._name, total=self._total, initial=self._done, unit="block", miniters=0, disable=None)

@@ -5,11 +5,14 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from bioimageflow_nb.blocks.blas import single_threaded_blas
+from bioimageflow_nb.blocks.errors import MAX_FAILURES, RunnerError
 from bioimageflow_nb.blocks.grid import per_axis
-from bioimageflow_nb.blocks.job import BlockFunction, Job, check_sources, plan_blocking, with_cache
+from bioimageflow_nb.blocks.job import BlockFunction, Job, check_sources, plan_grid
+from bioimageflow_nb.blocks.operation import current_run, operation, reattach
 from bioimageflow_nb.blocks.progress import Progress
 from bioimageflow_nb.execution import (
     Cancelled,
@@ -20,29 +23,16 @@ from bioimageflow_nb.execution import (
     monitored,
     run_items,
 )
+from bioimageflow_nb.execution.config import config_for
 from bioimageflow_nb.sources import SourceLike, as_source
 from bioimageflow_nb.sources.indexing import Roi
 
-_MASK_CACHE_BYTES = 2**25  # A block of the mask is read to see whether it is empty, and again by the function.
-_MAX_FAILURES = 10  # A few damaged chunks leave the other blocks to finish; a broken function ends the run soon.
-
-
-class RunnerError(RuntimeError):
-    """Some blocks failed. The error of the first one is the `__cause__`.
-
-    Attributes:
-        failed_block_ids: Every block that did not finish. Pass them as `block_ids` to run just these again.
-    """
-
-    def __init__(self, message: str, failed_block_ids: Sequence[int] = ()) -> None:
-        super().__init__(message)
-        self.failed_block_ids = list(failed_block_ids)
-
 
 @dataclass(frozen=True)
-class LocalRunner:
-    """Runs blocks on threads of this process."""
+class Runner:
+    """Runs blocks on one backend."""
 
+    job_type: str
     config: RunnerConfig
 
     def run(
@@ -61,6 +51,7 @@ class LocalRunner:
         roi: Roi | None = None,
         on_result: Callable[[int, Any], object] | None = None,
         skip_empty: bool = True,
+        resume_from: str | Path | None = None,
     ) -> list[Any] | None:
         """Call `function(block, inputs, outputs, mask)` for each block.
 
@@ -71,7 +62,7 @@ class LocalRunner:
             block_shape: A multiple of the outputs' chunks or shards. By default a safe one is derived.
             halo: How far beyond itself a block reads, for all axes or for each.
             mask: An array of the inputs' shape that is non-zero where there is work to do.
-            num_workers: The number of threads. The default is the CPUs that this process may use.
+            num_workers: How many threads or tasks run at a time. The default is the CPUs that this process may use.
             block_ids: Run only these blocks, which are numbered in scan order.
             has_return_val: Collect what `function` returns.
             name: The title of the progress bar and of errors.
@@ -79,38 +70,77 @@ class LocalRunner:
             on_result: Gets `(block_id, value)` for each value that is not `None`, one call at a time and in block
                 order. Use it to merge values without keeping them all.
             skip_empty: Whether to leave out the blocks that lie wholly outside `mask`. Their value is `None`.
+            resume_from: The folder of this same call, which did not finish. Only the rest is run.
 
         Returns:
             The value of each block in block order if `has_return_val`, otherwise `None`.
 
         Raises:
-            RunnerError: If `function` raised for some blocks.
+            RunnerError: If `function` raised for some blocks, or their task died.
         """
         if not all(isinstance(arrays, list | tuple) for arrays in (inputs, outputs)) or not (inputs or outputs):
             raise TypeError("inputs and outputs must be lists with at least one array between them, such as [image].")
-        readers, writers = tuple(map(as_source, inputs)), tuple(map(as_source, outputs))
-        mask = None if mask is None else as_source(mask)
-        check_sources(readers, writers, mask)
-        first = (readers or writers)[0]
-        margins = None if halo is None else per_axis(halo, first.ndim, "halo")
-        blocking = plan_blocking(first, writers, block_shape, margins, roi)
-        readers = tuple(with_cache(source, blocking.block_shape, margins) for source in readers)
-        mask = None if mask is None else mask.cached(_MASK_CACHE_BYTES)
-        job = Job(function, readers, writers, mask, blocking, margins, skip_empty)
-        values: list[Any] = []
+        check_resumable(self.job_type, resume_from)
+        return _run_blocks(
+            function,
+            inputs,
+            outputs,
+            block_shape=block_shape,
+            halo=halo,
+            mask=mask,
+            num_workers=num_workers,
+            block_ids=block_ids,
+            has_return_val=has_return_val,
+            name=name or "Blocks",
+            roi=roi,
+            on_result=on_result,
+            skip_empty=skip_empty,
+            resume_from=resume_from,
+            job_type=self.job_type,
+            job_config=self.config,
+        )
 
-        def deliver(block_id: int, value: Any) -> None:
-            if has_return_val:
-                values.append(value)
-            if on_result is not None and value is not None:
-                on_result(block_id, value)
+    def reattach(self, tmp_folder: str | Path) -> Any:
+        """Finish the run in `tmp_folder` on this backend, and return its result. See `blocks.reattach`."""
+        return reattach(tmp_folder, job_type=self.job_type, job_config=self.config)
 
-        _Execution(job, job.select(block_ids), name or "Blocks", deliver).run(count_workers(num_workers))
-        return values if has_return_val else None
+    resume = reattach
 
 
-def get_runner(job_type: str = "local", config: RunnerConfig | None = None) -> LocalRunner:
-    """The runner of a backend. `"local"` runs blocks on threads.
+@operation
+def _run_blocks(
+    function: BlockFunction, inputs: Sequence[SourceLike], outputs: Sequence[SourceLike], **options: Any
+) -> list[Any] | None:
+    """`Runner.run` with the backend among its keywords, as all operations have it."""
+    readers, writers = tuple(map(as_source, inputs)), tuple(map(as_source, outputs))
+    mask = None if options["mask"] is None else as_source(options["mask"])
+    check_sources(readers, writers, mask)
+    first = (readers or writers)[0]
+    halo = None if options["halo"] is None else per_axis(options["halo"], first.ndim, "halo")
+    grid = plan_grid(first, writers, options["block_shape"], halo, options["roi"])
+    job = Job(function, readers, writers, mask, grid, halo, options["skip_empty"])
+    block_ids, name, on_result = job.select(options["block_ids"]), options["name"], options["on_result"]
+    values: list[Any] | None = [] if options["has_return_val"] else None
+
+    def deliver(block_id: int, value: Any) -> None:
+        if values is not None:
+            values.append(value)
+        if on_result is not None and value is not None:
+            on_result(block_id, value)
+
+    job_type, workers = options["job_type"], count_workers(options["num_workers"])
+    if job_type == "local" or (run := current_run.get()) is None:
+        _Execution(job.cached(), block_ids, name, deliver).run(workers)
+    else:
+        from bioimageflow_nb.blocks.distributed.stage import run_stage
+
+        tasks = None if job_type == "dask" and options["num_workers"] is None else workers
+        run_stage(job, block_ids, name, deliver, run, job_type=job_type, config=options["job_config"], workers=tasks)
+    return values
+
+
+def get_runner(job_type: str = "local", config: RunnerConfig | None = None) -> Runner:
+    """The runner of a backend. `"local"` for threads, `"subprocess"`, `"slurm"` or `"dask"`.
 
     >>> import numpy as np
     >>> from bioimageflow_nb.blocks import to_roi
@@ -119,11 +149,12 @@ def get_runner(job_type: str = "local", config: RunnerConfig | None = None) -> L
     >>> get_runner("local").run(count, [np.eye(4)], block_shape=(2, 2), has_return_val=True)
     [2, 0, 0, 2]
     """
-    if job_type != "local":
-        raise ValueError(f"job_type {job_type!r} is not available. Use job_type='local', which runs on threads.")
-    if not isinstance(config, RunnerConfig | None):
-        raise TypeError(f"job_config must be a RunnerConfig; got {config!r}.")
-    return LocalRunner(config or RunnerConfig())
+    return Runner(job_type, config_for(job_type, config))
+
+
+def check_resumable(job_type: str, resume_from: object) -> None:
+    if job_type == "local" and resume_from is not None:
+        raise ValueError("Threads keep no journal, so resume_from needs job_type='subprocess', 'slurm' or 'dask'.")
 
 
 def count_workers(num_workers: int | None) -> int:
@@ -137,7 +168,7 @@ def count_workers(num_workers: int | None) -> int:
 
 
 class _Execution:
-    """One pass over the blocks. Values are handed on in block order, so no result depends on thread timing."""
+    """One pass on threads. Values are handed on in block order, so no result depends on thread timing."""
 
     def __init__(self, job: Job, block_ids: Sequence[int], name: str, deliver: Callable[[int, Any], None]) -> None:
         self._job = job
@@ -164,7 +195,7 @@ class _Execution:
 
     def _pending(self) -> Iterator[int]:
         for block_id in self._block_ids:
-            if len(self._errors) >= _MAX_FAILURES:
+            if len(self._errors) >= MAX_FAILURES:
                 return
             yield block_id
 
@@ -187,12 +218,10 @@ class _Execution:
 
     def _failure(self) -> RunnerError:
         first = min(self._errors)
-        error, block = self._errors[first], self._job.blocking.get_block(first)
-        region = ", ".join(f"{start}:{stop}" for start, stop in zip(block.begin, block.end, strict=True))
         untried = self._block_ids[self._delivered :]
         given_up = f", and {len(untried)} more were not tried" if untried else ""
         return RunnerError(
-            f"{self._name} failed in block {first} at [{region}] with {type(error).__name__}: {error}\n"
+            f"{self._job.describe_failure(self._name, first, self._errors[first])}\n"
             f"{len(self._errors)} of {len(self._block_ids)} blocks failed{given_up}. "
             "This error's failed_block_ids lists those that remain to be done.",
             [*sorted(self._errors), *untried],

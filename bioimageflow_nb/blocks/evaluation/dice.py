@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from bioimageflow_nb.blocks.common import RunOptions, reduce_blocks, refuse_block_ids
 from bioimageflow_nb.blocks.evaluation.objects import Overlaps
 from bioimageflow_nb.blocks.evaluation.table import NOTHING_TO_COMPARE, ContingencyTable, LabelSet, complete_table
+from bioimageflow_nb.blocks.operation import operation
 from bioimageflow_nb.sources import SourceLike
 
 
+@operation
 def dice_score(
     segmentation: SourceLike,
     groundtruth: SourceLike,
@@ -50,6 +52,7 @@ def dice_scores(table: ContingencyTable) -> float:
     return _dice(shared, in_predicted + in_true)
 
 
+@operation
 def symmetric_best_dice_score(
     segmentation: SourceLike, groundtruth: SourceLike, *, ignore_label: LabelSet = 0, **options: Unpack[RunOptions]
 ) -> float:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from bioimageflow_nb.blocks.common import RunOptions
 from bioimageflow_nb.blocks.evaluation.table import ContingencyTable, LabelSet, complete_table, is_among
+from bioimageflow_nb.blocks.operation import operation
 from bioimageflow_nb.sources import SourceLike
 
 type Criterion = Literal["iou", "iot", "iop"]
@@ -19,6 +20,7 @@ _DEFAULT_THRESHOLDS = tuple(percent / 100 for percent in range(50, 100, 5))
 _THRESHOLD_SLACK = 1 - 1e-14
 
 
+@operation
 def matching(
     segmentation: SourceLike,
     groundtruth: SourceLike,
@@ -62,6 +64,7 @@ def matching_scores(
     return Overlaps(table, ignore_label).scores(criterion, threshold)
 
 
+@operation
 def mean_segmentation_accuracy(
     segmentation: SourceLike,
     groundtruth: SourceLike,

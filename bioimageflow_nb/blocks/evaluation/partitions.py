@@ -8,12 +8,14 @@ from numpy.typing import NDArray
 
 from bioimageflow_nb.blocks.common import RunOptions
 from bioimageflow_nb.blocks.evaluation.table import ContingencyTable, LabelSet, complete_table
+from bioimageflow_nb.blocks.operation import operation
 from bioimageflow_nb.sources import SourceLike
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
+@operation
 def variation_of_information(
     segmentation: SourceLike,
     groundtruth: SourceLike,
@@ -49,6 +51,7 @@ def vi_scores(table: ContingencyTable, *, use_log2: bool = True) -> tuple[float,
     return float(split.sum() / table.n_points), float(merge.sum() / table.n_points)
 
 
+@operation
 def object_vi(
     segmentation: SourceLike,
     groundtruth: SourceLike,
@@ -74,6 +77,7 @@ def object_vi_scores(table: ContingencyTable, *, use_log2: bool = True) -> "pd.D
     return pd.DataFrame({"label": table.labels_b, "vi_split": split, "vi_merge": merge})
 
 
+@operation
 def rand_index(
     segmentation: SourceLike,
     groundtruth: SourceLike,
@@ -100,6 +104,7 @@ def rand_scores(table: ContingencyTable) -> tuple[float, float]:
     return disagreeing / (in_a + in_b), 1 - disagreeing / table.n_points**2
 
 
+@operation
 def cremi_score(
     segmentation: SourceLike,
     groundtruth: SourceLike,

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from bioimageflow_nb.blocks.common import RunOptions, reduce_blocks, refuse_block_ids
 from bioimageflow_nb.blocks.morphology.pile import Pile
 from bioimageflow_nb.blocks.morphology.runs import as_wide_ids, find_runs, group
+from bioimageflow_nb.blocks.operation import operation
 from bioimageflow_nb.sources import SourceLike
 
 type LabelSet = int | Iterable[int] | None
@@ -110,6 +111,7 @@ class ContingencyTable:
         return cls._tally(*map(np.concatenate, columns))
 
 
+@operation
 def contingency_table(seg_a: SourceLike, seg_b: SourceLike, **options: Unpack[RunOptions]) -> ContingencyTable:
     """Count the overlaps of two label images in one pass. The `*_scores` functions want the segmentation first.
 

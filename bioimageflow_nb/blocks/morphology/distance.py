@@ -6,7 +6,9 @@ If some block would need too wide a one, the transform is instead taken one axis
 
 import math
 from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import partial
+from itertools import cycle
 from typing import Any, Unpack
 
 import numpy as np
@@ -27,6 +29,7 @@ from bioimageflow_nb.blocks.grid import choose_block_shape, to_roi
 from bioimageflow_nb.blocks.morphology.envelope import spread_along
 from bioimageflow_nb.blocks.morphology.regions import unmasked
 from bioimageflow_nb.blocks.morphology.space import PerAxis, Space
+from bioimageflow_nb.blocks.operation import operation
 from bioimageflow_nb.sources import Source, SourceLike, as_source
 from bioimageflow_nb.sources.indexing import Array, Roi, Shape, roi_shape
 from bioimageflow_nb.sources.kernels import relative, widen
@@ -39,6 +42,7 @@ _MAX_GROWTH = 4  # How many times its first size a block's surroundings may grow
 _TILE_VOXELS = 2**15  # The size of the chunks that carry squared distances from one axis to the next
 
 
+@operation
 def distance_transform(
     input: SourceLike,
     output: SourceLike | None = None,
@@ -137,18 +141,17 @@ def _write_far_distances(source: Source, target: Source, steps: Steps, block_vox
     shape = source.shape
     axes = [axis for axis in reversed(range(source.ndim)) if shape[axis] > 1]
     tile = (2 ** math.ceil(math.log2(_TILE_VOXELS) / len(axes)),) * source.ndim
-    # No stage writes to what it reads, so each can be run again.
-    with (
-        temporary_array(shape, np.float64, tile, options) as squared,
-        temporary_array(shape, np.float64, tile, options) as spare,
-    ):
-        for axis in axes:
-            is_first = axis == axes[0]
-            stage = partial(_spread_block, axis=axis, step=steps[axis], from_mask=is_first)
+    # Each stage fills a new array, so any can be run again. Only the last two are needed at a time.
+    with ExitStack() as even, ExitStack() as odd:
+        known = source
+        for axis, keeper in zip(axes, cycle([even, odd])):
+            keeper.close()
+            squared = keeper.enter_context(temporary_array(shape, np.float64, tile, options))
+            stage = partial(_spread_block, axis=axis, step=steps[axis], from_mask=known is source)
             everywhere = unmasked(options) | {"block_shape": _lines(shape, axis, tile, block_voxels), "block_ids": None}
-            run_blocks(stage, [source if is_first else squared], [spare], name=f"{_NAME}, axis {axis}", **everywhere)
-            squared, spare = spare, squared
-        run_blocks(_write_roots, [squared], [target], name=_NAME, **options)
+            run_blocks(stage, [known], [squared], name=f"{_NAME}, axis {axis}", **everywhere)
+            known = squared
+        run_blocks(_write_roots, [known], [target], name=_NAME, **options)
 
 
 def _lines(shape: Shape, axis: int, tile: Shape, block_voxels: int) -> Shape:

@@ -11,12 +11,14 @@ import numpy as np
 from bioimageflow_nb.blocks.common import RunOptions
 from bioimageflow_nb.blocks.copying import map_blocks
 from bioimageflow_nb.blocks.morphology.space import PerAxis, Space
+from bioimageflow_nb.blocks.operation import operation
 from bioimageflow_nb.sources import SourceLike, as_source
 from bioimageflow_nb.sources.indexing import Array, Shape
 
 _SLACK = 1e-12  # A voxel exactly on the ball's surface belongs to it, however the floats round.
 
 
+@operation
 def erosion(input: SourceLike, radius: PerAxis, output: SourceLike | None = None, **options: Unpack[RunOptions]) -> Any:
     """Give each voxel the lowest value within `radius`. In a mask, this shrinks the objects.
 
@@ -33,6 +35,7 @@ def erosion(input: SourceLike, radius: PerAxis, output: SourceLike | None = None
     return _filter(np.minimum, "Erosion", input, radius, output, options)
 
 
+@operation
 def dilation(
     input: SourceLike, radius: PerAxis, output: SourceLike | None = None, **options: Unpack[RunOptions]
 ) -> Any:

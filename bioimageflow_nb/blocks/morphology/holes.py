@@ -19,11 +19,13 @@ from bioimageflow_nb.blocks.copying import store
 from bioimageflow_nb.blocks.grid import choose_block_shape
 from bioimageflow_nb.blocks.morphology.regions import unmasked, visit_regions
 from bioimageflow_nb.blocks.morphology.space import Space
+from bioimageflow_nb.blocks.operation import operation
 from bioimageflow_nb.blocks.segmentation import label
 from bioimageflow_nb.sources import Source, SourceLike, WrapperSource, as_source
 from bioimageflow_nb.sources.indexing import Array, Roi
 
 
+@operation
 def fill_holes(input: SourceLike, output: SourceLike | None = None, **options: Unpack[RunOptions]) -> Any:
     """Fill the background that has no path, from face to face, to the image's border. A hole may have any size.
 

@@ -12,6 +12,7 @@ from bioimageflow_nb.blocks.grid import per_axis
 from bioimageflow_nb.blocks.morphology.extremes import box_maximum
 from bioimageflow_nb.blocks.morphology.regions import visit_regions
 from bioimageflow_nb.blocks.morphology.space import Space
+from bioimageflow_nb.blocks.operation import operation
 from bioimageflow_nb.sources import Source, SourceLike, as_source
 from bioimageflow_nb.sources.indexing import Array, Roi, Shape
 from bioimageflow_nb.sources.kernels import relative, widen
@@ -19,6 +20,7 @@ from bioimageflow_nb.sources.kernels import relative, widen
 type Points = NDArray[np.intp]
 
 
+@operation
 def find_local_maxima(
     input: SourceLike,
     *,

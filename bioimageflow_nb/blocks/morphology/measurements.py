@@ -12,6 +12,7 @@ from bioimageflow_nb.blocks.morphology.moments import Floats, Intensities, Momen
 from bioimageflow_nb.blocks.morphology.pile import Pile
 from bioimageflow_nb.blocks.morphology.regions import visit_regions
 from bioimageflow_nb.blocks.morphology.space import PerAxis, Space
+from bioimageflow_nb.blocks.operation import operation
 from bioimageflow_nb.sources import Source, SourceLike, as_source
 from bioimageflow_nb.sources.indexing import Roi
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+@operation
 def measure(
     labels: SourceLike,
     intensity: Intensity | None = None,

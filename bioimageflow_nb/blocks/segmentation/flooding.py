@@ -24,6 +24,7 @@ from bioimageflow_nb.blocks.common import (
 )
 from bioimageflow_nb.blocks.grid import choose_block_shape, per_axis, to_roi
 from bioimageflow_nb.blocks.job import check_sources
+from bioimageflow_nb.blocks.operation import operation
 from bioimageflow_nb.blocks.segmentation.basins import Passes, find_basins, flood
 from bioimageflow_nb.blocks.segmentation.ids import as_ids, check_ids_fit
 from bioimageflow_nb.blocks.segmentation.pieces import piece_register, store_pieces
@@ -36,6 +37,7 @@ type Face = tuple[Array, Array]
 """The pieces and the heights in the outermost plane of a block."""
 
 
+@operation
 def watershed(
     input: SourceLike,
     seeds: SourceLike,
@@ -69,7 +71,14 @@ def watershed(
     margins = per_axis(_HALO if halo is None else halo, heights.ndim, "halo")
     refuse_block_ids(options, "watershed")
     direct, mask = is_direct(heights, options), get_mask(heights, options)
-    result, target = prepare_output(output, heights.shape, markers.dtype, inputs=[heights, markers, mask], like=heights)
+    result, target = prepare_output(
+        output,
+        heights.shape,
+        markers.dtype,
+        inputs=[heights, markers, mask],
+        like=heights,
+        block_shape=options.get("block_shape"),
+    )
     if heights.size and direct:
         _flood_whole(heights, markers, mask, target)
     elif heights.size:

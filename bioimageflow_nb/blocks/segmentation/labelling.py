@@ -18,6 +18,7 @@ from bioimageflow_nb.blocks.common import (
     write_masked,
 )
 from bioimageflow_nb.blocks.grid import choose_block_shape, to_roi
+from bioimageflow_nb.blocks.operation import operation
 from bioimageflow_nb.blocks.segmentation.ids import as_ids, check_ids_fit, number_objects
 from bioimageflow_nb.blocks.segmentation.runs import Runs
 from bioimageflow_nb.blocks.segmentation.seams import BlockSummary, Seams, summarize
@@ -28,6 +29,7 @@ _CACHE_BYTES = 2**28
 _NOISE_RUNS_PER_VOXEL = 1 / 10  # Above this, visiting every voxel is quicker than pairing runs.
 
 
+@operation
 def label(
     input: SourceLike,
     output: SourceLike | None = None,
@@ -61,7 +63,9 @@ def label(
         raise ValueError(f"connectivity must be from 1 to {source.ndim}, the number of axes; got {connectivity!r}.")
     refuse_block_ids(options, "label")
     direct, mask = is_direct(source, options), get_mask(source, options)
-    result, target = prepare_output(output, source.shape, np.uint32, inputs=[source, mask], like=source)
+    result, target = prepare_output(
+        output, source.shape, np.uint32, inputs=[source, mask], like=source, block_shape=options.get("block_shape")
+    )
     if direct:
         inside = read_mask(mask, whole(source))
         pieces = find_pieces(_foreground(source, whole(source), inside), connectivity)

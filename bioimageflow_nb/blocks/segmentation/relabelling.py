@@ -20,6 +20,7 @@ from bioimageflow_nb.blocks.common import (
     write_masked,
 )
 from bioimageflow_nb.blocks.grid import to_roi
+from bioimageflow_nb.blocks.operation import operation
 from bioimageflow_nb.blocks.segmentation.ids import as_ids, check_ids_fit, holds, type_for_ids
 from bioimageflow_nb.blocks.stats import unique
 from bioimageflow_nb.sources import Source, SourceLike, as_source
@@ -28,6 +29,7 @@ from bioimageflow_nb.sources.indexing import Array, Roi
 type Lookup = Callable[[Array], Array]
 
 
+@operation
 def relabel(
     input: SourceLike,
     labeling: Mapping[int, int] | ArrayLike,
@@ -62,6 +64,7 @@ def relabel(
     return _replace(source, old, new, output, options)
 
 
+@operation
 def relabel_consecutive(
     input: SourceLike,
     output: SourceLike | None = None,
@@ -94,6 +97,7 @@ def relabel_consecutive(
     return result, int(new.max(initial=0)), dict(zip(old.tolist(), new.tolist(), strict=True))
 
 
+@operation
 def size_filter(
     input: SourceLike,
     output: SourceLike | None = None,
@@ -164,7 +168,9 @@ def _replace(source: Source, old: Array | None, new: Array, output: SourceLike |
     lowest, highest = int(new.min(initial=0)), int(new.max(initial=0))
     dtype = source.dtype if holds(source.dtype, lowest, highest) else type_for_ids(lowest, highest)
     inputs = [source, get_mask(source, options)]
-    result, target = prepare_output(output, source.shape, dtype, inputs=inputs, like=source)
+    result, target = prepare_output(
+        output, source.shape, dtype, inputs=inputs, like=source, block_shape=options.get("block_shape")
+    )
     check_ids_fit(target, lowest, highest)
     write_relabelled(source, target, partial(_translate, old, new.astype(target.dtype)), options)
     return result

@@ -18,6 +18,7 @@ from bioimageflow_nb.blocks.common import (
     run_blocks,
 )
 from bioimageflow_nb.blocks.grid import choose_block_shape, make_blocking, per_axis, to_roi, with_halo
+from bioimageflow_nb.blocks.operation import operation
 from bioimageflow_nb.blocks.segmentation.ids import Links, as_ids, number_in_scan_order
 from bioimageflow_nb.blocks.segmentation.pieces import piece_register, store_pieces
 from bioimageflow_nb.blocks.segmentation.runs import Runs
@@ -25,6 +26,7 @@ from bioimageflow_nb.sources import Source, SourceLike, as_source
 from bioimageflow_nb.sources.indexing import Array, Shape
 
 
+@operation
 def stitch_segmentation(
     input: SourceLike,
     segmentation_function: Callable[..., Any],
@@ -69,7 +71,9 @@ def stitch_segmentation(
     source = as_source(input)
     tiling = _plan_tiling(source, shape, tile_shape, tile_overlap)
     mask = get_mask(as_source(np.broadcast_to(False, tiling.shape)), options)
-    result, target = prepare_output(output, tiling.shape, np.uint32, inputs=[source, mask], like=source)
+    result, target = prepare_output(
+        output, tiling.shape, np.uint32, inputs=[source, mask], like=source, block_shape=options.get("block_shape")
+    )
     choose_block_shape(target, [target], options.get("block_shape"))  # Refuse an unsafe one before the long part.
     segmenter = _Segmenter(
         source, segmentation_function, _takes_tile_id(segmentation_function), with_background, tiling

@@ -8,6 +8,7 @@ from typing import Any, Literal, Unpack, overload
 import numpy as np
 
 from bioimageflow_nb.blocks.common import RunOptions
+from bioimageflow_nb.blocks.operation import operation
 from bioimageflow_nb.blocks.stats.counting import count_values
 from bioimageflow_nb.blocks.stats.values import Values
 from bioimageflow_nb.sources import SourceLike
@@ -20,6 +21,7 @@ _BITS_PER_PASS = 16
 def unique(input: SourceLike, return_counts: Literal[False] = False, **options: Unpack[RunOptions]) -> Array: ...
 @overload
 def unique(input: SourceLike, return_counts: Literal[True], **options: Unpack[RunOptions]) -> tuple[Array, Array]: ...
+@operation
 def unique(
     input: SourceLike, return_counts: bool = False, **options: Unpack[RunOptions]
 ) -> Array | tuple[Array, Array]:
@@ -32,6 +34,7 @@ def unique(
     return (found, counts) if return_counts else found
 
 
+@operation
 def histogram(
     input: SourceLike,
     bins: int | Sequence[float] | Array = 256,
@@ -67,6 +70,7 @@ def as_number(values: Any) -> Any:
     return values.astype(np.uint8) if values.dtype == bool else values
 
 
+@operation
 def percentile(
     input: SourceLike, q: float | Sequence[float], *, ignore_nan: bool = False, **options: Unpack[RunOptions]
 ) -> Any:

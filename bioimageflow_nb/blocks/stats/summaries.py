@@ -8,16 +8,19 @@ from typing import NamedTuple, Self, Unpack
 import numpy as np
 
 from bioimageflow_nb.blocks.common import RunOptions
+from bioimageflow_nb.blocks.operation import operation
 from bioimageflow_nb.blocks.stats.values import Values, pieces
 from bioimageflow_nb.sources import SourceLike
 from bioimageflow_nb.sources.indexing import Array
 
 
+@operation
 def min(input: SourceLike, *, ignore_nan: bool = False, **options: Unpack[RunOptions]) -> float:
     """The smallest value. For integers it is an exact `int`."""
     return Values(input, "min", options, "nan" if ignore_nan else None).reduce(np.min, np.minimum).item()
 
 
+@operation
 def max(input: SourceLike, *, ignore_nan: bool = False, **options: Unpack[RunOptions]) -> float:
     """The largest value. For integers it is an exact `int`.
 
@@ -27,22 +30,26 @@ def max(input: SourceLike, *, ignore_nan: bool = False, **options: Unpack[RunOpt
     return Values(input, "max", options, "nan" if ignore_nan else None).reduce(np.max, np.maximum).item()
 
 
+@operation
 def min_and_max(input: SourceLike, *, ignore_nan: bool = False, **options: Unpack[RunOptions]) -> tuple[float, float]:
     """The smallest and the largest value, in one pass."""
     low, high = Values(input, "min_and_max", options, "nan" if ignore_nan else None).extremes()
     return low.item(), high.item()
 
 
+@operation
 def mean(input: SourceLike, *, ignore_nan: bool = False, **options: Unpack[RunOptions]) -> float:
     """The arithmetic mean."""
     return float(moments(Values(input, "mean", options, "nan" if ignore_nan else None)).mean)
 
 
+@operation
 def std(input: SourceLike, *, ignore_nan: bool = False, **options: Unpack[RunOptions]) -> float:
     """The standard deviation of the population, as `numpy.std` gives it."""
     return moments(Values(input, "std", options, "nan" if ignore_nan else None)).std
 
 
+@operation
 def mean_and_std(input: SourceLike, *, ignore_nan: bool = False, **options: Unpack[RunOptions]) -> tuple[float, float]:
     """The mean and the standard deviation, in one pass.
 

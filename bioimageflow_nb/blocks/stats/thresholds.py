@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 
 from bioimageflow_nb.blocks.common import RunOptions
+from bioimageflow_nb.blocks.operation import operation
 from bioimageflow_nb.blocks.stats.counting import count_values
 from bioimageflow_nb.blocks.stats.distribution import as_number
 from bioimageflow_nb.blocks.stats.summaries import moments
@@ -28,6 +29,7 @@ class _Histogram(NamedTuple):
     origin: float = 0
 
 
+@operation
 def threshold(input: SourceLike, method: str = "otsu", **options: Unpack[RunOptions]) -> float:
     """The value that separates the foreground, `input > threshold`, from the background.
 
@@ -52,6 +54,7 @@ def threshold(input: SourceLike, method: str = "otsu", **options: Unpack[RunOpti
     return origin + np.asarray(found).item()
 
 
+@operation
 def threshold_otsu(input: SourceLike, **options: Unpack[RunOptions]) -> float:
     """The threshold that leaves the least variance within foreground and background. See `threshold`.
 

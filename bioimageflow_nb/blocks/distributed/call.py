@@ -1,0 +1,72 @@
+"""The call of an operation, in a form that means the same in another kernel and another working folder."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from bioimageflow_nb.blocks.distributed.digest import digest
+from bioimageflow_nb.blocks.distributed.shipping import check_reachable
+from bioimageflow_nb.execution import DaskConfig
+from bioimageflow_nb.sources import as_source
+
+_NOT_OF_THE_RESULT = ("job_type", "job_config", "num_workers", "resume_from", "on_result")
+_ARRAY_ANNOTATIONS = ("SourceLike", "Intensity")
+
+
+@dataclass(frozen=True)
+class Call:
+    """`arguments` has every parameter by name, with arrays as sources and a new output as an absolute path."""
+
+    function: Callable[..., Any]
+    arguments: dict[str, Any]
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], args: tuple[Any, ...], options: dict[str, Any]) -> Self:
+        signature = inspect.signature(function)
+        bound = signature.bind(*args, **options)
+        bound.apply_defaults()
+        arguments = bound.arguments.pop("options", {}) | bound.arguments
+        for name, value in arguments.items():
+            annotation = str(getattr(signature.parameters.get(name), "annotation", ""))
+            if name == "output" and value is None:
+                raise ValueError(
+                    f"With job_type={options['job_type']!r} the output must be file-backed, since workers cannot "
+                    "write to this process's memory. Pass output='name.zarr'."
+                )
+            if name == "output" and isinstance(value, str | Path):
+                arguments[name] = Path(value).resolve()
+            elif name == "mask" or any(word in annotation for word in _ARRAY_ANNOTATIONS):
+                arguments[name] = _as_sources(value, name)
+        return cls(function, arguments)
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__.strip("_")
+
+    def digests(self) -> dict[str, str]:
+        """One for each argument that decides the result."""
+        given = {name: value for name, value in self.arguments.items() if value is not None}
+        return {name: digest(value) for name, value in given.items() if name not in _NOT_OF_THE_RESULT}
+
+    def for_storing(self) -> Self:
+        """Without what is of use only in this kernel."""
+        arguments = {name: value for name, value in self.arguments.items() if name != "resume_from"}
+        if "on_result" in arguments:
+            arguments["on_result"] = None
+        if isinstance(config := arguments.get("job_config"), DaskConfig):
+            arguments["job_config"] = replace(config, client=None)
+        return replace(self, arguments=arguments)
+
+
+def _as_sources(value: Any, name: str) -> Any:
+    if value is None:
+        return None
+    if isinstance(value, Mapping):
+        return {key: _as_sources(each, name) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_sources(each, name) for each in value]
+    source = as_source(value)
+    check_reachable(source, f"argument {name!r}", is_written=name.startswith("output"))
+    return source

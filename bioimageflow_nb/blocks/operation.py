@@ -1,0 +1,56 @@
+"""Give all stages of an operation one folder to resume from, wherever they do not run on threads."""
+
+import functools
+from collections.abc import Callable
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bioimageflow_nb.execution import RunnerConfig
+
+if TYPE_CHECKING:
+    from bioimageflow_nb.blocks.distributed.run_folder import RunFolder
+
+current_run: "ContextVar[RunFolder | None]" = ContextVar("current_run", default=None)
+
+
+def operation[**Parameters, Result](function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Mark a public function that takes `RunOptions`. One that another calls becomes a part of that one's run.
+
+    To resume is to call `function` again, with journals standing in for the blocks that are done. So it must start
+    the same stages whenever it has the same arguments, and no stage may overwrite what an earlier one wrote for it.
+    """
+
+    @functools.wraps(function)
+    def call(*args: Parameters.args, **options: Parameters.kwargs) -> Result:
+        if options.get("job_type", "local") == "local" or current_run.get() is not None:
+            return function(*args, **options)
+        from bioimageflow_nb.blocks.distributed.run_folder import run_operation
+
+        return run_operation(call, args, options)
+
+    return call
+
+
+def reattach(
+    tmp_folder: str | Path,
+    *,
+    job_type: str | None = None,
+    job_config: RunnerConfig | None = None,
+    num_workers: int | None = None,
+) -> Any:
+    """Finish the operation that began in `tmp_folder`, and return what it returns.
+
+    Tasks that are still running are waited for, and only what none has done is submitted. The folder holds the
+    original call as a pickle, so pass only a folder that you trust.
+
+    Args:
+        tmp_folder: The run's folder under `tmp_root`, or the `tmp_folder` of a `RunnerError`.
+        job_type: Where the rest runs. The default is that of the original call, as for the other two.
+        job_config: The settings of the backend.
+        num_workers: How many tasks run at a time.
+    """
+    from bioimageflow_nb.blocks.distributed.run_folder import repeat_operation
+
+    given = {"job_type": job_type, "job_config": job_config, "num_workers": num_workers}
+    return repeat_operation(Path(tmp_folder), {name: value for name, value in given.items() if value is not None})

@@ -1,0 +1,101 @@
+"""Tasks as processes of this machine. Those that have started outlive a kernel that dies."""
+
+import contextlib
+import os
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Collection
+from pathlib import Path
+
+import psutil
+
+from bioimageflow_nb.execution.config import RunnerConfig
+from bioimageflow_nb.execution.tasks.backend import RUNNING, THREAD_VARIABLES, WORKER_MODULE, Backend, Death, log_tail
+from bioimageflow_nb.execution.tasks.folder import Round
+
+_EXIT_SECONDS = 5  # After its sentinel a worker only has to exit, unless a stray thread holds it.
+_KILLED = -9
+
+
+class Processes(Backend[RunnerConfig]):
+    def __init__(self, round: Round, config: RunnerConfig) -> None:
+        super().__init__(round, config)
+        self._workers = 0
+        self._waiting: deque[int] = deque()
+        self._running: dict[int, subprocess.Popen[bytes]] = {}
+        self._exit_codes: dict[int, int] = {}
+        self._inherited = {int(file.stem): int(file.read_text() or 0) for file in round.folder.glob("*.pid")}
+
+    def start(self, workers: int) -> None:
+        self._workers = workers
+        self._waiting.extend(self.round.tasks)
+
+    def alive(self) -> dict[int, str]:
+        for task, process in list(self._running.items()):
+            if process.poll() is not None:
+                self._exit_codes[task] = self._running.pop(task).returncode
+        while self._waiting and len(self._running) < self._workers:
+            self._launch(self._waiting.popleft())
+        self._inherited = {task: pid for task, pid in self._inherited.items() if self._is_worker(pid, task)}
+        running = dict.fromkeys([*self._running, *self._inherited], RUNNING)
+        return dict.fromkeys(self._waiting, "a free worker") | running
+
+    def explain(self, tasks: Collection[int]) -> dict[int, Death]:
+        return {
+            task: Death("FAILED", f"Task {task} {_ending(self._exit_codes.get(task))} {log_tail(self._log(task))}")
+            for task in tasks
+        }
+
+    def cancel(self) -> None:
+        self._waiting.clear()
+        for process in self._running.values():
+            process.kill()
+        for task, pid in self._inherited.items():
+            with contextlib.suppress(psutil.Error):
+                if self._is_worker(pid, task):
+                    psutil.Process(pid).kill()
+
+    def pause(self, elapsed: float) -> float:
+        return 0.01 if elapsed < 10 else 0.1
+
+    def close(self) -> None:
+        for process in self._running.values():
+            try:
+                process.wait(_EXIT_SECONDS)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+
+    def _launch(self, task: int) -> None:
+        with self._log(task).open("ab") as log:
+            self._running[task] = subprocess.Popen(
+                [sys.executable, "-u", "-X", "faulthandler", "-m", *self._arguments(task)],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=dict.fromkeys(THREAD_VARIABLES, "1") | dict(os.environ),
+                start_new_session=True,
+            )
+        (self.round.folder / f"{task}.pid").write_text(str(self._running[task].pid))
+
+    def _is_worker(self, pid: int, task: int) -> bool:
+        """The system may have given the number to another process since."""
+        try:
+            return psutil.Process(pid).cmdline()[-3:] == self._arguments(task)
+        except psutil.Error:
+            return False
+
+    def _arguments(self, task: int) -> list[str]:
+        return [WORKER_MODULE, str(self.round.folder), str(task)]
+
+    def _log(self, task: int) -> Path:
+        return self.round.folder / f"{task}.log"
+
+
+def _ending(code: int | None) -> str:
+    if code == _KILLED:
+        return "was killed, as happens when memory runs out: try a lower num_workers."
+    if code is None:
+        return "ended before it was done."
+    return f"crashed with signal {-code}." if code < 0 else f"exited with code {code} before it was done."

@@ -1,0 +1,64 @@
+"""One task, on any backend: `python -m bioimageflow_nb.execution.tasks.worker ROUND_FOLDER TASK`."""
+
+import contextlib
+import pickle
+import sys
+import threading
+import time
+import traceback
+from pathlib import Path
+
+import cloudpickle
+
+from bioimageflow_nb.execution.monitor import Monitor, monitored
+from bioimageflow_nb.execution.tasks.folder import Round, check_versions
+from bioimageflow_nb.execution.tasks.journal import ERROR, RESULT, SENTINEL, JournalWriter
+
+_CANCEL_CHECK_SECONDS = 0.2
+
+
+def run_task(folder: str, task: int) -> None:
+    """Run the items of `task` that its journal lacks, so that running it again does no harm."""
+    if not Path(folder).is_dir():
+        raise FileNotFoundError(f"This worker cannot see {folder}. Set tmp_root to a folder that all workers share.")
+    round = Round(Path(folder))
+    check_versions(round.plan.versions)
+    sys.path.extend([entry for entry in round.plan.import_path if entry not in sys.path])
+    # An operation that the function calls draws no bar, and keeps to the task's share of the cores.
+    quiet = Monitor(threading.Event(), report=lambda *_: None, workers=round.plan.threads)
+    with contextlib.closing(JournalWriter(round.journal(task))) as journal, monitored(quiet):
+        if not journal.has_ended:
+            _run_items(round, task, journal)
+            journal.append(SENTINEL)
+
+
+def _run_items(round: Round, task: int, journal: JournalWriter) -> None:
+    function = pickle.loads((round.folder.parent / "function.pkl").read_bytes())
+    next_check = 0.0
+    for item in round.items(task):
+        if journal.errors == round.plan.max_failures:
+            return
+        if time.monotonic() >= next_check:
+            if round.is_cancelled:
+                return
+            next_check = time.monotonic() + _CANCEL_CHECK_SECONDS
+        if item not in journal.recorded:
+            try:
+                result = function(item)
+                kind, data = RESULT, b"" if result is None else cloudpickle.dumps(result)
+            except Exception as error:
+                kind, data = ERROR, _pack(error)
+            journal.append(kind, item, data)
+
+
+def _pack(error: Exception) -> bytes:
+    """The text goes beside the exception, which may not survive pickling."""
+    try:
+        pickled = cloudpickle.dumps(error)
+    except Exception:
+        pickled = b""
+    return pickle.dumps((pickled, f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error))))
+
+
+if __name__ == "__main__":
+    run_task(sys.argv[1], int(sys.argv[2]))
