@@ -235,9 +235,8 @@ class Board:
             if isinstance(news, frozenset):
                 self._follow(news)
                 continue
-            if news.node_name not in self.tallies:
-                self.tallies[news.node_name] = Tally()
-            self.tallies[news.node_name].add(news)
+            tally = self.tallies.get(news.node_name) or self.tallies.setdefault(news.node_name, Tally())
+            tally.add(news)
             if news.status not in ("row_progress", "row_complete"):
                 self.log.append((news.timestamp, describe(news)))
 

@@ -4,7 +4,6 @@ import base64
 import itertools
 from collections.abc import Mapping
 
-from bioimageflow_nb.engine.reasons import counted
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.widgets.layout import CARD_HEIGHT, Card, Link, lay_out
 from bioimageflow_nb.widgets.markup import Markup, join, shorten, tag
@@ -67,10 +66,20 @@ def _subtitle(node: Node) -> str:
 
 def _status_line(state: NodeState) -> str:
     if state.status == "cached" and state.rows_total is not None:
-        return f"cached · {counted(state.rows_total, 'row')}"
-    if state.status in ("stale", "new") and state.rows_to_run:
-        return f"{state.status} · {state.rows_to_run:,} to run"
+        return f"cached · {_rounded(state.rows_total)} {'row' if state.rows_total == 1 else 'rows'}"
+    if state.status in ("stale", "new", "failed") and state.rows_to_run:
+        return f"{state.status} · {_rounded(state.rows_to_run)} to run"
+    if state.status == "waiting" and state.rows_cached:
+        return f"waiting · {_rounded(state.rows_cached)} done"
     return state.status
+
+
+def _rounded(count: int) -> str:
+    """
+    >>> _rounded(9_999), _rounded(12_345), _rounded(2_500_000)
+    ('9999', '12k', '2.5M')
+    """
+    return str(count) if count < 10_000 else f"{count // 1000}k" if count < 10**6 else f"{count / 10**6:.1f}M"
 
 
 def _card(node: Node, state: NodeState, card: Card) -> Markup:

@@ -87,7 +87,9 @@ class SliderBox(TextBox):
 
     def _show(self, value: Any) -> None:
         super()._show(value)
-        self._slider.value = value if isinstance(value, int | float) else self._slider.min
+        is_number = isinstance(value, int | float)
+        self._slider.value = value if is_number else self._slider.min
+        (self._slider.remove_class if is_number else self._slider.add_class)("flow-unused")
 
 
 class PathBox(TextBox):

@@ -1,6 +1,6 @@
 """One HTML page that says what a workflow is and what it has made. It has no script and loads nothing."""
 
-import base64
+import dataclasses
 import json
 import os
 import platform
@@ -16,7 +16,7 @@ from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.store import Table
 from bioimageflow_nb.widgets.drawing import graph_image
 from bioimageflow_nb.widgets.markup import Markup, join, shorten, table, tag
-from bioimageflow_nb.widgets.pictures import thumbnail_png
+from bioimageflow_nb.widgets.pictures import png_url, thumbnail_png
 from bioimageflow_nb.widgets.states import LOOKS, NodeState, describe_error, states_of, summary
 from bioimageflow_nb.widgets.static import inputs_table, purpose
 
@@ -49,6 +49,8 @@ def _body(workflow: "Workflow") -> Iterator[Markup]:
     # One pass gives the plan and every stored table, and goes on past a damaged result.
     planner = Planner(list(workflow.nodes.values()), workflow._settings(), dev_mode=False)
     states = states_of(planner.plan())
+    for name in {each.node for each in workflow._failures if states[each.node].status != "cached"}:
+        states[name] = dataclasses.replace(states[name], status="failed")
     yield tag("h1", workflow.display_name)
     yield tag("p", f"{summary(states) or 'No nodes'} · written {time.strftime('%Y-%m-%d %H:%M')}", class_="muted")
     yield graph_image(workflow.nodes, states)
@@ -107,7 +109,7 @@ def _thumbnails(paths: Mapping[str, str | None], are_labels: bool) -> Markup:
     for row, path in paths.items():
         try:
             png = thumbnail_png(None if are_labels else path, path if are_labels else None, _THUMBNAIL_SIZE)
-            picture = tag("img", src=f"data:image/png;base64,{base64.b64encode(png).decode()}", alt="")
+            picture = tag("img", src=png_url(png), alt="")
         except Exception as error:
             picture = tag("p", shorten(describe_error(error), 200), class_="warning")
         figures.append(tag("figure", picture, tag("figcaption", row)))

@@ -55,9 +55,10 @@ def states_of(plan: Plan) -> dict[str, NodeState]:
     """A node that waits for a stale one is shown as stale too, so that the reach of an edit can be seen."""
     states: dict[str, NodeState] = {}
     for name, entry in plan.items():
-        follows_stale = any(states[each].status == "stale" for each in entry.pending_upstreams)
+        has_run = entry.reason != "never run"
+        follows_stale = has_run and any(states[each].status == "stale" for each in entry.pending_upstreams)
         status = "stale" if follows_stale else STATUS_LABELS[entry.status]
-        is_cause = not (entry.pending_upstreams or entry.skipped or entry.reason in (None, "never run"))
+        is_cause = has_run and not (entry.cached or entry.skipped or entry.pending_upstreams)
         states[name] = NodeState(status, entry.reason or "", entry.rows_total, entry.rows_cached, is_cause)
     return states
 

@@ -11,7 +11,7 @@ from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.graph.schema import choices_of, type_name
 from bioimageflow_nb.widgets.drawing import graph_image
-from bioimageflow_nb.widgets.markup import NO_MATH, Markup, table, tag
+from bioimageflow_nb.widgets.markup import NO_MATH, Markup, join, table, tag
 from bioimageflow_nb.widgets.spelling import brief, short_path
 from bioimageflow_nb.widgets.states import LOOKS, NodeState, plan_states, summary
 
@@ -72,9 +72,11 @@ def tool_html(tool: BaseTool) -> str:
     )
 
 
-def purpose(tool: BaseTool) -> str:
-    """The first paragraph of a tool's own documentation."""
-    return " ".join(inspect.cleandoc(tool.documentation or type(tool).__doc__ or "").split("\n\n")[0].split())
+def purpose(tool: BaseTool) -> Markup:
+    """The first paragraph of a tool's own documentation, with what it has in backticks in italics."""
+    paragraph = inspect.cleandoc(tool.documentation or type(tool).__doc__ or "").split("\n\n")[0]
+    parts = " ".join(paragraph.split()).split("`")
+    return join(tag("i", part) if number % 2 else part for number, part in enumerate(parts))
 
 
 def source_html(source: "Source") -> str:

@@ -41,7 +41,8 @@ class Tally:
             self.started, self.done_before = event.timestamp, event.rows_done
         self.updated = event.timestamp
         self.total = event.total_rows or self.total
-        self.done = max(self.done, event.rows_done)
+        if event.rows_done > self.done:
+            self.done = event.rows_done
         if event.status == "row_progress":
             self.status, self.steps[event.row] = "running", event
         elif event.status == "started" or event.row_index is not None:

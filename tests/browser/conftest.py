@@ -22,7 +22,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE = int(os.environ.get("BROWSER_PATIENCE", 90))  # Seconds. The machine may be busy.
+PATIENCE = 90  # Seconds. The machine may be busy.
 LAB_OPTIONS = [
     "--allow-root",
     "--LabApp.expose_app_in_browser=True",

@@ -81,7 +81,7 @@ def test_run_cancel_edit_and_run_again(notebook, lab):
     expect(view.get_by_text("first.update(gated=True, factor=5)")).to_be_visible()
 
     added = notebook.run("third = scale(x=second['scale'], factor=numbers['x'])")
-    wait_for_graph(page, "cached", "stale", "stale", "stale")
+    wait_for_graph(page, "cached", "stale", "stale", "waiting")
     assert page.evaluate(f"{CY}.edges().map(edge => edge.data('label')).sort()") == ["scale", "scale", "x", "x"]
     page.evaluate("() => jupyterapp.shell.expandLeft()")
     page.wait_for_function(f"{CY}.width() < 1000")

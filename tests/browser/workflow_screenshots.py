@@ -3,6 +3,7 @@
 import io
 from pathlib import Path
 
+import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -21,16 +22,23 @@ wf.show()
 """
 
 
+@pytest.fixture(scope="session")
+def context(browser):
+    with browser.new_context(viewport={"width": 1280, "height": 900}, device_scale_factor=2) as context:
+        context.set_default_timeout(120_000)
+        yield context
+
+
 def save(view, name):
     view.page.mouse.move(0, 0)
     picture = Image.open(io.BytesIO(view.screenshot(caret="hide"))).convert("RGB")
-    picture.quantize(256, Image.Quantize.FASTOCTREE).save(IMAGES / name, optimize=True)
+    picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=3).save(IMAGES / name, optimize=True)
 
 
 def test_take_the_screenshots(notebook):
     page = notebook.page
-    screen = {"width": 1280, "height": 900, "deviceScaleFactor": 2, "mobile": False}
-    page.context.new_cdp_session(page).send("Emulation.setDeviceMetricsOverride", screen)
+    # The font that a Mac or a PC would come nearest to.
+    page.add_style_tag(content="body { --jp-ui-font-family: Helvetica, Arial, sans-serif }")
     view = notebook.run(WORKFLOW).locator(".flow-workflow")
     view.get_by_role("button", name="smooth").click()
     view.get_by_role("button", name="Run").first.click()

@@ -322,3 +322,15 @@ def test_each_view_shows_an_empty_workflow_and_refuses_anything_else(tmp_path, m
     assert make(kind, Workflow(tmp_path))._repr_mimebundle_()["text/plain"] == f"<{kind.__name__} of 'workflow'>"
     with pytest.raises(TypeError, match="shows a Workflow"):
         kind("results")
+
+
+def test_the_manuals_examples_run(tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs" / "widgets.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), names)
+    shows(names["graph"], "cached", "cached", "cached", "cached")
+    assert names["wf"].show().selected == "mask"
+    assert "4 cached" in (tmp_path / "nuclei.html").read_text(encoding="utf-8")
+    for draw in list(names["graph"]._board._views):
+        draw.__self__.close()

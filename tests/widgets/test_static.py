@@ -101,7 +101,7 @@ def test_the_report_is_whole_and_self_contained(tmp_path):
     assert f"{HOSTILE} · {HOSTILE}.tif" in page.text
     assert "sigma 2.0" in page.text
     assert f"numpy {sys.modules['numpy'].__version__}" in page.text
-    assert "LabelObjects_1" in page.drawn_text()
+    assert {"✕ failed · 1 to run", "… waiting · 2 done"} < set(page.drawn_text())
     assert [iio.imread(png).shape[:2] for png in page.images("image/png")] == [(144, 144)] * 6
     assert not [tag for tag, attributes in page.elements if tag in ("script", "link") or "onerror" in attributes]
 
