@@ -14,7 +14,6 @@ import shutil
 import statistics
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from playwright.sync_api import sync_playwright
@@ -72,14 +71,26 @@ def chain(nodes, rows, seconds=0):
 
 display(view(np.eye(9)), chain(2, 1)[0].show())
 """
-CENTRE_IS = """([output, value]) => {
-    const canvas = output.querySelector(".bifv-canvas");
+CENTRE_IS = """(cell, value) => {
+    const canvas = cell.querySelector(".bifv-canvas");
     const centre = canvas?.width && canvas.getContext("2d").getImageData(canvas.width / 2, canvas.height / 2, 1, 1);
-    return centre && centre.data[3] && Math.abs(centre.data[0] - value) < 1;
+    return centre && centre.data[3] && centre.data[0] == value;
 }"""
-HAS_NODES = """([output, count]) => [...output.querySelectorAll("div")].some(
-    (element) => element._cyreg?.cy.nodes().length == count
-)"""
+HAS_NODES = "(cell, count) => [...cell.querySelectorAll('div')].some((div) => div._cyreg?.cy.nodes().length == count)"
+# The clock is in the page, so that the time which Playwright takes to ask is left out.
+STOPWATCH = """([code, plane, value]) => new Promise((resolve, reject) => {
+    const notebook = jupyterapp.shell.currentWidget.content, cells = notebook.model.sharedModel;
+    if (code) notebook.activeCellIndex = cells.cells.indexOf(cells.addCell({cell_type: "code", source: code}));
+    setTimeout(() => reject(Error("Nothing was shown.")), 120_000);
+    notebook.activeCell.ready.then(() => setTimeout(() => {
+        const cell = notebook.activeCell.node, slider = cell.querySelector("input[title=Z]"), start = performance.now();
+        if (code) jupyterapp.commands.execute("notebook:run-cell");
+        else Object.assign(slider, {value: plane}).dispatchEvent(new Event("input"));
+        const stop = () => resolve((performance.now() - start) / 1000);
+        const look = () => (CONDITION)(cell, value) ? stop() : setTimeout(look, 10);
+        look();
+    }, 500));
+})"""
 
 
 @contextlib.contextmanager
@@ -101,24 +112,14 @@ def open_notebook():
             notebook.close()
 
 
-def seconds_until(notebook, action, condition, value):
-    """`action` returns the output in which `condition` is to hold."""
-    start = time.perf_counter()
-    output = action()
-    notebook.page.wait_for_function(condition, arg=[output.element_handle(), value])
-    return time.perf_counter() - start, output
+def seconds_until(notebook, condition, value, *, code=None, plane=None):
+    """From running `code` in a new cell, or from moving the last cell's slider to `plane`."""
+    return notebook.page.evaluate(STOPWATCH.replace("CONDITION", condition), [code, plane, value])
 
 
 def time_image(notebook, path, planes):
-    first, output = seconds_until(notebook, lambda: notebook.run(f"view({path!r})"), CENTRE_IS, 100)
-    slider, changes = output.get_by_role("slider", name="Z").element_handle(), []
-    move = "(slider, plane) => { slider.value = plane; slider.dispatchEvent(new Event('input')) }"
-    for plane in planes:
-        arguments = [output.element_handle(), 2 * plane]
-        start = time.perf_counter()
-        slider.evaluate(move, plane)
-        notebook.page.wait_for_function(CENTRE_IS, arg=arguments)
-        changes.append(time.perf_counter() - start)
+    first = seconds_until(notebook, CENTRE_IS, 100, code=f"view({path!r})")
+    changes = [seconds_until(notebook, CENTRE_IS, 2 * plane, plane=plane) for plane in planes]
     yield f"First picture of {path}, s", first, 1
     yield f"Slice change in {path}, median s", statistics.median(changes), 0.25
     yield f"Slice change in {path}, slowest s", max(changes), None
@@ -126,17 +127,15 @@ def time_image(notebook, path, planes):
 
 def time_graph(notebook):
     notebook.run("wf, _ = chain(100, 3)")
-    yield "Graph of 100 nodes, s", seconds_until(notebook, lambda: notebook.run("wf.show()"), HAS_NODES, 100)[0], 3
+    yield "Graph of 100 nodes, s", seconds_until(notebook, HAS_NODES, 100, code="wf.show()"), 3
 
 
 def time_run(notebook, rows, seconds, repeats, target):
     times = {False: [], True: []}
     for is_shown in [False, True] * repeats:
-        output = notebook.run(
-            f"wf, last = chain(2, {rows}, {seconds})\nshown = wf.show() if {is_shown} else None\nshown"
-        )
+        notebook.run(f"wf, last = chain(2, {rows}, {seconds})\nshown = None")
         if is_shown:
-            notebook.page.wait_for_function(HAS_NODES, arg=[output.element_handle(), 2])
+            seconds_until(notebook, HAS_NODES, 2, code="(shown := wf.show())")
         notebook.run("start = time.perf_counter()\ntable = wf.compute(last)\ntook = time.perf_counter() - start")
         assert notebook.value("table['value'].tolist()") == list(range(1, rows + 1))
         times[is_shown].append(notebook.value("took"))

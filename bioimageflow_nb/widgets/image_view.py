@@ -15,7 +15,7 @@ from bioimageflow_nb.widgets.markup import Markup, join, tag
 from bioimageflow_nb.widgets.painting import contrast_limits
 from bioimageflow_nb.widgets.pictures import png_url
 from bioimageflow_nb.widgets.scene import MAX_ZOOM, Camera, Channel, Scene
-from bioimageflow_nb.widgets.viewer import Viewer, script
+from bioimageflow_nb.widgets.viewer import LastingViewer, script
 
 # The most that one picture may decode. It sets how far out an image with no pyramid can be zoomed.
 _PICTURE_VOXELS = 2**28
@@ -23,7 +23,7 @@ _HISTOGRAM_BINS = 48
 _SETTINGS = ("position", "camera", "channels", "show_labels", "opacity")
 
 
-class ImageView(Viewer, anywidget.AnyWidget):
+class ImageView(LastingViewer, anywidget.AnyWidget):
     """An image with sliders, contrast, labels, zoom and a scale bar. Only the pixels on the screen are read.
 
     Args:

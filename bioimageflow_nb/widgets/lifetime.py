@@ -23,8 +23,13 @@ def close_parts(widget: Widget) -> None:
 
 def current_execution() -> Execution:
     """The id of the notebook cell that is running, and of this execution of it."""
-    request = getattr(get_ipython(), "parent_header", None) or {}
+    request = _request()
     return request.get("metadata", {}).get("cellId"), request.get("header", {}).get("msg_id")
+
+
+def is_asked_by_jupyterlab() -> bool:
+    """Or by Jupyter Notebook, which is built from it. Other front ends do not list their deleted cells."""
+    return "deletedCells" in _request().get("metadata", {})
 
 
 def note_display(widget: Widget, made_by: Execution) -> None:
@@ -35,6 +40,10 @@ def note_display(widget: Widget, made_by: Execution) -> None:
         shell.events.register("pre_run_cell", _close_those_of_cell)
     else:
         _cell_of.pop(widget, None)
+
+
+def _request() -> dict[str, Any]:
+    return getattr(get_ipython(), "parent_header", None) or {}
 
 
 def _close_those_of_cell(info: Any) -> None:

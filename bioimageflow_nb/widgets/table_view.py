@@ -19,7 +19,7 @@ from bioimageflow_nb.widgets.image_view import ImageView
 from bioimageflow_nb.widgets.markup import Markup, join, tag
 from bioimageflow_nb.widgets.table_query import TableQuery, is_number
 from bioimageflow_nb.widgets.table_rows import RowImages
-from bioimageflow_nb.widgets.viewer import Viewer, script
+from bioimageflow_nb.widgets.viewer import LastingViewer, script
 
 _LONGEST_CELL = 200
 
@@ -39,7 +39,7 @@ class Pages(anywidget.AnyWidget):
     selected = traitlets.Int(None, allow_none=True).tag(sync=True)
 
 
-class TableView(Viewer, VBox):
+class TableView(LastingViewer, VBox):
     """A table that is paged, sorted and filtered in the kernel. Clicking a row shows its image, or its object.
 
     Args:

@@ -17,13 +17,13 @@ from bioimageflow_nb.widgets.image_view import ImageView
 from bioimageflow_nb.widgets.markup import Markup, tag
 from bioimageflow_nb.widgets.parameter_form import ParameterForm
 from bioimageflow_nb.widgets.scene import Scene
-from bioimageflow_nb.widgets.viewer import Viewer
+from bioimageflow_nb.widgets.viewer import LastingViewer
 from bioimageflow_nb.workflow.trial import Region, Rows, Trial
 
 _ROWS_IN_MENU = 1000
 
 
-class Tuner(Viewer, ipywidgets.HBox):
+class Tuner(LastingViewer, ipywidgets.HBox):
     """A node's output on one image with the values that you try, beside its output with the workflow's values.
 
     Trials run in a temporary folder. The workflow changes only with Apply, and its stored results not at all.

@@ -1,12 +1,15 @@
-"""What the views of images share: their scripts, their lifetime, and what a saved notebook shows in their place."""
+"""What the views share: their scripts, their lifetime, and what a saved notebook shows in their place."""
 
 from importlib.resources import files
 from typing import Any
 
+from IPython.display import display
 from ipywidgets import DOMWidget
 
-from bioimageflow_nb.widgets.lifetime import close_parts, current_execution, note_display
+from bioimageflow_nb.widgets.lifetime import close_parts, current_execution, is_asked_by_jupyterlab, note_display
 from bioimageflow_nb.widgets.markup import NO_MATH, Markup, tag
+
+_HIDE_WHILE_LIVE = ".jp-OutputArea-child:has(.bifv-live) + .jp-OutputArea-child:has(.bifv-still) { display: none }"
 
 
 class Viewer(DOMWidget):
@@ -30,6 +33,22 @@ class Viewer(DOMWidget):
         note_display(self, self._made_by)
         live = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
         return still | {"application/vnd.jupyter.widget-view+json": live}
+
+
+class LastingViewer(Viewer):
+    """Leaves its still version even in a trusted notebook, where JupyterLab shows an error for a dead widget.
+
+    There the still version is an output of its own, which is hidden as long as the widget above it lives.
+    """
+
+    def _ipython_display_(self) -> None:
+        bundle = self._repr_mimebundle_()
+        if self.comm is None or not is_asked_by_jupyterlab():
+            display(bundle, raw=True)
+            return
+        self.add_class("bifv-live")
+        still = tag("div", Markup(bundle.pop("text/html")), tag("style", _HIDE_WHILE_LIVE), class_="bifv-still")
+        display(bundle, {"text/html": str(still)}, raw=True)
 
 
 def script(*names: str) -> str:

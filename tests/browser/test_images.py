@@ -44,7 +44,8 @@ viewer
 """)
     canvas, readout = shown.locator("canvas"), shown.locator(".bifv-readout")
     wait_for_centre(canvas, "red == 100")
-    expect(shown.get_by_text(HOSTILE)).to_be_visible()
+    expect(shown.locator(".bifv-place").first).to_have_text(HOSTILE)
+    expect(shown.locator(".bifv-still")).to_be_hidden()
 
     shown.get_by_role("slider", name="Z").fill("4")
     wait_for_centre(canvas, "red == 200")
@@ -70,7 +71,7 @@ viewer
     expect(shown.locator(".bifv-scale")).to_have_text("5 px")
 
     listed = notebook.run(f"TableView(pd.DataFrame({{{HOSTILE!r}: [{HOSTILE!r}]}}))")
-    expect(listed.get_by_text(HOSTILE)).to_have_count(2)
+    expect(listed.get_by_text(HOSTILE)).to_have_count(4)  # A heading and a cell, live and still.
     assert not [url for url in notebook.requests if url.endswith("/x")]
     assert not [url for url in notebook.requests if "//127.0.0.1:" not in url and not url.startswith("data:")]
 
@@ -80,6 +81,13 @@ viewer
     for _ in range(3):
         notebook.page.evaluate("() => jupyterapp.commands.execute('notebook:run-cell')")
     assert notebook.value(count) == before
+
+    notebook.page.evaluate("() => jupyterapp.commands.execute('docmanager:save')")
+    notebook.close()
+    notebook.page.goto(notebook.page.url)
+    expect(shown).to_contain_text("model not found")
+    expect(shown.get_by_alt_text("Image")).to_be_visible()
+    expect(shown.locator(".bifv-still")).to_contain_text(HOSTILE)
 
 
 def test_objects_can_be_browsed_and_a_step_tuned(notebook):
@@ -101,7 +109,7 @@ def test_objects_can_be_browsed_and_a_step_tuned(notebook):
     tuner = notebook.run("Tuner(smooth)")
     expect(tuner.locator("canvas:visible")).to_have_count(2)
     tuner.locator(".noUi-base").click()  # The middle of 0 to 20.
-    expect(tuner.get_by_text("Workflow sigma=2.0")).to_be_visible()
+    expect(tuner.get_by_text("Workflow sigma=2.0").first).to_be_visible()
     notebook.page.wait_for_function(
         """tuner => {
             const [before, after] = [...tuner.querySelectorAll("canvas")].slice(0, 2).map((canvas) => {
