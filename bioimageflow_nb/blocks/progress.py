@@ -51,7 +51,7 @@ class Progress:
         return self._done < self._total and time.monotonic() - self._started >= _QUIET_SECONDS
 
     def _open_bar(self) -> Any:
-        if "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel"):
+        if _is_watched_in_a_notebook():
             from bioimageflow_nb.widgets.block_bar import BlockBar
 
             return BlockBar(self._name, self._total, self._done)
@@ -59,3 +59,9 @@ class Progress:
 
         # `disable=None` draws in a terminal, but not into a log file.
         return tqdm(desc=self._name, total=self._total, initial=self._done, unit="block", miniters=0, disable=None)
+
+
+def _is_watched_in_a_notebook() -> bool:
+    """Only an editor names the cell. A notebook run by a script gets no bar, so its outputs do not depend on timing."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return "cellId" in (getattr(shell, "parent_header", None) or {}).get("metadata", {})
