@@ -12,7 +12,7 @@ from bioimageflow_nb.widgets.tally import Tally
 
 
 class BlockBar:
-    """Shows while the call runs and leaves nothing behind, so a saved notebook is the same however long it took."""
+    """Shows while the call runs, and is gone when it ends."""
 
     def __init__(self, name: str, total: int, done: int) -> None:
         self._name = name
@@ -28,8 +28,7 @@ class BlockBar:
             self._draw()
 
     def close(self) -> None:
-        # An output cannot be removed, only emptied. Notebook checkers such as nbval do not compare this type.
-        self._output.update({"text/latex": ""}, raw=True)
+        self._output.update({"text/plain": ""}, raw=True)  # An output cannot be removed, only emptied.
         discard(self._panel)
 
     def _draw(self) -> None:

@@ -12,7 +12,7 @@ from bioimageflow_nb.widgets.board import Board
 from bioimageflow_nb.widgets.lifetime import close_parts
 from bioimageflow_nb.widgets.markup import Markup, tag
 from bioimageflow_nb.widgets.states import LOOKS
-from bioimageflow_nb.widgets.viewer import Viewer, script
+from bioimageflow_nb.widgets.viewer import LastingViewer, script
 
 if TYPE_CHECKING:
     from bioimageflow_nb.workflow.workflow import Workflow
@@ -33,7 +33,7 @@ class Panel(anywidget.AnyWidget):
             self.on_msg(lambda _, content, __: on_pick(content["node"]))
 
 
-class BoardView(Viewer, ipywidgets.VBox):
+class BoardView(LastingViewer, ipywidgets.VBox):
     """A view of a workflow. A subclass makes its children, calls `_follow`, and has `_draw` and `_still`."""
 
     def __init__(self, workflow: "Workflow", css_class: str) -> None:

@@ -52,6 +52,8 @@ def test_run_cancel_edit_and_run_again(notebook, lab):
     page, view = notebook.page, notebook.run(WORKFLOW)
     wait_for_graph(page, "new", "waiting", "waiting")
     before = colours(page)
+    expect(view.get_by_alt_text("numbers: new")).to_be_hidden()
+    expect(view.get_by_alt_text("numbers: new")).to_be_attached()
 
     (notebook.folder / "go0").touch()
     view.get_by_role("button", name="Run").first.click()
