@@ -14,6 +14,12 @@ if TYPE_CHECKING:
 current_run: "ContextVar[RunFolder | None]" = ContextVar("current_run", default=None)
 
 
+def spread_options() -> Any:
+    """The `RunOptions` that name the backend of the surrounding work, as in a workflow on a cluster. Else none."""
+    run = current_run.get()
+    return dict(run.backend) if run else {}
+
+
 def operation[**Parameters, Result](function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """Mark a public function that takes `RunOptions`. One that another calls becomes a part of that one's run.
 
@@ -23,6 +29,11 @@ def operation[**Parameters, Result](function: Callable[Parameters, Result]) -> C
 
     @functools.wraps(function)
     def call(*args: Parameters.args, **options: Parameters.kwargs) -> Result:
+        if "job_type" not in options and (backend := spread_options()):
+            from bioimageflow_nb.blocks.distributed.spreading import is_reachable
+
+            if is_reachable(function, args, backend | options):
+                return function(*args, **(backend | options))
         if options.get("job_type", "local") == "local" or current_run.get() is not None:
             return function(*args, **options)
         from bioimageflow_nb.blocks.distributed.run_folder import run_operation

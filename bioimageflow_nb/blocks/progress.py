@@ -16,6 +16,7 @@ class Progress:
         self._name = name
         self._total = total
         self._done = 0
+        self._note = ""
         self._monitor = current_monitor()
         self._started = time.monotonic()
         self._bar: Any = None
@@ -34,12 +35,12 @@ class Progress:
     def show(self, done: int, note: str) -> None:
         """For a run that is polled, where a queue may keep the count still for long."""
         if self._monitor is not None:
-            if done != self._done:
-                self._monitor.report(self._name, done, self._total)
+            if (done, note) != (self._done, self._note):
+                self._monitor.report(f"{self._name}, {note}", done, self._total)
         elif self._bar is not None:
             self._bar.set_postfix_str(note, refresh=False)
             self._bar.update(done - self._done)
-        self._done = done
+        self._done, self._note = done, note
         if self._monitor is None and self._bar is None and self._is_worth_a_bar():
             self._bar = self._open_bar()
 

@@ -134,7 +134,7 @@ def _run_blocks(
     else:
         from bioimageflow_nb.blocks.distributed.stage import run_stage
 
-        tasks = None if job_type == "dask" and options["num_workers"] is None else workers
+        tasks = None if options["num_workers"] is None and (job_type == "dask" or run.backend) else workers
         run_stage(job, block_ids, name, deliver, run, job_type=job_type, config=options["job_config"], workers=tasks)
     return values
 

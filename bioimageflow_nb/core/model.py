@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar, Union, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, TypeVar, Union, get_args, get_origin
 
 from bioimageflow_nb.core.gui import GUIMeta
 from bioimageflow_nb.core.suggest import suggest
@@ -41,7 +41,7 @@ class IOModel:
     """The base of a tool's `Inputs` and `Outputs`: annotated fields with optional defaults. It validates no values."""
 
     _declared: ClassVar[dict[str, Any]] = {}
-    _scope: ClassVar[tuple[dict[str, Any], dict[str, Any]]]
+    _scope: ClassVar[_Scope]
     _names: ClassVar[dict[str, None]] = {}
     _fields: ClassVar[dict[str, Field] | None] = None
 
@@ -87,7 +87,16 @@ def _is_class_var(annotation: Any) -> bool:
     return str(annotation).partition("[")[0].rpartition(".")[2] == "ClassVar"
 
 
-def _scope_of(frame: types.FrameType) -> tuple[dict[str, Any], dict[str, Any]]:
+class _Scope(NamedTuple):
+    module_names: dict[str, Any]
+    local_names: dict[str, Any]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A tool that is sent to another process has its fields by then, and must not take the notebook along."""
+        return _Scope, ({}, {})
+
+
+def _scope_of(frame: types.FrameType) -> _Scope:
     """The names that a class statement sees: those of its module, and of the classes and the function around it."""
     local_names: dict[str, Any] = {}
     while frame.f_code.co_name != "<module>":
@@ -95,7 +104,7 @@ def _scope_of(frame: types.FrameType) -> tuple[dict[str, Any], dict[str, Any]]:
         if frame.f_code.co_flags & inspect.CO_NEWLOCALS or frame.f_back is None:
             break
         frame = frame.f_back
-    return frame.f_globals, local_names
+    return _Scope(frame.f_globals, local_names)
 
 
 @dataclass(frozen=True)
@@ -139,6 +148,10 @@ class Field:
     @property
     def required(self) -> bool:
         return self.default is MISSING
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without what has been worked out from the annotation, such as a validator."""
+        return Field, (self.name, self.annotation, self.default)
 
     def _metadata(self, kind: type[Metadata]) -> Metadata | None:
         found = (each for _, metadata in _alternatives(self.annotation) for each in metadata if isinstance(each, kind))

@@ -47,6 +47,17 @@ class OutputChecker:
         return values
 
 
+def per_row(tool: ProcessingTool, returned: Any, rows: int) -> list[Any]:
+    """What `process_batch` returned, checked to have an entry for each row."""
+    if isinstance(returned, (list, tuple)) and len(returned) == rows:
+        return list(returned)
+    got = f"{len(returned)}" if isinstance(returned, (list, tuple)) else f"a {type(returned).__name__}"
+    raise TypeError(
+        f"{type(tool).__name__}.process_batch must return a list with one entry for each of its {rows} rows; "
+        f"got {got}. Give [] for a row with no output."
+    )
+
+
 def _converter(field: Field) -> Callable[[Any], Any]:
     if field.is_path:
         return os.path.abspath

@@ -40,7 +40,7 @@ def create_shared_output(data: ArrayLike, name: str | None = None) -> Iterator[S
     # Filling a segment that does not fit would kill the process, with no exception.
     if os.path.isdir(_FOLDER) and array.nbytes > (free := shutil.disk_usage(_FOLDER).free):
         raise MemoryError(f"{_FOLDER} has {free:,} bytes free, too few for {array.nbytes:,}. Write a file instead.")
-    (_watcher.get() or next(iter(_kernel_is_owner), _unclaimed.add))(reference.name)
+    (_watcher.get() or next(iter(_kernel_is_owner), unlink_at_exit))(reference.name)
     _view(_attach(reference.name, max(1, array.nbytes)), reference)[...] = array
     yield reference
 
@@ -68,6 +68,10 @@ def watching_segments(watcher: Callable[[str], None]) -> Iterator[None]:
 
 def leave_segments_to(kernel: Callable[[str], None]) -> None:
     _kernel_is_owner[:] = [kernel]
+
+
+def unlink_at_exit(name: str) -> None:
+    _unclaimed.add(name)
 
 
 def adopt_segment(name: str) -> None:

@@ -17,22 +17,28 @@ from bioimageflow_nb.engine.row_job import RowJob
 from bioimageflow_nb.graph.templates import TIMESTAMP
 from bioimageflow_nb.store import Asset, RowResult
 from bioimageflow_nb.store.assets import seal
-from bioimageflow_nb.store.files import content_digest
+from bioimageflow_nb.store.files import content_digest, replace_json
+from bioimageflow_nb.store.storage import ATTEMPT_NOTE
 
 
 class Attempt:
-    def __init__(self, job: RowJob, rows: list[int]) -> None:
+    def __init__(self, job: RowJob, rows: list[int], folder: str | None = None) -> None:
         self._job = job
         storage = job.scope.storage
-        self._folder = storage.new_attempt(job.key or storage.records.key_for(job.name, "unstored"))
-        self._assets = os.path.join(self._folder, "assets", "")
-        self._work = os.path.join(self._folder, "work", "")
+        self.folder = folder or storage.new_attempt(
+            job.key or storage.records.key_for(job.name, "unstored"), job.scope.lease
+        )
+        self._assets = os.path.join(self.folder, "assets", "")
+        self._work = os.path.join(self.folder, "work", "")
         self._outputs = [
             (number, field)
             for number, field in enumerate(fields_of(job.tool.Outputs).values())
             if field.holds_paths or field.is_shared
         ]
         self._names = self._distinct_names(rows) if self._outputs else {}
+        if offered := [name for names in self._names.values() for name in names.values()]:
+            # By this a clean-up tells a half-written output from a file that a person has put here.
+            replace_json(os.path.join(os.path.dirname(self.folder), ATTEMPT_NOTE), {"offered": offered})
         self._made: set[str] = set()
         self._writer_of: dict[str, tuple[object, str | None]] = {}
         self._lock = threading.Lock()
@@ -46,7 +52,7 @@ class Attempt:
 
     def context(self, rows: list[int]) -> ExecutionContext:
         work, label = Path(self._work), self._job.rows.index[rows[0]]
-        shared = Path(self._folder), Path(self._assets), work, work / "rows"
+        shared = Path(self.folder), Path(self._assets), work, work / "rows"
         if self._job.is_batch:
             private = work / ("batch" if self._job.mixes_rows else f"batch/{rows[0]}-{len(rows)}")
             context = ExecutionContext(*shared, batch_dir=private)

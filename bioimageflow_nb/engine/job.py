@@ -2,6 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,7 @@ from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.scope import Scope, paths_in
 from bioimageflow_nb.graph.alignment import Lineage
 from bioimageflow_nb.store import Asset, Record, Table
+from bioimageflow_nb.toolcode.installed import distribution_version
 
 
 class Job(ABC):
@@ -49,7 +51,7 @@ class Job(ABC):
 
     def key_material(self) -> list[object]:
         files = [(self.scope.storage.codec.shorten(path), fingerprint) for path, fingerprint in self.files.items()]
-        return [self.recipe.id, self.recipe.inputs, files]
+        return [self.recipe.id, self.recipe.inputs, files, *sorted(self.recipe.node.output_templates.items())]
 
     def lookup(self) -> Result | None:
         record = self.scope.storage.records.selected(self.name, self.key) if self.key else None
@@ -87,6 +89,10 @@ class Job(ABC):
             "inputs": self.recipe.inputs,
             "upstream": {name: [result.key, result.record_id] for name, result in self.upstream.items()},
             "files": self.files,
+            "module": type(self.recipe.node.tool).__module__,
+            "versions": {"bioimageflow-nb": distribution_version("bioimageflow_nb"), **self.recipe.identity.versions},
+            "source": self.recipe.identity.source,
+            "created": datetime.now(UTC).isoformat(),
         }
 
     def _result_of(self, record: Record) -> Result:

@@ -2,15 +2,17 @@
 
 import copy
 import functools
+import logging
 import threading
 from collections.abc import Callable
 from typing import Any
 
+from bioimageflow_nb.core.shm import unlink_at_exit
 from bioimageflow_nb.core.tool import ProcessingTool
 from bioimageflow_nb.core.worker.wire import Shipment
 from bioimageflow_nb.engine.events import LOGGER
 from bioimageflow_nb.engine.task import Task
-from bioimageflow_nb.execution.environments import Caller, WorkerPool
+from bioimageflow_nb.execution.environments import Caller, Launch, WorkerPool
 
 
 class RemoteTool:
@@ -29,14 +31,42 @@ class RemoteTool:
             claim_checkpoint=lambda: str(task.checkpoint_dir),
             log_level=self._logger.getEffectiveLevel(),
         )
-        stand_in = copy.copy(tool)
-        for method in tool._authored_methods:
-            setattr(stand_in, method, functools.partial(self._call, method, caller))
-        return stand_in
+        return _with_methods(tool, functools.partial(_call, self._pool, self._shipment, caller))
 
-    def _call(self, method: str, caller: Caller, /, *arguments: Any, **keywords: Any) -> Any:
-        with self._pool.worker(self._cancel) as worker:
-            return worker.call(self._shipment, method, arguments, keywords, caller)
+    def portable(self, tool: ProcessingTool) -> ProcessingTool:
+        """Like `stand_in`, for a task of a cluster, which starts a worker of its own in the built environment."""
+        pool = self._pool
+        # A scheduler gives each task its GPUs.
+        variables = {name: value for name, value in pool.launch.variables[0].items() if name != "CUDA_VISIBLE_DEVICES"}
+        own_pool = _PoolOnArrival(pool.spec, pool.installation, Launch((variables,), pool.launch.timeout))
+        return _with_methods(tool, functools.partial(_call, own_pool, self._shipment, None))
 
     def _log(self, row: str, level: int, message: str) -> None:
         self._logger.log(level, "%s at '%s': %s", self._node, row, message, extra={"node": self._node, "row": row})
+
+
+class _PoolOnArrival(WorkerPool):
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _PoolOnArrival, (self.spec, self.installation, self.launch)
+
+
+def _with_methods(tool: ProcessingTool, call: Callable[..., Any]) -> ProcessingTool:
+    stand_in = copy.copy(tool)
+    for method in tool._authored_methods:
+        setattr(stand_in, method, functools.partial(call, method))
+    return stand_in
+
+
+def _call(
+    pool: WorkerPool, shipment: Shipment, caller: Caller | None, method: str, /, *arguments: Any, **keywords: Any
+) -> Any:
+    caller = caller or Caller(
+        cancel=threading.Event(),
+        on_progress=lambda *_: None,
+        on_log=lambda _, message: print(message),
+        on_segment=unlink_at_exit,
+        claim_checkpoint=lambda: str(keywords["task"].checkpoint_dir),
+        log_level=logging.WARNING,
+    )
+    with pool.worker(caller.cancel) as worker:
+        return worker.call(shipment, method, arguments, keywords, caller)

@@ -35,7 +35,7 @@ class RowInputs:
         self._scope = scope
         self._tool = cast(ProcessingTool, recipe.node.tool)
         self._fields = fields_of(self._tool.Inputs)
-        self._templates = templates_of(type(self._tool))
+        self._templates = templates_of(type(self._tool), recipe.node.output_templates)
         self._bindings = dict(sorted(recipe.node.bindings.items()))
         self._values = recipe.values
         self.index, self._positions = self._aligned()

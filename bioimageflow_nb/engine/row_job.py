@@ -75,6 +75,15 @@ class RowJob(Job):
     def finish(self) -> Result:
         return self.preview() if None in self.done else self.store(*self._assemble())
 
+    def provenance(self) -> dict[str, Any]:
+        silent = {
+            self.scope.storage.codec.shorten(asset.path): label
+            for label, result in zip(self.rows.index, self.done, strict=True)
+            for asset in (result.assets if result and not result.outputs else ())
+        }
+        rows = {"row_keys": " ".join(self.row_keys), "mixes_rows": self.mixes_rows, "files_without_row": silent}
+        return super().provenance() | rows
+
     def lineage(self, table: Table, facts: dict[str, Any]) -> Lineage:
         lineage = self._lineage_of(facts["descends_from"])
         return lineage.then(Split(self.name, facts["splits"], lambda: table.index)) if facts["splits"] else lineage

@@ -1,16 +1,17 @@
 """Call a `ProcessingTool` on the rows that the cache lacks, and journal each as it ends."""
 
+import contextlib
 import copy
 import functools
 import itertools
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from bioimageflow_nb.core.arguments import Arguments
-from bioimageflow_nb.core.outputs import OutputChecker
+from bioimageflow_nb.core.outputs import OutputChecker, per_row
 from bioimageflow_nb.core.shm import watching_segments
 from bioimageflow_nb.core.tool import ProcessingTool
 from bioimageflow_nb.engine import shared_arrays
@@ -141,13 +142,14 @@ class RowRunner:
         finally:
             shared_arrays.unlink_all(segments)
 
-    def _inputs(self, row: int, offered: dict[str, Any], segments: list[str]) -> dict[str, Any]:
+    def _inputs(self, row: int, offered: dict[str, Any], segments: list[str] | None) -> dict[str, Any]:
         """Where an input and an output share a name, the input has it, and the output's path ends in `_output`."""
         values = self._job.rows.arguments(row)
         if self._has_mutable_values:
             values = copy.deepcopy(values)
-        for name in self._job.recipe.node.bindings if self._takes_shared_arrays else ():
-            values[name] = shared_arrays.restored(values[name], segments.append)
+        if segments is not None and self._takes_shared_arrays:
+            for name in self._job.recipe.node.bindings:
+                values[name] = shared_arrays.restored(values[name], segments.append)
         for name in offered.keys() & values.keys():
             values[f"{name}_output"] = offered[name]
         return values
@@ -160,11 +162,12 @@ class RowRunner:
         extras: dict[str, Any] = {"task": task} if "task" in job.method_parameters else {}
         if "context" in job.method_parameters:
             extras["context"] = self._attempt.context(rows)
-        tool = instance = self._instances.pop()
+        instance = self._instances.pop()
         try:
-            if self._remote:
-                tool = self._remote.stand_in(instance, job.rows.index[rows[0]], task, segments.append)
-            with monitored(Monitor(self._cancel, progress, self._cores_each)), watching_segments(segments.append):
+            with (
+                monitored(Monitor(self._cancel, progress, self._cores_each)),
+                self._around_call(instance, rows[0], task, segments) as tool,
+            ):
                 if job.is_batch:
                     returned = tool.process_batch(arguments, **extras)
                 else:
@@ -175,13 +178,13 @@ class RowRunner:
         finally:
             checkpoint.release()
             self._instances.append(instance)
-        if not isinstance(returned, list | tuple) or len(returned) != len(rows):
-            got = f"{len(returned)}" if isinstance(returned, list | tuple) else f"a {type(returned).__name__}"
-            raise TypeError(
-                f"{type(tool).__name__}.process_batch must return a list with one entry for each of its {len(rows)} "
-                f"rows; got {got}. Give [] for a row with no output."
-            )
-        return list(returned)
+        return per_row(tool, returned, len(rows))
+
+    @contextlib.contextmanager
+    def _around_call(self, tool: ProcessingTool, row: int, task: Task, segments: list[str]) -> Iterator[ProcessingTool]:
+        with watching_segments(segments.append):
+            label = self._job.rows.index[row]
+            yield self._remote.stand_in(tool, label, task, segments.append) if self._remote else tool
 
     def _check_inputs_unchanged(self, rows: list[int]) -> None:
         job = self._job

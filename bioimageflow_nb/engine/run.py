@@ -20,13 +20,15 @@ from bioimageflow_nb.engine.recipes import Recipe, recipes_for, skipped_nodes
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.row_job import RowJob
 from bioimageflow_nb.engine.row_runner import RowFailure, RowRunner
+from bioimageflow_nb.engine.run_notes import noted
 from bioimageflow_nb.engine.scope import Scope
 from bioimageflow_nb.engine.shared_arrays import HandedOut
 from bioimageflow_nb.engine.table_job import TableJob
 from bioimageflow_nb.execution import Cancelled
 from bioimageflow_nb.execution.environments import EnvironmentBuildError, Launch, WorkerPool
+from bioimageflow_nb.execution.sites import Site
 from bioimageflow_nb.graph.node import Node, in_order
-from bioimageflow_nb.store import Storage
+from bioimageflow_nb.store import OutputView, Storage
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,8 +47,14 @@ class Settings:
     engine: DefaultEngine
     environments: Mapping[str, WorkflowEnvironment]
     shared_arrays: HandedOut
-    max_workers: int
+    site: Site
     listeners: Callable[[], Iterable[Listener]]
+    output_view: OutputView = OutputView()  # noqa: RUF009
+
+    @property
+    def max_workers(self) -> int:
+        """For the nodes that run here. On a cluster, the workflow's number is that of its tasks."""
+        return (self.site.job_type == "local" and self.site.workers) or 1
 
 
 def make_job(recipe: Recipe, scope: Scope) -> RowJob | TableJob:
@@ -87,23 +95,12 @@ class Run:
 
     @contextlib.contextmanager
     def open(self) -> Iterator[None]:
-        storage = self.settings.storage
-        storage.create()
-        self._view = storage.views.begin_run(self.settings.workflow_name, self.targets)
-        status = "failed"
-        try:
-            with contextlib.ExitStack() as running:
-                for identity in {recipe.identity for recipe in self.recipes.values()}:
-                    running.enter_context(identity.running())
-                yield
-            status = "incomplete" if self.failures else "succeeded"
-        except (WorkflowCancelledError, KeyboardInterrupt, GeneratorExit):
-            status = "cancelled"
-            raise
-        finally:
-            self.settings.engine._end_execution()
-            storage.memo.save()
-            storage.views.end_run(self._view, status)
+        self.settings.storage.create()
+        with noted(self) as self._view, contextlib.ExitStack() as running:
+            running.callback(self.settings.engine._end_execution)
+            for identity in {recipe.identity for recipe in self.recipes.values()}:
+                running.enter_context(identity.running())
+            yield
 
     def prepare(self, name: str) -> Job | None:
         """Serve a node from its record. Where it has none, return the job that is left to execute."""
@@ -125,9 +122,7 @@ class Run:
                 self._emit(ProgressEvent(job.name, "started", result_key=job.key))
                 return self._finish(job.name, job.execute(), "completed")
             assert isinstance(job, RowJob)
-            launch = self._launches.get(job.tool.environment.name) if job.recipe.shipment else None
-            workers = len(launch.variables) if launch else self.settings.max_workers
-            runner = RowRunner(job, self._emit, self.cancel, workers, self._keep_going)
+            runner = self._runner_for(job)
             try:
                 runner.run(lambda: self.pool_for(job))
             finally:
@@ -172,6 +167,18 @@ class Run:
             )
         for message in messages:
             warnings.warn(message, skip_file_prefixes=(_PACKAGE,), stacklevel=2)
+
+    def _runner_for(self, job: RowJob) -> RowRunner:
+        own, shared = job.recipe.node._site, self.settings.site
+        site = own._replace(workers=own.workers or shared.workers) if own and own.job_type == shared.job_type else own
+        site = (site or shared).checked(self.settings.storage.root).with_resources(job.tool.resources)
+        if site.job_type != "local":
+            from bioimageflow_nb.engine.task_runner import TaskRunner
+
+            return TaskRunner(job, self._emit, self.cancel, site, self._keep_going)
+        launch = self._launches.get(job.tool.environment.name) if job.recipe.shipment else None
+        workers = len(launch.variables) if launch else site.workers or 1
+        return RowRunner(job, self._emit, self.cancel, workers, self._keep_going)
 
     def _plan_launches(self) -> dict[str, Launch]:
         sharing: dict[str, list[ProcessingTool]] = {}

@@ -8,6 +8,7 @@ from typing import Any
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.graph.parameters import map_paths
 from bioimageflow_nb.store import Asset, Fingerprints, Storage
+from bioimageflow_nb.store.files import unique_name
 
 
 class Scope:
@@ -15,6 +16,7 @@ class Scope:
     Attributes:
         results: Of the nodes that are done, by name.
         assets: The files that those nodes have made, by path.
+        lease: Names the run's lease on the store, and its attempts.
     """
 
     def __init__(self, storage: Storage, *, by_content: bool) -> None:
@@ -22,6 +24,7 @@ class Scope:
         self.results: dict[str, Result] = {}
         self.assets: dict[str, Asset] = {}
         self.fingerprints = Fingerprints(storage.memo)
+        self.lease = unique_name()
         self._by_content = by_content
 
     def add(self, name: str, result: Result) -> None:

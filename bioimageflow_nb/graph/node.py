@@ -1,14 +1,20 @@
 """A tool with its inputs bound: one step of a workflow."""
 
-from collections.abc import Iterable
+import contextlib
+import copy
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from bioimageflow_nb.core.suggest import suggest
 from bioimageflow_nb.core.tool import BaseTool
-from bioimageflow_nb.graph.errors import ColumnNotFoundError, CycleInWorkflowError
+from bioimageflow_nb.execution import RunnerConfig
+from bioimageflow_nb.execution.sites import Site
+from bioimageflow_nb.graph.errors import BindingError, ColumnNotFoundError, CycleInWorkflowError
+from bioimageflow_nb.graph.interface import Port, WorkflowInput
+from bioimageflow_nb.graph.parameters import checked_constant
 from bioimageflow_nb.graph.schema import PASSTHROUGH, Schema, declared_columns
-from bioimageflow_nb.graph.table_tool import DataFrameTool
+from bioimageflow_nb.graph.table_tool import DataFrameTool, overrides
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,7 +43,8 @@ class Node:
         constants: The values that were given for inputs.
         bindings: The columns that were given for inputs.
         tables: The nodes whose whole tables a `DataFrameTool` gets.
-        workflow: The workflow that it belongs to.
+        ports: The workflow's inputs that it gets, by field or by the position of a table.
+        output_templates: File names that a saved workflow sets in place of the tool's.
     """
 
     __iter__ = None  # Otherwise Python would iterate by asking for the columns 0, 1, 2...
@@ -45,14 +52,24 @@ class Node:
     def __init__(self, tool: BaseTool, workflow: "Graph", name: str, *, is_named: bool) -> None:
         self.name = name
         self.tool = tool
-        self.workflow = workflow
+        self._owner = workflow
         self.constants: dict[str, Any] = {}
         self.bindings: dict[str, ColumnRef] = {}
         self.tables: tuple[Node, ...] = ()
+        self.ports: dict[Port, str] = {}
+        self.output_templates: dict[str, str] = {}
+        self._table_names: tuple[str, ...] = ()
+        self._edge_ids: dict[Port, str] = {}
         self._enabled = True
+        self._site: Site | None = None
         self._is_named = is_named
         self._statement: Statement | None = None
         self._schema: tuple[object, Schema | None] = (None, None)
+
+    @property
+    def workflow(self) -> "Graph":
+        """The workflow that it belongs to."""
+        return self._owner
 
     @property
     def enabled(self) -> bool:
@@ -62,7 +79,7 @@ class Node:
     @enabled.setter
     def enabled(self, enabled: bool) -> None:
         self._enabled = bool(enabled)
-        self.workflow._edited()
+        self._owner._edited()
 
     def enable(self) -> None:
         self.enabled = True
@@ -80,7 +97,7 @@ class Node:
         if not isinstance(column, str):
             raise TypeError(f"A column of '{self.name}' is picked by its name; got {column!r}.")
         # While errors are captured, the node that binds the column reports it.
-        if not self.workflow._captures and (error := self._missing_column(column)):
+        if not self._owner._captures and (error := self._missing_column(column)):
             raise error
         return ColumnRef(self, column)
 
@@ -89,6 +106,20 @@ class Node:
         from bioimageflow_nb.graph.building import update_node
 
         update_node(self, inputs)
+        return self
+
+    def run_on(
+        self, job_type: str, job_config: RunnerConfig | None = None, *, max_workers: int | None = None
+    ) -> "Node":
+        """Run this node's rows elsewhere than the workflow's: "local", "subprocess", "slurm" or "dask".
+
+        Its results stay the same, and stay cached. `max_workers` is how many tasks or threads run at a time.
+        """
+        if isinstance(self.tool, DataFrameTool):
+            raise TypeError(f"Node '{self.name}' works on whole tables, and so always runs in the kernel.")
+        site = Site(job_type, job_config, max_workers)
+        site.checked()
+        self._site = site
         return self
 
     def compute(self, **options: Any) -> "pd.DataFrame":
@@ -101,16 +132,52 @@ class Node:
         """The columns of this node's table, or None if they are known only after a run."""
         if not isinstance(self.tool, DataFrameTool):
             return declared_columns(type(self.tool))
-        epoch = self.workflow._schema_epoch
+        epoch = self._owner._schema_epoch
         if self._schema[0] is not epoch:
             for node in in_order([self], skip=lambda node: node._schema[0] is epoch):
                 node._schema = (epoch, node._resolve_schema())
         return self._schema[1]
 
+    @property
+    def _table_inputs(self) -> list[str]:
+        """The inputs that take a whole table by name, as only a nested workflow's do."""
+        return []
+
+    def _reached_by(self, port: Port) -> list[tuple["Node", Port]]:
+        """The inputs of tools at which a value for this input ends up."""
+        return [(self, port)]
+
+    def _bind(self, inputs: Mapping[str, Any]) -> None:
+        """The dicts are replaced and never changed, so a copy of a node is a snapshot of it."""
+
+        def kept(earlier: Mapping[Any, Any]) -> dict[Any, Any]:
+            return {name: value for name, value in earlier.items() if name not in inputs}
+
+        self.constants, self.bindings = kept(self.constants), kept(self.bindings)
+        self.ports, self._edge_ids = kept(self.ports), kept(self._edge_ids)
+        tables = kept(dict(zip(self._table_names, self.tables, strict=False)))
+        for name, value in inputs.items():
+            if isinstance(value, WorkflowInput):
+                self.ports[name] = value.name
+            elif isinstance(value, Node) and name in self._table_inputs:
+                tables[name] = value
+            elif isinstance(value, Node | ColumnRef):
+                self.bindings[name] = ColumnRef(value, name) if isinstance(value, Node) else value
+            else:
+                self.constants[name] = value
+                # A faulty value stays as it was given, for the checks to report.
+                with contextlib.suppress(BindingError):
+                    self.constants[name] = copy.deepcopy(checked_constant(type(self.tool), name, value, self.name))
+        if self._table_inputs:
+            self._table_names, self.tables = tuple(tables), tuple(tables.values())
+
     def _resolve_schema(self) -> Schema | None:
         if not isinstance(self.tool, DataFrameTool):
             return declared_columns(type(self.tool))
-        schema = self.tool.resolve_merge_schema([node._schema[1] for node in self.tables], dict(self.constants))
+        if self.ports and overrides(type(self.tool), "resolve_outputs", "resolve_merge_schema"):
+            return None
+        upstream = [node._schema[1] for node in self.tables] + [None for port in self.ports if isinstance(port, int)]
+        schema = self.tool.resolve_merge_schema(upstream, dict(self.constants))
         return None if schema is None or PASSTHROUGH in schema else schema
 
     def _missing_column(self, column: str, field: str | None = None) -> ColumnNotFoundError | None:

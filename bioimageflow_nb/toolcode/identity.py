@@ -15,6 +15,7 @@ import logging
 import operator
 import re
 import sys
+import textwrap
 import threading
 import types
 import typing
@@ -29,6 +30,7 @@ from bioimageflow_nb.core.gui import GUIMeta
 from bioimageflow_nb.core.model import IOModel, fields_of
 from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.toolcode.bytecode import summarize
+from bioimageflow_nb.toolcode.definitions import SourceNotFoundError, definition_of
 from bioimageflow_nb.toolcode.installed import LIBRARY, exporter_of, home_of, version_of
 
 SYNCHRONIZERS = (type(threading.Lock()), type(threading.RLock()), threading.Event, threading.Semaphore)
@@ -74,6 +76,21 @@ class ToolIdentity:
                 f"input of the tool (a path, for data), or create it inside the method that uses it."
             )
         self.digest = _digest([self._walk.description, sorted(self._walk.definitions)])
+        self.loose_modules = self._walk.loose_modules
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """Of the installed packages that the code refers to."""
+        return self._walk.versions
+
+    @functools.cached_property
+    def source(self) -> dict[str, str]:
+        """The text of each function that counts by its code, where it can still be found."""
+        texts = {}
+        for function in self._walk.functions:
+            with contextlib.suppress(SourceNotFoundError, SyntaxError):
+                texts[function.__qualname__] = textwrap.dedent(definition_of(function).text.removeprefix("if 1:\n"))
+        return texts
 
     def is_current(self) -> bool:
         """False once a helper or constant has been redefined, as by a cell that ran beside a background run."""
@@ -112,6 +129,9 @@ class _Walk:
 
     def __init__(self, tool: BaseTool, dev_mode: bool, written: frozenset[str]) -> None:
         self.definitions: list[str] = []
+        self.loose_modules: set[str] = set()
+        self.functions: list[types.FunctionType] = []
+        self.versions: dict[str, str] = {}
         self.problems: list[str] = []
         self.read: set[str] = set()
         self.written: set[str] = set()
@@ -163,7 +183,10 @@ class _Walk:
 
     def _version(self, module: str | None) -> str | None:
         package = (module or "").partition(".")[0]
-        return None if package == self._package_in_development != LIBRARY else version_of(module)
+        version = None if package == self._package_in_development != LIBRARY else version_of(module)
+        if version and package != LIBRARY and package not in sys.stdlib_module_names:
+            self.versions[package] = version
+        return version
 
     def _value(self, value: Any) -> object:
         if value is _UNBOUND or isinstance(value, logging.Logger):
@@ -241,6 +264,8 @@ class _Walk:
         if (version := self._version(module)) and "<locals>" not in value.__qualname__:
             # An installed decorator may wrap loose code.
             return module, value.__qualname__, version, self._value(getattr(value, "__wrapped__", None))
+        if module and not version:
+            self.loose_modules.add(module)
         if id(value) not in self._numbers:
             number = self._numbers[id(value)] = len(self._numbers)
             parts = self._class(value) if isinstance(value, type) else self._function(value)
@@ -249,6 +274,7 @@ class _Walk:
 
     def _function(self, function: types.FunctionType) -> object:
         code, names = summarize(function.__code__), function.__globals__
+        self.functions.append(function)
         self.written |= code.written
         self._attributes |= code.attributes
         variables = [

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from bioimageflow_nb.blocks import copy
 from bioimageflow_nb.blocks.common import temporary_array
+from bioimageflow_nb.blocks.operation import current_run, spread_options
 from bioimageflow_nb.sources import ChannelSource, RoiSource, Source, as_source, create_source, open_source, write_tiff
 from bioimageflow_nb.sources.files import SeveralArraysError
 from bioimageflow_nb.sources.metadata import channel_axis
@@ -102,9 +104,10 @@ def fill(path: Path, like: Source, dtype: DTypeLike, write: Callable[[Source], o
         _write_small(path, array, like)
         return path
     path, stored = path.with_suffix(".ome.zarr"), in_ome_order(like)
-    target = create_source(
-        path, stored.shape, dtype, axes=stored.axes, pixel_size=stored.pixel_size, channel_names=stored.channel_names
-    )
+    description = {"axes": stored.axes, "pixel_size": stored.pixel_size, "channel_names": stored.channel_names}
+    create = partial(create_source, shape=stored.shape, dtype=dtype, overwrite=True, **description)  # type: ignore[arg-type]
+    # Where tasks fill the array, an earlier try may have begun it.
+    target = run.create_once(path, create) if (run := current_run.get()) else create(path)
     if stored.axes != like.axes:
         own_axes = (stored.axes or "").replace("C", "S" if "S" in (like.axes or "") else "C")
         target = Arranged(target, like.axes or "", own_axes)
@@ -134,7 +137,7 @@ def in_ome_order(source: Source) -> Source:
 
 def scratch(like: Source, dtype: DTypeLike) -> AbstractContextManager[Source]:
     """A temporary array of zeros with the shape of one frame, on disk if it is large."""
-    return temporary_array(like.shape, dtype, (128 if like.ndim == 3 else 1024,) * like.ndim, {})
+    return temporary_array(like.shape, dtype, (128 if like.ndim == 3 else 1024,) * like.ndim, spread_options())
 
 
 def check_same_grid(images: dict[Path, Source]) -> None:

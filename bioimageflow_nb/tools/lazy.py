@@ -9,7 +9,9 @@ from numpy.typing import DTypeLike
 
 from bioimageflow_nb.blocks.copying import store
 from bioimageflow_nb.blocks.grid import BLOCK_VOXELS
+from bioimageflow_nb.blocks.operation import spread_options
 from bioimageflow_nb.sources import RoiSource, Source, WrapperSource
+from bioimageflow_nb.sources.arrays import ArraySource
 from bioimageflow_nb.sources.base import Storage
 from bioimageflow_nb.sources.indexing import Array, Roi, roi_shape
 
@@ -81,7 +83,8 @@ class Projected(WrapperSource):
 
     def copy_to(self, target: Source) -> None:
         """Like `copy`, in blocks so small that a whole layer of each is no more than the usual block."""
-        store(self, target, {}, name="Project", voxels=max(1, BLOCK_VOXELS // self._layer))
+        options = {} if isinstance(target, ArraySource) else spread_options()
+        store(self, target, options, name="Project", voxels=max(1, BLOCK_VOXELS // self._layer))
 
     def _parameters(self) -> dict[str, Any]:
         return {"axis": self._letter, "method": self._method}

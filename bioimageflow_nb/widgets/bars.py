@@ -38,7 +38,7 @@ def duration(seconds: float) -> str:
 
 def _step(event: ProgressEvent) -> str:
     count = f" {event.current or 0:,} / {event.maximum:,}" if event.maximum else ""
-    return f"{event.row_index}: {event.message or ''}{count}"
+    return f"{'' if event.row_index is None else f'{event.row_index}: '}{event.message or ''}{count}"
 
 
 def _pace(tally: Tally, unit: str) -> str:

@@ -44,7 +44,8 @@ class Tally:
         if event.rows_done > self.done:
             self.done = event.rows_done
         if event.status == "row_progress":
-            self.status, self.steps[event.row] = "running", event
+            # With no row it is about the whole node: its environment, or its tasks on a cluster.
+            self.status, self.steps[-1 if event.row_index is None else event.row] = "running", event
         elif event.status == "started" or event.row_index is not None:
             self.status = "running"
             self.steps.pop(event.row, None)

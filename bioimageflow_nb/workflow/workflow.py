@@ -19,7 +19,9 @@ from bioimageflow_nb.engine.scheduler import run_graph
 from bioimageflow_nb.engine.shared_arrays import HandedOut
 from bioimageflow_nb.engine.steps import NodeStep, steps_of
 from bioimageflow_nb.engine.tracing import files_behind
+from bioimageflow_nb.execution import RunnerConfig
 from bioimageflow_nb.execution.environments import WetlandsEnvManager
+from bioimageflow_nb.execution.sites import Site
 from bioimageflow_nb.graph.graph import Graph
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.store import InvalidatedSelection, Storage
@@ -41,7 +43,10 @@ class Workflow(Graph):
             "direct" runs all in the kernel, and "wetlands" all but the built-in ones in their environments.
         execution: "parallel" runs independent branches side by side, and "sequential" one node at a time.
         on_progress: Called with each `ProgressEvent`, one call at a time.
-        max_workers: How many rows of a node run at once, on threads or in worker processes.
+        max_workers: How many rows of a node run at once, on threads or in worker processes: one by default.
+            With another `job_type`, how many tasks: by default as many as the backend suggests.
+        job_type: Where rows run: "local", "subprocess", "slurm" or "dask". `Node.run_on` sets it for one node.
+        job_config: The settings of that backend, such as a `SlurmConfig`.
         fingerprint: "content" notices an input file that has changed. "path" trusts its name.
         keep_workers: Keep worker processes, and the models that they have loaded, between runs, even when the cell
             that makes the workflow runs again. They stop on `close`, or with the kernel.
@@ -57,7 +62,9 @@ class Workflow(Graph):
         engine: Literal["auto", "direct", "wetlands"] = "auto",
         execution: Literal["parallel", "sequential"] = "parallel",
         on_progress: Listener | None = None,
-        max_workers: int = 1,
+        max_workers: int | None = None,
+        job_type: str = "local",
+        job_config: RunnerConfig | None = None,
         fingerprint: Literal["content", "path"] = "content",
         keep_workers: bool = False,
         wetlands_config: Mapping[str, Any] | None = None,
@@ -71,6 +78,8 @@ class Workflow(Graph):
         self.execution = execution
         self.on_progress = on_progress
         self.max_workers = max_workers
+        self.job_type = job_type
+        self.job_config = job_config
         self.fingerprint = fingerprint
         self.keep_workers = keep_workers
         self.wetlands_config = wetlands_config
@@ -297,8 +306,6 @@ class Workflow(Graph):
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}; got {getattr(self, name)!r}.")
-        if not isinstance(self.max_workers, int) or self.max_workers < 1:
-            raise ValueError(f"max_workers must be a whole number of at least 1; got {self.max_workers!r}.")
         if not isinstance(engine, DefaultEngine | None):
             raise TypeError(f"engine= takes what wf.create_engine() returns; got {engine!r}.")
         return Settings(
@@ -308,7 +315,7 @@ class Workflow(Graph):
             engine=engine or self._own_engine(),
             environments=self._environments,
             shared_arrays=self._shared_arrays,
-            max_workers=self.max_workers,
+            site=Site(self.job_type, self.job_config, self.max_workers).checked(self._storage.root),
             listeners=lambda: filter(None, [*self._progress_listeners, self.on_progress]),
         )
 

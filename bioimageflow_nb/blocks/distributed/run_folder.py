@@ -24,12 +24,14 @@ class RunFolder:
     Attributes:
         new_output: The path at which the operation is to create its output, if it was given one.
         has_work: Whether any task has been submitted, so that there is something to resume.
+        backend: The options for operations that name no backend themselves. See `spreading`.
     """
 
-    def __init__(self, path: Path, call: Call, *, has_work: bool) -> None:
+    def __init__(self, path: Path, call: Call | None, *, has_work: bool) -> None:
         self.path = path
-        self.new_output = output if isinstance(output := call.arguments.get("output"), Path) else None
+        self.new_output = output if isinstance(output := call and call.arguments.get("output"), Path) else None
         self.has_work = has_work
+        self.backend: dict[str, Any] = {}
         self._stages, self._arrays = itertools.count(1), itertools.count(1)
 
     def next_stage(self) -> Path:

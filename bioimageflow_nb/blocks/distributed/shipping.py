@@ -8,16 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-
 from bioimageflow_nb.blocks.job import Job
+from bioimageflow_nb.execution.tasks.pickling import Pickler
 from bioimageflow_nb.sources import Source, WrapperSource, from_spec
 from bioimageflow_nb.sources.opening import READERS
 
 _ARRAY_DESCRIPTIONS = ("zarr.json", ".zarray", "attributes.json")
 
 
-class _Pickler(cloudpickle.Pickler):
+class _Pickler(Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Source) and not isinstance(value, WrapperSource):
             return from_spec, (value.to_spec(),)

@@ -79,6 +79,7 @@ def build(
             operation = manager.provision(name, recipe)
             _follow(operation, lambda stage: report(f"Environment '{spec.name}': {stage}"), cancel)
             python, variables = json.loads(operation.wait_for().run(["python", "-c", _PROBE]).stdout.splitlines()[-1])
+        report(f"Environment '{spec.name}': ready")
     except (wetlands.OperationError, ValueError, TypeError) as error:
         raise EnvironmentBuildError(
             f"The environment '{spec.name}' cannot be built from {spec.dependencies}:\n{_reason(error)}"

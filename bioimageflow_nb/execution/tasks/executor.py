@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import io
 import secrets
 import threading
 from array import array
@@ -10,14 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-
 from bioimageflow_nb.execution.config import JOB_TYPES, RunnerConfig, SlurmConfig, config_for
 from bioimageflow_nb.execution.monitor import Cancelled
 from bioimageflow_nb.execution.tasks import folder as files
 from bioimageflow_nb.execution.tasks.backend import Backend, Unreachable
 from bioimageflow_nb.execution.tasks.dask_cluster import DaskCluster
 from bioimageflow_nb.execution.tasks.folder import Plan, Round
+from bioimageflow_nb.execution.tasks.pickling import Pickler
 from bioimageflow_nb.execution.tasks.processes import Processes
 from bioimageflow_nb.execution.tasks.results import Results
 from bioimageflow_nb.execution.tasks.slurm import Slurm
@@ -189,7 +189,8 @@ def _in_charge_of(backend: Backend[Any]) -> Iterator[None]:
 
 
 def _write_function(folder: Path, function: Callable[[int], Any]) -> None:
-    files.write_atomically(folder / "function.pkl", cloudpickle.dumps(function))
+    Pickler(pickled := io.BytesIO()).dump(function)
+    files.write_atomically(folder / "function.pkl", pickled.getvalue())
     try:
         source = inspect.getsource(inspect.unwrap(function))
     except (OSError, TypeError):

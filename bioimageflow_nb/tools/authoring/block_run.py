@@ -2,7 +2,9 @@
 
 import shutil
 import threading
+from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ from bioimageflow_nb.blocks import get_runner, to_roi
 from bioimageflow_nb.blocks.common import chunks_for
 from bioimageflow_nb.blocks.copying import convert
 from bioimageflow_nb.blocks.grid import make_blocking
+from bioimageflow_nb.blocks.operation import spread_options
 from bioimageflow_nb.core import Arguments
 from bioimageflow_nb.execution import Monitor, current_monitor, monitored
 from bioimageflow_nb.sources import Source, create_source, open_source
@@ -31,8 +34,7 @@ class BlockRun:
         self._blocks = blocks = Blocks(tool, arguments, open_block_inputs(tool, arguments))
         self._name, self._arguments = type(tool).__name__, arguments
         self._grid, self._first, self._block_shape = blocks.grid, blocks.first, blocks.shape
-        self._blocking = make_blocking(self._grid.shape, self._block_shape)
-        self._count: int = self._blocking.number_of_blocks
+        self._count: int = make_blocking(self._grid.shape, self._block_shape).number_of_blocks
 
     def run(self, task: Any) -> dict[str, Path]:
         """The path of each output."""
@@ -45,24 +47,30 @@ class BlockRun:
     def _run_blocks(self, checkpoint: Path) -> dict[str, Path]:
         folder = checkpoint / "x".join(map(str, self._block_shape))
         paths = {name: folder / f"{name}.ome.zarr" for name in self._blocks.output_kinds}
+        # Tasks keep journals of their own, by stage, so there every try has the same two stages.
+        first = self._map(self._compute_block, [0])[0] if spread_options() else None
         with closing(Segments(str(folder / "done"))) as journal:
             done = set(journal.read())
             if not done or not all(path.exists() for path in paths.values()):
                 shutil.rmtree(folder, ignore_errors=True)
-                self._begin(paths)
+                self._begin(paths, first or self._compute(self._first_block()))
                 journal.append(0)
                 done = {0}
             targets = {name: open_source(path, mode="r+") for name, path in paths.items()}
-            self._run_remaining(targets, done, journal)
+            remaining = [block_id for block_id in range(self._count) if block_id not in done]
+            if spread_options():
+                self._map(self._fill_block, remaining, list(targets.values()))
+            else:
+                self._on_threads(remaining, list(targets.values()), journal)
         return {name: self._deliver(name, paths[name], target) for name, target in targets.items()}
 
-    def _begin(self, paths: dict[str, Path]) -> None:
-        """Run the first block, whose results tell the type and the channels of each output."""
+    def _begin(self, paths: dict[str, Path], first: dict[str, tuple[Array, str]]) -> None:
+        """Create the outputs, whose types and channels the first block's results tell."""
         roi = self._first_block()
         grid_axes = self._grid.axes or ""
         sizes = dict(zip(grid_axes, self._grid.shape, strict=True))
         chunks = dict(zip(grid_axes, chunks_for(self._block_shape, self._grid.shape), strict=True))
-        for name, (array, axes) in self._compute(roi).items():
+        for name, (array, axes) in first.items():
             stored = "".join(axis for axis in _STORED_ORDER if axis in axes.replace("S", "C"))
             channels = array.shape[axis] if (axis := channel_axis(axes)) is not None else 0
             names = self._first.channel_names
@@ -77,26 +85,35 @@ class BlockRun:
             )
             self._write(target, roi, array, axes)
 
-    def _run_remaining(self, targets: dict[str, Source], done: set[int], journal: Segments) -> None:
-        def run_block(block: Any, *_: object) -> None:
-            for name, (array, axes) in self._compute(to_roi(block)).items():
-                self._write(targets[name], to_roi(block), array, axes)
+    def _map(self, function: Callable[..., Any], block_ids: list[int], outputs: Sequence[Source] = ()) -> list[Any]:
+        backend = spread_options()
+        options = {"block_shape": self._block_shape, "block_ids": block_ids, "num_workers": backend.get("num_workers")}
+        runner = get_runner(backend.get("job_type", "local"), backend.get("job_config"))
+        # The outputs may have channels, which the grid has not, so the function is handed them rather than the runner.
+        function = partial(function, targets=outputs)
+        return runner.run(function, [self._grid], name=self._name, has_return_val=not outputs, **options) or []
+
+    def _on_threads(self, block_ids: list[int], outputs: list[Source], journal: Segments) -> None:
+        def fill_and_journal(block: Any, *_: object, targets: Sequence[Source]) -> None:
+            self._fill_block(block, targets=targets)
             with journaling:
-                journal.append(self._blocking.coordinates_to_block_id(block.begin))
+                journal.append(blocking.coordinates_to_block_id(block.begin))
 
-        def report(name: str, current: int, _: int) -> None:
+        def report(name: str, current: int, total: int) -> None:
             if outer is not None:
-                outer.report(name, len(done) + current, self._count)
+                outer.report(name, self._count - total + current, self._count)
 
+        blocking = make_blocking(self._grid.shape, self._block_shape)
         outer, journaling = current_monitor(), threading.Lock()
         with monitored(outer and Monitor(outer.cancel, report, outer.workers)):
-            get_runner().run(
-                run_block,
-                [self._grid],
-                block_shape=self._block_shape,
-                block_ids=[block_id for block_id in range(self._count) if block_id not in done],
-                name=self._name,
-            )
+            self._map(fill_and_journal, block_ids, outputs)
+
+    def _compute_block(self, block: Any, *_: object, targets: object) -> dict[str, tuple[Array, str]]:
+        return self._compute(to_roi(block))
+
+    def _fill_block(self, block: Any, *_: object, targets: Sequence[Source]) -> None:
+        for target, (array, axes) in zip(targets, self._compute(to_roi(block)).values(), strict=True):
+            self._write(target, to_roi(block), array, axes)
 
     def _compute(self, roi: Roi) -> dict[str, tuple[Array, str]]:
         outer = widen(roi, self._blocks.halo, self._grid.shape)
@@ -110,7 +127,9 @@ class BlockRun:
     def _deliver(self, name: str, path: Path, target: Source) -> Path:
         if target.size <= images.SMALL_VOXELS:
             return images.save(self._path(name), target)
-        return path.replace(self._path(name).with_suffix(".ome.zarr"))
+        final = self._path(name).with_suffix(".ome.zarr")
+        shutil.rmtree(final, ignore_errors=True)  # A task that is run again finds what it delivered before.
+        return path.replace(final)
 
     def _whole(self, array: Array, axes: str) -> Source:
         source = described(array, self._first)

@@ -32,8 +32,11 @@ class Blocks:
         self._tool, self._arguments = tool, arguments
         self._input_kinds, self.output_kinds = image_kinds(tool.Inputs), image_kinds(tool.Outputs)
         self._sources = {name: source.cached(_CACHE_BYTES) for name, source in sources.items()}
+        # A task opens the files anew, and then lacks the axes that were inferred.
+        self._axes = {name: source.axes for name, source in sources.items()}
         self.first = next(iter(sources.values()))
         self.grid = without_channels(self.first)
+        self._grid_axes, self._first_axes = self.grid.axes or "", self.first.axes or ""
         halo = tool.halo(arguments) if callable(tool.halo) else tool.halo
         self.halo = per_axis(np.ceil(halo).astype(int).tolist(), self.grid.ndim, "halo")
         self.shape = choose_block_shape(self.grid, (), tool.block_shape, halo=self.halo)
@@ -41,7 +44,7 @@ class Blocks:
     def process(self, roi: Roi) -> dict[str, tuple[Array, str]]:
         """What the tool makes of a region: each output's pixels, and their axes."""
         blocks = {
-            name: as_given(source[self.along(source.axes, roi)], self._input_kinds[name])
+            name: as_given(source[self.along(self._axes[name], roi)], self._input_kinds[name])
             for name, source in self._sources.items()
         }
         returned = self._tool.process_block(Arguments(**(vars(self._arguments) | blocks)))
@@ -57,17 +60,17 @@ class Blocks:
 
     def along(self, axes: str | None, roi: Roi) -> Roi:
         """A region of the grid as an index into an array with these axes."""
-        parts = dict(zip(self.grid.axes or "", roi, strict=True))
+        parts = dict(zip(self._grid_axes, roi, strict=True))
         return tuple(parts.get(axis, slice(None)) for axis in axes or "")
 
     def _axes_of(self, array: Array, shape: tuple[int, ...], what: str) -> str:
-        grid_axes = self.grid.axes or ""
+        grid_axes = self._grid_axes
         if array.shape == shape:
             return grid_axes
-        own = channel_axis(self.first.axes)
+        own = channel_axis(self._first_axes)
         for position in (own,) if own is not None else (0, len(shape)):
             if array.shape[:position] + array.shape[position + 1 :] == shape:
-                return self.first.axes or "" if own is not None else f"{grid_axes[:position]}C{grid_axes[position:]}"
+                return self._first_axes if own is not None else f"{grid_axes[:position]}C{grid_axes[position:]}"
         raise ValueError(f"{what} must have the shape of the block that it was given, {shape}; got {array.shape}.")
 
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from bioimageflow_nb.blocks.segmentation import stitch_segmentation
 from bioimageflow_nb.core import Arguments
-from bioimageflow_nb.sources import Source
+from bioimageflow_nb.sources import Source, SourceSpec
 from bioimageflow_nb.sources.indexing import Array, Roi
+from bioimageflow_nb.store.files import unique_name
 from bioimageflow_nb.tools import images
 from bioimageflow_nb.tools.authoring.block_tool import BlockTool
 from bioimageflow_nb.tools.authoring.blocks import Blocks, checkpoint_of, open_block_inputs, without_channels
@@ -37,6 +38,9 @@ class _Segmented(Source):
         self._blocks, self._folder = blocks, folder
         folder.mkdir(exist_ok=True)
 
+    def to_spec(self) -> SourceSpec:
+        return SourceSpec(_Segmented, {"blocks": self._blocks, "folder": self._folder})
+
     def _getitem(self, roi: Roi) -> Array:
         kept = self._folder / ("_".join(f"{part.start}-{part.stop}" for part in roi) + ".npz")
         if kept.exists():
@@ -44,7 +48,7 @@ class _Segmented(Source):
                 return stored["labels"]
         ((labels, _),) = self._blocks.process(roi).values()
         # Small blocks with a wide halo may be the same region, and be here at once.
-        draft = kept.with_stem(f"{kept.stem}.{id(labels)}")
+        draft = kept.with_stem(f"{kept.stem}.{unique_name()}")
         np.savez_compressed(draft, labels=labels)
         draft.replace(kept)
         return labels

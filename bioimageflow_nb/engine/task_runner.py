@@ -1,0 +1,188 @@
+"""Run a node's rows as tasks of a backend, such that a new kernel finds the tasks that an earlier one submitted."""
+
+import contextlib
+import copy
+import math
+import os
+import shutil
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from bioimageflow_nb.blocks.distributed.spreading import spreading
+from bioimageflow_nb.core.arguments import Arguments
+from bioimageflow_nb.core.model import fields_of
+from bioimageflow_nb.core.tool import ProcessingTool
+from bioimageflow_nb.engine.attempt import Attempt
+from bioimageflow_nb.engine.events import ProgressEvent
+from bioimageflow_nb.engine.placement import is_built_in
+from bioimageflow_nb.engine.row_job import RowJob
+from bioimageflow_nb.engine.row_runner import RowRunner
+from bioimageflow_nb.engine.task_rows import Answer, RowCall, RowCalls, size_of
+from bioimageflow_nb.execution import Cancelled, RunnerConfig
+from bioimageflow_nb.execution.environments import WorkerPool
+from bioimageflow_nb.execution.sites import Site
+from bioimageflow_nb.execution.tasks.executor import NotTried, TaskCounts, TaskDied, run_tasks
+from bioimageflow_nb.sources import open_source
+from bioimageflow_nb.store import digest_of
+from bioimageflow_nb.toolcode.by_value import loose_code_by_value
+
+# An image with more voxels than this in one time point has its blocks spread over tasks. A smaller one is one item.
+SPREAD_VOXELS = 2**27
+
+
+class TaskRunner(RowRunner):
+    def __init__(
+        self, job: RowJob, emit: Callable[[ProgressEvent], None], cancel: threading.Event, site: Site, keep_going: bool
+    ) -> None:
+        super().__init__(job, emit, cancel, 1, keep_going)
+        self._site = site
+        self._tasks_shown = ""
+        self._identity = digest_of([job.name, job.row_keys])
+        self._bookmark = job.scope.storage.bookmark(job.recipe.id, self._identity)
+
+    @property
+    def _folder(self) -> Path:
+        return Path(self._attempt.folder).with_name("tasks")
+
+    def run(self, get_pool: Callable[[], WorkerPool | None]) -> None:
+        job = self._job
+        fields = [*fields_of(job.tool.Inputs).values(), *fields_of(job.tool.Outputs).values()]
+        if shared := next((field.name for field in fields if field.is_shared), None):
+            raise ValueError(
+                f"'{shared}' of node '{job.name}' is in shared memory, which a task of job_type="
+                f"{self._site.job_type!r} cannot reach. Declare it as a Path, or call run_on('local') on the node."
+            )
+        if not self._missing:
+            return super().run(get_pool)
+        # Every try of these rows writes to one attempt, so that tasks which are still running are still of use.
+        self._attempt = Attempt(job, self._missing, self._bookmark.keep(self._attempt.folder))
+        with loose_code_by_value(job.recipe.identity):
+            super().run(get_pool)
+        if not self.failures:
+            self._bookmark.remove()
+            shutil.rmtree(self._folder, ignore_errors=True)
+        return None
+
+    def _run_calls(self, calls: list[list[int]]) -> list[int]:
+        large = {rows[0] for rows in calls if self._is_large(rows[0])}
+        retries = self._run_packed([rows for rows in calls if rows[0] not in large])
+        if self._keep_going or not self.failures:
+            super()._run_calls([rows for rows in calls if rows[0] in large])
+        return retries if self._keep_going or not self.failures else []
+
+    @contextlib.contextmanager
+    def _around_call(self, tool: ProcessingTool, row: int, *_: Any) -> Iterator[ProcessingTool]:
+        """Only large rows are called in the kernel, which hands their blocks out."""
+        backend = {"job_type": self._site.job_type, "job_config": self._site.config, "num_workers": self._site.workers}
+        with spreading(self._folder / self._job.row_keys[row], backend):
+            yield self._portable(tool)
+
+    def _is_large(self, row: int) -> bool:
+        tool = self._job.tool
+        if self._job.is_batch or not (is_built_in(type(tool).__module__) or hasattr(tool, "process_block")):
+            return False
+        return any(
+            _voxels_per_frame(path) > SPREAD_VOXELS for path in (*self._job.rows.paths(row), *self._job.constant_files)
+        )
+
+    def _portable(self, tool: ProcessingTool) -> ProcessingTool:
+        return self._remote.portable(tool) if self._remote else tool
+
+    def _run_packed(self, calls: list[list[int]]) -> list[int]:
+        prepared = {}
+        for rows in calls:
+            try:
+                prepared[rows[0]] = self._prepare(rows)
+            except Exception as error:
+                self._fail(rows, error)
+        if not prepared or (self.failures and not self._keep_going):
+            return []
+        # Groups of rows, and the single rows that are tried after a group has failed, are numbered alike.
+        are_groups = any(len(call.rows) > 1 for call in prepared.values())
+        failures = run_tasks(
+            RowCalls(self._portable(self._job.tool), prepared),
+            sorted(prepared),
+            folder=self._folder / (f"groups-{digest_of(calls)}" if are_groups else "rows"),
+            identity=self._identity,
+            job_type=self._site.job_type,
+            config=self._site.config,
+            workers=self._site.workers,
+            on_done=self._receive,
+            on_status=self._show,
+            cancel=self._cancel,
+            max_failures=None if self._keep_going or are_groups else 1,
+        )
+        retries = []
+        for failure in failures:
+            rows = prepared[failure.item].rows
+            if len(rows) > 1 and not self._job.mixes_rows:
+                retries += rows
+            elif not isinstance(failure.error, NotTried):
+                self._fail(rows, _own_copy(failure.error))
+        return retries
+
+    def _prepare(self, rows: list[int]) -> RowCall:
+        job = self._job
+        offered = [self._attempt.output_paths(row) for row in rows]
+        arguments = [
+            Arguments(**paths | self._inputs(row, paths, None)) for row, paths in zip(rows, offered, strict=True)
+        ]
+        context = self._attempt.context(rows) if "context" in job.method_parameters else None
+        checkpoint = job.scope.storage.checkpoint(job.recipe.id, job.row_keys[rows[0]])
+        return RowCall(rows, arguments, offered, context, checkpoint if "task" in job.method_parameters else None)
+
+    def _receive(self, _: int, answer: Answer) -> None:
+        try:
+            self._await_files(answer.sizes)
+            self._check_inputs_unchanged(answer.rows)
+            results = [
+                self._attempt.collect(row, outputs, offered, answer.rows[0])
+                for row, outputs, offered in zip(answer.rows, answer.outputs, answer.offered, strict=True)
+            ]
+        except Cancelled:
+            raise
+        except Exception as error:
+            self._bookmark.remove()  # Or the journal would give the same answer to every later try.
+            self._fail(answer.rows, error)
+        else:
+            self._record(answer.rows, results)
+
+    def _await_files(self, sizes: dict[str, int | None]) -> None:
+        patience = (self._site.config or RunnerConfig()).latency_wait if self._site.job_type != "subprocess" else 0
+        deadline = time.monotonic() + patience
+        for path, size in sizes.items():
+            while not (os.path.exists(path) and size_of(path) == size):
+                if time.monotonic() > deadline:
+                    raise OSError(
+                        f"A task wrote {path}, but this machine does not see it whole. Run again; if the shared file "
+                        f"system is slow to show new files, raise latency_wait."
+                    )
+                if self._cancel.wait(0.1):
+                    raise Cancelled
+
+    def _show(self, counts: TaskCounts) -> None:
+        if str(counts) != self._tasks_shown:
+            self._tasks_shown = str(counts)
+            self.report("row_progress", message=f"tasks: {counts}")
+
+
+def _own_copy(error: Exception) -> Exception:
+    """The rows of a task that died share its error, and each is to get a note of its own."""
+    if not isinstance(error, TaskDied):
+        return error
+    twin = copy.copy(error)
+    twin.__notes__ = []
+    return twin
+
+
+def _voxels_per_frame(path: str) -> int:
+    try:
+        source = open_source(path)
+    except (OSError, ValueError):
+        return 0  # It is no image, or its row will say what is wrong with it.
+    return math.prod(
+        size for size, axis in zip(source.shape, source.axes or "Q" * source.ndim, strict=True) if axis not in "TCS"
+    )

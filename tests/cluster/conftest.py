@@ -1,0 +1,1 @@
+from tests.backends import backend, dask_client, slurm  # noqa: F401
