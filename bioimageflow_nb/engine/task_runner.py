@@ -151,8 +151,7 @@ class TaskRunner(RowRunner):
             self._record(answer.rows, results)
 
     def _await_files(self, sizes: dict[str, int | None]) -> None:
-        patience = (self._site.config or RunnerConfig()).latency_wait if self._site.job_type != "subprocess" else 0
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + (self._site.config or RunnerConfig()).latency_wait
         for path, size in sizes.items():
             while not (os.path.exists(path) and size_of(path) == size):
                 if time.monotonic() > deadline:

@@ -4,7 +4,9 @@ import os
 import stat
 import threading
 import time
+from collections.abc import Callable
 
+from bioimageflow_nb.store import companions
 from bioimageflow_nb.store.files import content_digest, digest_of, files_under
 from bioimageflow_nb.store.segments import Segments
 
@@ -25,14 +27,20 @@ class DigestMemo:
         self._lock = threading.Lock()
 
     def digest(self, path: str, status: os.stat_result) -> str:
+        return self._remembered(content_digest, "", path, status)
+
+    def companions(self, path: str) -> list[str]:
+        return self._remembered(companions.named_in, "companions ", path, os.stat(path)).splitlines()
+
+    def _remembered(self, read: Callable[[str], str], topic: str, path: str, status: os.stat_result) -> str:
         with self._lock:
             if self._known is None:
                 self._known = {state: digest for batch in self._journal.read() for state, digest in batch}
-        state = f"{_state(status)} {path}"
+        state = f"{topic}{_state(status)} {path}"
         if state in self._known:
             return self._known[state]
         settled = _wait_for_next_tick(status.st_ctime_ns)
-        digest = content_digest(path)
+        digest = read(path)
         if settled and _state(os.stat(path)) == _state(status):
             with self._lock:
                 self._known[state] = digest
@@ -55,6 +63,7 @@ class Fingerprints:
     def __init__(self, memo: DigestMemo) -> None:
         self._memo = memo
         self._seen: dict[str, tuple[str, str]] = {}
+        self._companions: dict[str, str] = {}
 
     def of(self, path: str) -> str:
         """By content for a file, and by names, sizes and times for a folder or a very large file."""
@@ -73,6 +82,21 @@ class Fingerprints:
         return self._take(path)[0] != fingerprint
 
     def _take(self, path: str) -> tuple[str, str]:
+        fingerprint, state = self._take_alone(path)
+        if fingerprint == ABSENT or not companions.may_have_companions(path):
+            return fingerprint, state
+        folder, others = os.path.dirname(path), self._memo.companions(path)
+        for holder in [os.path.join(folder, name[1:]) for name in others if name.startswith("*")]:
+            others += self._memo.companions(holder) if os.path.isfile(holder) else []
+        parts = [self._companion(os.path.join(folder, name.removeprefix("*"))) for name in others]
+        return digest_of([fingerprint, parts]) if parts else fingerprint, state
+
+    def _companion(self, path: str) -> str:
+        if path not in self._companions:
+            self._companions[path] = self._take_alone(path)[0]
+        return self._companions[path]
+
+    def _take_alone(self, path: str) -> tuple[str, str]:
         try:
             status = os.stat(path)
             if stat.S_ISDIR(status.st_mode):

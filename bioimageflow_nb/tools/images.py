@@ -104,8 +104,12 @@ def fill(path: Path, like: Source, dtype: DTypeLike, write: Callable[[Source], o
         _write_small(path, array, like)
         return path
     path, stored = path.with_suffix(".ome.zarr"), in_ome_order(like)
-    description = {"axes": stored.axes, "pixel_size": stored.pixel_size, "channel_names": stored.channel_names}
-    create = partial(create_source, shape=stored.shape, dtype=dtype, overwrite=True, **description)  # type: ignore[arg-type]
+    description: dict[str, Any] = {
+        "axes": stored.axes,
+        "pixel_size": stored.pixel_size,
+        "channel_names": stored.channel_names,
+    }
+    create = partial(create_source, shape=stored.shape, dtype=dtype, overwrite=True, **description)
     # Where tasks fill the array, an earlier try may have begun it.
     target = run.create_once(path, create) if (run := current_run.get()) else create(path)
     if stored.axes != like.axes:

@@ -83,7 +83,7 @@ class Projected(WrapperSource):
 
     def copy_to(self, target: Source) -> None:
         """Like `copy`, in blocks so small that a whole layer of each is no more than the usual block."""
-        options = {} if isinstance(target, ArraySource) else spread_options()
+        options: Any = {} if isinstance(target, ArraySource) else spread_options()
         store(self, target, options, name="Project", voxels=max(1, BLOCK_VOXELS // self._layer))
 
     def _parameters(self) -> dict[str, Any]:

@@ -165,7 +165,7 @@ def test_failed_rows_are_named_and_only_they_run_again(tmp_path):
 
 
 def test_a_damaged_output_is_not_served_from_an_old_journal(tmp_path):
-    with Workflow(tmp_path / "results", job_type="subprocess") as wf:
+    with Workflow(tmp_path / "results", job_type="subprocess", job_config=RunnerConfig(latency_wait=0)) as wf:
         node = Fragile()(value=numbers(2), folder=str(tmp_path))
     with pytest.warns(UserWarning, match="1 row failed"):
         file = Path(wf.compute(node, on_error="continue")["file"].item())

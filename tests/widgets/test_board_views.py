@@ -11,7 +11,7 @@ from pathlib import Path
 import ipywidgets
 import pytest
 
-from bioimageflow_nb import IOModel, ProcessingTool, Workflow, samples, widgets
+from bioimageflow_nb import IOModel, ProcessingTool, ProgressEvent, Workflow, samples, widgets
 from bioimageflow_nb.tools import Files, GaussianSmooth, Generate
 from bioimageflow_nb.widgets import GraphView, ParameterForm, PlanTable, ProgressView, WorkflowView, board_view
 from bioimageflow_nb.widgets.board_view import Panel
@@ -154,6 +154,17 @@ def test_run_leaves_the_kernel_free_and_cancel_keeps_the_finished_rows(wf, make)
     until(lambda: "cancelled second not run" in text(view.progress))
     assert wf.plan()["first"].rows_cached == 3
     until(lambda: not button(view, "Run").disabled)
+
+
+def test_the_tasks_of_a_cluster_are_counted_under_the_bar(wf, make):
+    view = make(ProgressView, wf)
+    message = "tasks: 3 pending (Priority), 2 running, 1 done, 0 failed"
+
+    for listener in wf._progress_listeners:
+        listener(ProgressEvent(next(iter(wf.nodes)), "row_progress", total_rows=9, message=message))
+
+    until(lambda: message in text(view))
+    assert "None" not in text(view)
 
 
 def test_run_to_here_stops_at_the_selected_node(wf, make):

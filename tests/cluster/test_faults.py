@@ -1,0 +1,102 @@
+import os
+import random
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import psutil
+import pytest
+
+from bioimageflow_nb import IOModel, ProcessingTool, Template, Workflow
+from bioimageflow_nb.engine.task_runner import TaskRunner
+from bioimageflow_nb.tools import Generate
+from tests.backends import wait_until
+
+pytestmark = pytest.mark.timeout(400)
+ROWS = 12
+KERNEL = f"""
+import os, signal, sys
+from bioimageflow_nb import Workflow, tool
+from bioimageflow_nb.tools import Generate
+
+def work(mark):
+    with open("calls", "a") as calls:
+        calls.write(mark + " ")
+    if os.path.exists("trap") and open("trap").read().split()[0] == mark:
+        _, victim, kernel = open("trap").read().split()
+        os.remove("trap")
+        os.kill(os.getpid() if victim == "worker" else int(kernel), signal.SIGKILL)
+
+@tool
+def square(value: int) -> int:
+    work(f"a{{value}}")
+    return value * value
+
+@tool
+def negate(value: int, square: int) -> int:
+    work(f"b{{value}}")
+    return -square
+
+if sys.argv[1:]:
+    with open("trap", "w") as trap:
+        print(*sys.argv[1:], os.getpid(), file=trap)
+with Workflow("results", job_type="subprocess", max_workers=2):
+    values = Generate()(column_name="value", values=list(range({ROWS})))
+    print(negate(value=values, square=square(value=values)).compute()["negate"].tolist())
+"""
+
+
+@pytest.mark.parametrize("victim", ["worker", "kernel"])
+@pytest.mark.parametrize("node", "ab")
+def test_a_workflow_survives_a_kill_and_torn_journals(tmp_path, node, victim):
+    moment = f"{node}{random.Random(node + victim).randrange(ROWS)}"
+
+    def run(*trap):
+        return subprocess.run([sys.executable, "-c", KERNEL, *trap], cwd=tmp_path, capture_output=True, text=True)
+
+    def tasks():
+        commands = (each.info["cmdline"] or () for each in psutil.process_iter(["cmdline"]))
+        return [command for command in commands if str(tmp_path) in " ".join(command)]
+
+    assert run(moment, victim).returncode == (1 if victim == "worker" else -9)
+    wait_until(lambda: not tasks())
+    journals = [*tmp_path.rglob("*.journal"), *tmp_path.rglob("*.claimed")]
+    assert journals
+    for journal in journals:
+        with journal.open("ab") as file:
+            file.write(b"\x00half a rec")
+
+    assert run().stdout == f"{[-value * value for value in range(ROWS)]}\n"
+    once = [f"{letter}{value}" for letter in "ab" for value in range(ROWS)]
+    assert sorted((tmp_path / "calls").read_text().split()) == sorted(once + [moment] * (victim == "worker"))
+
+
+class Write(ProcessingTool):
+    class Inputs(IOModel):
+        value: int
+
+    class Outputs(IOModel):
+        file: Path = Template("{value}.txt")
+
+    def process_row(self, arguments):
+        arguments.file.write_text("whole")
+        return self.Outputs()
+
+
+def test_an_output_that_shows_late_or_in_part_is_waited_for(backend, tmp_path, monkeypatch):
+    receive = TaskRunner._receive
+
+    def receive_before_the_file(runner, item, answer):
+        (path,) = answer.sizes
+        os.rename(path, f"{path}.late")
+        Path(path).write_text("who")
+        threading.Timer(0.3, os.replace, (f"{path}.late", path)).start()
+        receive(runner, item, answer)
+
+    monkeypatch.setattr(TaskRunner, "_receive", receive_before_the_file)
+    with Workflow(tmp_path / "results", **backend(tmp_path)) as wf:
+        node = Write()(value=Generate()(column_name="value", values=[1]))
+
+    assert Path(wf.compute(node)["file"].item()).read_text() == "whole"
+    assert wf.plan()[node.name].cached
