@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 
 _UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*]')
@@ -30,3 +31,13 @@ def distinct_file_name(text: str) -> str:
     """Like `safe_file_name`, and different for different texts."""
     name = safe_file_name(text)
     return name if name == text else f"{name}-{hashlib.sha256(ascii(text).encode()).hexdigest()[:8]}"
+
+
+def split_format(name: str) -> tuple[str, str]:
+    """A file's name without the ending that tells its format, and that ending.
+
+    >>> split_format("day.1.ome.tif"), split_format("day.1.tif")
+    (('day.1', '.ome.tif'), ('day.1', '.tif'))
+    """
+    stem, suffix = os.path.splitext(name)
+    return (stem[:-4], stem[-4:] + suffix) if stem.lower().endswith((".ome", ".nii", ".tar")) else (stem, suffix)

@@ -10,7 +10,7 @@ from typing import Any
 
 from bioimageflow_nb.core.arguments import ExecutionContext
 from bioimageflow_nb.core.model import fields_of
-from bioimageflow_nb.core.names import distinct_file_name
+from bioimageflow_nb.core.names import distinct_file_name, split_format
 from bioimageflow_nb.core.types import SharedArray
 from bioimageflow_nb.engine import shared_arrays
 from bioimageflow_nb.engine.row_job import RowJob
@@ -154,8 +154,6 @@ class Attempt:
 def _variants(name: str, key: str) -> Iterator[str]:
     """A name, then others like it. The mark goes before the suffixes, which tell a reader the format."""
     yield name
-    stem, suffix = os.path.splitext(name)
-    if stem.endswith((".ome", ".nii", ".tar")):
-        stem, suffix = stem[:-4], stem[-4:] + suffix
+    stem, suffix = split_format(name)
     for length in range(6, len(key)):
         yield f"{stem}-{key[:length]}{suffix}"

@@ -88,8 +88,10 @@ def _formatted(value: Any, spec: str) -> str:
     return safe_text(format(value.value if isinstance(value, enum.Enum) else value, spec))
 
 
-def templates_of(tool_class: type[ProcessingTool]) -> dict[str, OutputTemplate]:
-    """The template of each path output.
+def templates_of(
+    tool_class: type[ProcessingTool], chosen: Mapping[str, str] | None = None
+) -> dict[str, OutputTemplate]:
+    """The template of each path output. Those that a node has `chosen` replace the tool's.
 
     Raises:
         TemplateError: If a template is malformed, or stands where it cannot.
@@ -106,4 +108,9 @@ def templates_of(tool_class: type[ProcessingTool]) -> dict[str, OutputTemplate]:
             raise TemplateError(f"The default of the {where} must be written Template({str(field.default)!r}).")
         elif field.is_path:
             templates[field.name] = OutputTemplate("{node_name}_{row_index}{ext}", inputs, where)
+    for name, pattern in (chosen or {}).items():
+        if name not in templates:
+            hint = suggest(name, templates, "path outputs")
+            raise TemplateError(f"{tool_class.__name__} has no path output '{name}' to take a template. {hint}")
+        templates[name] = OutputTemplate(pattern, inputs, f"output '{name}' of {tool_class.__name__}")
     return templates

@@ -26,7 +26,7 @@ class ReadImage(ProcessingTool):
         channel_names: Annotated[list[str] | None, GUIMeta("Channel names")] = None
 
     class Outputs(IOModel):
-        image: AnyImageFile = Template("{image.stem}.tif")
+        image: AnyImageFile = Template("{image.base}.tif")
 
     def process_row(self, arguments: Arguments) -> Outputs:
         from bioimageflow_nb.blocks.morphology.space import Space
@@ -60,7 +60,7 @@ class ExtractChannel(ProcessingTool):
         channel: Annotated[int | str, GUIMeta("Channel", "Its number from 0, or its name.")]
 
     class Outputs(IOModel):
-        image: AnyImageFile = Template("{image.stem}_{channel}.tif")
+        image: AnyImageFile = Template("{image.base}_{channel}.tif")
 
     def process_row(self, arguments: Arguments) -> Outputs:
         from bioimageflow_nb.tools.images import open_image, save
@@ -85,7 +85,7 @@ class SaveOmeZarr(ProcessingTool):
         ] = None
 
     class Outputs(IOModel):
-        path: Path = Template("{image.stem}.zarr")
+        path: Path = Template("{image.base}.zarr")
 
     def process_row(self, arguments: Arguments) -> Outputs:
         from bioimageflow_nb.tools.images import calibration, check_same_grid, open_image, open_one_channel

@@ -17,7 +17,7 @@ class GaussianSmooth(ProcessingTool):
         channel: Channel = None
 
     class Outputs(IOModel):
-        image: IntensityFile = Template("{image.stem}_smooth.tif")
+        image: IntensityFile = Template("{image.base}_smooth.tif")
 
     def process_row(self, arguments: Arguments) -> Outputs:
         from bioimageflow_nb.blocks.filters import gaussian_smoothing
@@ -46,7 +46,7 @@ class SubtractBackground(ProcessingTool):
         channel: Channel = None
 
     class Outputs(IOModel):
-        image: IntensityFile = Template("{image.stem}_flat.tif")
+        image: IntensityFile = Template("{image.base}_flat.tif")
 
     def process_row(self, arguments: Arguments) -> Outputs:
         from bioimageflow_nb.tools.images import fill, open_image
@@ -72,7 +72,7 @@ class Project(ProcessingTool):
         channel: Channel = None
 
     class Outputs(IOModel):
-        image: AnyImageFile = Template("{image.stem}_{method}.tif")
+        image: AnyImageFile = Template("{image.base}_{method}.tif")
 
     def process_row(self, arguments: Arguments) -> Outputs:
         from bioimageflow_nb.tools.images import fill, open_image

@@ -28,7 +28,7 @@ class Montage(ProcessingTool):
         tile_size: Annotated[int, GUIMeta("Tile size", "In pixels.", min=32, max=1024, step=32)] = 256
 
     class Outputs(IOModel):
-        montage: Path = Template("montage_{image.stem}.png")
+        montage: Path = Template("montage_{image.base}.png")
 
     def process_batch(self, arguments_list: list[Arguments]) -> list[Outputs]:
         from bioimageflow_nb.tools.drawing import draw_sheet, draw_tile

@@ -21,7 +21,7 @@ class ExpandLabels(ProcessingTool):
         distance: Annotated[float, GUIMeta("Distance", "In pixels.", min=0, max=100, step=1)] = 5.0
 
     class Outputs(IOModel):
-        labels: LabelsFile = Template("{labels.stem}_expanded.tif")
+        labels: LabelsFile = Template("{labels.base}_expanded.tif")
 
     def process_row(self, arguments: Arguments) -> Outputs:
         from bioimageflow_nb.tools.images import fill, frames, open_one_channel
@@ -52,7 +52,7 @@ class FilterObjects(ProcessingTool):
         ] = "ZYX"
 
     class Outputs(IOModel):
-        labels: LabelsFile = Template("{labels.stem}_kept.tif")
+        labels: LabelsFile = Template("{labels.base}_kept.tif")
         count: int
 
     def process_row(self, arguments: Arguments) -> Outputs:

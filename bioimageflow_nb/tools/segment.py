@@ -33,7 +33,7 @@ class Threshold(ProcessingTool):
         ] = False
 
     class Outputs(IOModel):
-        mask: MaskFile = Template("{image.stem}_mask.tif")
+        mask: MaskFile = Template("{image.base}_mask.tif")
         threshold: float
 
     def process_row(self, arguments: Arguments) -> Outputs:
@@ -68,7 +68,7 @@ class LabelObjects(ProcessingTool):
         min_size: MinSize = 0
 
     class Outputs(IOModel):
-        labels: LabelsFile = Template("{mask.stem}_labels.tif")
+        labels: LabelsFile = Template("{mask.base}_labels.tif")
         count: int
 
     def process_row(self, arguments: Arguments) -> Outputs:
@@ -95,7 +95,7 @@ class SplitTouching(ProcessingTool):
         ] = 10
 
     class Outputs(IOModel):
-        labels: LabelsFile = Template("{mask.stem}_split.tif")
+        labels: LabelsFile = Template("{mask.base}_split.tif")
         count: int
 
     def process_row(self, arguments: Arguments) -> Outputs:
@@ -123,7 +123,7 @@ class DetectSpots(ProcessingTool):
         channel: Channel = None
 
     class Outputs(IOModel):
-        labels: LabelsFile = Template("{image.stem}_spots.tif")
+        labels: LabelsFile = Template("{image.base}_spots.tif")
         count: int
 
     def process_row(self, arguments: Arguments) -> Outputs:

@@ -31,7 +31,7 @@ def make_model(name: str, owner: Any, fields: Iterable[Field], base: type[IOMode
 def with_templates(outputs: Iterable[Field], inputs: type[IOModel], tool_name: str) -> list[Field]:
     """Name each image output that has no template after the first image input and the tool."""
     outputs = list(outputs)
-    stem = next((f"{{{name}.stem}}_" for name in image_kinds(inputs)), "")
+    stem = next((f"{{{name}.base}}_" for name in image_kinds(inputs)), "")
     images = [field.name for field in outputs if kind_of(field)]
     return [
         Field(field.name, field.annotation, Template(f"{stem}{tool_name}{f'_{field.name}' * (len(images) > 1)}.tif"))
