@@ -100,6 +100,7 @@ def test_aliases_behave_as_modules():
     assert names["ProcessingTool"] is bioimageflow_nb.ProcessingTool
     assert names["bioimageflow"].validation.serialize_input_schema is bioimageflow_nb.serialize_input_schema
     assert "IOModel" in dir(names["bioimageflow_core"].tool)
+    assert {"create_shared_output", "open_shared_array"} <= set(dir(names["bioimageflow_core"].shm))
     with pytest.raises(ImportError, match="cannot import name 'Absent' from 'bioimageflow'"):
         exec("from bioimageflow import Absent")
     with pytest.raises(ModuleNotFoundError, match=r"bioimageflow\.absent"):

@@ -36,7 +36,7 @@ class _Alias(ModuleType):
         raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
 
     def __dir__(self) -> list[str]:
-        return list(self.__all__)
+        return dir(import_module(_TARGETS[self.__name__]))
 
 
 class _Importer:
