@@ -41,6 +41,7 @@ from bioimageflow_nb.engine.handle import RunHandle
 from bioimageflow_nb.engine.logs import JsonFormatter, configure_logging
 from bioimageflow_nb.engine.placement import WorkflowEnvironment
 from bioimageflow_nb.engine.plan import NodePlan, NodePlanStatus
+from bioimageflow_nb.engine.provenance import Provenance, ProvenanceStep, provenance
 from bioimageflow_nb.engine.steps import NodeStep
 from bioimageflow_nb.execution import DaskConfig, RunnerConfig, SlurmConfig
 from bioimageflow_nb.execution.environments import (
@@ -62,6 +63,7 @@ from bioimageflow_nb.graph.errors import (
     ValidationError,
     ValidationErrorKind,
 )
+from bioimageflow_nb.graph.nesting import WorkflowNode
 from bioimageflow_nb.graph.node import ColumnRef, Node
 from bioimageflow_nb.graph.parameters import validate_parameters
 from bioimageflow_nb.graph.schema import (
@@ -75,7 +77,8 @@ from bioimageflow_nb.graph.schema import (
 )
 from bioimageflow_nb.graph.table_tool import DataFrameTool
 from bioimageflow_nb.sources import as_source, create_source, open_source
-from bioimageflow_nb.store import CacheCorruptionError, InvalidatedSelection
+from bioimageflow_nb.store import CacheCorruptionError, InvalidatedSelection, OutputView, OutputViewCapability, Storage
+from bioimageflow_nb.store.cleaning import Cleanup
 from bioimageflow_nb.toolcode import UncapturableValueError
 from bioimageflow_nb.toolcode.packages import (
     PackageInstallError,
@@ -129,6 +132,13 @@ __all__ = [
     "NodePlanStatus",
     "NodeStep",
     "PackageInstallError",
+    "OutputView",
+    "OutputViewCapability",
+    "Provenance",
+    "ProvenanceStep",
+    "Storage",
+    "Cleanup",
+    "provenance",
     "Passthrough",
     "PathPicker",
     "ProcessingTool",
@@ -156,6 +166,7 @@ __all__ = [
     "Workflow",
     "WorkflowCancelledError",
     "WorkflowEnvironment",
+    "WorkflowNode",
     "as_source",
     "check_compatibility",
     "check_type_compat",

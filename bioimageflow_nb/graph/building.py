@@ -1,54 +1,87 @@
-"""What happens when a tool is called, or a node is edited."""
+"""What happens when a tool or a workflow is called, or a node is edited."""
 
-import contextlib
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from bioimageflow_nb.core.tool import BaseTool, ProcessingTool
 from bioimageflow_nb.graph.checks import faults_of, warn_of_unverified
-from bioimageflow_nb.graph.errors import BindingError, ValidationErrorKind
+from bioimageflow_nb.graph.errors import BindingError, GraphError, ValidationErrorKind
 from bioimageflow_nb.graph.graph import Graph, open_graph
-from bioimageflow_nb.graph.node import ColumnRef, Node, in_order
-from bioimageflow_nb.graph.parameters import checked_constant
+from bioimageflow_nb.graph.interface import WorkflowInput
+from bioimageflow_nb.graph.nesting import MAX_DEPTH, WorkflowNode, depth_of, snapshot
+from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.graph.statements import current_statement
 
 
-def add_node(tool: BaseTool, tables: Sequence[Node], inputs: Mapping[str, Any], name: str | None) -> Node:
+def add_node(tool: BaseTool, tables: Sequence[Any], inputs: Mapping[str, Any], name: str | None) -> Node:
     """Make a node in the workflow of the open `with` block, or else in that of its inputs."""
     tool_name = type(tool).__name__
     if isinstance(tool, ProcessingTool) and tool.Outputs is None:
         raise TypeError(f"{tool_name} must declare its columns in `class Outputs(IOModel)`.")
-    if name is not None and not (isinstance(name, str) and name and "/" not in name):
-        raise ValueError(f"A node's name must be text that is not empty and has no '/'; got {name!r}.")
     for table in tables:
-        if not isinstance(table, Node):
+        if not isinstance(table, Node | WorkflowInput):
             message = f"{tool_name} takes whole nodes by position and constants by keyword; got {table!r:.80}."
             raise BindingError(message, kind=ValidationErrorKind.TYPE_MISMATCH)
-
     node = Node(tool, Graph(), name or tool_name, is_named=name is not None)
-    node.tables = tuple(tables)
-    _bind(node, inputs)
-    graphs = [each.workflow for each in _inputs_of(node)]
-    graph = node.workflow = open_graph() or min(graphs, key=lambda each: each._is_loose, default=node.workflow)
-    for each in _inputs_of(node):
-        graph._adopt(each)
-    node._statement = current_statement(tool_name, name)
+    node.tables = tuple(table for table in tables if isinstance(table, Node))
+    node.ports = {number: table.name for number, table in enumerate(tables) if isinstance(table, WorkflowInput)}
+    node._bind(inputs)
+    return _place(node, name, [*tables, *inputs.values()])
+
+
+def nest(definition: Graph, inputs: Mapping[str, Any], name: str | None) -> WorkflowNode:
+    """Make a node of a copy of a workflow."""
+    if depth_of(definition) >= MAX_DEPTH:
+        raise GraphError(f"Workflows nest at most {MAX_DEPTH} deep, and '{definition.name}' is that deep already.")
+    node = WorkflowNode(snapshot(definition), Graph(), name or definition.name, is_named=name is not None)
+    node._bind(inputs)
+    parent = node.workflow._parent = _home_of(node, inputs.values())
+    if parent is definition or parent._is_loose:
+        raise GraphError(
+            f"Calling the workflow '{definition.name}' makes it a step of another, so call it inside "
+            f"`with another_workflow:`. To run it, use compute(inputs={{...}})."
+        )
+    return _place(node, name, list(inputs.values()))  # type: ignore[return-value]
+
+
+def update_node(node: Node, inputs: Mapping[str, Any]) -> None:
+    edited = copy.copy(node)
+    edited._bind(inputs)
+    _gather(edited, inputs.values())
+    in_order([edited])  # Raises on a cycle.
+    _check(edited)
+    vars(node).update(vars(edited))
+    node._owner._schema_epoch = object()
+    node._owner._edited()
+
+
+def _place(node: Node, name: str | None, values: list[Any]) -> Node:
+    if name is not None and not (isinstance(name, str) and name and "/" not in name):
+        raise ValueError(f"A node's name must be text that is not empty and has no '/'; got {name!r}.")
+    graph = node._owner = _home_of(node, values)
+    _gather(node, values)
+    node._statement = current_statement(type(node.tool).__name__, name)
     replaced = graph._name(node)
     _check(node)
     return graph._add(node, replaced)
 
 
-def update_node(node: Node, inputs: Mapping[str, Any]) -> None:
-    edited = copy.copy(node)
-    _bind(edited, inputs)
-    for each in _inputs_of(edited):
-        node.workflow._adopt(each)
-    in_order([edited])  # Raises on a cycle.
-    _check(edited)
-    node.constants, node.bindings = edited.constants, edited.bindings
-    node.workflow._schema_epoch = object()
-    node.workflow._edited()
+def _home_of(node: Node, values: Iterable[Any]) -> Graph:
+    graphs = [each._owner for each in _inputs_of(node)]
+    graphs += [each.owner for each in values if isinstance(each, WorkflowInput)]
+    return open_graph() or min(graphs, key=lambda each: each._is_loose, default=node._owner)
+
+
+def _gather(node: Node, values: Iterable[Any]) -> None:
+    for each in values:
+        if isinstance(each, WorkflowInput) and each.owner is not node._owner:
+            raise BindingError(
+                f"The input '{each.name}' belongs to the workflow '{each.owner.name}', and node '{node.name}' to "
+                f"another. Declare an input of that workflow, and pass it on."
+            )
+    for each in _inputs_of(node):
+        node._owner._adopt(each)
 
 
 def _inputs_of(node: Node) -> list[Node]:
@@ -56,22 +89,7 @@ def _inputs_of(node: Node) -> list[Node]:
     return [*node.tables, *(column.node for column in node.bindings.values())]
 
 
-def _bind(node: Node, inputs: Mapping[str, Any]) -> None:
-    """The dicts are replaced and never changed, so a copy of a node is a snapshot of it."""
-    constants = {name: value for name, value in node.constants.items() if name not in inputs}
-    bindings = {name: column for name, column in node.bindings.items() if name not in inputs}
-    for name, value in inputs.items():
-        if isinstance(value, Node | ColumnRef):
-            bindings[name] = ColumnRef(value, name) if isinstance(value, Node) else value
-            continue
-        constants[name] = value
-        # A faulty value stays as it was given, for the checks to report.
-        with contextlib.suppress(BindingError):
-            constants[name] = copy.deepcopy(checked_constant(type(node.tool), name, value, node.name))
-    node.constants, node.bindings = constants, bindings
-
-
 def _check(node: Node) -> None:
     for fault in faults_of(node):
-        node.workflow._report(node, fault)
+        node._owner._report(node, fault)
     warn_of_unverified(node)

@@ -1,8 +1,9 @@
 """The faults of one node, found while it is built and again when its workflow is validated."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
-from bioimageflow_nb.core.model import Field, fields_of
+from bioimageflow_nb.core.model import MISSING, Field, fields_of
 from bioimageflow_nb.core.tool import ProcessingTool
 from bioimageflow_nb.core.types import ImageSpec, check_compatibility, compare_specs
 from bioimageflow_nb.graph.errors import (
@@ -12,9 +13,11 @@ from bioimageflow_nb.graph.errors import (
     ValidationError,
     ValidationErrorKind,
 )
+from bioimageflow_nb.graph.interface import Port
 from bioimageflow_nb.graph.node import ColumnRef, Node
 from bioimageflow_nb.graph.parameters import checked_constant, input_field
 from bioimageflow_nb.graph.schema import PATH_TYPES, Schema, serialize_image_spec
+from bioimageflow_nb.graph.table_tool import DataFrameTool
 from bioimageflow_nb.graph.templates import templates_of
 
 _NUMBERS = (int, float, bool)
@@ -23,22 +26,26 @@ _NUMBERS = (int, float, bool)
 def faults_of(node: Node) -> Iterator[GraphError]:
     tool_class = type(node.tool)
     where = f"node '{node.name}'"
-    for name, value in node.constants.items():
-        try:
-            checked_constant(tool_class, name, value, where)
-        except BindingError as error:
-            yield error
-    for name, column in node.bindings.items():
-        if fault := _binding_fault(node, name, column):
+    given = {*node.constants, *node.bindings, *node.ports, *node._table_names}
+    for name in node._table_inputs:
+        if name not in node._table_names and name not in node.ports:
+            kind = ValidationErrorKind.TYPE_MISMATCH if name in given else None
+            yield BindingError(f"Input '{name}' of {where} takes a whole table: {name}=node.", kind=kind, field=name)
+    for check, inputs in ((_constant_fault, node.constants), (_binding_fault, node.bindings)):
+        for name, value in inputs.items():
+            if name not in node._table_inputs and (fault := _first_fault(check, node, name, value)):
+                yield fault
+    for port, name in node.ports.items():
+        if fault := _port_fault(node, port, name):
             yield fault
     for field in fields_of(tool_class.Inputs).values():
-        if field.required and field.name not in node.constants and field.name not in node.bindings:
+        if field.required and field.name not in given:
             yield _missing_input(node, field)
-    if node.tables and not getattr(node.tool, "accepts_upstream", True):
+    if (node.tables or 0 in node.ports) and not getattr(node.tool, "accepts_upstream", True):
         yield SourceToolUpstreamError(f"{tool_class.__name__} starts a workflow, so {where} takes no upstream table.")
     if issubclass(tool_class, ProcessingTool):
         try:
-            templates_of(tool_class)
+            templates_of(tool_class, node.output_templates)
         except GraphError as error:
             yield error
 
@@ -61,12 +68,47 @@ def _entry(column: ColumnRef) -> Schema:
     return (column.node.get_output_schema() or {}).get(column.column, {})
 
 
+def _first_fault(check: Callable[..., GraphError | None], node: Node, name: str, value: Any) -> GraphError | None:
+    """A value must suit the input, and in a nested workflow each input that this one feeds."""
+    for target, port in dict.fromkeys([(node, name), *node._reached_by(name)]):
+        if fault := check(target, port, value):
+            fault.field = name
+            return fault
+    return None
+
+
+def _constant_fault(node: Node, name: str, value: Any) -> GraphError | None:
+    try:
+        checked_constant(type(node.tool), name, value, f"node '{node.name}'")
+    except BindingError as error:
+        return error
+    return None
+
+
+def _port_fault(node: Node, port: Port, name: str) -> GraphError | None:
+    given, takes_table = node._owner.inputs[name], isinstance(port, int) or port in node._table_inputs
+    if takes_table != (given.kind == "dataframe"):
+        mismatch: str | None = f"declare it with kind={'dataframe' if takes_table else 'field'!r}"
+    elif takes_table:
+        return None
+    else:
+        try:
+            field = input_field(type(node.tool), str(port), f"node '{node.name}'")
+        except BindingError as error:
+            return error
+        mismatch = _mismatch(field, given.schema or {})
+        if not mismatch and given.default is not MISSING:
+            return _first_fault(_constant_fault, node, field.name, given.default)
+    message = f"Input {port!r} of node '{node.name}' cannot take the workflow's input '{name}': {mismatch}."
+    return BindingError(message, kind=ValidationErrorKind.TYPE_MISMATCH, field=str(port)) if mismatch else None
+
+
 def _binding_fault(node: Node, name: str, column: ColumnRef) -> GraphError | None:
     try:
         field = input_field(type(node.tool), name, f"node '{node.name}'")
     except BindingError as error:
         return error
-    if not isinstance(node.tool, ProcessingTool):
+    if isinstance(node.tool, DataFrameTool):
         mismatch: str | None = "a table tool takes whole tables by position, and only constants by keyword"
     elif missing := column.node._missing_column(column.column, name):
         return missing
@@ -94,6 +136,6 @@ def _mismatch(field: Field, entry: Schema) -> str | None:
 def _missing_input(node: Node, field: Field) -> BindingError:
     offered = [f"{each.name}[{column!r}]" for each in node.upstream for column in each.get_output_schema() or ()]
     sources = f" Columns at hand: {', '.join(offered)}." if offered else ""
-    ways = "a value or a column" if isinstance(node.tool, ProcessingTool) else "a value"
+    ways = "a value" if isinstance(node.tool, DataFrameTool) else "a value or a column"
     message = f"Node '{node.name}' lacks the required input '{field.name}'. Give it {ways}: {field.name}=...{sources}"
     return BindingError(message, field=field.name)

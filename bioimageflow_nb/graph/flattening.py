@@ -85,12 +85,19 @@ class FlatGraph:
 
     def node(self, target: Node | str) -> Node:
         """The flat node for a node of the graph, or for a scoped name."""
-        found = self._graph._node(target)
-        return self.nodes[target if isinstance(target, str) else found.name]
+        name = target if isinstance(target, str) else target.name
+        if name not in self.nodes:
+            raise KeyError(f"There is no node '{name}'. {suggest(name, self.nodes, 'nodes')}")
+        return self.nodes[name]
 
     def steps(self) -> list[Node]:
         """Every node that something is run for. The table of a nested workflow is made only where it is read."""
         return in_order(node for name, node in self.nodes.items() if name not in self.insides)
+
+    def terminals(self) -> list[Node]:
+        steps = self.steps()
+        used = {each.name for node in steps for each in node.upstream}
+        return [node for node in steps if node.name not in used]
 
     def completing(self, targets: Iterable[Node]) -> list[Node]:
         """The nodes of the nested workflows that these targets use, which run whole."""

@@ -1,17 +1,26 @@
-"""The named nodes of one workflow."""
+"""The named nodes of one workflow, with its inputs and outputs."""
 
+import copy
+import dataclasses
+import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import MappingProxyType
-from typing import Self
+from typing import Any, Self
 
+from bioimageflow_nb.core.model import MISSING, Field, fields_of
 from bioimageflow_nb.core.suggest import suggest
+from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.graph.checks import faults_of
 from bioimageflow_nb.graph.errors import CycleInWorkflowError, GraphError, ValidationError, ValidationErrorKind
-from bioimageflow_nb.graph.node import Node, in_order
-from bioimageflow_nb.graph.statements import Statement
+from bioimageflow_nb.graph.interface import InputKind, Port, WorkflowInput, WorkflowOutput
+from bioimageflow_nb.graph.nesting import WorkflowNode
+from bioimageflow_nb.graph.node import ColumnRef, Node, in_order
+from bioimageflow_nb.graph.parameters import converter, explain
+from bioimageflow_nb.graph.schema import annotation_schema
+from bioimageflow_nb.graph.statements import Statement, current_statement
 
 _open_graphs: ContextVar[tuple["Graph", ...]] = ContextVar("open_graphs", default=())
 
@@ -24,6 +33,8 @@ def open_graph() -> "Graph | None":
 class Graph:
     """The structure of a `Workflow`. A bare `Graph` holds nodes made outside of any, until one adopts them."""
 
+    name = display_name = "workflow"
+
     def __init__(self) -> None:
         self._nodes: dict[str, Node] = {}
         self._counts: Counter[str] = Counter()
@@ -31,6 +42,12 @@ class Graph:
         self._captures: list[list[ValidationError]] = []
         self._edit_listeners: list[Callable[[], None]] = []
         self._schema_epoch = object()
+        self._inputs: dict[str, WorkflowInput] = {}
+        self._outputs: dict[str, WorkflowOutput] = {}
+        self._declared_by: dict[str, Statement | None] = {}
+        # For the copy that a `WorkflowNode` holds: the graph of that node, and this one's inputs as a tool's.
+        self._parent: Graph | None = None
+        self._as_tool: BaseTool | None = None
 
     def __enter__(self) -> Self:
         _open_graphs.set((*_open_graphs.get(), self))
@@ -43,6 +60,93 @@ class Graph:
     def nodes(self) -> Mapping[str, Node]:
         """Each node by its name, in the order in which they were added."""
         return MappingProxyType(self._nodes)
+
+    @property
+    def inputs(self) -> Mapping[str, WorkflowInput]:
+        """What `input` has declared, by name."""
+        return MappingProxyType(self._inputs)
+
+    @property
+    def outputs(self) -> Mapping[str, WorkflowOutput]:
+        """What `output` has published, by name."""
+        return MappingProxyType(self._outputs)
+
+    def input(
+        self,
+        name: str,
+        annotation: Any = None,
+        *,
+        kind: InputKind = "field",
+        default: Any = MISSING,
+        id: str | None = None,
+    ) -> WorkflowInput:
+        """Declare an input. Pass what this returns to tools, in place of a value, a column or a table.
+
+        Args:
+            name: Its key in `compute(inputs=...)`, and its keyword where this workflow is called in another.
+            annotation: Its type. By default, that of the inputs that it feeds.
+            kind: "dataframe" for a whole table.
+            default: Without one, each tool that it feeds falls back on its own value.
+            id: What a saved workflow knows it by.
+        """
+        if name == "name":
+            raise ValueError("An input cannot be called 'name', which names the node. Choose another name.")
+        if kind not in ("field", "dataframe") or (kind == "dataframe" and default is not MISSING):
+            raise ValueError(f"Input '{name}' must have kind='field', or kind='dataframe' and no default.")
+        if annotation is not None and default is not MISSING and default is not None:
+            try:
+                default = converter(Field(name, annotation))(default)
+            except ValueError as error:
+                raise ValueError(f"The default of input '{name}' cannot be {default!r:.80}. {explain(error)}") from None
+        schema = annotation_schema(annotation) if annotation is not None and kind == "field" else None
+        id = self._declare("input", name, id, self._inputs)
+        self._inputs[name] = WorkflowInput(id, name, kind, self, annotation, copy.deepcopy(default), schema)
+        self._edited()
+        return self._inputs[name]
+
+    def output(self, name: str, source: ColumnRef, *, id: str | None = None) -> None:
+        """Publish a column. `compute()` returns the published columns, and a nested workflow's node has them."""
+        if not isinstance(source, ColumnRef):
+            raise TypeError(f"Output '{name}' takes a column, as in node[\"column\"]; got {source!r:.80}.")
+        self._adopt(source.node)
+        self._outputs[name] = WorkflowOutput(self._declare("output", name, id, self._outputs), name, source)
+        self._edited()
+
+    def expose_input(
+        self,
+        node: Node | str,
+        target: Port,
+        *,
+        name: str,
+        annotation: Any = None,
+        kind: InputKind = "field",
+        default: Any = MISSING,
+        id: str | None = None,
+    ) -> WorkflowInput:
+        """Declare an input that feeds a field of a node, or a table at the next position. Its constant is kept."""
+        node = self._node(node)
+        is_taken = target in node.bindings or target in node._table_names or node._owner is not self
+        tables = len(node.tables) + sum(isinstance(port, int) for port in node.ports.keys() - {target})
+        if is_taken or (isinstance(target, int) and (target != tables or not hasattr(node.tool, "transform"))):
+            raise GraphError(f"Input {target!r} of node '{node.name}' is not free to take an input of '{self.name}'.")
+        if annotation is None and (field := fields_of(node.tool.Inputs).get(str(target))):
+            annotation = field.annotation
+        inputs, ports = dict(self._inputs), node.ports
+        given = self.input(name, annotation, kind=kind, default=default, id=id)
+        node.ports = ports | {target: name}
+        for fault in faults_of(node):
+            if fault.field == str(target) or fault.kind is ValidationErrorKind.SOURCE_TOOL_UPSTREAM:
+                self._inputs, node.ports = inputs, ports
+                raise fault
+        self._schema_epoch = object()
+        self._edited()
+        return given
+
+    def __call__(self, /, name: str | None = None, **inputs: Any) -> WorkflowNode:
+        """Add a copy of this workflow to another, as one step. Each input is a constant, a column or a table."""
+        from bioimageflow_nb.graph.building import nest
+
+        return nest(self, inputs, name)
 
     def enable(self, *nodes: Node | str) -> None:
         """Enable nodes, given as such or by name."""
@@ -60,7 +164,7 @@ class Graph:
             nodes = in_order(self._nodes.values())
         except CycleInWorkflowError as error:
             return [error.to_validation_error(error.nodes[0])]
-        return list(dict.fromkeys(fault.to_validation_error(node.name) for node in nodes for fault in faults_of(node)))
+        return [error for node in nodes for error in errors_of(node)]
 
     @contextmanager
     def capture_errors(self) -> Iterator[list[ValidationError]]:
@@ -76,19 +180,35 @@ class Graph:
     def _is_loose(self) -> bool:
         return type(self) is Graph
 
+    def _blank(self) -> "Graph":
+        """A graph with this one's settings and no nodes."""
+        return Graph()
+
+    def _declare(self, kind: str, name: str, id: str | None, alike: Mapping[str, Any]) -> str:
+        """The id of a new input or output. A cell that runs again replaces its own."""
+        if not (isinstance(name, str) and name) or id == "":
+            raise ValueError(f"The name and the id of an {kind} must be text that is not empty; got {name!r}, {id!r}.")
+        statement = current_statement(kind, f"{kind}/{name}")
+        earlier = alike.get(name) if statement and self._declared_by.get(name) == statement else None
+        for other in (*self._inputs.values(), *self._outputs.values()):
+            if other is not earlier and (other.name == name or other.id == id):
+                clash = f"named '{name}'" if other.name == name else f"with the id '{id}'"
+                raise ValueError(f"The workflow '{self.name}' already has an input or output {clash}. Choose another.")
+        self._declared_by[name] = statement
+        return id or (earlier.id if earlier else f"{kind}-{uuid.uuid4().hex}")
+
     def _node(self, node: Node | str) -> Node:
         if isinstance(node, Node):
             self._adopt(node)
             return node
         if not isinstance(node, str):
             raise TypeError(f"Expected a node or its name; got {node!r}.")
+        outer, _, inner = node.partition("/")
+        if inner and isinstance(nested := self._nodes.get(outer), WorkflowNode):
+            return nested.workflow._node(inner)
         if node not in self._nodes:
             raise KeyError(f"There is no node '{node}'. {suggest(node, self._nodes, 'nodes')}")
         return self._nodes[node]
-
-    def _terminals(self) -> list[Node]:
-        used = {each.name for node in self._nodes.values() for each in node.upstream}
-        return [node for name, node in self._nodes.items() if name not in used]
 
     def _report(self, node: Node, fault: GraphError) -> None:
         if not self._captures:
@@ -97,7 +217,7 @@ class Graph:
 
     def _adopt(self, node: Node) -> None:
         """Take over a node that was made outside of any workflow, with all that it is connected to."""
-        former = node.workflow
+        former = node._owner
         if former is self:
             return
         if not former._is_loose:
@@ -106,7 +226,7 @@ class Graph:
                 f"again, run the cells that add to it again too."
             )
         for each in in_order(former._nodes.values()):
-            each.workflow = self
+            each._owner = self
             replaced = self._name(each)
             self._add(each, replaced)
 
@@ -133,7 +253,7 @@ class Graph:
         else:
             # The two objects become one node, so the nodes downstream and the user's variables all follow.
             vars(replaced).update(vars(node))
-            node.__dict__ = replaced.__dict__
+            node.__dict__, replaced.__class__ = replaced.__dict__, type(node)
             self._schema_epoch = object()
         if node._statement:
             self._made_by[node._statement] = self._nodes[node.name]
@@ -141,5 +261,20 @@ class Graph:
         return self._nodes[node.name]
 
     def _edited(self) -> None:
+        self._as_tool = None
         for listener in tuple(self._edit_listeners):
             listener()
+        if self._parent:
+            self._parent._schema_epoch = object()
+            self._parent._edited()
+
+
+def errors_of(node: Node) -> list[ValidationError]:
+    """The faults of a node, and of all that it holds, as records."""
+    errors = []
+    for fault in faults_of(node):
+        port = 0 if fault.kind is ValidationErrorKind.SOURCE_TOOL_UPSTREAM else fault.field or ""
+        errors.append(dataclasses.replace(fault.to_validation_error(node.name), edge_id=node._edge_ids.get(port)))
+    if isinstance(node, WorkflowNode):
+        errors += [dataclasses.replace(each, path=(node.name, *each.path)) for each in node.workflow.validate()]
+    return list(dict.fromkeys(errors))

@@ -30,6 +30,11 @@ def column_schema(type_name: str = "any") -> Schema:
     return {"type": type_name, "default": None, "image_spec": None}
 
 
+def annotation_schema(annotation: Any) -> Schema:
+    field = Field("", annotation)
+    return {"type": type_name(field), "image_spec": serialize_image_spec(field.image_spec)}
+
+
 def serialize_image_spec(spec: ImageSpec | None) -> dict[str, list[str]] | None:
     """The constraints as sorted lists of strings."""
     return None if spec is None else {name: sorted(map(_plain, values)) for name, values in vars(spec).items()}

@@ -15,6 +15,7 @@ from bioimageflow_nb.graph.schema import PASSTHROUGH, Schema, declared_columns, 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from bioimageflow_nb.graph.interface import WorkflowInput
     from bioimageflow_nb.graph.node import Node
 
 _notices: ContextVar[list[str] | None] = ContextVar("notices", default=None)
@@ -38,7 +39,9 @@ class DataFrameTool(BaseTool):
     # For a tool whose own merge sums the first table's rows up under those of the others, which are its ancestors.
     _groups_rows: ClassVar[bool] = False
 
-    def __call__(self, /, *upstream_nodes: "Node", name: str | None = None, **parameters: Any) -> "Node":
+    def __call__(
+        self, /, *upstream_nodes: "Node | WorkflowInput", name: str | None = None, **parameters: Any
+    ) -> "Node":
         """Add this step to the workflow; nothing runs yet. Tables go by position, and constants by keyword."""
         from bioimageflow_nb.graph.building import add_node
 
@@ -48,6 +51,7 @@ class DataFrameTool(BaseTool):
         """Make one table of the upstream ones. By default: the rows that all have, with the columns of each."""
         import pandas as pd
 
+        dfs = self._narrowed(dfs, arguments)
         if len(dfs) <= 1:
             return dfs[0] if dfs else pd.DataFrame()
         index, positions = align([[str(label) for label in df.index] for df in dfs])
@@ -69,6 +73,10 @@ class DataFrameTool(BaseTool):
             warnings.warn(message, stacklevel=2)
         else:
             collected.append(message)
+
+    def _narrowed(self, dfs: list["pd.DataFrame"], arguments: Arguments) -> list["pd.DataFrame"]:
+        """The columns that the default merge takes of each table."""
+        return dfs
 
     @classmethod
     def _origin_of(cls, label: str) -> tuple[int, str] | None:

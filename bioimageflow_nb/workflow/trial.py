@@ -14,6 +14,7 @@ from bioimageflow_nb.engine.planner import Planner
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.run import Run
 from bioimageflow_nb.graph.alignment import align, ancestors
+from bioimageflow_nb.graph.nesting import scope_of
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.graph.parameters import checked_constant
 from bioimageflow_nb.sources import RoiSource, Source, open_source, write_tiff
@@ -58,10 +59,11 @@ class Rows:
     def __init__(self, node: Node) -> None:
         if not _works_by_row(node):
             raise ValueError(f"Node '{node.name}' works on a whole table at once, so it cannot be tried on one row.")
-        self.node = node
-        if not isinstance(node.workflow, Workflow):
+        workflow, name = scope_of(node)
+        if not isinstance(workflow, Workflow):
             raise ValueError(f"Node '{node.name}' is in no workflow. Make it inside `with Workflow(...):`.")
-        self.settings = node.workflow._settings()
+        self.node = node = workflow._flat().node(name)
+        self.settings = workflow._settings()
         Run([node], self.settings, dev_mode=False, on_error="raise").refuse_if_skipped([node.name])
         planner = Planner(node.upstream, self.settings, dev_mode=False)
         planner.plan()

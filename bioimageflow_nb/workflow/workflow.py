@@ -22,16 +22,21 @@ from bioimageflow_nb.engine.tracing import files_behind
 from bioimageflow_nb.execution import RunnerConfig
 from bioimageflow_nb.execution.environments import WetlandsEnvManager
 from bioimageflow_nb.execution.sites import Site
+from bioimageflow_nb.graph.flattening import FlatGraph
 from bioimageflow_nb.graph.graph import Graph
+from bioimageflow_nb.graph.nesting import scope_of, tool_nodes
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.store import InvalidatedSelection, Storage
 from bioimageflow_nb.workflow.invalidation import invalidate
+from bioimageflow_nb.workflow.targets import Targets, with_aggregates
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from bioimageflow_nb.engine.handle import RunHandle
     from bioimageflow_nb.widgets import WorkflowView
+
+type Inputs = Mapping[str, Any] | None
 
 
 class Workflow(Graph):
@@ -86,6 +91,7 @@ class Workflow(Graph):
         self._environments: dict[str, WorkflowEnvironment] = {}
         self._shared_arrays = HandedOut()
         self._storage = Storage(storage_path)
+        self._typed_path = os.fspath(storage_path)
         self._progress_listeners: list[Listener] = []
         self._run_listeners: list[Callable[[], None]] = []
         self._runs: set[Run] = set()
@@ -107,6 +113,7 @@ class Workflow(Graph):
     def compute(
         self,
         *targets: Node | str,
+        inputs: Inputs = None,
         dev_mode: bool = False,
         on_error: OnError = "raise",
         engine: DefaultEngine | None = None,
@@ -115,19 +122,21 @@ class Workflow(Graph):
 
         Args:
             targets: Nodes, or their names. With none, every node that is not skipped runs.
+            inputs: The values of the workflow's inputs, by name.
             dev_mode: Key installed tools by their code as well as by their version.
             on_error: With "continue", a failed row does not stop the others. It is listed in `failures`, left out
                 of the result, and tried again by the next run.
             engine: One from `create_engine`, to decide how long the workers live.
 
         Returns:
-            The DataFrame of one target, or a dict of those of several by name. With no target, an empty one.
+            The DataFrame of one target, or a dict of those of several by name. With no target, the outputs.
         """
-        return self._begin(self._nodes_for(targets), dev_mode, on_error, engine)[1]()
+        return self._begin(Targets(self._flat(inputs, targets), targets), dev_mode, on_error, engine)[1]()
 
     def start(
         self,
         *targets: Node | str,
+        inputs: Inputs = None,
         dev_mode: bool = False,
         on_error: OnError = "raise",
         engine: DefaultEngine | None = None,
@@ -135,22 +144,22 @@ class Workflow(Graph):
         """Like `compute`, in the background. Edits that you make meanwhile do not reach the run."""
         from bioimageflow_nb.engine.handle import RunHandle
 
-        run, complete = self._begin(self._nodes_for(targets), dev_mode, on_error, engine)
+        run, complete = self._begin(Targets(self._flat(inputs, targets), targets), dev_mode, on_error, engine)
         return RunHandle(complete, run.cancel)
 
     def compute_steps(
         self,
         *targets: Node | str,
+        inputs: Inputs = None,
         dev_mode: bool = False,
         on_error: OnError = "raise",
         engine: DefaultEngine | None = None,
     ) -> Iterator[NodeStep]:
         """Like `compute`, yielding each node before it runs. Skipped nodes are yielded too."""
-        run = Run(
-            self._nodes_for(targets) or self._terminals(), self._settings(engine), dev_mode=dev_mode, on_error=on_error
-        )
+        flat = self._flat(inputs, targets)
+        run = Run(Targets(flat, targets).nodes, self._settings(engine), dev_mode=dev_mode, on_error=on_error)
         with self._running(run):
-            yield from steps_of(run)
+            yield from (step for step in steps_of(run) if flat.is_step(step.node_name))
         run.warn()
 
     def cancel(self) -> None:
@@ -158,40 +167,45 @@ class Workflow(Graph):
         for run in tuple(self._runs):
             run.cancel.set()
 
-    def plan(self, dev_mode: bool = False) -> Plan:
+    def plan(self, dev_mode: bool = False, *, inputs: Inputs = None) -> Plan:
         """Say for each node whether it would run, why, and on how many rows. Nothing is written."""
-        planner = Planner(list(self._nodes.values()), self._settings(), dev_mode=dev_mode)
-        plan = planner.plan()
+        flat = self._flat(inputs)
+        planner = Planner(flat.steps(), self._settings(), dev_mode=dev_mode)
+        plan = with_aggregates(planner.plan(), flat)
         planner.raise_damage()
         return plan
 
-    def peek(self, node: Node | str) -> "pd.DataFrame | None":
+    def peek(self, node: Node | str, *, inputs: Inputs = None) -> "pd.DataFrame | None":
         """As much of a node's table as is up to date in the store, or None. Nothing runs."""
-        name, results = self._stored(node)
-        return results[name].table.to_frame() if name in results else None
+        target = self._flat(inputs, [node]).node(node)
+        result = self._stored(target).get(target.name)
+        return result.table.to_frame() if result else None
 
-    def trace(self, node: Node | str) -> "pd.DataFrame":
+    def trace(self, node: Node | str, *, inputs: Inputs = None) -> "pd.DataFrame":
         """The files behind each row of a node's table, with the table's index.
 
         The column `source` is the input file that the row started from. Each file column of the node and of those
         upstream follows as `<node>.<column>`. A node with no stored rows is computed first.
         """
-        name, results = self._stored(node)
+        flat = self._flat(inputs, [node])
+        name, results = flat.node(node).name, self._stored(flat.node(node))
         if name not in results or not (results[name].is_complete or results[name].table.index):
-            run, complete = self._begin([self._nodes[name]], dev_mode=False, on_error="raise")
+            run, complete = self._begin(Targets(flat, [name]), dev_mode=False, on_error="raise")
             complete()
             results = run.scope.results
-        return files_behind(self._nodes[name], results)
+        return files_behind(flat.nodes[name], results)
 
     def invalidate(
-        self, node_ids: Node | str | Iterable[Node | str], *, cascade: bool = True
+        self, node_ids: Node | str | Iterable[Node | str], *, cascade: bool = True, inputs: Inputs = None
     ) -> set[InvalidatedSelection]:
         """Make nodes run again, and with `cascade` those downstream of them. No output file is deleted.
 
         Where a node's stored result is damaged, only the rows that were lost run again.
         """
-        named = self._nodes_for([node_ids] if isinstance(node_ids, Node | str) else list(node_ids))
-        removed = invalidate(named, list(self._nodes.values()), self._settings(), cascade=cascade)
+        chosen = [node_ids] if isinstance(node_ids, Node | str) else list(node_ids)
+        flat = self._flat(inputs, chosen)
+        named = [each for node in map(flat.node, chosen) for each in flat.insides.get(node.name, [node])]
+        removed = invalidate(named, list(flat.nodes.values()), self._settings(), cascade=cascade)
         self._edited()
         return removed
 
@@ -246,7 +260,7 @@ class Workflow(Graph):
         return workflow_html(self)
 
     def _specs(self) -> dict[str, EnvironmentSpec]:
-        tools = (node.tool for node in self._nodes.values())
+        tools = (node.tool for node in tool_nodes(self))
         return {tool.environment.name: tool.environment for tool in tools if isinstance(tool, ProcessingTool)}
 
     def _own_engine(self) -> DefaultEngine:
@@ -255,34 +269,36 @@ class Workflow(Graph):
         config = self.wetlands_config or {}
         return self.create_engine("external", _kept_workers.setdefault(repr(config), WetlandsEnvManager(**config)))
 
-    def _stored(self, node: Node | str) -> tuple[str, dict[str, Result]]:
-        target = self._node(node)
+    def _stored(self, target: Node) -> dict[str, Result]:
         planner = Planner([target], self._settings(), dev_mode=False)
         planner.plan()
         planner.raise_damage()
-        return target.name, planner.scope.results
+        return planner.scope.results
 
-    def _nodes_for(self, targets: Sequence[Node | str]) -> list[Node]:
-        return [self._node(target) for target in targets]
+    def _flat(self, inputs: Inputs = None, targets: Sequence[Node | str] = ()) -> FlatGraph:
+        """The graph as the engine sees it. Targets that were made outside of any workflow join it first."""
+        for target in targets:
+            self._node(target)
+        return FlatGraph(self, inputs)
+
+    def _blank(self) -> "Workflow":
+        blank = Workflow(self._typed_path, name=self.name, engine=self.engine, execution=self.execution)
+        blank.display_name, blank._storage = self.display_name, self._storage
+        return blank
 
     def _begin(
-        self, targets: list[Node], dev_mode: bool, on_error: OnError, engine: DefaultEngine | None = None
+        self, targets: Targets, dev_mode: bool, on_error: OnError, engine: DefaultEngine | None = None
     ) -> tuple[Run, Callable[[], Any]]:
         """Check the graph and take a snapshot of it. Returns the run, and the function that completes it."""
-        run = Run(targets or self._terminals(), self._settings(engine), dev_mode=dev_mode, on_error=on_error)
-        run.refuse_if_skipped([node.name for node in targets or run.nodes])
-        if targets:
-            run.keep_only_needed()
+        run = Run(targets.nodes, self._settings(engine), dev_mode=dev_mode, on_error=on_error)
+        targets.narrow(run)
         self._runs.add(run)
 
         def complete() -> Any:
-            import pandas as pd
-
             with self._running(run):
                 run_graph(run)
             run.warn()
-            frames = {name: run.frame(name) for name in run.targets} if targets else {}
-            return frames if len(targets) > 1 else next(iter(frames.values()), pd.DataFrame())
+            return targets.tables(run)
 
         return run, complete
 
@@ -328,7 +344,10 @@ _CHOICES = {
 }
 
 
-def compute_node(node: Node, *, dev_mode: bool = False, on_error: OnError = "raise") -> "pd.DataFrame":
+def compute_node(
+    node: Node, *, inputs: Inputs = None, dev_mode: bool = False, on_error: OnError = "raise"
+) -> "pd.DataFrame":
     """A node made outside of any workflow runs with the default settings, and stays free to join one."""
-    workflow = node.workflow if isinstance(node.workflow, Workflow) else Workflow()
-    return workflow._begin([node], dev_mode, on_error)[1]()
+    graph, name = scope_of(node)
+    workflow = graph if isinstance(graph, Workflow) else Workflow()
+    return workflow._begin(Targets(FlatGraph(graph, inputs), [name]), dev_mode, on_error)[1]()
