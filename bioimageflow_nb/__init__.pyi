@@ -80,6 +80,7 @@ from bioimageflow_nb.sources import as_source, create_source, open_source
 from bioimageflow_nb.store import CacheCorruptionError, InvalidatedSelection, OutputView, OutputViewCapability, Storage
 from bioimageflow_nb.store.cleaning import Cleanup
 from bioimageflow_nb.toolcode import UncapturableValueError
+from bioimageflow_nb.toolcode.carrying.packing import ToolExportError
 from bioimageflow_nb.toolcode.packages import (
     PackageInstallError,
     get_tool_package_info,
@@ -91,6 +92,8 @@ from bioimageflow_nb.toolcode.packages import (
 from bioimageflow_nb.tools.authoring import BlockTool, tool
 from bioimageflow_nb.widgets.image_view import view
 from bioimageflow_nb.workflow.registry import ToolMetadata, ToolRegistry
+from bioimageflow_nb.workflow.saving.constants import deserialize_constant, serialize_constant
+from bioimageflow_nb.workflow.session import WorkflowSession
 from bioimageflow_nb.workflow.workflow import Workflow
 
 __all__ = [
@@ -102,6 +105,7 @@ __all__ = [
     "BlockTool",
     "CacheCorruptionError",
     "Category",
+    "Cleanup",
     "ColumnNotFoundError",
     "ColumnRef",
     "Connectable",
@@ -131,18 +135,15 @@ __all__ = [
     "NodePlan",
     "NodePlanStatus",
     "NodeStep",
-    "PackageInstallError",
     "OutputView",
     "OutputViewCapability",
-    "Provenance",
-    "ProvenanceStep",
-    "Storage",
-    "Cleanup",
-    "provenance",
+    "PackageInstallError",
     "Passthrough",
     "PathPicker",
     "ProcessingTool",
     "ProgressEvent",
+    "Provenance",
+    "ProvenanceStep",
     "ResourceSpec",
     "RunHandle",
     "RunnerConfig",
@@ -153,8 +154,10 @@ __all__ = [
     "SharedArray",
     "SlurmConfig",
     "SourceToolUpstreamError",
+    "Storage",
     "Template",
     "TemplateError",
+    "ToolExportError",
     "ToolMetadata",
     "ToolRegistry",
     "UncapturableValueError",
@@ -167,6 +170,7 @@ __all__ = [
     "WorkflowCancelledError",
     "WorkflowEnvironment",
     "WorkflowNode",
+    "WorkflowSession",
     "as_source",
     "check_compatibility",
     "check_type_compat",
@@ -174,6 +178,7 @@ __all__ = [
     "configure_wetlands",
     "create_shared_output",
     "create_source",
+    "deserialize_constant",
     "get_inputs_schema",
     "get_tool_package_info",
     "load_image",
@@ -182,9 +187,11 @@ __all__ = [
     "open_source",
     "parent_index",
     "parse_index_lineage",
+    "provenance",
     "require_tool_packages",
     "resolve_tool_class",
     "save_image",
+    "serialize_constant",
     "serialize_image_spec",
     "serialize_input_schema",
     "serialize_output_schema",

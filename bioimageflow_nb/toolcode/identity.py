@@ -92,6 +92,11 @@ class ToolIdentity:
                 texts[function.__qualname__] = textwrap.dedent(definition_of(function).text.removeprefix("if 1:\n"))
         return texts
 
+    @property
+    def changed_by_runs(self) -> set[str]:
+        """The names of the variables that the tool itself writes to, such as a log or a memo."""
+        return {variable.name for variable, _ in self._walk.changing}
+
     def is_current(self) -> bool:
         """False once a helper or constant has been redefined, as by a cell that ran beside a background run."""
         return all(variable.read() is value for variable, value in self._walk.fixed) and all(
@@ -283,6 +288,7 @@ class _Walk:
         ]
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             variables.append(_Variable(cell, name, functools.partial(_cell_contents, cell)))
+        resolve = names.get("__resolve__", str)  # A module that was loaded in a scope imports from that scope.
         defaults = (function.__defaults__, function.__kwdefaults__)
         self._looks_up_names |= "getattr" in code.globals
         return [
@@ -290,7 +296,7 @@ class _Walk:
             [self._variable(each, "global", names.get("__name__")) for each in variables],
             self._variable(_Variable(function, function.__name__, lambda: defaults), "default of", None),
             self._attributes_of(function, [name for name in vars(function) if not name.startswith("__")], None),
-            [self._import(name, names.get("__package__")) for name in sorted(code.imports)],
+            [self._import(resolve(name), names.get("__package__")) for name in sorted(code.imports)],
         ]
 
     def _class(self, kind: type) -> object:

@@ -16,6 +16,7 @@ from bioimageflow_nb.engine.errors import WorkflowCancelledError
 from bioimageflow_nb.engine.events import LOGGER, ProgressEvent, describe
 from bioimageflow_nb.engine.handle import RunHandle
 from bioimageflow_nb.engine.run import Run
+from bioimageflow_nb.graph.nesting import WorkflowNode
 from bioimageflow_nb.widgets.states import NodeState, describe_error, plan_states
 from bioimageflow_nb.widgets.tally import Failure, Tally
 
@@ -255,7 +256,19 @@ class Board:
                 tally.end("not run")
         self._runs = runs
 
+    def _folded(self, name: str) -> NodeState:
+        """A nested workflow is one card, which shows when any of its nodes runs or has failed."""
+        inside = {each: self.state(each) for each in self.tallies if each.startswith(f"{name}/")}
+        for status in ("running", "failed"):
+            for each, state in inside.items():
+                if state.status == status:
+                    return dataclasses.replace(state, reason=f"{each}: {state.reason}" if state.reason else each)
+        is_done = self.is_running and inside and all(state.status == "cached" for state in inside.values())
+        return NodeState("cached") if is_done else self._planned.get(name, NodeState())
+
     def state(self, name: str) -> NodeState:
+        if isinstance(self.workflow.nodes.get(name), WorkflowNode):
+            return self._folded(name)
         planned, tally = self._planned.get(name, NodeState()), self.tallies.get(name)
         status = _STATUS_IN_RUN.get(tally.status) if tally else None
         if not (tally and status) or (self.edits != self._edits_before_run and status != "running"):

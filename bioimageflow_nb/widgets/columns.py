@@ -75,9 +75,9 @@ def shared_rows(*columns: ImageColumn) -> "pd.Index[Any] | None":
 def workflow_of(node: Node) -> "Workflow":
     from bioimageflow_nb.workflow.workflow import Workflow
 
-    if not isinstance(node.workflow, Workflow):
+    if not isinstance(node._owner, Workflow):
         raise ValueError(f"Node '{node.name}' is in no workflow. Use the table that its compute() returns.")
-    return node.workflow
+    return node._owner
 
 
 def stored_table(node: Node) -> pd.DataFrame:

@@ -4,6 +4,8 @@ import base64
 import itertools
 from collections.abc import Mapping
 
+from bioimageflow_nb.engine.reasons import counted
+from bioimageflow_nb.graph.nesting import WorkflowNode, tool_nodes
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.widgets.layout import CARD_HEIGHT, Card, Link, lay_out
 from bioimageflow_nb.widgets.markup import Markup, join, shorten, tag
@@ -60,6 +62,8 @@ def card_text(node: Node, state: NodeState, width: float) -> Markup:
 def _subtitle(node: Node) -> str:
     """The tool, or its constants where the node's name already tells the tool."""
     tool_name = type(node.tool).__name__
+    if isinstance(node, WorkflowNode):
+        return f"workflow of {counted(len(list(tool_nodes(node.workflow))), 'step')}"
     constants = (f"{name}={brief(value)}" for name, value in node.constants.items())
     return (", ".join(constants) if node.name.startswith(tool_name) else "") or tool_name
 

@@ -129,7 +129,7 @@ class GraphView(BoardView):
     def _changes(self, name: str, width: float) -> dict[str, Any]:
         """The data of a node's card, unless it is as it was last drawn."""
         node, state = self._board.workflow.nodes[name], self._board.state(name)
-        percent = round(100 * self._board.tallies[name].fraction) if state.status == "running" else 0
+        percent = self._percent(name) if state.status == "running" else 0
         facts = (state, percent, name == self.selected, self._board.edits)
         if self._drawn.get(name) == facts:
             return {}
@@ -141,6 +141,11 @@ class GraphView(BoardView):
             "dimmed": state.status == "skipped",
             "chosen": name == self.selected,
         }
+
+    def _percent(self, name: str) -> int:
+        """How far a node has got, or on average those that are folded in it."""
+        fractions = [tally.fraction for each, tally in self._board.tallies.items() if each.partition("/")[0] == name]
+        return round(100 * sum(fractions) / len(fractions))
 
     def _rebuild(self, diagram: Diagram) -> None:
         graph = self._canvas.graph

@@ -34,7 +34,7 @@ class ParameterForm(BoardView):
     """
 
     def __init__(self, node: "Node | Workflow", *, on_change: Callable[[dict[str, Any]], None] | None = None) -> None:
-        super().__init__(node.workflow if isinstance(node, Node) else node, "flow-form")  # type: ignore[arg-type]
+        super().__init__(node._owner if isinstance(node, Node) else node, "flow-form")  # type: ignore[arg-type]
         self.changes: dict[str, Any] = {}
         self._on_change = on_change
         self._name = node.name if isinstance(node, Node) else None
@@ -148,7 +148,8 @@ def _fixed_inputs(node: Node) -> dict[str, str]:
     values = {name: _value(node, field) for name, field in fields_of(node.tool.Inputs).items()}
     objects = {name: value for name, value in values.items() if not (isinstance(value, float) or is_literal(value))}
     columns = {name: f"← {column!r}" for name, column in node.bindings.items()}
-    return {name: brief(value) for name, value in objects.items()} | columns
+    ports = {str(port): f"← input {name}" for port, name in node.ports.items()}
+    return {name: brief(value) for name, value in objects.items()} | columns | ports
 
 
 def _check_range(field: Field, value: Any) -> None:

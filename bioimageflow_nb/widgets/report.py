@@ -19,6 +19,7 @@ from bioimageflow_nb.widgets.markup import Markup, join, shorten, table, tag
 from bioimageflow_nb.widgets.pictures import png_url, thumbnail_png
 from bioimageflow_nb.widgets.states import LOOKS, NodeState, describe_error, states_of, summary
 from bioimageflow_nb.widgets.static import inputs_table, purpose
+from bioimageflow_nb.workflow.targets import with_aggregates
 
 if TYPE_CHECKING:
     from bioimageflow_nb.workflow.workflow import Workflow
@@ -47,8 +48,9 @@ def write_report(workflow: "Workflow", path: str | os.PathLike[str]) -> Path:
 
 def _body(workflow: "Workflow") -> Iterator[Markup]:
     # One pass gives the plan and every stored table, and goes on past a damaged result.
-    planner = Planner(list(workflow.nodes.values()), workflow._settings(), dev_mode=False)
-    states = states_of(planner.plan())
+    flat = workflow._flat()
+    planner = Planner(flat.steps(), workflow._settings(), dev_mode=False)
+    states = states_of(with_aggregates(planner.plan(), flat))
     for name in {each.node for each in workflow._failures if states[each.node].status != "cached"}:
         states[name] = dataclasses.replace(states[name], status="failed")
     yield tag("h1", workflow.display_name)
@@ -57,10 +59,12 @@ def _body(workflow: "Workflow") -> Iterator[Markup]:
     yield join(tag("pre", describe_error(error), class_="error") for error in planner.damage.values())
     yield from _failures(workflow)
     for name, state in states.items():
+        if name in flat.insides:
+            continue
         result = planner.scope.results.get(name)
         notices = (tag("p", notice, class_="warning") for notice in (result.notices if result else ()))
-        stored = _stored(workflow.nodes[name], result.table) if result and result.table.index else ()
-        yield tag("section", *_description(workflow.nodes[name], state), *notices, *stored)
+        stored = _stored(flat.nodes[name], result.table) if result and result.table.index else ()
+        yield tag("section", *_description(flat.nodes[name], state), *notices, *stored)
     yield tag("h2", "Versions")
     yield table((), [("Python", platform.python_version()), *((name, version(name)) for name in _PACKAGES)])
     yield table(("node", "digest of its code", "environment"), _provenance(planner))

@@ -87,7 +87,7 @@ def brief(value: Any) -> str:
 
 def python_line(node: Node) -> str:
     """The statement that gives a node the constants that it has now, with the notebook's own variable names."""
-    target = _variable_for(node) or f"{_variable_for(node.workflow) or 'wf'}.nodes[{node.name!r}]"
+    target = _variable_for(node) or f"{_variable_for(node._owner) or 'wf'}.nodes[{node.name!r}]"
     inputs = [f"{name}={text}" for name, value in node.constants.items() if (text := _expression(value))]
     calls = (f".update({', '.join(inputs)})" if inputs else "") + ("" if node.enabled else ".disable()")
     return target + calls if calls else ""

@@ -29,7 +29,7 @@ def planned_html(workflow: "Workflow", states: Mapping[str, NodeState], error: s
     nodes = dict(workflow.nodes)
     return _titled(
         workflow.display_name,
-        summary(states) if nodes else "no nodes",
+        summary({name: states[name] for name in nodes if name in states}) if nodes else "no nodes",
         graph_image(nodes, states) if nodes else "",
         *(tag("div", tag("b", name), f": {state.reason}") for name, state in states.items() if state.is_cause),
         tag("pre", error, style=f"color:{LOOKS['failed'].ink};white-space:pre-wrap") if error else "",
@@ -49,6 +49,8 @@ def inputs_table(node: Node) -> Markup:
     for name, field in fields_of(node.tool.Inputs).items():
         if name in node.bindings:
             rows.append((name, f"← {node.bindings[name]!r}"))
+        elif name in node.ports:
+            rows.append((name, f"← input {node.ports[name]}"))
         elif name in node.constants:
             rows.append((name, brief(node.constants[name])))
         else:

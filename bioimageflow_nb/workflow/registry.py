@@ -2,15 +2,21 @@
 
 import inspect
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from bioimageflow_nb.core.tool import BaseTool, ProcessingTool, is_batch_tool
+from bioimageflow_nb.graph.graph import Graph
+from bioimageflow_nb.graph.nesting import tool_nodes
 from bioimageflow_nb.graph.schema import serialize_input_schema, serialize_output_schema
 from bioimageflow_nb.graph.table_tool import DataFrameTool, overrides
+from bioimageflow_nb.toolcode.carrying.packing import as_tool, unpack
 from bioimageflow_nb.toolcode.packages import get_tool_package_info, install_package, load_versioned_package
 from bioimageflow_nb.toolcode.packages.importing import modules_of, own_tool_classes
 from bioimageflow_nb.toolcode.packages.tool_store import StorePath
+from bioimageflow_nb.workflow.saving.grammar import checked, node_records
+from bioimageflow_nb.workflow.saving.writing import is_custom
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,19 @@ class ToolRegistry:
         """
         scoped_name = load_versioned_package(package, version, self._store_path).__name__
         classes = [kind for name in sorted(modules_of(scoped_name)) for kind in own_tool_classes(sys.modules[name])]
-        found = [(_describe(kind), kind) for kind in dict.fromkeys(classes) if _is_usable(kind)]
+        return self._register(list(filter(_is_usable, classes)))
+
+    def register_workflow(self, workflow: Graph | Mapping[str, Any]) -> list[ToolMetadata]:
+        """Index the tools that a workflow, or its export as a dict, carries. For an export, this runs their code."""
+        if isinstance(workflow, Graph):
+            return self._register([type(node.tool) for node in tool_nodes(workflow) if is_custom(node.tool)])
+        graph, sources = checked(workflow)
+        records = (record for _, record in node_records(graph) if record.get("source_module") in sources)
+        found = (unpack(sources[each["source_module"]], each["tool_module"], each["tool_class"]) for each in records)
+        return self._register([type(as_tool(each)) for each in found])
+
+    def _register(self, classes: list[type[BaseTool]]) -> list[ToolMetadata]:
+        found = [(_describe(kind), kind) for kind in dict.fromkeys(classes)]
         for metadata, kind in found:
             key = (metadata.version, metadata.module, metadata.class_name)
             self._tools.pop(key, None)

@@ -23,11 +23,11 @@ from bioimageflow_nb.execution import RunnerConfig
 from bioimageflow_nb.execution.environments import WetlandsEnvManager
 from bioimageflow_nb.execution.sites import Site
 from bioimageflow_nb.graph.flattening import FlatGraph
-from bioimageflow_nb.graph.graph import Graph
 from bioimageflow_nb.graph.nesting import scope_of, tool_nodes
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.store import InvalidatedSelection, Storage
 from bioimageflow_nb.workflow.invalidation import invalidate
+from bioimageflow_nb.workflow.saving.saveable import Saveable
 from bioimageflow_nb.workflow.targets import Targets, with_aggregates
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 type Inputs = Mapping[str, Any] | None
 
 
-class Workflow(Graph):
+class Workflow(Saveable):
     """A graph of tools whose results are cached row by row. Tools called inside `with workflow:` join it.
 
     Args:

@@ -1,0 +1,1 @@
+"""The code of the tools that a saved workflow carries."""

@@ -1,0 +1,1 @@
+"""Workflows as files, in the format that BioImageFlow reads and writes."""

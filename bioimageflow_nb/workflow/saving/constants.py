@@ -1,0 +1,99 @@
+"""Constants as tagged JSON."""
+
+import contextlib
+import datetime
+import enum
+from collections.abc import Callable
+from pathlib import Path, PurePath
+from typing import Any
+
+type Envelope = dict[str, Any]
+_SCALARS: dict[str, type] = {"none": type(None), "bool": bool, "int": int, "float": float, "str": str}
+# The tags below are ours. They are written only for a value that the others cannot carry.
+_COLLECTIONS: dict[str, type] = {"typed_list": list, "typed_tuple": tuple, "set": set, "frozenset": frozenset}
+_TEXTS: dict[str, tuple[type, Callable[[str], Any]]] = {
+    "path": (PurePath, Path),
+    "datetime": (datetime.datetime, datetime.datetime.fromisoformat),
+    "date": (datetime.date, datetime.date.fromisoformat),
+    "time": (datetime.time, datetime.time.fromisoformat),
+}
+
+
+def serialize_constant(value: Any) -> Envelope:
+    """A value as JSON that keeps its type. Paths and enums go as text, and an input's annotation brings them back.
+
+    Raises:
+        TypeError: If the value is of a type that cannot be saved.
+
+    >>> serialize_constant((1, 2))
+    {'__type__': 'tuple', 'value': [1, 2]}
+    """
+    return serialize_for(_as_text(value), lambda plain: plain)
+
+
+def serialize_for(value: Any, convert: Callable[[Any], Any]) -> Envelope:
+    """With BioImageFlow's tags wherever `convert`, an input's own conversion, makes the same value of them."""
+    exact = _exact(value)
+    with contextlib.suppress(TypeError, ValueError):
+        plain = _as_text(value)
+        is_sequence = type(plain) in (list, tuple)
+        simple = _envelope(type(plain).__name__, _as_json(plain)) if is_sequence else _exact(plain)
+        if repr(_exact(convert(deserialize_constant(simple)))) == repr(exact):
+            return simple
+    return exact
+
+
+def deserialize_constant(envelope: Envelope) -> Any:
+    """The value that `serialize_constant` was given.
+
+    Raises:
+        ValueError: If the tag is unknown, or does not suit the value.
+    """
+    with contextlib.suppress(KeyError, TypeError):
+        tag, value = envelope["__type__"], envelope["value"]
+        if type(value) is _SCALARS.get(tag) or (tag, type(value)) == ("float", int):
+            return float(value) if tag == "float" else value
+        if tag in _TEXTS:
+            return _TEXTS[tag][1](value)
+        if type(value) is list and tag in ("list", "tuple"):
+            return list(value) if tag == "list" else tuple(value)
+        if type(value) is list and (tag == "dict" or tag in _COLLECTIONS):
+            return _COLLECTIONS.get(tag, dict)(map(deserialize_constant, value))
+    raise ValueError(f"{envelope!r:.100} is no constant that this version can read.")
+
+
+def _envelope(tag: str, value: Any) -> Envelope:
+    return {"__type__": tag, "value": value}
+
+
+def _exact(value: Any) -> Envelope:
+    if isinstance(value, enum.Enum):
+        return _exact(value.value)
+    if type(value).__module__ == "numpy" and not value.ndim:
+        return _exact(value.item())
+    if type(value) is dict:
+        return _envelope("dict", list(map(_exact, value.items())))
+    for tag, kind in (_SCALARS | _COLLECTIONS).items():
+        if type(value) is kind:
+            items = list(map(_exact, value)) if tag in _COLLECTIONS else value
+            return _envelope(tag, sorted(items, key=repr) if kind in (set, frozenset) else items)
+    for tag, (kind, _) in _TEXTS.items():
+        if isinstance(value, kind):
+            return _envelope(tag, str(value))
+    raise TypeError(f"A {type(value).__name__} cannot be saved. Use numbers, text, paths, dates, or lists and dicts.")
+
+
+def _as_text(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(_as_text, value))
+    return str(value) if isinstance(value, PurePath) else value.value if isinstance(value, enum.Enum) else value
+
+
+def _as_json(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return list(map(_as_json, value))
+    if type(value) is dict and all(type(key) is str for key in value):
+        return {key: _as_json(item) for key, item in value.items()}
+    if type(value) not in _SCALARS.values():
+        raise TypeError
+    return value

@@ -1,0 +1,191 @@
+import json
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bioimageflow_nb import Workflow, WorkflowSession, deserialize_constant, serialize_constant
+from bioimageflow_nb.toolcode.carrying.sources import bundle_source, module_source
+from bioimageflow_nb.tools import Collect, Generate
+from tests.toys import Pair, Scale, Split, generated, listed
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers(-9, 9) | st.floats(allow_nan=False) | st.text("aé") | st.dates(),
+    lambda inner: st.lists(inner, max_size=2) | st.tuples(inner) | st.dictionaries(st.integers(0, 2), inner),
+    max_leaves=4,
+)
+
+
+def through_json(data):
+    return json.loads(json.dumps(data))
+
+
+@given(VALUES)
+def test_a_constant_keeps_its_types(value):
+    assert repr(deserialize_constant(through_json(serialize_constant(value)))) == repr(value)
+
+
+def grow(draw, wf, number, depth):
+    columns = [number]
+    for kind in draw(st.lists(st.sampled_from(["split", "pair", "nested"][: 2 + bool(depth)]), max_size=3)):
+        column = draw(st.sampled_from(columns))
+        if kind == "pair":
+            Pair()(left=column, right=draw(st.integers(0, 3))).enabled = draw(st.booleans())
+        elif kind == "split":
+            columns.append(Collect()(Split()(number=column, extra=draw(st.integers(0, 1))))["piece"])
+        else:
+            with Workflow(name="inner") as inner:
+                start = Split()(number=inner.input("number", int), extra=inner.input("extra", default=1))
+                grow(draw, inner, start["piece"], depth - 1)
+            columns.append(inner(number=column, **draw(st.sampled_from([{}, {"extra": 0}])))["last"])
+    wf.output("last", columns[-1])
+
+
+@settings(max_examples=30)
+@given(st.data())
+def test_any_graph_survives_json_with_the_same_result_keys(data):
+    with tempfile.TemporaryDirectory() as folder:
+        wf, value = generated(Path(folder), [1, 2])
+        with wf:
+            Generate()(column_name="any", values=[Path("/a"), data.draw(VALUES)])
+            grow(data.draw, wf, value, depth=2)
+        wf.compute()
+        loaded = Workflow.from_dict(through_json(wf.to_dict()))
+
+        assert loaded.to_dict() == wf.to_dict()
+        assert loaded.plan() == wf.plan()
+        assert all(entry.cached or entry.skipped for entry in loaded.plan().values())
+
+
+@pytest.fixture
+def saved(tmp_path):
+    wf, value = generated(tmp_path, [1])
+    Pair()(left=Split()(number=value, name="split")["piece"], right=1, name="pair")
+    return wf.to_dict()
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda data: data.update(schema_version=2), "schema_version 2.*Update"),
+        (lambda data: data.pop("schema_version"), "schema_version: This key is missing"),
+        (lambda data: data["nodes"][1].update(colour="red"), r"nodes\['split'\].colour: This key is unknown"),
+        (lambda data: data["nodes"][2]["constants"]["right"].update(__type__="new"), r"\['pair'\].constants.right"),
+        (lambda data: data["nodes"][1].update(tool_class="Gone"), "Node 'split' needs the tool tests.toys.Gone"),
+        (lambda data: data["nodes"].append(data["nodes"][0]), "the name 'values' 2 times"),
+        (lambda data: data["edges"][0].update(source_node="gone"), "reads the node 'gone'"),
+        (lambda data: data["edges"][0].update(source_node="pair"), "in a circle"),
+        (lambda data: data["edges"][1].update(target_input="right"), "both a constant and an edge"),
+        (lambda data: data["edges"].pop(), "lacks the required input 'left'"),
+    ],
+)
+def test_a_fault_is_refused_with_its_place(saved, damage, message):
+    damage(saved)
+    with pytest.raises(ValueError, match=message):
+        Workflow.from_dict(saved)
+    assert len(Workflow.from_dict(saved, validate_only=True)[1]) == 1
+
+
+def test_a_partial_workflow_keeps_what_is_sound(saved):
+    saved["nodes"][1]["tool_class"] = "Gone"
+    wf, errors = Workflow.from_dict(saved, validate_only=True, partial=True)
+
+    assert (list(wf.nodes), list(wf.failed_nodes), wf.is_partial) == (["values"], ["split", "pair"], True)
+    assert [(each.kind, each.edge_id) for each in errors] == [
+        ("unknown_tool", None),
+        ("missing_input", saved["edges"][1]["id"]),
+    ]
+
+
+@pytest.mark.parametrize("name", ["flow.json", "flow.zip"])
+def test_a_file_that_was_cut_short_is_named(saved, tmp_path, name):
+    Workflow.from_dict(saved).export(file := tmp_path / name)
+    assert list(Workflow.load(file).nodes) == ["values", "split", "pair"]
+    file.write_bytes(file.read_bytes()[:-30])
+    with pytest.raises(ValueError, match=f"{name} cannot be read"):
+        Workflow.load(file)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"content": "eA=="}, "hash of the file tools/__init__.py"), ({"path": "tools/../x.py"}, "leaves the folder")],
+)
+def test_a_damaged_bundle_is_refused(saved, tmp_path, change, message):
+    source = bundle_source("tools.mine", tmp_path / "tools")
+    source["files"][0] |= change
+    with pytest.raises(ValueError, match=message):
+        Workflow.from_dict({"archive_version": 1, "workflow": saved, "custom_sources": [source]})
+
+
+def test_inspect_runs_nothing(saved, tmp_path):
+    source = module_source("mine", code := f"open({str(tmp_path / 'ran')!r}, 'w').close()")
+    saved["nodes"][1]["source_module"] = source["id"]
+    saved["nodes"][2] |= {"tool_package": "my_tools", "tool_package_version": "1.0"}
+    file = tmp_path / "flow.json"
+    file.write_text(json.dumps({"archive_version": 1, "workflow": saved, "custom_sources": [source]}))
+    contents = Workflow.inspect(file)
+
+    assert (list(contents.code.values()), contents.packages) == ([code], ("my_tools==1.0",))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_nesting_has_a_limit():
+    wf = Workflow()
+    for _ in range(31):
+        inner, wf = wf, Workflow()
+        with wf:
+            inner(name="in")
+    with Workflow(), pytest.raises(ValueError, match="at most 32 deep"):
+        wf()
+    data = Workflow.from_dict(wf.to_dict()).to_dict()
+    deeper = data | {"nodes": [{"name": "in", "type": "workflow", "workflow": data, "bindings": {}}]}
+    with pytest.raises(ValueError, match="at most 32 deep, and workflow/in/in"):
+        Workflow.from_dict(deeper)
+
+
+def test_a_saved_template_names_the_files(tmp_path):
+    wf, files = listed(tmp_path, a=1)
+    Scale()(path=files["path"], name="scale").compute()
+    data = wf.to_dict()
+    data["nodes"][1]["output_templates"] = {"scaled": "{path.stem}_twice.txt"}
+
+    assert Workflow.from_dict(data).compute("scale")["scaled"].item().endswith("a_twice.txt")
+
+
+def test_a_session_edits_constants_in_place(saved):
+    session = WorkflowSession(saved)
+    wf = session.to_workflow()
+    session.set_constant("pair", "right", "many")
+    assert [(each.kind, each.node) for each in session.validate()] == [("parameter_invalid", "pair")]
+    session.set_constant("pair", "right", 7)
+    assert (session.validate(), wf.compute("pair")["pair"].tolist()) == ([], ["0-7"])
+    session.set_constant("values", "column_name", "other")
+    assert [(each.kind, each.edge_id) for each in session.validate()] == [("column_not_found", saved["edges"][0]["id"])]
+    assert (session.to_workflow(), session.to_dict()) == (wf, wf.to_dict())
+
+
+def test_a_session_rebuilds_after_a_change_of_structure(saved):
+    session, edge = WorkflowSession(saved), saved["edges"][1]
+    session.set_enabled("pair", False)
+    assert session.plan()["pair"].skipped
+    session.set_enabled("pair", True)
+    session.remove_node("pair")
+    session.add_node(saved["nodes"][2])
+    assert [each.field for each in session.validate()] == ["left"]
+    session.add_edge(edge)
+    assert (session.validate(), session.to_dict()) == ([], saved)
+
+
+def test_a_chain_of_5000_nodes_is_saved_nested_planned_and_run(tmp_path):
+    chain, column = generated(tmp_path, [7])
+    node = column.node
+    for _ in range(4999):
+        node = Collect()(node)
+    chain.output("end", node["value"])
+    with Workflow(tmp_path) as wf:
+        wf.output("end", Workflow.from_dict(chain.to_dict())(name="chain")["end"])
+
+    assert len(wf.plan()) == 5001
+    assert wf.compute()["end"].tolist() == [7]
