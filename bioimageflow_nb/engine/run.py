@@ -49,7 +49,7 @@ class Settings:
     shared_arrays: HandedOut
     site: Site
     listeners: Callable[[], Iterable[Listener]]
-    output_view: OutputView = OutputView()  # noqa: RUF009
+    output_view: OutputView
 
     @property
     def max_workers(self) -> int:

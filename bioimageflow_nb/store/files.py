@@ -8,6 +8,7 @@ from typing import Any
 
 FORMAT_VERSION = 1
 STORE_MARKER = "bioimageflow-store.json"
+PROVENANCE_GRAPH = "provenance_graph.json"
 
 
 def digest_of(description: object) -> str:
@@ -30,6 +31,15 @@ def unique_name() -> str:
 def read_bytes(path: str) -> bytes:
     with open(path, "rb", buffering=0) as file:
         return file.readall()
+
+
+def read_json(path: str) -> dict[str, Any] | None:
+    """None for a file that is missing or damaged."""
+    try:
+        content = json.loads(read_bytes(path))
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
+        return None
+    return content if isinstance(content, dict) else None
 
 
 def write_bytes(path: str, data: bytes) -> None:
@@ -72,6 +82,23 @@ def is_store(folder: str | os.PathLike[str]) -> bool:
     return os.path.exists(os.path.join(folder, STORE_MARKER))
 
 
+def names_in(folder: str) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def leaves_under(folder: str, skip: str = "") -> Iterator[str]:
+    """The relative name of each file and link. No link is followed, and an entry named `skip` is left out."""
+    for name in names_in(folder):
+        path = os.path.join(folder, name)
+        if os.path.islink(path) or not os.path.isdir(path):
+            yield name
+        elif name != skip:
+            yield from (f"{name}/{each}" for each in leaves_under(path))
+
+
 def files_under(folder: str) -> Iterator[tuple[str, os.stat_result]]:
     """Each file's relative name and status, in a fixed order. Links are followed, and a store's own files left out."""
     visited: set[str] = set()
@@ -81,8 +108,10 @@ def files_under(folder: str) -> Iterator[tuple[str, os.stat_result]]:
             folders.clear()
             continue
         if STORE_MARKER in names:
-            names.remove(STORE_MARKER)
+            names = [name for name in names if not name.startswith((STORE_MARKER, PROVENANCE_GRAPH))]
             folders[:] = [name for name in folders if name not in ("cache", "views")]
+        elif os.path.basename(parent) == "outputs" and is_store(os.path.dirname(parent)):
+            folders[:] = [name for name in folders if name not in ("latest", "runs")]
         visited.add(real)
         folders.sort()
         for name in sorted(names):

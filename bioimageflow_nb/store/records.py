@@ -64,7 +64,7 @@ class Records:
     @staticmethod
     def key_for(node: str, material: object) -> str:
         """A key starts with a digest of its node's name, so that a node's results can be found without an index."""
-        return _prefix(node) + digest_of(material)
+        return key_prefix(node) + digest_of(material)
 
     def folder_of(self, key: str) -> str:
         return os.path.join(self._folder, key[:2], key)
@@ -72,7 +72,12 @@ class Records:
     def selected(self, node: str, key: str) -> Record | None:
         """The record that is current for a key, checked with all its files."""
         record_id = self._selected_id(node, key)
-        return None if record_id is None else self._load(node, key, record_id)
+        try:
+            return None if record_id is None else self.load(node, key, record_id)
+        except CacheCorruptionError:
+            if os.path.lexists(self._pointer(key)):
+                raise
+            return None  # A clean-up has just removed it.
 
     def publish(
         self, node: str, key: str, table: Table, assets: list[Asset], facts: dict[str, Any], provenance: dict[str, Any]
@@ -94,7 +99,7 @@ class Records:
         return record
 
     def selected_keys(self, node: str) -> list[str]:
-        prefix = _prefix(node)
+        prefix = key_prefix(node)
         shard = os.path.join(self._folder, prefix[:2])
         keys = os.listdir(shard) if os.path.isdir(shard) else []
         return [key for key in keys if key.startswith(prefix) and os.path.lexists(self._pointer(key))]
@@ -137,7 +142,7 @@ class Records:
             pass
         raise _corruption(node, self._pointer(key), "does not name a record of this result")
 
-    def _load(self, node: str, key: str, record_id: str) -> Record:
+    def load(self, node: str, key: str, record_id: str, *, check_files: bool = True) -> Record:
         folder = self.record_folder(key, record_id)
         path = os.path.join(folder, "manifest.json")
         try:
@@ -154,7 +159,7 @@ class Records:
         except _MALFORMED:
             raise _corruption(node, path, "is not what was written") from None
         assets = [Asset(self._codec.expand(path), *rest) for path, *rest in manifest["assets"]]
-        for asset in assets:
+        for asset in assets if check_files else ():
             if damage := damage_of(asset, self._memo):
                 raise _corruption(node, asset.path, damage)
         return Record(key, record_id, Table(data, self._codec), assets, manifest["facts"], provenance)
@@ -170,7 +175,7 @@ class Records:
         except OSError:
             # The same result is there already, from a racing process or from before an invalidation.
             try:
-                self._load(node, record.key, record.id)
+                self.load(node, record.key, record.id)
             except CacheCorruptionError:
                 shutil.rmtree(folder)
                 os.rename(draft, folder)
@@ -178,7 +183,7 @@ class Records:
                 shutil.rmtree(draft)
 
 
-def _prefix(node: str) -> str:
+def key_prefix(node: str) -> str:
     return digest_of(node)[:12]
 
 

@@ -45,6 +45,14 @@ class Segments:
                 with contextlib.suppress(FileNotFoundError):
                     self._claimed.rename(self._claimed.with_suffix(_FREE))
 
+    def replace(self, entries: list[Any]) -> None:
+        """Keep only these entries. Nobody else may be writing."""
+        former = self._list(_FREE, _CLAIMED)
+        if entries:
+            (self._folder / (unique_name() + _FREE)).write_bytes(b"".join(map(journal_line, entries)))
+        for segment in former:
+            segment.unlink(missing_ok=True)
+
     def _list(self, *suffixes: str) -> list[Path]:
         try:
             return [self._folder / name for name in sorted(os.listdir(self._folder)) if name.endswith(suffixes)]

@@ -2,13 +2,34 @@
 
 import json
 import os
+import re
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from bioimageflow_nb.core.names import distinct_file_name
-from bioimageflow_nb.store.files import json_bytes, read_bytes, replace_json, unique_name, write_bytes
+from bioimageflow_nb.store.files import (
+    json_bytes,
+    names_in,
+    read_bytes,
+    read_json,
+    replace_json,
+    unique_name,
+    write_bytes,
+)
+from bioimageflow_nb.store.links import POINTER
 
-_LINK = ".bioimageflow-link.json"
+_RUN_ID = re.compile(r"\d{8}T\d{6}\.\d{6}-[0-9a-f]{4}")
+
+
+class Selection(NamedTuple):
+    node: str
+    key: str
+    record_id: str
+
+    @classmethod
+    def read_from(cls, link: dict[str, Any] | None) -> "Selection | None":
+        values = [str((link or {}).get(name, "")) for name in ("node_name", "result_key", "record_id")]
+        return cls(*values) if values[0] and all(map(str.isalnum, values[1:])) else None
 
 
 class Views:
@@ -24,17 +45,28 @@ class Views:
         except (OSError, ValueError, KeyError, TypeError):
             return None
 
-    def begin_run(self, workflow: str, targets: list[str]) -> dict[str, Any]:
+    def latest_success(self) -> str | None:
+        return (read_json(os.path.join(self._folder, "runs", f"latest-success{POINTER}")) or {}).get("run_id")
+
+    def runs(self) -> list[dict[str, Any]]:
+        """What is noted of each run, the newest first."""
+        folder = os.path.join(self._folder, "runs")
+        names = (name for name in names_in(folder)[::-1] if not os.path.islink(os.path.join(folder, name)))
+        notes = {name: read_json(os.path.join(folder, name, "run.json")) for name in filter(_RUN_ID.fullmatch, names)}
+        return [run for name, run in notes.items() if run and run.get("run_id") == name]
+
+    def results_of(self, run_id: str) -> list[Selection]:
+        folder = os.path.join(self._folder, "runs", run_id, "nodes")
+        links = (read_json(os.path.join(folder, name, "result.json")) for name in names_in(folder))
+        return list(filter(None, map(Selection.read_from, links)))
+
+    @staticmethod
+    def new_run(**facts: Any) -> dict[str, Any]:
         now = datetime.now(UTC)
-        run = {
-            "run_id": f"{now:%Y%m%dT%H%M%S.%f}-{unique_name()[:4]}",
-            "workflow": workflow,
-            "targets": targets,
-            "started": now.isoformat(),
-            "status": "running",
-        }
-        replace_json(os.path.join(self._run_folder(run), "run.json"), run)
-        return run
+        return {"run_id": f"{now:%Y%m%dT%H%M%S.%f}-{unique_name()[:4]}", "started": now.isoformat(), **facts}
+
+    def begin_run(self, run: dict[str, Any]) -> None:
+        replace_json(os.path.join(self._run_folder(run), "run.json"), {**run, "status": "running"})
 
     def note_result(self, run: dict[str, Any], node: str, key: str, record_id: str, folder: str, cached: bool) -> None:
         identity = {"node_name": node, "result_key": key, "record_id": record_id}
@@ -43,7 +75,7 @@ class Views:
         here = os.path.join(self._run_folder(run), "nodes", distinct_file_name(node))
         os.makedirs(here, exist_ok=True)
         write_bytes(os.path.join(here, "result.json"), json_bytes({**identity, "cached": cached}))
-        write_bytes(os.path.join(here, f"record{_LINK}"), json_bytes({**identity, "target": "../" * 5 + target}))
+        write_bytes(os.path.join(here, f"record{POINTER}"), json_bytes({**identity, "target": "../" * 5 + target}))
         if self.latest(node) != (key, record_id):
             replace_json(self._latest_link(node), {**identity, "target": "../" * 2 + target})
 
@@ -52,10 +84,10 @@ class Views:
         replace_json(os.path.join(self._run_folder(run), "run.json"), ended)
         if status == "succeeded":
             link = {"run_id": run["run_id"], "target": run["run_id"]}
-            replace_json(os.path.join(self._folder, "runs", f"latest-success{_LINK}"), link)
+            replace_json(os.path.join(self._folder, "runs", f"latest-success{POINTER}"), link)
 
     def _run_folder(self, run: dict[str, Any]) -> str:
         return os.path.join(self._folder, "runs", run["run_id"])
 
     def _latest_link(self, node: str) -> str:
-        return os.path.join(self._folder, "latest", distinct_file_name(node) + _LINK)
+        return os.path.join(self._folder, "latest", distinct_file_name(node) + POINTER)

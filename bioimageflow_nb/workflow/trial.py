@@ -19,7 +19,7 @@ from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.graph.parameters import checked_constant
 from bioimageflow_nb.sources import RoiSource, Source, open_source, write_tiff
 from bioimageflow_nb.sources.axes import guess_axes
-from bioimageflow_nb.store import Storage, Table
+from bioimageflow_nb.store import OutputView, Storage, Table
 from bioimageflow_nb.store.table import Column
 from bioimageflow_nb.workflow.workflow import Workflow
 
@@ -163,6 +163,7 @@ class Trial:
     def _execute(self, node: Node, scratch: Scratch) -> Result:
         storage = Storage(scratch.path / "store")
         settings = dataclasses.replace(self._rows.settings, storage=storage, listeners=tuple, by_content=False)
+        settings = dataclasses.replace(settings, output_view=OutputView())
         run = Run([node], settings, dev_mode=False, on_error="raise")
         run.scope.results.update(self._results)
         with run.open():

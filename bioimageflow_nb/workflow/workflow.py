@@ -25,7 +25,11 @@ from bioimageflow_nb.execution.sites import Site
 from bioimageflow_nb.graph.flattening import FlatGraph
 from bioimageflow_nb.graph.nesting import scope_of, tool_nodes
 from bioimageflow_nb.graph.node import Node
-from bioimageflow_nb.store import InvalidatedSelection, Storage
+from bioimageflow_nb.store import InvalidatedSelection, OutputView, Storage, links
+from bioimageflow_nb.store.cleaning import Cleanup, clean
+from bioimageflow_nb.store.retention import Needs
+from bioimageflow_nb.store.usage import usage
+from bioimageflow_nb.workflow.housekeeping import export_outputs, needs_of
 from bioimageflow_nb.workflow.invalidation import invalidate
 from bioimageflow_nb.workflow.saving.saveable import Saveable
 from bioimageflow_nb.workflow.targets import Targets, with_aggregates
@@ -56,6 +60,7 @@ class Workflow(Saveable):
         keep_workers: Keep worker processes, and the models that they have loaded, between runs, even when the cell
             that makes the workflow runs again. They stop on `close`, or with the kernel.
         wetlands_config: The settings of `configure_wetlands`, for this workflow.
+        output_view: An `OutputView`, or just its mode: show each node's files under `outputs/` after every run.
     """
 
     def __init__(
@@ -73,6 +78,7 @@ class Workflow(Saveable):
         fingerprint: Literal["content", "path"] = "content",
         keep_workers: bool = False,
         wetlands_config: Mapping[str, Any] | None = None,
+        output_view: OutputView | Mapping[str, str] | str | None = None,
     ) -> None:
         if not name or "/" in name:
             raise ValueError(f"A workflow's name must not be empty or hold a '/'; got {name!r}.")
@@ -88,6 +94,7 @@ class Workflow(Saveable):
         self.fingerprint = fingerprint
         self.keep_workers = keep_workers
         self.wetlands_config = wetlands_config
+        self.output_view = OutputView._of(output_view)
         self._environments: dict[str, WorkflowEnvironment] = {}
         self._shared_arrays = HandedOut()
         self._storage = Storage(storage_path)
@@ -209,6 +216,32 @@ class Workflow(Saveable):
         self._edited()
         return removed
 
+    def export_outputs(
+        self, *, mode: links.Mode = "symlink", scope: links.Scope = "latest", run_id: str | None = None
+    ) -> list[Path]:
+        """Show the stored files under `outputs/`, by node, and return their paths. See `OutputView`. Nothing runs.
+
+        Args:
+            run_id: The run for `outputs/runs`. By default the last that succeeded.
+        """
+        return export_outputs(self._storage, self.name, OutputView(mode, scope), run_id)
+
+    def storage_usage(self, *, inputs: Inputs = None) -> "pd.DataFrame":
+        """The `files` and `bytes` that each node has in the store, and the `freeable_bytes` that `clean` would free."""
+        return usage(self._storage, self._needs(inputs))
+
+    def clean(
+        self, *, dry_run: bool = False, keep_runs: int = 1, keep_others: bool = True, inputs: Inputs = None
+    ) -> Cleanup:
+        """Free this workflow's old results. What it needs now stays, and so does what a run in progress may use.
+
+        Args:
+            dry_run: Only say what would go.
+            keep_runs: How many of its last runs stay whole. The last result of each node always does.
+            keep_others: False frees the results of other workflows too, of other input folders and of removed nodes.
+        """
+        return clean(self._storage, self._needs(inputs, keep_runs, keep_others), dry_run=dry_run)
+
     def get_environment(self, target: ProcessingTool | EnvironmentSpec | str) -> WorkflowEnvironment:
         """The settings of an environment's workers, to change in place. Give a tool, its spec or the spec's name."""
         spec = target if isinstance(target, EnvironmentSpec | str) else getattr(target, "environment", None)
@@ -269,6 +302,10 @@ class Workflow(Saveable):
         config = self.wetlands_config or {}
         return self.create_engine("external", _kept_workers.setdefault(repr(config), WetlandsEnvManager(**config)))
 
+    def _needs(self, inputs: Inputs, keep_runs: int = 1, keep_others: bool = True) -> Needs:
+        planner = Planner(self._flat(inputs).steps(), self._settings(), dev_mode=False)
+        return needs_of(self.name, planner, keep_runs, keep_others)
+
     def _stored(self, target: Node) -> dict[str, Result]:
         planner = Planner([target], self._settings(), dev_mode=False)
         planner.plan()
@@ -284,6 +321,7 @@ class Workflow(Saveable):
     def _blank(self) -> "Workflow":
         blank = Workflow(self._typed_path, name=self.name, engine=self.engine, execution=self.execution)
         blank.display_name, blank._storage = self.display_name, self._storage
+        blank.output_view = self.output_view
         return blank
 
     def _begin(
@@ -331,6 +369,7 @@ class Workflow(Saveable):
             engine=engine or self._own_engine(),
             environments=self._environments,
             shared_arrays=self._shared_arrays,
+            output_view=OutputView._of(self.output_view),
             site=Site(self.job_type, self.job_config, self.max_workers).checked(self._storage.root),
             listeners=lambda: filter(None, [*self._progress_listeners, self.on_progress]),
         )

@@ -1,0 +1,87 @@
+"""Files by which runs and a clean-up tell each other that they are at work.
+
+Each writes its own lease first and reads the others' second, so of two that start together at least one sees the other.
+A run then waits for the clean-up, and a clean-up spares what the run may use.
+"""
+
+import contextlib
+import json
+import logging
+import os
+import platform
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO, Literal
+
+from bioimageflow_nb.store.files import json_bytes, names_in, read_bytes, write_bytes
+
+if sys.platform != "win32":
+    import fcntl
+
+type Kind = Literal["run", "clean"]
+
+# A lock may not reach from one machine to another, so there a lease is believed for this many seconds.
+LIFETIME: dict[Kind, int] = {"run": 30 * 86_400, "clean": 3_600}
+_POLL_SECONDS = 0.05
+
+
+class Leases:
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+
+    @contextlib.contextmanager
+    def held(self, kind: Kind, name: str, **content: Any) -> Iterator[None]:
+        path = os.path.join(self._folder, f"{name}.{kind}")
+        os.makedirs(self._folder, exist_ok=True)
+        try:
+            with open(path, "wb", buffering=0) as file:
+                machine = platform.node() if _lock(file, shared=False) else None
+                # Through a second handle: NFS shows a file's content to others only once it is closed.
+                write_bytes(path, json_bytes({"name": name, "machine": machine, **content}))
+                yield
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)
+
+    def live(self, kind: Kind) -> list[dict[str, Any]]:
+        return [lease for _, lease, is_live in self._read(kind) if is_live]
+
+    def remove_dead(self) -> None:
+        for kind in LIFETIME:
+            for path in (path for path, _, is_live in self._read(kind) if not is_live):
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(path)
+
+    def wait_for_cleaning(self, is_cancelled: Callable[[], bool] = bool) -> None:
+        if self.live("clean"):
+            logging.getLogger("bioimageflow").warning("Waiting for the clean-up that is noted in %s.", self._folder)
+            while self.live("clean") and not is_cancelled():
+                time.sleep(_POLL_SECONDS)
+
+    def _read(self, kind: Kind) -> Iterator[tuple[str, dict[str, Any], bool]]:
+        for name in names_in(self._folder):
+            if not name.endswith(f".{kind}"):
+                continue
+            path = os.path.join(self._folder, name)
+            try:
+                lease = json.loads(read_bytes(path))
+                if lease["machine"] == platform.node():
+                    with open(path, "rb", buffering=0) as file:
+                        is_live = not _lock(file, shared=True)
+                else:
+                    is_live = time.time() - os.stat(path).st_mtime < LIFETIME[kind]
+            except (FileNotFoundError, ValueError):
+                continue  # Its holder has ended, or has yet to read the other leases.
+            yield path, lease, is_live
+
+
+def _lock(file: BinaryIO, *, shared: bool) -> bool:
+    """False if another holds the file, or if there are no locks here. The lock ends with the process."""
+    if sys.platform == "win32":
+        return False
+    try:
+        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    except OSError:
+        return False
+    return True
