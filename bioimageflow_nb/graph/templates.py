@@ -17,6 +17,7 @@ TIMESTAMP = "\0"  # Stands for the time in a name until the row runs, since a ca
 _PATH_PARTS: dict[str, Callable[[str], str]] = {
     "name": os.path.basename,
     "stem": lambda path: os.path.splitext(os.path.basename(path))[0],
+    "base": lambda path: os.path.splitext(os.path.basename(path))[0].removesuffix(".ome"),
     "ext": lambda path: os.path.splitext(path)[1],
     "exts": lambda path: "".join(PurePath(path).suffixes),
 }
@@ -72,7 +73,9 @@ class OutputTemplate:
             hint = suggest(name, [*known, "ext", "timestamp", "column:<name>"], "variables")
             raise TemplateError(f"{self._where} uses the unknown variable '{name}'. {hint}")
         elif attribute and (name not in paths or attribute not in _PATH_PARTS):
-            raise TemplateError(f"{self._where} uses '{variable}'. Only a path input has .name, .stem, .ext and .exts.")
+            raise TemplateError(
+                f"{self._where} uses '{variable}'. Only a path input has .name, .stem, .base, .ext and .exts."
+            )
         self.variables.add(name)
         if attribute:
             part_of = _PATH_PARTS[attribute]
