@@ -1,5 +1,6 @@
 """Seeded synthetic nuclei with their true labels, for tutorials and tests that run offline."""
 
+import itertools
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -7,11 +8,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bioimageflow_nb.sources import write_tiff
+from bioimageflow_nb.sources import create_source, write_tiff
 
-__all__ = ["Sample", "nuclei", "write_nuclei"]
+__all__ = ["Sample", "nuclei", "write_nuclei", "write_plate", "write_volume"]
 
 _TRIES_PER_NUCLEUS = 200
+_PIXEL_SIZE = {"Y": 0.65, "X": 0.65}
+_TILE = (40, 320, 320)  # No power of two, so that nuclei lie across the seams of a reader's blocks.
+_NUCLEI_PER_TILE = 40
+_PLATE_DRUGS = {"A": "active", "B": "active", "C": "inert", "D": "inert"}
+_PLATE_DOSES = {1: 0, 2: 1, 3: 3, 4: 10, 5: 30}
+_HALF_EFFECT_DOSE = 3
 
 
 class Sample(NamedTuple):
@@ -61,8 +68,53 @@ def write_nuclei(folder: str | os.PathLike[str], images: int = 8, *, gap: float 
         for path, pixels in zip(paths, (sample.image, sample.truth.astype(np.uint16)), strict=True):
             path.parent.mkdir(parents=True, exist_ok=True)
             if not path.exists():
-                write_tiff(path, pixels, axes="YX", pixel_size={"Y": 0.65, "X": 0.65})
+                write_tiff(path, pixels, axes="YX", pixel_size=_PIXEL_SIZE)
     return Path(folder, "images")
+
+
+def write_volume(path: str | os.PathLike[str], shape: tuple[int, int, int] = (40, 960, 960), *, seed: int = 0) -> Path:
+    """Write a new OME-Zarr of nuclei that do not touch, one tile at a time, and return its path.
+
+    Memory does not grow with `shape`. Each whole tile of 40 × 320 × 320 voxels holds 40 nuclei.
+    """
+    volume = create_source(path, shape=shape, dtype="uint16", axes="ZYX", pixel_size={"Z": 0.65} | _PIXEL_SIZE)
+    corners = itertools.product(*(range(0, size, step) for size, step in zip(shape, _TILE, strict=True)))
+    for number, corner in enumerate(corners):
+        tile = nuclei(_TILE, _NUCLEI_PER_TILE, seed=seed * 100_003 + number).image
+        tile = tile[tuple(slice(size - start) for size, start in zip(shape, corner, strict=True))]
+        volume[tuple(slice(start, start + size) for start, size in zip(corner, tile.shape, strict=True))] = tile
+    return Path(path)
+
+
+def write_plate(folder: str | os.PathLike[str], *, seed: int = 0) -> Path:
+    """Write a dose response in 20 wells as `images/screen_A01_w1.tif` and so on, and its `plate_map.csv`.
+
+    `w1` shows the nuclei and `w2` a marker in them. At full effect, the drug `active` halves the nuclei and raises the
+    marker from 200 to 800 above the background. It has half that effect at a dose of 3, and `inert` has none.
+
+    Returns:
+        The folder of the images.
+    """
+    images = Path(folder, "images")
+    images.mkdir(parents=True, exist_ok=True)
+    rng = np.random.default_rng(seed)
+    for (row, drug), (column, dose) in itertools.product(_PLATE_DRUGS.items(), _PLATE_DOSES.items()):
+        effect = dose / (dose + _HALF_EFFECT_DOSE) if drug == "active" else 0
+        count = round(24 - 12 * effect + rng.uniform(-2, 2))
+        dna, truth = nuclei(count=count, seed=int(rng.integers(2**32)))
+        levels = np.append(0, rng.normal(200 + 600 * effect, 40, count))
+        marker = (levels[truth] + rng.normal(200, 30, truth.shape)).clip(0).astype(np.uint16)
+        for channel, pixels in {"w1": dna, "w2": marker}.items():
+            write_tiff(images / f"screen_{row}{column:02}_{channel}.tif", pixels, axes="YX", pixel_size=_PIXEL_SIZE)
+    drugs = _grid("drug", {row: [drug] * len(_PLATE_DOSES) for row, drug in _PLATE_DRUGS.items()})
+    doses = _grid("dose", {row: list(map(str, _PLATE_DOSES.values())) for row in _PLATE_DRUGS})
+    Path(folder, "plate_map.csv").write_text(f"{drugs}\n{doses}", encoding="utf-8")
+    return images
+
+
+def _grid(name: str, rows: dict[str, list[str]]) -> str:
+    lines = {name: list(map(str, _PLATE_DOSES))} | rows
+    return "".join(",".join([heading, *cells]) + "\n" for heading, cells in lines.items())
 
 
 def _place(
