@@ -80,7 +80,7 @@ def provenance(path: str | os.PathLike[str], storage_path: str | os.PathLike[str
     """The input files, parameters, code and versions that made a file, all the way upstream. No workflow is needed.
 
     Args:
-        path: A stored output or a file within one; a link, a pointer or a copy of it; or a table that `SaveTable` wrote.
+        path: A stored output or a file within one; a link, pointer or copy of it; or a table from `SaveTable`.
         storage_path: The store, for a file that neither lies in it nor leads into it.
 
     Raises:

@@ -190,7 +190,7 @@ def test_a_view_does_not_change_the_fingerprint_of_a_folder_around_the_store(tmp
 
 
 def test_bad_values_are_refused(tmp_path):
-    with pytest.raises(ValueError, match="mode must be one of none, pointer.*'link'"):
+    with pytest.raises(ValueError, match=r"mode must be one of none, pointer.*'link'"):
         Workflow(tmp_path, output_view="link")
     with pytest.raises(ValueError, match="scope must be"):
         OutputView("copy", "all")
@@ -214,3 +214,7 @@ def test_the_graph_of_the_last_run_is_written(tmp_path):
     assert graph["edges"] == [{"source": "files", "column": "path", "target": "scale", "input": "path"}]
     assert graph["nodes"][1]["parameters"] == {"factor": 2}
     assert graph["nodes"][1]["record_id"] == wf.plan()["scale"].selected_record_id
+
+
+def test_the_examples_in_the_manual_run(manual):
+    assert manual("outputs").run()["freed"].runs == 1

@@ -1,0 +1,54 @@
+"""The `bioimageflow-nb` command."""
+
+import argparse
+import signal
+import sys
+import traceback
+import warnings
+from collections.abc import Sequence
+
+from bioimageflow_nb.cli import demo, workflows
+from bioimageflow_nb.cli.status import FAILED, INTERRUPTED
+
+__all__ = ["main"]
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Returns the exit status."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    # A scheduler ends a job with SIGTERM, which should wind the run down as Ctrl-C does.
+    former = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with warnings.catch_warnings(action="default", category=UserWarning):
+            warnings.filterwarnings("ignore", ".*see wf.failures")
+            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+            options = _parser(arguments).parse_args(arguments)
+            return options.action(options)
+    except KeyboardInterrupt:
+        print("\nInterrupted. Finished images are kept: run the same command to go on.", file=sys.stderr)
+        return INTERRUPTED
+    except Exception as error:
+        describe = traceback.format_exception if "--traceback" in arguments else traceback.format_exception_only
+        print("\n" + "".join(describe(error)), end="", file=sys.stderr)
+        return FAILED
+    finally:
+        signal.signal(signal.SIGTERM, former)
+
+
+def _parser(arguments: list[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="bioimageflow-nb", description="Cached bioimage analysis workflows.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, action, summary in (
+        ("run", workflows.run, "run what is not cached"),
+        ("plan", workflows.plan, "say what would run, and why"),
+        ("clean", workflows.clean, "free a workflow's old results"),
+        ("demo", demo.run, "find and measure the nuclei in a folder of images"),
+    ):
+        command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.", allow_abbrev=False)
+        command.set_defaults(action=action)
+        command.add_argument("--traceback", action="store_true", help="show where in the code an error arose")
+        if name == "demo":
+            demo.add_options(command)
+        else:
+            workflows.add_options(command, name, arguments[1:] if arguments[:1] == [name] else [])
+    return parser

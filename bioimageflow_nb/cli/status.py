@@ -1,0 +1,15 @@
+"""The exit statuses. 2, for a wrong option, is argparse's."""
+
+import sys
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from bioimageflow_nb.workflow.workflow import Workflow
+
+DONE, FAILED, INCOMPLETE, OUTDATED, INTERRUPTED = 0, 1, 3, 4, 130
+
+
+def report_failures(workflow: "Workflow") -> int:
+    for _, (node, row, error, _) in workflow.failures.iterrows():
+        print(f"Failed: {row} in {node}: {error}", file=sys.stderr)
+    return DONE if workflow.failures.empty else INCOMPLETE
