@@ -1,13 +1,18 @@
 """The live graph."""
 
+import contextlib
 import itertools
 import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import anywidget
 import ipycytoscape
 import traitlets
 
+from bioimageflow_nb.graph.errors import GraphError
+from bioimageflow_nb.graph.nesting import WorkflowNode
+from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.widgets.board_view import BoardView, discard
 from bioimageflow_nb.widgets.drawing import FONT, LABEL_LENGTH, LINK_COLOUR, card_text, svg_url
 from bioimageflow_nb.widgets.layout import CARD_HEIGHT, Diagram, Link, lay_out
@@ -86,7 +91,12 @@ class GraphView(BoardView):
     """A workflow's graph, coloured by its plan and by the run in progress. A click selects a node.
 
     Drag to pan, pinch or hold Ctrl and scroll to zoom, and double-click to fit.
+
+    Attributes:
+        folded: Whether each nested workflow is one card. A click on one that is selected unfolds or folds them.
     """
+
+    folded = traitlets.Bool(True)
 
     def __init__(self, workflow: "Workflow") -> None:
         super().__init__(workflow, "flow-graph")
@@ -100,8 +110,9 @@ class GraphView(BoardView):
             min_zoom=0.02,
             max_zoom=2,
         )
-        self._canvas.on("node", "tap", lambda node: self._board.select(node["data"]["name"]))
+        self._canvas.on("node", "tap", lambda node: self._on_tap(node["data"]["name"]))
         self._edits_seen: int | None = None
+        self._nodes: Mapping[str, Node] = {}
         self._diagram: Diagram | None = None
         self._cards: dict[str, ipycytoscape.Node] = {}
         self._removed: list[Any] = []
@@ -116,10 +127,30 @@ class GraphView(BoardView):
             graph = self._canvas.graph
             discard(*self._removed, *graph.edges, *graph.nodes, graph)
 
+    def _on_tap(self, name: str) -> None:
+        outer = name.partition("/")[0]
+        node = self._board.workflow.nodes.get(outer)
+        if isinstance(node, WorkflowNode) and outer == self.selected:
+            self.folded = not self.folded
+        self._board.select(outer if node else None)
+
+    @traitlets.observe("folded")
+    def _refold(self, _: object) -> None:
+        self._edits_seen = None
+        self._board.redraw()
+
+    def _shown(self) -> Mapping[str, Node]:
+        # A workflow that lacks an input cannot be unfolded, and its plan says so.
+        with contextlib.suppress(GraphError):
+            if not self.folded:
+                return {node.name: node for node in self._board.workflow._flat().steps()}
+        return self._board.workflow.nodes
+
     def _draw(self) -> None:
         if self._edits_seen != self._board.edits:
             self._edits_seen = self._board.edits
-            diagram = lay_out(list(self._board.workflow.nodes.values()))
+            self._nodes = self._shown()
+            diagram = lay_out(list(self._nodes.values()))
             if diagram != self._diagram:
                 self._rebuild(diagram)
         for name, card in self._cards.items():
@@ -128,9 +159,10 @@ class GraphView(BoardView):
 
     def _changes(self, name: str, width: float) -> dict[str, Any]:
         """The data of a node's card, unless it is as it was last drawn."""
-        node, state = self._board.workflow.nodes[name], self._board.state(name)
+        node, state = self._nodes[name], self._board.state(name)
         percent = self._percent(name) if state.status == "running" else 0
-        facts = (state, percent, name == self.selected, self._board.edits)
+        is_chosen = name.partition("/")[0] == self.selected
+        facts = (state, percent, is_chosen, self._board.edits)
         if self._drawn.get(name) == facts:
             return {}
         self._drawn[name] = facts
@@ -139,12 +171,12 @@ class GraphView(BoardView):
             "text": svg_url(width, CARD_HEIGHT, card_text(node, state, width)),
             "progress": f"0% {percent}% {percent}% 100%" if percent else "",
             "dimmed": state.status == "skipped",
-            "chosen": name == self.selected,
+            "chosen": is_chosen,
         }
 
     def _percent(self, name: str) -> int:
         """How far a node has got, or on average those that are folded in it."""
-        fractions = [tally.fraction for each, tally in self._board.tallies.items() if each.partition("/")[0] == name]
+        fractions = [tally.fraction for each, tally in self._board.tallies.items() if f"{each}/".startswith(f"{name}/")]
         return round(100 * sum(fractions) / len(fractions))
 
     def _rebuild(self, diagram: Diagram) -> None:

@@ -105,7 +105,7 @@ def test_a_table_passes_through_two_levels_and_is_cached_by_content(tmp_path):
 def test_faults_are_refused_by_name(outer):
     with pytest.raises(BindingError, match="needs its input 'path'"):
         scaling().compute()
-    with pytest.raises(BindingError, match="no input 'factr'.*factor"):
+    with pytest.raises(BindingError, match=r"no input 'factr'.*factor"):
         scaling().compute(inputs={"factr": 1})
     with pytest.raises(ValueError, match="inside `with another_workflow"):
         scaling()(path="a")
@@ -124,3 +124,18 @@ def test_a_nested_workflow_is_drawn_as_one_card_and_reported_whole(outer, tmp_pa
     outer.compute()
     assert "3 cached" in outer._repr_html_()
     assert "inner/scale" in outer.report(tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_the_live_graph_folds_and_unfolds(outer):
+    from bioimageflow_nb.widgets import GraphView, ParameterForm
+
+    view, form = GraphView(outer), ParameterForm(outer.nodes["inner"])
+    assert (set(view._cards), set(form._editors)) == ({"files", "inner", "pair"}, {"factor"})
+    view._on_tap("inner")
+    view._on_tap("inner")
+    assert set(view._cards) == {"files", "inner/scale", "inner/read", "inner/first", "pair"}
+    view._on_tap("inner/read")
+    assert set(view._cards) == {"files", "inner", "pair"}
+    view._board.wait_for_plan(10)
+    view.close()
+    form.close()

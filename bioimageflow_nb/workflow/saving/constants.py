@@ -5,7 +5,7 @@ import datetime
 import enum
 from collections.abc import Callable
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, cast
 
 type Envelope = dict[str, Any]
 _SCALARS: dict[str, type] = {"none": type(None), "bool": bool, "int": int, "float": float, "str": str}
@@ -75,7 +75,7 @@ def _exact(value: Any) -> Envelope:
         return _envelope("dict", list(map(_exact, value.items())))
     for tag, kind in (_SCALARS | _COLLECTIONS).items():
         if type(value) is kind:
-            items = list(map(_exact, value)) if tag in _COLLECTIONS else value
+            items: Any = list(map(_exact, cast(Any, value))) if tag in _COLLECTIONS else value
             return _envelope(tag, sorted(items, key=repr) if kind in (set, frozenset) else items)
     for tag, (kind, _) in _TEXTS.items():
         if isinstance(value, kind):

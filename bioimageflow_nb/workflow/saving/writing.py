@@ -50,6 +50,7 @@ class Writer:
     def _graph(self, workflow: "Workflow") -> Record:
         config: Record = {"storage_path": workflow._typed_path, "execution": workflow.execution}
         config |= {} if workflow.engine == "auto" else {"engine": workflow.engine}
+        config |= {} if workflow.output_view.mode == "none" else {"output_view": workflow.output_view.to_dict()}
         return {
             "schema_version": VERSION,
             "name": workflow.name,

@@ -180,6 +180,17 @@ Workflow.from_python("../project/flow.py").export("../theirs.zip")
     assert Workflow.load("theirs.zip").compute()["result"].tolist() == [1111, 1112]
 
 
+def test_a_cell_that_runs_again_replaces_its_inputs_outputs_and_nested_nodes(cell):
+    for default in (2, 8):
+        cell(f"""
+        with Workflow() as inner:
+            inner.output("half", Halve()(number=inner.input("number"))["half"])
+        nested = inner(number=wf.input("start", default={default}))
+        wf.output("extra", nested["half"])
+        """)
+    cell("assert len(wf.nodes) == 4 and nested.compute()['half'].tolist() == [4]")
+
+
 def test_the_manual_runs_in_a_notebook(cell, manual):
     for example in manual("sharing").examples:
         cell(example)

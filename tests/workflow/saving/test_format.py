@@ -145,6 +145,11 @@ def test_nesting_has_a_limit():
         Workflow.from_dict(deeper)
 
 
+def test_the_settings_are_saved_as_typed():
+    config = {"storage_path": "here", "execution": "sequential", "output_view": {"mode": "copy", "scope": "latest"}}
+    assert Workflow.from_dict(Workflow(**config).to_dict()).to_dict()["config"] == config
+
+
 def test_a_saved_template_names_the_files(tmp_path):
     wf, files = listed(tmp_path, a=1)
     Scale()(path=files["path"], name="scale").compute()
@@ -179,13 +184,12 @@ def test_a_session_rebuilds_after_a_change_of_structure(saved):
 
 
 def test_a_chain_of_5000_nodes_is_saved_nested_planned_and_run(tmp_path):
-    chain, column = generated(tmp_path, [7])
-    node = column.node
+    chain, column = generated(tmp_path, [0])
     for _ in range(4999):
-        node = Collect()(node)
-    chain.output("end", node["value"])
+        column = Split()(number=column, extra=1)["piece"]
+    chain.output("end", column)
     with Workflow(tmp_path) as wf:
         wf.output("end", Workflow.from_dict(chain.to_dict())(name="chain")["end"])
 
     assert len(wf.plan()) == 5001
-    assert wf.compute()["end"].tolist() == [7]
+    assert wf.compute()["end"].tolist() == [0]
