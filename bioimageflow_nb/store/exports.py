@@ -114,6 +114,7 @@ def export(storage: "Storage", view: OutputView, latest: list[Selection], run_id
     """Show these records under `outputs/latest`, and those of a run under `outputs/runs`, as the scope asks."""
     from filelock import FileLock
 
+    places: list[tuple[Selection, tuple[str, ...], str]]
     places = [(each, ("latest", _folder_of(each.node)), "") for each in latest if view.scope != "runs"]
     for each in storage.views.results_of(run_id) if run_id and view.scope != "latest" else ():
         places.append((each, ("runs", str(run_id), "nodes", _folder_of(each.node), "outputs"), "assets/"))

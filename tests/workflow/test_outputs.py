@@ -14,6 +14,7 @@ from bioimageflow_nb import (
     Storage,
     Template,
     Workflow,
+    provenance,
 )
 from bioimageflow_nb.store import exports
 from bioimageflow_nb.store.files import files_under
@@ -218,3 +219,17 @@ def test_the_graph_of_the_last_run_is_written(tmp_path):
 
 def test_the_examples_in_the_manual_run(manual):
     assert manual("outputs").run()["freed"].runs == 1
+
+
+def test_a_nested_node_has_a_nested_folder_and_can_be_traced_and_cleaned(tmp_path):
+    with Workflow(name="inner") as inner:
+        inner.output("scaled", Scale()(path=inner.input("path", Path), name="scale")["scaled"])
+    wf, files = listed(tmp_path, {"output_view": "symlink"}, a=1)
+    with wf:
+        inner(path=files["path"], name="outer")
+    wf.compute()
+    wf.clean(keep_runs=0, keep_others=False)
+
+    assert shown(wf.storage_path / "outputs/latest") == {"outer/scale/a.txt": "2"}
+    assert list(provenance(wf.storage_path / "outputs/latest/outer/scale/a.txt").steps) == ["files", "outer/scale"]
+    assert calls_of(wf) == []
