@@ -34,6 +34,7 @@ def names(node):
     ("pattern", "name"),
     [
         ("{image.stem}_mask{ext}", "cell.ome_mask.tif"),
+        ("{image.base}_mask{ext}", "cell_mask.tif"),
         ("{image.name}|{image.ext}|{image.exts}", "cell.ome.tif_.tif_.ome.tif"),
         ("{node_name}_{row_index}", "write_day1_cell.ome.tif"),
         ("s{sigma}_{sigma:.2f}.png", "s2.0_2.00.png"),
