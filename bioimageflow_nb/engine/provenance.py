@@ -89,7 +89,7 @@ def provenance(path: str | os.PathLike[str], storage_path: str | os.PathLike[str
     storage, selection, asset = locate(path, storage_path)
     records = _with_inputs(storage, selection.node, selection.key, selection.record_id)
     wanted: dict[str, _Cells] = {selection.node: _cells_naming(records[selection.node], asset)}
-    steps = []
+    steps: list[ProvenanceStep] = []
     for name, record in reversed(records.items()):
         read: dict[str, _Cells] = _read_by(
             record, wanted.get(name, set()), records, asset if not steps else None, storage

@@ -30,7 +30,7 @@ def locate(path: str | os.PathLike[str], storage_path: str | os.PathLike[str] | 
     given = os.path.abspath(os.path.expanduser(path))
     real = os.path.realpath(followed(given), strict=True)
     root = _store_around(real, "cache") or _store_around(real, "outputs") or _store_around(given, "outputs")
-    root = root or storage_path or _store_around(real, "")
+    root = root or (storage_path and os.fspath(storage_path)) or _store_around(real, "")
     if root is None or not is_store(root):
         raise ValueError(f"No store holds {given}. For a file outside of its store, pass that as storage_path=.")
     storage = Storage(root)
