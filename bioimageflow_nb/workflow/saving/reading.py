@@ -19,6 +19,7 @@ from bioimageflow_nb.graph.errors import (
     ValidationError,
     ValidationErrorKind,
 )
+from bioimageflow_nb.graph.graph import Graph
 from bioimageflow_nb.graph.interface import Port, WorkflowInput, WorkflowOutput
 from bioimageflow_nb.graph.nesting import WorkflowNode
 from bioimageflow_nb.graph.node import ColumnRef, Node
@@ -68,7 +69,8 @@ class Reader:
         workflow._nodes = {name: workflow._nodes[name] for name in records if name in workflow._nodes}
         for record in graph["interface"]["outputs"]:
             with self._noting(path, None):
-                source = _column(workflow, *map(record["source"].get, ("node", "column")), f"Output '{record['name']}'")
+                start = record["source"]
+                source = _column(workflow, start["node"], start["column"], f"Output '{record['name']}'")
                 schema = copy.deepcopy(record.get("schema"))
                 workflow._outputs[record["name"]] = WorkflowOutput(record["id"], record["name"], source, schema)
         return workflow
@@ -147,7 +149,7 @@ def _input(workflow: "Workflow", record: Record) -> WorkflowInput:
     return WorkflowInput(record["id"], record["name"], record["kind"], workflow, None, default, schema)
 
 
-def _column(workflow: Any, name: Any, column: Any, reader: str) -> ColumnRef:
+def _column(workflow: Graph, name: str, column: str, reader: str) -> ColumnRef:
     node = _lookup(workflow.nodes, name, f"{reader} reads", "node")
     if isinstance(node, WorkflowNode):
         names = {each.id: each.name for each in node.workflow.outputs.values()}
@@ -155,7 +157,7 @@ def _column(workflow: Any, name: Any, column: Any, reader: str) -> ColumnRef:
     return ColumnRef(node, column)
 
 
-def _port(node: Node, key: Port) -> Port:
+def _port(node: Node, key: Any) -> Port:
     if isinstance(node, WorkflowNode):
         names = {each.id: each.name for each in node.workflow.inputs.values()}
         return _lookup(names, str(key), f"Node '{node.name}' is given", "input")

@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from bioimageflow_nb.core.model import MISSING, fields_of
@@ -136,7 +136,8 @@ def _output(published: WorkflowOutput) -> Record:
 
 def _edges(node: Node) -> Iterator[Record]:
     positions = [number for number in range(len(node.tables) + len(node.ports)) if number not in node.ports]
-    for port, table in zip(node._table_names or positions, node.tables, strict=False):
+    ports: Sequence[Port] = node._table_names or positions
+    for port, table in zip(ports, node.tables, strict=False):
         end = {"target_position" if isinstance(port, int) else "target_input": _key(node, port)}
         yield _edge(node, port, {"type": "dataframe", "source_node": table.name, "target_node": node.name, **end})
     for name, column in node.bindings.items():
