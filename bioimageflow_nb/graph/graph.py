@@ -190,7 +190,8 @@ class Graph:
             raise ValueError(f"The name and the id of an {kind} must be text that is not empty; got {name!r}, {id!r}.")
         statement = current_statement(kind, f"{kind}/{name}")
         earlier = alike.get(name) if statement and self._declared_by.get(name) == statement else None
-        for other in (*self._inputs.values(), *self._outputs.values()):
+        declared: list[WorkflowInput | WorkflowOutput] = [*self._inputs.values(), *self._outputs.values()]
+        for other in declared:
             if other is not earlier and (other.name == name or other.id == id):
                 clash = f"named '{name}'" if other.name == name else f"with the id '{id}'"
                 raise ValueError(f"The workflow '{self.name}' already has an input or output {clash}. Choose another.")
