@@ -58,7 +58,7 @@ def run_stage(
                 workers=workers,
                 on_done=deliver,
                 on_status=show,
-                cancel=monitor and monitor.cancel,
+                cancel=monitor.cancel if monitor else None,
                 max_failures=MAX_FAILURES,
                 in_order=True,
             )

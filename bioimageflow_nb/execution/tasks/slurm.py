@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 from bioimageflow_nb.execution.config import SlurmConfig
 from bioimageflow_nb.execution.tasks.backend import (
@@ -48,7 +49,7 @@ class Slurm(Backend[SlurmConfig]):
     def __init__(self, round: Round, config: SlurmConfig) -> None:
         super().__init__(round, config)
         self._file = round.folder / "slurm.json"
-        known = read_json(self._file) if self._file.exists() else {"size": len(round.tasks), "jobs": []}
+        known: dict[str, Any] = read_json(self._file) if self._file.exists() else {"size": len(round.tasks), "jobs": []}
         self._size: int = known["size"]
         self._jobs: list[str] = known["jobs"]  # Each is "id" or "id;cluster".
         self._hopeless_since: float | None = None

@@ -37,7 +37,7 @@ source, output, options, scheduler = pickle.load(sys.stdin.buffer)
 if scheduler:
     from distributed import Client
     client = Client(scheduler)
-with monitored(Monitor(threading.Event(), lambda name, done, total: done and (source.folder / name).touch())):
+with monitored(Monitor(threading.Event(), lambda name, done, total: done and (source.folder / name[:4]).touch())):
     label(source, output, **options)
 """
 
@@ -45,7 +45,8 @@ with monitored(Monitor(threading.Event(), lambda name, done, total: done and (so
 @pytest.fixture
 def source(tmp_path):
     (tmp_path / "traps").mkdir()
-    return Trapped(blocks.copy(FOREGROUND, tmp_path / "input.zarr"), tmp_path / "traps")
+    yield Trapped(blocks.copy(FOREGROUND, tmp_path / "input.zarr"), tmp_path / "traps")
+    (tmp_path / "traps" / "released").touch()  # A test that fails leaves no worker waiting.
 
 
 def journaled(folder):
@@ -97,21 +98,20 @@ def test_after_the_orchestrator_is_killed_its_tasks_are_found_and_none_runs_twic
     with subprocess.Popen([sys.executable, "-c", ORCHESTRATOR], stdin=subprocess.PIPE) as orchestrator:
         orchestrator.stdin.write(pickle.dumps((source, tmp_path / "labels.zarr", options, scheduler)))
         orchestrator.stdin.close()
-        signs = [source.folder / "held", source.folder / STAGES[stage]]
-        wait_until(lambda: all(sign.exists() for sign in signs) or orchestrator.poll() is not None)
-        orchestrator.kill()
+        signs = [source.folder / "held", source.folder / STAGES[stage][:4]]
+        try:
+            wait_until(lambda: all(sign.exists() for sign in signs) or orchestrator.poll() is not None)
+        finally:
+            orchestrator.kill()
     (folder,) = (tmp_path / "runs").iterdir()
 
     def release_once_attached(name, done, total):
-        if name == STAGES[stage] and done:
+        if name.startswith(STAGES[stage]) and done:
             assert [each.name for each in folder.glob(f"stage-{stage}/round-*")] == ["round-1"]
             (source.folder / "released").touch()
 
-    try:
-        with monitored(Monitor(threading.Event(), release_once_attached)):
-            result = blocks.reattach(folder, job_config=config)
-    finally:
-        (source.folder / "released").touch()
+    with monitored(Monitor(threading.Event(), release_once_attached)):
+        result = blocks.reattach(folder, job_config=config)
 
     assert np.array_equal(result, LABELS)
     assert source.reads == 2 * COUNT
