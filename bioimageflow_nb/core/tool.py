@@ -44,6 +44,12 @@ class BaseTool:
     Inputs: ClassVar[Any] = IOModel
     Outputs: ClassVar[Any] = None
 
+    def __init__(self, *tables: Any, **inputs: Any) -> None:
+        if tables or inputs:
+            given = ", ".join(["..."] * len(tables) + [f"{each}=..." for each in inputs])
+            raise TypeError(f"A tool is made first and then called, as in {type(self).__name__}()({given}).")
+        super().__init__()
+
     def _repr_html_(self) -> str:
         from bioimageflow_nb.widgets.static import tool_html
 

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import Any
 
 from bioimageflow_nb.core.model import Field, Template, fields_of
-from bioimageflow_nb.core.names import safe_file_name, safe_text
+from bioimageflow_nb.core.names import safe_file_name, safe_text, split_format
 from bioimageflow_nb.core.suggest import suggest
 from bioimageflow_nb.core.tool import ProcessingTool
 from bioimageflow_nb.graph.errors import TemplateError
@@ -17,7 +17,7 @@ TIMESTAMP = "\0"  # Stands for the time in a name until the row runs, since a ca
 _PATH_PARTS: dict[str, Callable[[str], str]] = {
     "name": os.path.basename,
     "stem": lambda path: os.path.splitext(os.path.basename(path))[0],
-    "base": lambda path: os.path.splitext(os.path.basename(path))[0].removesuffix(".ome"),
+    "base": lambda path: split_format(os.path.basename(path))[0],
     "ext": lambda path: os.path.splitext(path)[1],
     "exts": lambda path: "".join(PurePath(path).suffixes),
 }

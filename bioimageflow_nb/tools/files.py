@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from bioimageflow_nb.core import Arguments, Connectable, GUIMeta, IOModel, PathPicker
+from bioimageflow_nb.core.names import split_format
 from bioimageflow_nb.graph.schema import Schema, column_schema, declared_columns
 from bioimageflow_nb.store.files import is_store
 from bioimageflow_nb.tools.table_base import Parameters, QuickTableTool, as_label, listed
@@ -95,7 +96,7 @@ class MissingPathError(FileNotFoundError, ValueError):
 
 def _row(path: str) -> dict[str, str]:
     name = os.path.basename(path)
-    return {"path": path, "filename": name, "stem": _stem(name)}
+    return {"path": path, "filename": name, "stem": split_format(name)[0]}
 
 
 def _given_rows(files: list[Path]) -> Iterator[tuple[str, dict[str, str]]]:
@@ -103,7 +104,7 @@ def _given_rows(files: list[Path]) -> Iterator[tuple[str, dict[str, str]]]:
         if not is_plate(path):
             yield name, _row(path)
             continue
-        plate = _stem(os.path.basename(path))
+        plate = split_format(os.path.basename(path))[0]
         for inner, well, field in fields_of_plate(path):
             row = {"path": os.path.join(path, *inner.split("/")), "filename": inner, "stem": f"{plate}_{well}_{field}"}
             yield f"{name}/{inner}", row | {"plate": plate, "well": well, "field": field}
@@ -155,8 +156,3 @@ def _fits(parts: list[str], wanted: list[str]) -> bool:
     if wanted[0] == "**":
         return _fits(parts, wanted[1:]) or _fits(parts[1:], wanted) or (len(wanted) == 1)
     return (parts[0] == wanted[0] or fnmatch.fnmatchcase(parts[0], wanted[0])) and _fits(parts[1:], wanted[1:])
-
-
-def _stem(name: str) -> str:
-    stem = os.path.splitext(name)[0]
-    return stem[:-4] if stem.lower().endswith((".ome", ".nii")) else stem

@@ -115,3 +115,11 @@ def test_the_core_runs_on_python_39(require):
     printed = run(os.environ["PYTHON39"], f"{POSTPONED_TOOL}{EVERY_MODULE}print(sys.version_info[:2])")
 
     assert printed.splitlines() == ["[[3]]", "(3, 9)"]
+
+
+def test_forgetting_the_first_brackets_shows_how_to_call_a_tool():
+    class Plain(ProcessingTool):
+        pass
+
+    with pytest.raises(TypeError, match=r"Plain\(\)\(image=\.\.\., sigma=\.\.\.\)"):
+        Plain(image="a.tif", sigma=2)

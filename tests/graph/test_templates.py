@@ -33,6 +33,7 @@ def names(node):
 @pytest.mark.parametrize(
     ("pattern", "name"),
     [
+        ("{image.base}_mask.png", "cell_mask.png"),
         ("{image.stem}_mask{ext}", "cell.ome_mask.tif"),
         ("{image.base}_mask{ext}", "cell_mask.tif"),
         ("{image.name}|{image.ext}|{image.exts}", "cell.ome.tif_.tif_.ome.tif"),
