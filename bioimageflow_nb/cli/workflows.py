@@ -65,10 +65,12 @@ def run(options: argparse.Namespace) -> int:
 
 
 def plan(options: argparse.Namespace) -> int:
+    from bioimageflow_nb.engine.plan import ALWAYS_RUNS
+
     workflow, inputs = _workflow_and_inputs(options)
     found = workflow.plan(inputs=inputs)
     print(found)
-    is_current = all(entry.cached or entry.skipped or entry.reason == "runs every time" for entry in found.values())
+    is_current = all(entry.cached or entry.skipped or entry.reason == ALWAYS_RUNS for entry in found.values())
     return OUTDATED if options.check and not is_current else DONE
 
 

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
     from numpy.typing import ArrayLike, NDArray
 
+__all__ = ["create_shared_output", "open_shared_array"]
+
 _FOLDER = "/dev/shm"
 # Is told each segment's name before it is made, so that even a crash leaves none unaccounted for.
 _watcher: ContextVar[Callable[[str], None] | None] = ContextVar("segment_watcher", default=None)

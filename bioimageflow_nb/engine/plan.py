@@ -22,6 +22,7 @@ class NodePlanStatus(StrEnum):
     PENDING_UPSTREAM = "pending_upstream"
 
 
+ALWAYS_RUNS = "runs every time"
 STATUS_LABELS = {
     NodePlanStatus.CACHED: "cached",
     NodePlanStatus.PRIOR_SELECTION_MISS: "stale",

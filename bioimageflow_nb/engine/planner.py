@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from bioimageflow_nb.engine.job import Job
-from bioimageflow_nb.engine.plan import NodePlan, NodePlanStatus, Plan
+from bioimageflow_nb.engine.plan import ALWAYS_RUNS, NodePlan, NodePlanStatus, Plan
 from bioimageflow_nb.engine.reasons import counted, file_changes, recipe_changes
 from bioimageflow_nb.engine.recipes import Recipe, recipes_for, skipped_nodes
 from bioimageflow_nb.engine.results import Result
@@ -58,7 +58,7 @@ class Planner:
         entry = NodePlan(recipe.name, None, None, NodePlanStatus.PENDING_UPSTREAM, upstream, pending, recipe.id)
         job = make_job(recipe, self.scope) if all(name in self.scope.results for name in upstream) else None
         if isinstance(job, TableJob) and job.tool.volatile and not job.tool.run_in_plan:
-            return self._stale(entry, "runs every time")
+            return self._stale(entry, ALWAYS_RUNS)
         try:
             if job and (result := job.lookup()):
                 self.scope.add(recipe.name, result)

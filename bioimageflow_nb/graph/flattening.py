@@ -10,9 +10,10 @@ from bioimageflow_nb.core.suggest import suggest
 from bioimageflow_nb.graph.errors import BindingError, ValidationErrorKind
 from bioimageflow_nb.graph.graph import Graph
 from bioimageflow_nb.graph.interface import WorkflowInput
-from bioimageflow_nb.graph.nesting import WorkflowNode, targets_of
+from bioimageflow_nb.graph.nesting import WorkflowNode, targets_of, tool_nodes
 from bioimageflow_nb.graph.node import ColumnRef, Node, in_order, missing_column
 from bioimageflow_nb.graph.parameters import checked_constant
+from bioimageflow_nb.graph.redefinition import follow_redefinitions
 from bioimageflow_nb.graph.schema import Schema, column_schema
 from bioimageflow_nb.graph.table_tool import DataFrameTool, free_name
 
@@ -69,6 +70,7 @@ class FlatGraph:
     """
 
     def __init__(self, graph: Graph, inputs: Mapping[str, Any] | None = None) -> None:
+        follow_redefinitions(tool_nodes(graph))
         self.nodes: dict[str, Node] = {}
         self.insides: dict[str, list[Node]] = {}
         self.outputs: Node | None = None

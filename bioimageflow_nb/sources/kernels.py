@@ -13,7 +13,7 @@ from bioimageflow_nb.sources.separable import gaussian, gaussian_radius, mirror
 
 type Scales = tuple[float, ...]
 
-_TILE_VOXELS = 2**18  # The intermediate arrays of such a tile stay in the processor's cache.
+_TILE_VOXELS = 2**17  # The intermediate arrays of such a tile stay in the processor's cache.
 _SORTED_VALUES = 2**20
 
 

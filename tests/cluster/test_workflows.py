@@ -23,10 +23,12 @@ from bioimageflow_nb import (
     Template,
     Workflow,
     WorkflowCancelledError,
+    load_versioned_package,
     open_source,
     samples,
     tool,
     tools,
+    unload_versioned_package,
 )
 from bioimageflow_nb.engine import task_runner
 from bioimageflow_nb.sources import write_tiff
@@ -310,3 +312,39 @@ def test_what_cannot_run_elsewhere_is_refused(tmp_path):
         Workflow(job_type="slrum")
     with pytest.raises(TypeError, match="must be a SlurmConfig"):
         shared.run_on("slurm", RunnerConfig())
+
+
+PACKAGE = """
+from bioimageflow_core import IOModel, ProcessingTool
+from bioimageflow_nb import tool
+
+def factor():
+    from .constants import FACTOR
+    return FACTOR
+
+class Scale(ProcessingTool):
+    class Outputs(IOModel):
+        result: int
+
+    def process_row(self, arguments):
+        return self.Outputs(result=factor())
+
+@tool
+def result() -> int:
+    return -factor()
+"""
+
+
+def test_versioned_packages_run_in_tasks(tmp_path):
+    for factor in (1, 2):
+        (package := tmp_path / "store" / "far_tools" / f"{factor}.0" / "far_tools").mkdir(parents=True)
+        (package / "__init__.py").write_text(PACKAGE)
+        (package / "constants.py").write_text(f"FACTOR = {factor}")
+    one, two = (load_versioned_package("far_tools", version, tmp_path / "store") for version in ("1.0", "2.0"))
+
+    with Workflow(tmp_path / "results", job_type="subprocess") as wf:
+        tables = wf.compute(one.Scale()(), two.Scale()(), two.result())
+    for version in ("1.0", "2.0"):
+        unload_versioned_package("far_tools", version)
+
+    assert [table["result"].item() for table in tables.values()] == [1, 2, -2]

@@ -141,3 +141,36 @@ def test_a_faulty_edit_keeps_the_earlier_node(notebook):
         notebook.run("split", "pieces = Split()(number=raw, extra='many')")
 
     assert notebook.value("len(wf.nodes), len(pieces.compute())") == (2, 4)
+
+
+FUNCTION = "from bioimageflow_nb import tool\n@tool\ndef result(number: int) -> int:\n    return scale(number)"
+
+
+@pytest.mark.parametrize(
+    ("definition", "call"), [(TOOL.rpartition("scaled =")[0], "Scaled()"), (FUNCTION, "result")], ids=["class", "tool"]
+)
+def test_a_node_follows_its_tool_when_only_the_definition_is_run_again(notebook, definition, call):
+    for cell in (("helper", HELPER), ("tool", definition), ("node", f"node = {call}(number=raw['number'])")):
+        notebook.run(*cell)
+    assert notebook.value("node.compute()['result'].tolist()") == [6]
+
+    notebook.run("tool", definition.replace("scale(", "1 + scale("))
+
+    assert notebook.value("wf.plan()[node.name].reason") == "code changed"
+    assert notebook.value("node.compute()['result'].tolist()") == [7]
+
+
+def test_a_workflow_that_uses_both_definitions_keeps_them_and_says_so(with_tool):
+    with_tool.run("second", TOOL.replace("scale(", "1 + scale(").replace("scaled =", "other ="))
+
+    with pytest.warns(UserWarning, match="'Scaled_1' still has an earlier definition of Scaled"):
+        assert with_tool.value("[each.compute()['result'].item() for each in (scaled, other)]") == [6, 7]
+
+
+def test_tools_that_a_loop_defines_do_not_replace_each_other(notebook):
+    body = "    @tool\n    def times(number: int, by: int = factor) -> int:\n        return number * by\n"
+    notebook.run(
+        "loop", f"from bioimageflow_nb import tool\nkept = []\nfor factor in (2, 3):\n{body}    kept.append(times)"
+    )
+
+    assert notebook.value("kept[0](number=raw['number']).compute()['times'].item()") == 6

@@ -1,18 +1,35 @@
-"""Pickle a function such that a task's tracebacks show its lines, even those of a notebook cell."""
+"""Pickle a function for a task: with its lines for tracebacks, and with the place of any versioned package."""
 
 import linecache
 import marshal
-from types import CodeType
+import pkgutil
+import sys
+from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
+
+from bioimageflow_nb.core.worker.rebuild import provide_packages
 
 
 class Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):  # cloudpickle would drop its file name.
             return _code, (marshal.dumps(value), linecache.getlines(value.co_filename))
+        if isinstance(value, type | FunctionType) and "<" not in value.__qualname__:
+            package = sys.modules.get((value.__module__ or "").partition(".")[0])
+            # A versioned tool package has a name under which nothing else could import it.
+            if package and "_bif_package_version" in vars(package):
+                name = f"{value.__module__}:{value.__qualname__}"
+                if pkgutil.resolve_name(name) is value:
+                    return _from_package, ({package.__name__: package.__file__}, name)
         return super().reducer_override(value)
+
+
+def _from_package(location: dict[str, str], name: str) -> Any:
+    if not location.keys() <= sys.modules.keys():
+        provide_packages(location)
+    return pkgutil.resolve_name(name)
 
 
 def _code(data: bytes, lines: list[str]) -> CodeType:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import cloudpickle
 
+from bioimageflow_nb.core import aliases
 from bioimageflow_nb.execution.monitor import Monitor, monitored
 from bioimageflow_nb.execution.tasks.folder import Round, check_versions
 from bioimageflow_nb.execution.tasks.journal import ERROR, RESULT, SENTINEL, JournalWriter
@@ -24,6 +25,7 @@ def run_task(folder: str, task: int) -> None:
     round = Round(Path(folder))
     check_versions(round.plan.versions)
     sys.path.extend([entry for entry in round.plan.import_path if entry not in sys.path])
+    aliases.install()
     # An operation that the function calls draws no bar, and keeps to the task's share of the cores.
     quiet = Monitor(threading.Event(), report=lambda *_: None, workers=round.plan.threads)
     with contextlib.closing(JournalWriter(round.journal(task))) as journal, monitored(quiet):

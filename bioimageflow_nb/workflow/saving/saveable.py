@@ -14,6 +14,7 @@ from bioimageflow_nb.graph.errors import GraphError, ValidationError
 from bioimageflow_nb.graph.graph import Graph, open_graph
 from bioimageflow_nb.graph.nesting import WorkflowNode, tool_nodes
 from bioimageflow_nb.graph.node import in_order
+from bioimageflow_nb.graph.redefinition import follow_redefinitions
 from bioimageflow_nb.store import Storage
 from bioimageflow_nb.toolcode.carrying.packing import ToolExportError, capture
 from bioimageflow_nb.toolcode.carrying.scopes import Scope
@@ -51,6 +52,7 @@ class Saveable(Graph):
 
     def to_dict(self, *, include_custom_tools: bool = False) -> dict[str, Any]:
         """The workflow as JSON. With `include_custom_tools`, it carries the code of each tool that is not installed."""
+        follow_redefinitions(tool_nodes(self))
         return Writer(carries_tools=include_custom_tools).write(cast("Workflow", self))
 
     def export(self, path: PathLike) -> None:
