@@ -21,6 +21,7 @@ from bioimageflow_nb.graph.table_tool import DataFrameTool
 from bioimageflow_nb.graph.templates import templates_of
 
 _NUMBERS = (int, float, bool)
+_IN_WORDS = {"binary": "a mask", "label": "labels", "intensity": "an intensity image"}
 
 
 def faults_of(node: Node) -> Iterator[GraphError]:
@@ -127,9 +128,10 @@ def _mismatch(field: Field, entry: Schema) -> str | None:
     if kind in PATH_TYPES and all(each in _NUMBERS for each in field.types):
         return "it needs a number, and the column holds paths"
     if field.image_spec and entry.get("image_spec"):
-        accepted = serialize_image_spec(field.image_spec) or {}
-        for name in compare_specs(ImageSpec(**entry["image_spec"]), field.image_spec)[0]:
-            return f"it accepts the {name} {accepted[name]}, and the column has {entry['image_spec'][name]}"
+        accepted, made = serialize_image_spec(field.image_spec) or {}, entry["image_spec"]
+        for name in compare_specs(ImageSpec(**made), field.image_spec)[0]:
+            wanted, held = (" or ".join(_IN_WORDS.get(each, each) for each in spec[name]) for spec in (accepted, made))
+            return f"it needs {wanted}, and the column holds {held}"
     return None
 
 

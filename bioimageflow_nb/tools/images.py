@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -104,12 +103,13 @@ def fill(path: Path, like: Source, dtype: DTypeLike, write: Callable[[Source], o
         _write_small(path, array, like)
         return path
     path, stored = path.with_suffix(".ome.zarr"), in_ome_order(like)
-    description: dict[str, Any] = {
-        "axes": stored.axes,
-        "pixel_size": stored.pixel_size,
-        "channel_names": stored.channel_names,
-    }
-    create = partial(create_source, shape=stored.shape, dtype=dtype, overwrite=True, **description)
+
+    def create(path: Path) -> Source:
+        sizes, names = stored.pixel_size, stored.channel_names
+        return create_source(
+            path, stored.shape, dtype, axes=stored.axes, pixel_size=sizes, channel_names=names, overwrite=True
+        )
+
     # Where tasks fill the array, an earlier try may have begun it.
     target = run.create_once(path, create) if (run := current_run.get()) else create(path)
     if stored.axes != like.axes:

@@ -1,7 +1,7 @@
 """The live state that all views of one workflow share: its plan, its run and the selected node.
 
 The workflow's listeners only note that something happened, so views cost a run next to nothing. One background thread
-plans, and another adds up the events and redraws the views, a few times a second. Both end when they are idle.
+plans, and another adds up the events and redraws the views, one to five times a second. Both end when idle.
 """
 
 import dataclasses
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from bioimageflow_nb.workflow.workflow import Workflow
 
 REDRAW_SECONDS = 0.2
+_PATIENCE_SECONDS = 0.8  # Each redraw takes the GIL from the run, so a mere count of rows waits this much longer.
 _LOG_LINES = 200
 _STATUS_IN_RUN = {"running": "running", "completed": "cached", "cached": "cached", "failed": "failed"}
 
@@ -37,9 +38,12 @@ class Chore:
         self._work = work
         self._delay = delay
         self._is_wanted = False
+        self._is_due = threading.Event()
         self._lock = threading.Lock()
 
-    def request(self) -> None:
+    def request(self, *, can_wait: bool = False) -> None:
+        if not (can_wait or self._is_due.is_set()):
+            self._is_due.set()
         if self._is_wanted:
             return
         with self._lock:
@@ -51,6 +55,8 @@ class Chore:
     def _serve(self) -> None:
         while True:
             time.sleep(self._delay)
+            self._is_due.wait(_PATIENCE_SECONDS)
+            self._is_due.clear()
             self._is_wanted = False
             try:
                 self._work()
@@ -198,7 +204,7 @@ class Board:
 
     def _on_event(self, event: ProgressEvent) -> None:
         self._inbox.append(event)
-        self._painter.request()
+        self._painter.request(can_wait=event.status in ("row_complete", "row_progress"))
 
     def _on_run(self) -> None:
         runs = frozenset(self.workflow._runs)

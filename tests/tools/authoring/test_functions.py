@@ -185,7 +185,7 @@ def test_a_path_makes_a_node_and_wrong_wiring_is_refused(start):
     assert isinstance(scale(image="a.tif"), Node)
     with pytest.raises(BindingError, match="Did you mean: factor"):
         scale(image=raw["path"], facter=2)
-    with pytest.raises(BindingError, match="accepts the semantics"):
+    with pytest.raises(BindingError, match="needs a mask or labels, and the column holds an intensity image"):
         LabelObjects()(mask=scale(image=raw["path"])["image"])
 
 

@@ -116,7 +116,7 @@ def test_only_space_is_halved_and_long_voxels_last(shared_data, row, name, level
 def test_labels_are_not_taken_for_an_image_that_may_be_averaged(tmp_path, tiff):
     with Workflow(storage_path=tmp_path / "results"):
         objects = LabelObjects()(mask=tiff(np.eye(5, dtype="uint8")))
-        with pytest.raises(Exception, match="accepts the semantics"):
+        with pytest.raises(Exception, match="and the column holds"):
             SaveOmeZarr()(image=objects["labels"])
 
 
