@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bioimageflow_nb.blocks.common import RunOptions, reduce_blocks, refuse_block_ids
-from bioimageflow_nb.blocks.morphology.pile import Pile
-from bioimageflow_nb.blocks.morphology.runs import as_wide_ids, find_runs, group
+from bioimageflow_nb.blocks.grouping import group, run_bounds
 from bioimageflow_nb.blocks.operation import operation
+from bioimageflow_nb.blocks.pile import Pile
+from bioimageflow_nb.blocks.segmentation.ids import as_wide_ids
 from bioimageflow_nb.sources import SourceLike
 
 type LabelSet = int | Iterable[int] | None
@@ -102,8 +103,8 @@ class ContingencyTable:
     @classmethod
     def _of_block(cls, a: NDArray[Any], b: NDArray[Any]) -> Self:
         a, b = a.reshape(-1), b.reshape(-1)
-        starts, lengths = find_runs(a, b)
-        return cls._tally(as_wide_ids(a[starts]), as_wide_ids(b[starts]), lengths)
+        bounds = run_bounds(a, b)
+        return cls._tally(as_wide_ids(a[bounds[:-1]]), as_wide_ids(b[bounds[:-1]]), np.diff(bounds))
 
     @classmethod
     def _merged(cls, parts: Sequence[Self]) -> Self:

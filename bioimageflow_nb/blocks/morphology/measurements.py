@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from bioimageflow_nb.blocks.common import RunOptions, read_mask
 from bioimageflow_nb.blocks.morphology.channels import Intensity, split_channels
 from bioimageflow_nb.blocks.morphology.moments import Floats, Intensities, Moments, Shapes
-from bioimageflow_nb.blocks.morphology.pile import Pile
 from bioimageflow_nb.blocks.morphology.regions import visit_regions
 from bioimageflow_nb.blocks.morphology.space import PerAxis, Space
 from bioimageflow_nb.blocks.operation import operation
+from bioimageflow_nb.blocks.pile import Pile
 from bioimageflow_nb.sources import Source, SourceLike, as_source
 from bioimageflow_nb.sources.indexing import Roi
 

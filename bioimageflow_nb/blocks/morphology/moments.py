@@ -8,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bioimageflow_nb.blocks.morphology.runs import as_wide_ids, find_runs, group
+from bioimageflow_nb.blocks.grouping import group, run_bounds
+from bioimageflow_nb.blocks.segmentation.ids import as_wide_ids
 
 type Floats = NDArray[np.float64]
 
@@ -132,17 +133,17 @@ class Moments:
     @classmethod
     def of_block(cls, labels: NDArray[Any], channels: Sequence[NDArray[Any]], origin: Sequence[int]) -> Self:
         labels = np.ascontiguousarray(labels)
-        runs = find_runs(labels)
-        slabs = min(len(runs[0]) // _RUNS_PER_SLAB, len(labels))
+        bounds = run_bounds(labels)
+        slabs = min(len(bounds) // _RUNS_PER_SLAB, len(labels))
         if slabs < 2:
-            return cls._of_runs(labels, channels, origin, *runs)
+            return cls._of_runs(labels, channels, origin, bounds)
         # Noise has as many runs as voxels, and each takes a hundred bytes to work on.
-        del runs
-        bounds = pairwise(len(labels) * slab // slabs for slab in range(slabs + 1))
+        del bounds
+        spans = pairwise(len(labels) * slab // slabs for slab in range(slabs + 1))
         return cls.merged(
             [
                 cls.of_block(labels[a:b], [channel[a:b] for channel in channels], (origin[0] + a, *origin[1:]))
-                for a, b in bounds
+                for a, b in spans
             ]
         )
 
@@ -153,14 +154,14 @@ class Moments:
         labels: NDArray[Any],
         channels: Sequence[NDArray[Any]],
         origin: Sequence[int],
-        starts: NDArray[np.intp],
-        lengths: NDArray[np.intp],
+        bounds: NDArray[np.intp],
     ) -> Self:
-        ids = labels.reshape(-1)[starts]
+        ids = labels.reshape(-1)[bounds[:-1]]
         objects = np.flatnonzero(ids != 0)
-        owners, starts, lengths = _Owners(as_wide_ids(ids[objects])), starts[objects], lengths[objects]
+        owners, starts = _Owners(as_wide_ids(ids[objects])), bounds[objects]
+        lengths = bounds[1:][objects] - starts
         shapes = Shapes.of_runs(owners, _coordinates(starts, labels.shape, origin), lengths)
-        inside = labels != 0
+        inside = labels != 0 if channels else None
         intensities = (Intensities.of_runs(owners, channel[inside], lengths, shapes.count) for channel in channels)
         return cls(owners.ids, shapes, tuple(intensities))
 

@@ -52,6 +52,12 @@ def as_ids(values: Array, name: str, advice: str = "") -> Array:
     return ids
 
 
+def as_wide_ids(values: Array) -> Array:
+    """Label values as `int64`, or as `uint64` if they are that already, so that tables of many images have one type."""
+    ids = as_ids(values, "A label image", "To find the objects in an image, use segmentation.label.")
+    return ids if ids.dtype == np.uint64 else ids.astype(np.int64, copy=False)
+
+
 def holds(dtype: np.dtype[Any], lowest: int, highest: int) -> bool:
     """Whether `dtype` has every whole number from `lowest` to `highest`."""
     if dtype.kind in "iu":

@@ -20,6 +20,7 @@ from bioimageflow_nb.blocks.common import (
     write_masked,
 )
 from bioimageflow_nb.blocks.grid import to_roi
+from bioimageflow_nb.blocks.grouping import run_bounds
 from bioimageflow_nb.blocks.operation import operation
 from bioimageflow_nb.blocks.segmentation.ids import as_ids, check_ids_fit, holds, type_for_ids
 from bioimageflow_nb.blocks.stats import unique
@@ -157,9 +158,7 @@ def write_relabelled(source: Source, target: Source, lookup: Lookup, options: Ru
 
 
 def _look_up_runs(lookup: Lookup, old: Array) -> Array:
-    changes = np.ones(old.size + 1, bool)
-    np.not_equal(old[1:], old[:-1], out=changes[1:-1])
-    bounds = np.flatnonzero(changes)
+    bounds = run_bounds(old)
     return np.repeat(lookup(as_ids(old[bounds[:-1]], "A label image")), np.diff(bounds))
 
 

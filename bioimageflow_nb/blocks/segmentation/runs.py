@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from bioimageflow_nb.blocks.grouping import run_bounds
 from bioimageflow_nb.sources.indexing import Array, Shape
 
 
@@ -33,12 +34,9 @@ class Runs:
 
     @classmethod
     def encode(cls, array: Array) -> Self:
-        flat = array.ravel()
-        changes = np.empty(flat.size + 1, bool)
-        np.not_equal(flat[1:], flat[:-1], out=changes[1:-1])
-        changes[:: array.shape[-1] or 1] = True
-        bounds = np.flatnonzero(changes)
-        values = flat[bounds[:-1]]
+        array = np.ascontiguousarray(array)
+        bounds = run_bounds(array)
+        values = array.ravel()[bounds[:-1]]
         kept = np.flatnonzero(values)
         return cls(array.shape, bounds[kept], bounds[kept + 1], values[kept])
 

@@ -1,10 +1,10 @@
 """Count how often each value occurs."""
 
-from collections.abc import Callable
-from typing import Self
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from bioimageflow_nb.blocks.pile import Pile
 from bioimageflow_nb.blocks.stats.values import Values, pieces
 from bioimageflow_nb.sources.indexing import Array
 
@@ -13,8 +13,9 @@ type Counts = tuple[Array, Array]
 
 def count_values(values: Values, transform: Callable[[Array], Array] = np.asarray) -> Counts:
     """The distinct results of `transform`, in ascending order, and how often each occurs."""
-    tally = _Tally(transform(np.empty(0, values.dtype)))
-    return values.fold(lambda block: _count(transform(block)), _Tally.add, tally).merged()
+    pile = Pile(_merge, count_rows=lambda counts: len(counts[0]))
+    values.fold(lambda block: _count(transform(block)), Pile.add, pile)
+    return pile.merged() or (transform(np.empty(0, values.dtype)), np.empty(0, np.int64))
 
 
 def _count(block: Array) -> Counts:
@@ -49,23 +50,6 @@ def _add_up(values: Array, counts: Array) -> Counts:
     return distinct[0], np.add.reduceat(counts[order], distinct[1])
 
 
-class _Tally:
-    """Merges only once the new parts outweigh the merged ones, so many blocks do not sort a long list many times."""
-
-    def __init__(self, empty: Array) -> None:
-        self._parts: list[Counts] = [(empty, np.empty(0, np.int64))]
-        self._unmerged = 0
-
-    def add(self, part: Counts) -> Self:
-        self._parts.append(part)
-        self._unmerged += len(part[0])
-        if self._unmerged > len(self._parts[0][0]):
-            self.merged()
-        return self
-
-    def merged(self) -> Counts:
-        parts = [part for part in self._parts if len(part[0])] or self._parts[:1]
-        if len(parts) > 1:
-            parts = [_add_up(*map(np.concatenate, zip(*parts, strict=True)))]
-        self._parts, self._unmerged = parts, 0
-        return parts[0]
+def _merge(parts: Sequence[Counts]) -> Counts:
+    filled = [part for part in parts if len(part[0])]
+    return filled[0] if len(filled) == 1 else _add_up(*map(np.concatenate, zip(*filled, strict=True)))

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from skimage.measure import regionprops_table
 
-from bioimageflow_nb.blocks.morphology import measure, moments, pile
+from bioimageflow_nb.blocks import pile
+from bioimageflow_nb.blocks.morphology import measure, moments
 from bioimageflow_nb.sources import Source, create_source
 
 PROPERTIES = ["label", "area", "centroid", "bbox", "axis_major_length", "intensity_mean", "intensity_min"]

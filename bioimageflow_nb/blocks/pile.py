@@ -1,24 +1,25 @@
 """Merge the tables that blocks return, in memory and time proportional to the result."""
 
-from collections.abc import Callable, Sequence, Sized
-from typing import Self
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 _MIN_ROWS_TO_MERGE = 2**18
 
 
-class Pile[Table: Sized]:
+class Pile[Table]:
     """Tables that wait to be merged. Merging after each block would go over the whole result each time."""
 
-    def __init__(self, merge: Callable[[Sequence[Table]], Table]) -> None:
+    def __init__(self, merge: Callable[[Sequence[Table]], Table], count_rows: Callable[[Any], int] = len) -> None:
         self._merge = merge
+        self._count_rows = count_rows
         self._tables: list[Table] = []
         self._new_rows = 0
 
     def add(self, table: Table) -> Self:
-        if len(table) or not self._tables:
+        if (rows := self._count_rows(table)) or not self._tables:
             self._tables.append(table)
-            self._new_rows += len(table)
-            if self._new_rows > max(len(self._tables[0]), _MIN_ROWS_TO_MERGE):
+            self._new_rows += rows
+            if self._new_rows > max(self._count_rows(self._tables[0]), _MIN_ROWS_TO_MERGE):
                 self.merged()
         return self
 

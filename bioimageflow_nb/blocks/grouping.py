@@ -1,0 +1,34 @@
+"""Group equal values: those that follow one another in a row, or all with one id.
+
+Labels are mostly long runs, so whatever is counted per run rather than per voxel is many times faster.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def run_bounds(*arrays: NDArray[Any]) -> NDArray[np.intp]:
+    """The flat start of each stretch of a row along which none of the `arrays` changes, and the end of the last.
+
+    >>> run_bounds(np.array([[0, 7, 7], [7, 7, 7]]))
+    array([0, 1, 3, 6])
+    """
+    first, *others = (array.reshape(-1) for array in arrays)
+    is_bound = np.empty(first.size + 1, dtype=bool)
+    np.not_equal(first[1:], first[:-1], out=is_bound[1:-1])
+    for other in others:
+        is_bound[1:-1] |= other[1:] != other[:-1]
+    is_bound[:: max(arrays[0].shape[-1], 1)] = True
+    return np.flatnonzero(is_bound)
+
+
+def group(ids: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """The distinct `ids` in ascending order, and the position of each id among them."""
+    if ids.size == 0 or int(ids.max()) - int(lowest := ids.min()) > 4 * ids.size:
+        return np.unique(ids, return_inverse=True)
+    # Ids that lie close together need no sorting.
+    offsets = (ids - lowest).astype(np.intp, copy=False)
+    present = np.bincount(offsets) > 0
+    return np.flatnonzero(present).astype(ids.dtype) + lowest, (np.cumsum(present) - 1)[offsets]
