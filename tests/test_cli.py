@@ -1,3 +1,5 @@
+import io
+import json
 import os
 import re
 import shlex
@@ -29,6 +31,29 @@ def build_workflow():
     with Workflow("store") as wf:
         files = Files()(path=wf.input("folder", Path), name="files")
         SaveTable()(times(files["path"], factor=wf.input("workers", int, default=2)), path="table.csv")
+    return wf
+"""
+ECHO = """
+from typing import Literal
+from bioimageflow_nb import Workflow, tool
+
+@tool
+def echo(value: TYPE) -> int:
+    print(repr(value))
+    return 0
+
+def build_workflow():
+    with Workflow("store") as wf:
+        echo(value=wf.input("value"))
+    return wf
+"""
+DOSES = """
+from bioimageflow_nb import Workflow
+from bioimageflow_nb.tools import SaveTable
+
+def build_workflow():
+    with Workflow("store") as wf:
+        SaveTable()(wf.input("doses", kind="dataframe"), path="table.csv")
     return wf
 """
 
@@ -84,6 +109,69 @@ def test_a_wrong_option_exits_with_2(line):
         command(line)
 
 
+@pytest.mark.parametrize(
+    ("annotation", "typed", "value"),
+    [
+        ("str", "[12]", "[12]"),
+        ("str", '"2"', '"2"'),
+        ("int | str", "0", 0),
+        ("int | str", "DAPI", "DAPI"),
+        ("Literal[1, 2]", "2", 2),
+        ("float | list[float]", "[1, 2]", [1.0, 2.0]),
+        ("float | None", "null", None),
+        ("bool", "no", False),
+    ],
+)
+def test_an_option_arrives_in_the_type_of_its_input(annotation, typed, value, capsys):
+    Path("echo.py").write_text(ECHO.replace("TYPE", annotation))
+
+    assert main(["run", "echo.py", "--quiet", "--value", typed]) == 0
+    assert capsys.readouterr().out == f"{value!r}\n"
+
+
+def test_a_table_is_read_as_a_spreadsheet_saves_it():
+    Path("doses.py").write_text(DOSES)
+    Path("doses.csv").write_text("plate;dose\n001;0,5\n002;1,5\n", encoding="utf-8-sig")
+
+    assert command("run doses.py --doses doses.csv") == 0
+    assert Path("table.csv").read_text(encoding="utf-8-sig").split() == ["row,plate,dose", "0,001,0.5", "1,002,1.5"]
+
+
+def test_the_help_and_the_refusal_name_the_inputs(capsys):
+    Path("echo.py").write_text(ECHO.replace("TYPE", "int"))
+
+    with pytest.raises(SystemExit, match="0"):
+        command("run pipeline.py --help")
+    assert re.search(r"--input-workers VALUE\s+default: 2", capsys.readouterr().out)
+    with pytest.raises(SystemExit, match="2"):
+        command("run echo.py")
+    assert "required: --value" in capsys.readouterr().err
+
+
+def test_a_plan_is_printed_to_a_pipe_that_has_no_arrows(monkeypatch):
+    command("run pipeline.py --folder data --quiet")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(pipe := io.BytesIO(), "cp1252", write_through=True))
+
+    assert command("plan pipeline.py --folder data --input-workers 3") == 0
+    assert b"factor: 2 " in pipe.getvalue()
+
+
+def test_the_tutorials_are_copied_with_working_links_and_an_edited_one_is_kept(capsys):
+    assert command("tutorials") == 0
+    first, second, *_ = notebooks = sorted(Path("tutorials").glob("*.ipynb"))
+    cells = ["".join(cell["source"]) for path in notebooks for cell in json.loads(path.read_bytes())["cells"]]
+    links = re.findall(r"\]\(([\w./]+)[#)]", "\n".join(cells))
+    assert "docs/cache.md" in links
+    assert [link for link in links if not Path("tutorials", link).is_file()] == []
+    first.write_text("my notes")
+    second.unlink()
+
+    assert command("tutorials") == 0
+
+    assert (first.read_text(), second.exists()) == ("my notes", True)
+    assert re.findall(r"Kept your (.*)\. Rename", capsys.readouterr().out) == [str(first)]
+
+
 def test_a_terminated_job_keeps_its_finished_rows():
     Path("data/b.txt").write_text("wait")
     line = [Path(sys.executable).with_name("bioimageflow-nb"), "run", "pipeline.py", "--folder", "data", "--quiet"]
@@ -100,7 +188,7 @@ def test_the_demo_counts_the_nuclei_and_keeps_file_names_as_text(capsys):
     os.rename(folder / "nuclei_1.tif", folder / "=1+1.tif")
 
     assert command(f"demo {folder}") == 0
-    assert "19 nuclei in 1 images" in capsys.readouterr().out
+    assert "Images:  1\nNuclei:  19\n" in capsys.readouterr().out
     assert pd.read_csv("bif_demo/nuclei.csv")["filename"].tolist() == ["'=1+1.tif"] * 19
     (folder / "broken.tif").write_text("no image")
     assert command(f"demo {folder}") == 3

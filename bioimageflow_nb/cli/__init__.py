@@ -1,13 +1,15 @@
 """The `bioimageflow-nb` command."""
 
 import argparse
+import io
 import signal
 import sys
 import traceback
 import warnings
 from collections.abc import Sequence
+from importlib.metadata import version
 
-from bioimageflow_nb.cli import demo, workflows
+from bioimageflow_nb.cli import demo, tutorials, workflows
 from bioimageflow_nb.cli.status import FAILED, INTERRUPTED
 
 __all__ = ["main"]
@@ -16,6 +18,8 @@ __all__ = ["main"]
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A pipe on Windows cannot encode the plan's "→".
     # A scheduler ends a job with SIGTERM, which should wind the run down as Ctrl-C does.
     former = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -37,18 +41,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _parser(arguments: list[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="bioimageflow-nb", description="Cached bioimage analysis workflows.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {version('bioimageflow-nb')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, action, summary in (
         ("run", workflows.run, "run what is not cached"),
         ("plan", workflows.plan, "say what would run, and why"),
         ("clean", workflows.clean, "free a workflow's old results"),
         ("demo", demo.run, "find and measure the nuclei in a folder of images"),
+        ("tutorials", tutorials.run, "copy the tutorial notebooks into a folder"),
     ):
         command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.", allow_abbrev=False)
         command.set_defaults(action=action)
         command.add_argument("--traceback", action="store_true", help="show where in the code an error arose")
         if name == "demo":
             demo.add_options(command)
+        elif name == "tutorials":
+            tutorials.add_options(command)
         else:
             workflows.add_options(command, name, arguments[1:] if arguments[:1] == [name] else [])
     return parser

@@ -34,9 +34,10 @@ def run(options: argparse.Namespace) -> int:
     tables = wf.compute(nuclei, named, on_error="continue")
 
     images, table = tables[nuclei.name], tables[named.name]
-    if len(images):
+    if len(table):
         shown = table[["filename", "label", "area", "centroid_y", "centroid_x", "mean_intensity", "unit"]]
         print(f"\n{shown.round(1).to_string(index=False, max_rows=10)}\n")
-        print(f"{len(table)} nuclei in {len(images)} images.\nTable:   {saved}\nResults: {wf.storage_path}")
+    if len(images):
+        print(f"Images:  {len(images)}\nNuclei:  {len(table)}\nTable:   {saved}\nResults: {wf.storage_path}")
     status = report_failures(wf)
     return status if len(images) else FAILED

@@ -1,16 +1,20 @@
 """`run`, `plan` and `clean`, for a saved workflow or a Python file with a `build_workflow` function."""
 
 import argparse
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bioimageflow_nb.cli.inputs import add_inputs, given_in
 from bioimageflow_nb.cli.status import DONE, OUTDATED, report_failures
 
 if TYPE_CHECKING:
     from bioimageflow_nb.workflow.workflow import Workflow
 
-_INPUT = "input:"
+# Those of all three commands, so that an input has one option whichever is used.
+_OWN_OPTIONS = {
+    *("help", "traceback", "results", "target", "workers", "keep-going", "export", "quiet"),
+    *("check", "dry-run", "keep-runs", "others"),
+}
 
 
 def add_options(parser: argparse.ArgumentParser, command: str, arguments: list[str]) -> None:
@@ -37,7 +41,7 @@ def add_options(parser: argparse.ArgumentParser, command: str, arguments: list[s
         early.add_argument("--results")
         workflow = _load(Path(arguments[0]), early.parse_known_args(arguments)[0].results)
         parser.set_defaults(workflow=workflow)
-        _add_inputs(parser, workflow)
+        add_inputs(parser, workflow, _OWN_OPTIONS)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -59,7 +63,8 @@ def run(options: argparse.Namespace) -> int:
         workflow.close()
     if not options.quiet:
         for table in result.values() if isinstance(result, dict) else [result]:
-            print(f"{table.to_string(max_rows=10)}\n" if not table.empty else "", end="")
+            if not table.empty:
+                print(table.to_string(max_rows=10))
         print(f"Results: {workflow.storage_path}")
     return report_failures(workflow)
 
@@ -87,38 +92,7 @@ def _load(path: Path, results: str | None) -> "Workflow":
     return (Workflow.from_python if path.suffix == ".py" else Workflow.load)(path, storage_path=results)
 
 
-def _add_inputs(parser: argparse.ArgumentParser, workflow: "Workflow") -> None:
-    group = parser.add_argument_group("inputs of the workflow")
-    for name, declared in workflow.inputs.items():
-        flag = name.replace("_", "-")
-        flag = f"--input-{flag}" if flag in _OWN_OPTIONS else f"--{flag}"
-        convert, kind = (_table, "CSV") if declared.kind == "dataframe" else (_value, "VALUE")
-        group.add_argument(flag, dest=_INPUT + name, type=convert, metavar=kind, default=argparse.SUPPRESS)
-
-
-def _workflow_and_inputs(options: argparse.Namespace) -> tuple["Workflow", dict[str, Any] | None]:
+def _workflow_and_inputs(options: argparse.Namespace) -> tuple["Workflow", dict[str, Any]]:
     if options.workflow is None:
         options.parser.error("FILE must come before the options")
-    given = {name.removeprefix(_INPUT): value for name, value in vars(options).items() if name.startswith(_INPUT)}
-    return options.workflow, given or None
-
-
-def _value(text: str) -> Any:
-    """Text, which the input converts to its own type; or a list or a dict, written as JSON."""
-    try:
-        return json.loads(text) if text.startswith(("[", "{")) else text
-    except ValueError:
-        return text
-
-
-def _table(path: str) -> Any:
-    import pandas as pd
-
-    return pd.read_csv(path)
-
-
-# Those of all three commands, so that an input has one option whichever is used.
-_OWN_OPTIONS = {
-    *("help", "traceback", "results", "target", "workers", "keep-going", "export", "quiet"),
-    *("check", "dry-run", "keep-runs", "others"),
-}
+    return options.workflow, given_in(options, options.workflow)
