@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 _MEMORY = re.compile(r"(\d+)([KMGT]?)B?", re.IGNORECASE)
+_VARIABLE = re.compile(r"\$(\w+|\{\w+\})")
 _TIME = re.compile(r"(?:(\d+)-)?(\d+(?::\d+){0,2})")
 
 
@@ -60,7 +61,7 @@ def _site_defaults() -> dict[str, Any]:
     for folder in platformdirs.site_config_path("bioimageflow-nb"), platformdirs.user_config_path("bioimageflow-nb"):
         if (path := folder / "slurm.toml").is_file():
             try:
-                defaults |= tomllib.loads(path.read_text(encoding="utf-8"))
+                defaults |= tomllib.loads(path.read_text(encoding="utf-8-sig"))
             except tomllib.TOMLDecodeError as error:
                 raise ValueError(f"{path} is not valid TOML: {error}.") from None
             known = [each.name for each in fields(SlurmConfig)]
@@ -181,6 +182,8 @@ def tmp_root_of(config: RunnerConfig) -> Path | None:
     if config.tmp_root is None:
         return None
     root = Path(os.path.expandvars(config.tmp_root)).expanduser().absolute()
+    if (unset := _VARIABLE.search(os.path.expandvars(config.tmp_root))) and not root.exists():
+        raise ValueError(f"tmp_root is {str(config.tmp_root)!r}, but {unset[0]} is not set. Set it, or spell it out.")
     root.mkdir(parents=True, exist_ok=True)
     return root
 

@@ -17,12 +17,12 @@ class Monitor:
 
     Attributes:
         cancel: Set to ask the work to stop.
-        report: Takes the name of a stage, the number of items done and their total, in place of a progress bar.
+        report: Takes what is being done, the number of items done and their total, in place of a progress bar.
         workers: How many threads the work may use by default, so that nested pools share the cores.
     """
 
     cancel: threading.Event
-    report: Callable[[str, int, int], None]
+    report: Callable[[str | None, int | None, int | None], None]
     workers: int | None = None
 
 
@@ -31,6 +31,12 @@ _current: ContextVar[Monitor | None] = ContextVar("monitor", default=None)
 
 def current_monitor() -> Monitor | None:
     return _current.get()
+
+
+def report_step(message: str | None, current: int | None, maximum: int | None) -> None:
+    """Tell whoever watches the current thread, if anybody does."""
+    if monitor := _current.get():
+        monitor.report(message, current, maximum)
 
 
 @contextmanager

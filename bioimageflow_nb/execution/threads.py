@@ -102,14 +102,18 @@ class _Run[Item, Result]:
                 event = threading.Event()
                 threading.Thread(target=contextvars.copy_context().run, args=(self._work_then_set, event)).start()
                 ended.append(event)
-            for event in ended:
-                event.wait()
+            _wait_for_all(ended)
         except BaseException:
             self.cancel.set()
-            for event in ended:
-                event.wait()
+            _wait_for_all(ended)
             raise
 
     def _work_then_set(self, event: threading.Event) -> None:
         self.work()
         event.set()
+
+
+def _wait_for_all(events: list[threading.Event]) -> None:
+    for event in events:
+        while not event.wait(0.2):  # On Windows, Ctrl-C does not end a wait.
+            pass

@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -260,6 +261,7 @@ def test_a_new_kernel_attaches_to_the_tasks_of_a_killed_one(request, tmp_path, j
         wait_until(lambda: calls.exists() and len(calls.read_text()) > 5)
         first.kill()
     rounds = set(tmp_path.rglob("round-*"))
+    (tmp_path / "a.tif").touch()
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as second:
         assert second.stdout.readline() == "running\n"
         assert set(tmp_path.rglob("round-*")) == rounds
@@ -272,8 +274,6 @@ def test_a_new_kernel_attaches_to_the_tasks_of_a_killed_one(request, tmp_path, j
 def test_resources_become_the_request_and_cancel_calls_scancel(slurm, tmp_path):
     @tool(resources=ResourceSpec(cpu=2, memory="300 MB", max_concurrent=1))
     def endless(value: int) -> int:
-        import time
-
         time.sleep(1000)
 
     def look_then_cancel(event):
@@ -348,3 +348,19 @@ def test_versioned_packages_run_in_tasks(tmp_path):
         unload_versioned_package("far_tools", version)
 
     assert [table["result"].item() for table in tables.values()] == [1, 2, -2]
+
+
+def test_the_progress_of_a_row_comes_back_from_its_task(tmp_path):
+    @tool
+    def slow(value: int, gate: str, task) -> int:
+        task.update("halfway", current=1, maximum=2)
+        while value and not os.path.exists(gate):
+            time.sleep(0.02)
+        return value
+
+    def open_gate(event):
+        if (event.row_index, event.message, event.current, event.maximum) == ("1", "halfway", 1, 2):
+            (tmp_path / "gate").touch()
+
+    with Workflow(tmp_path / "results", job_type="subprocess", max_workers=1, on_progress=open_gate):
+        assert slow(value=numbers(2), gate=str(tmp_path / "gate")).compute()["slow"].tolist() == [0, 1]

@@ -1,3 +1,4 @@
+import multiprocessing
 import subprocess
 import sys
 import time
@@ -181,6 +182,21 @@ def test_lifetimes(notebook, is_running, lifetime, kept_by_run, kept_by_close):
     assert not is_running(first["pid"].item())
     with pytest.raises(RuntimeError, match="closed"):
         wf.compute(node, engine=engine)
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork")
+def test_workers_stop_while_a_fork_of_the_kernel_lives(notebook, is_running):
+    wf, node = processes(notebook)
+    wf.keep_workers = True
+    worker = wf.compute(node)["pid"].item()
+    fork = multiprocessing.get_context("fork").Process(target=time.sleep, args=(1000,), daemon=True)
+    fork.start()
+
+    wf.close()
+
+    fork.kill()
+    fork.join()
+    assert not is_running(worker)
 
 
 def test_a_step_prepares_its_environment_unless_it_is_cached(notebook):

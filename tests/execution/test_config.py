@@ -16,7 +16,7 @@ def test_an_argument_wins_over_the_users_file_which_wins_over_the_sites(tmp_path
     monkeypatch.setenv("USER", "ada")
     site = f'partition = "short"\nmem = "2G"\nqos = "low"\ntmp_root = "{tmp_path}/$USER"'
     (tmp_path / "site" / "slurm.toml").write_text(site)
-    (tmp_path / "user" / "slurm.toml").write_text('mem = "4G"\nqos = "high"')
+    (tmp_path / "user" / "slurm.toml").write_text('mem = "4G"\nqos = "high"', encoding="utf-8-sig")
 
     config = SlurmConfig(qos=None)
 
@@ -49,6 +49,14 @@ def test_a_faulty_file_is_named(tmp_path, text, message):
 def test_a_bad_setting_is_refused_by_name(setting):
     with pytest.raises(ValueError, match=f"{next(iter(setting))} must be"):
         SlurmConfig(**setting)
+
+
+def test_a_variable_that_is_not_set_makes_no_folder_of_its_name(tmp_path, monkeypatch):
+    monkeypatch.delenv("SCRATCH", raising=False)
+
+    with pytest.raises(ValueError, match=r"\$SCRATCH is not set"):
+        tmp_root_of(RunnerConfig(tmp_root=tmp_path / "$SCRATCH" / "runs"))
+    assert not (tmp_path / "$SCRATCH").exists()
 
 
 def test_slurm_needs_its_own_config_and_a_shared_folder():

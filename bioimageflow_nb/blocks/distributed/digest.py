@@ -8,7 +8,7 @@ import hashlib
 import sys
 import types
 from collections.abc import Iterator
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -60,7 +60,7 @@ class _Walk:
             case Source() if not isinstance(value, WrapperSource):
                 return [value.to_spec()]
             case types.ModuleType():
-                return [value.__name__]
+                return [value.__name__, _loose_text(value)]
             case type() | types.FunctionType():
                 return self._definition(value)
             case property():
@@ -80,6 +80,12 @@ class _Walk:
         used = [value.__globals__.get(name) for name in sorted(code.globals - {"__name__"})]
         cells = list(map(_contents, value.__closure__ or ()))
         return [code.digest, used, cells, value.__defaults__, value.__kwdefaults__]
+
+
+def _loose_text(module: types.ModuleType) -> bytes:
+    """A module of the user's own has no version to tell its edits by."""
+    file = getattr(module, "__file__", None)
+    return Path(file).read_bytes() if file and not version_of(module.__name__) else b""
 
 
 def _pickled_parts(value: Any) -> list[Any]:

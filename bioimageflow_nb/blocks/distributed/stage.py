@@ -52,7 +52,7 @@ def run_stage(
                 ShippedJob(job),
                 block_ids,
                 folder=run.next_stage(),
-                identity=_identity(job, name),
+                identity=_identity(job, name, run),
                 job_type=job_type,
                 config=config,
                 workers=workers,
@@ -72,10 +72,12 @@ def run_stage(
         raise _report(job, name, first, failures, len(block_ids), run.path) from first.error
 
 
-def _identity(job: Job, name: str) -> str:
+def _identity(job: Job, name: str, run: RunFolder) -> str:
     """The run's folder has checked the arguments. This adds what may change behind a path."""
     sources = [*job.inputs, *job.outputs, *([] if job.mask is None else [job.mask])]
-    return digest([name, job.grid, [(each.shape, str(each.dtype), birthmarks(each)) for each in sources]])
+    # A workflow names the folder by the content of the inputs, which a `touch` or a new copy leaves as it is.
+    watched = job.outputs if run.backend else sources
+    return digest([name, job.grid, [(each.shape, str(each.dtype)) for each in sources], list(map(birthmarks, watched))])
 
 
 def _report(job: Job, name: str, first: ItemFailure, failures: list[ItemFailure], total: int, run: Path) -> RunnerError:

@@ -16,7 +16,9 @@ from typing import IO, Any, cast
 
 from bioimageflow_nb.core.shm import adopt_segment
 from bioimageflow_nb.core.worker import wire
+from bioimageflow_nb.execution.killing import kill_with_children
 from bioimageflow_nb.execution.monitor import Cancelled
+from bioimageflow_nb.execution.tracebacks import WorkerTraceback
 
 # Loads this very package by its place, so that none of the kernel's other packages become importable.
 _START = """
@@ -40,10 +42,6 @@ class WorkerTimeoutError(WorkerError, TimeoutError):
     """A worker was silent for longer than its `worker_timeout`."""
 
 
-class WorkerTraceback(Exception):
-    """Shows, as the cause of a worker's exception, where in the worker it was raised."""
-
-
 @dataclass(frozen=True)
 class Caller:
     """Who waits for a call, and hears what happens during it."""
@@ -60,7 +58,7 @@ class Worker:
     """Runs one call at a time. After any end of a call but an answer it is stopped, and `is_alive` is False."""
 
     def __init__(self, title: str, python: str, variables: Mapping[str, str], timeout: float | None) -> None:
-        # The guard ends its process group when its input closes, as it does even if the kernel is killed.
+        # The guard ends its process group when told to, or when its input closes because the kernel was killed.
         self._guard = None
         group: dict[str, Any] = {}
         if os.name == "posix":
@@ -109,18 +107,20 @@ class Worker:
 
     def stop(self) -> None:
         """End the worker, and every program that it has started."""
+        if self._guard is None and self.is_alive:
+            kill_with_children(self._process.pid)
         self._process.kill()
         with contextlib.suppress(OSError):
             self._requests.close()
-        if self._guard is not None:
-            cast(IO[bytes], self._guard.stdin).close()
-            self._guard.wait()
+        if guard := self._guard:
+            self._guard = None
+            guard.communicate(b"\n")  # Closing would not do while a fork of the kernel holds the pipe too.
         self._process.wait()
         for reader in self._readers:
             reader.join(1)
 
     def _send(self, *message: Any) -> None:
-        with contextlib.suppress(BrokenPipeError):  # Its death is noticed while waiting for its answer.
+        with contextlib.suppress(OSError):  # Its death is noticed while waiting for its answer.
             wire.send(self._requests, *message)
 
     def _await_answer(self, caller: Caller) -> tuple[Any, ...]:
@@ -192,10 +192,12 @@ class Worker:
         return error
 
     def _read_messages(self) -> None:
-        with cast(IO[bytes], self._process.stdout) as stream:
-            while (message := wire.receive(stream)) is not None:
-                self._messages.put(message)
-        self._messages.put(None)
+        try:
+            with cast(IO[bytes], self._process.stdout) as stream:
+                while (message := wire.receive(stream)) is not None:
+                    self._messages.put(message)
+        finally:
+            self._messages.put(None)
 
     def _read_output(self) -> None:
         with cast(IO[bytes], self._process.stderr) as stream:

@@ -6,7 +6,7 @@ A run lives in a folder that all its workers see:
     function.pkl      the function, and function.txt for people to read
     round-1/          one submission. A retry or a resume adds the next, for the items that remain
         plan.json     the items of each task, and the versions that they need
-        0.journal     the outcome of each item of task 0, then a sentinel
+        0.journal     the outcome of each item of task 0 and the progress of long ones, then a sentinel
         0.log         what that task printed
 
 Every worker imports this package, so it imports nothing itself.

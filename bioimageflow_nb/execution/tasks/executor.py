@@ -21,11 +21,14 @@ from bioimageflow_nb.execution.tasks.pickling import Pickler
 from bioimageflow_nb.execution.tasks.processes import Processes
 from bioimageflow_nb.execution.tasks.results import Results
 from bioimageflow_nb.execution.tasks.slurm import Slurm
-from bioimageflow_nb.execution.tasks.watching import ItemFailure, NotTried, TaskCounts, TaskDied, Watch
+from bioimageflow_nb.execution.tasks.watching import ItemFailure, NotTried, OnStep, TaskCounts, TaskDied, Watch
 
 __all__ = ["ItemFailure", "NotTried", "OtherRunError", "TaskCounts", "TaskDied", "run_tasks"]
 
 _BACKENDS: dict[str, type[Backend[Any]]] = {"subprocess": Processes, "slurm": Slurm, "dask": DaskCluster}
+_CAUSED_BY_AN_ITEM = ("FAILED", "OUT_OF_MEMORY")
+# When this many rounds in a row finish nothing, it is not single items that kill the tasks.
+_BARREN_ROUNDS = 3
 
 
 class OtherRunError(ValueError):
@@ -43,6 +46,7 @@ def run_tasks(
     workers: int | None = None,
     on_done: Callable[[int, Any], object],
     on_status: Callable[[TaskCounts], object] = lambda counts: None,
+    on_step: OnStep = lambda *step: None,
     cancel: threading.Event | None = None,
     max_failures: int | None = 1,
     in_order: bool = False,
@@ -64,8 +68,10 @@ def run_tasks(
         workers: How many tasks run at a time. Dask decides that itself, so there it only sets their number.
         on_done: Gets each item and its result as they appear, once, in the calling thread.
         on_status: Gets the counts after each poll.
+        on_step: Gets an item that takes long, and what it last reported to its `Monitor`.
         cancel: Set it to stop the tasks. What they have finished is kept.
-        max_failures: After how many exceptions a task gives up. With `None` it keeps going.
+        max_failures: After how many exceptions a task gives up. With `None` it keeps going, and the items behind one
+            that crashes a task are submitted again.
         in_order: Call `on_done` in the order of `items`, and so only up to the first failure.
 
     Raises:
@@ -80,7 +86,7 @@ def run_tasks(
     with files.holding(folder):
         _claim(folder, identity)
         results = Results(items, on_done, in_order)
-        run = _Run(folder, job_type, workers, max_failures, results, on_status, cancel or threading.Event())
+        run = _Run(folder, job_type, workers, max_failures, results, on_status, on_step, cancel or threading.Event())
         failures = run.finish(function, items, config)
     return [failures[item] for item in sorted(failures) if results.is_missing(item)]
 
@@ -100,6 +106,7 @@ class _Run:
     max_failures: int | None
     results: Results
     on_status: Callable[[TaskCounts], object]
+    on_step: OnStep
     cancel: threading.Event
 
     def finish(
@@ -113,16 +120,26 @@ class _Run:
                 deaths = {item: state for item, each in failures.items() if (state := _retryable_state(each.error))}
                 failures = {item: each for item, each in failures.items() if item not in deaths}
                 config = config.for_retry(set(deaths.values()))
-            if remaining := array(
-                "q", (item for item in filter(self.results.is_missing, items) if item not in failures)
-            ):
-                failures |= self._submit(function, remaining, config)
+            remaining = (item for item in filter(self.results.is_missing, items) if item not in failures)
+            failures |= self._run_past_crashes(function, array("q", remaining), config)
         return failures
+
+    def _run_past_crashes(
+        self, function: Callable[[int], Any], items: Sequence[int], config: RunnerConfig
+    ) -> dict[int, ItemFailure]:
+        failures: dict[int, ItemFailure] = {}
+        barren = 0
+        while items and barren < _BARREN_ROUNDS:
+            count, latest = self.results.count, self._submit(function, items, config)
+            barren = barren + 1 if self.results.count == count else 0
+            failures |= latest
+            items = sorted(item for item, each in latest.items() if self.max_failures is None and _is_bystander(each))
+        return {item: each for item, each in failures.items() if self.results.is_missing(item)}
 
     def _attach(self, round: Round, config: RunnerConfig) -> dict[int, ItemFailure]:
         """Take over an earlier round. Its failures count only if it is still under way, and else get another try."""
         files.check_versions(round.plan.versions)
-        watch = Watch(round, self.results)
+        watch = Watch(round, self.results, self.on_step)
         watch.read(watch.open)
         if not watch.open:
             return {}
@@ -160,11 +177,17 @@ class _Run:
             import_path=files.import_path(),
         )
         round = Round.create(self.folder, plan)
-        backend, watch = kind(round, config), Watch(round, self.results)
+        backend, watch = kind(round, config), Watch(round, self.results, self.on_step)
         with _in_charge_of(backend):
             backend.start(workers)
             watch.follow(backend, self.cancel, self.on_status)
         return watch.failures
+
+
+def _is_bystander(failure: ItemFailure) -> bool:
+    """Whether it failed only because another item crashed their task."""
+    error = failure.error
+    return isinstance(error, TaskDied) and error.state in _CAUSED_BY_AN_ITEM and error.item != failure.item
 
 
 def _retryable_state(error: Exception) -> str | None:

@@ -33,9 +33,13 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    content = json.loads(path.read_bytes())
-    if content.pop("format", None) != _FORMAT:
-        raise ValueError(f"{path} was written by another version of bioimageflow-nb. Use that one, or start afresh.")
+    try:
+        content = json.loads(path.read_bytes())
+        is_newer = content.pop("format") > _FORMAT
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise ValueError(f"{path} is damaged. Delete the run's folder, and start afresh.") from error
+    if is_newer:
+        raise ValueError(f"{path} was written by a newer version of bioimageflow-nb. Upgrade, or start afresh.")
     return content
 
 
@@ -50,6 +54,9 @@ def holding(folder: Path) -> Iterator[None]:
         raise RuntimeError(
             f"Another notebook or process is following the run in {folder}. Wait for it, or stop it first."
         ) from None
+    except (OSError, NotImplementedError) as error:
+        error.add_note(f"A run needs file locks in {folder}. On Lustre, ask for the mount option flock.")
+        raise
     with lock:
         yield
 

@@ -2,13 +2,14 @@
 
 import os
 import struct
+import threading
 import time
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-RESULT, ERROR, SENTINEL = range(3)
+RESULT, ERROR, SENTINEL, STEP = range(4)
 
 _HEADER = struct.Struct("<BqQ")  # The kind, the item and the length of the data
 _CHECKSUM_BYTES = 4
@@ -63,12 +64,14 @@ class JournalWriter:
         self._file = path.open("ab")
         self._file.truncate(end)
         self._synced = time.monotonic()
+        self._writing = threading.Lock()
 
     def append(self, kind: int, item: int = -1, data: bytes = b"") -> None:
         header = _HEADER.pack(kind, item, len(data))
-        self._file.write(header + data + _checksum(header, data))
-        self._file.flush()
-        self._count(kind, item)
+        with self._writing:
+            self._file.write(header + data + _checksum(header, data))
+            self._file.flush()
+            self._count(kind, item)
         # Until it is synced, a network file system may keep a write from the other machines.
         if self.has_ended or time.monotonic() - self._synced > _SYNC_SECONDS:
             os.fsync(self._file.fileno())
@@ -78,6 +81,7 @@ class JournalWriter:
         self._file.close()
 
     def _count(self, kind: int, item: int) -> None:
-        self.recorded.add(item)
+        if kind in (RESULT, ERROR):
+            self.recorded.add(item)
         self.errors += kind == ERROR
         self.has_ended |= kind == SENTINEL

@@ -1,6 +1,5 @@
 """Tasks as processes of this machine. Those that have started outlive a kernel that dies."""
 
-import contextlib
 import os
 import subprocess
 import sys
@@ -11,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from bioimageflow_nb.execution.config import RunnerConfig
+from bioimageflow_nb.execution.killing import kill_with_children
 from bioimageflow_nb.execution.tasks.backend import RUNNING, THREAD_VARIABLES, WORKER_MODULE, Backend, Death, log_tail
 from bioimageflow_nb.execution.tasks.folder import Round
 
@@ -49,12 +49,9 @@ class Processes(Backend[RunnerConfig]):
 
     def cancel(self) -> None:
         self._waiting.clear()
-        for process in self._running.values():
-            process.kill()
-        for task, pid in self._inherited.items():
-            with contextlib.suppress(psutil.Error):
-                if self._is_worker(pid, task):
-                    psutil.Process(pid).kill()
+        own = [process.pid for process in self._running.values() if process.poll() is None]
+        for pid in (*own, *(pid for task, pid in self._inherited.items() if self._is_worker(pid, task))):
+            kill_with_children(pid)
 
     def pause(self, elapsed: float) -> float:
         return 0.01 if elapsed < 10 else 0.1
@@ -75,7 +72,9 @@ class Processes(Backend[RunnerConfig]):
                 stdout=log,
                 stderr=log,
                 env=dict.fromkeys(THREAD_VARIABLES, "1") | dict(os.environ),
+                # Out of reach of the kernel's Ctrl-C, on POSIX and on Windows.
                 start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
         (self.round.folder / f"{task}.pid").write_text(str(self._running[task].pid))
 
@@ -95,7 +94,7 @@ class Processes(Backend[RunnerConfig]):
 
 def _ending(code: int | None) -> str:
     if code == _KILLED:
-        return "was killed, as happens when memory runs out: try a lower num_workers."
+        return "was killed, as happens when memory runs out: try fewer workers."
     if code is None:
         return "ended before it was done."
     return f"crashed with signal {-code}." if code < 0 else f"exited with code {code} before it was done."

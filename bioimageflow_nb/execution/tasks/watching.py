@@ -1,5 +1,6 @@
 """Follow the tasks of one round until each has written its sentinel or has died."""
 
+import json
 import pickle
 import threading
 import time
@@ -11,9 +12,12 @@ from typing import Any
 from bioimageflow_nb.execution.monitor import Cancelled
 from bioimageflow_nb.execution.tasks.backend import RUNNING, Backend, Unreachable
 from bioimageflow_nb.execution.tasks.folder import Round
-from bioimageflow_nb.execution.tasks.journal import ERROR, RESULT, read_records
+from bioimageflow_nb.execution.tasks.journal import ERROR, RESULT, STEP, Record, read_records
 from bioimageflow_nb.execution.tasks.results import Results
 from bioimageflow_nb.execution.threads import Failure
+from bioimageflow_nb.execution.tracebacks import WorkerTraceback
+
+type OnStep = Callable[[int, str | None, int | None, int | None], object]
 
 _OUTAGE_SECONDS = 1800
 
@@ -46,17 +50,19 @@ class ItemFailure(Failure[int]):
 
 
 class TaskDied(RuntimeError):
-    """The item's task ended early. `state` is in Slurm's words, such as `"TIMEOUT"`."""
+    """The item's task ended early.
+
+    Attributes:
+        state: In Slurm's words, such as `"TIMEOUT"`.
+        item: The first that the task left without an outcome, which is the one that it was working on, if any.
+    """
 
     state = ""
+    item: int | None = None
 
 
 class NotTried(RuntimeError):
     """The item's task gave up before reaching it."""
-
-
-class WorkerTraceback(Exception):
-    """The cause of an exception from a worker, which shows where that was raised."""
 
 
 class Watch:
@@ -67,10 +73,11 @@ class Watch:
         failures: The items that the round has failed so far.
     """
 
-    def __init__(self, round: Round, results: Results) -> None:
+    def __init__(self, round: Round, results: Results, on_step: OnStep) -> None:
         self.open = set(round.tasks)
         self.failures: dict[int, ItemFailure] = {}
-        self._round, self._results = round, results
+        self._round, self._results, self._on_step = round, results, on_step
+        self._steps: dict[int, Record] = {}
         self._offsets = [0] * len(round.tasks)
         self._failed: set[int] = set()
         self._gone_since: dict[int, float] = {}
@@ -84,6 +91,8 @@ class Watch:
                     self._results.add(journal, record)
                 elif record.kind == ERROR:
                     self.failures[record.item] = _unpack(record.item, record.data)
+                elif record.kind == STEP:
+                    self._steps[task] = record
                 else:
                     self._end(task, NotTried(f"Task {task} gave up before this item, as earlier ones had failed."))
 
@@ -108,6 +117,7 @@ class Watch:
         alive = backend.alive()
         self.read(task for task in self.open if alive.get(task, RUNNING) == RUNNING)
         self._bury(backend, self.open - alive.keys())
+        self._tell_steps()
         reasons = Counter(alive[task] for task in self.open if alive.get(task, RUNNING) != RUNNING)
         on_status(
             TaskCounts(
@@ -120,6 +130,12 @@ class Watch:
             )
         )
 
+    def _tell_steps(self) -> None:
+        steps, self._steps = self._steps, {}
+        for task, step in steps.items():
+            if task in self.open and self._results.is_missing(step.item) and step.item not in self.failures:
+                self._on_step(step.item, *json.loads(step.data))
+
     def _bury(self, backend: Backend[Any], gone: set[int]) -> None:
         """A task is dead once two polls have missed it, and either a cause is known or its files are overdue."""
         now, suspects = time.monotonic(), gone & self._gone_since.keys()
@@ -128,6 +144,8 @@ class Watch:
             if death.is_certain or now - self._gone_since[task] >= backend.config.latency_wait:
                 error = TaskDied(death.explanation)
                 error.state = death.state
+                undone = filter(self._results.is_missing, self._round.items(task))
+                error.item = next((item for item in undone if item not in self.failures), None)
                 self._end(task, error)
 
     def _end(self, task: int, error: Exception) -> None:

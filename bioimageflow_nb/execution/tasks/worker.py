@@ -14,6 +14,7 @@ from bioimageflow_nb.core import aliases
 from bioimageflow_nb.execution.monitor import Monitor, monitored
 from bioimageflow_nb.execution.tasks.folder import Round, check_versions
 from bioimageflow_nb.execution.tasks.journal import ERROR, RESULT, SENTINEL, JournalWriter
+from bioimageflow_nb.execution.tasks.steps import Steps
 
 _CANCEL_CHECK_SECONDS = 0.2
 
@@ -26,15 +27,17 @@ def run_task(folder: str, task: int) -> None:
     check_versions(round.plan.versions)
     sys.path.extend([entry for entry in round.plan.import_path if entry not in sys.path])
     aliases.install()
+    steps = Steps()
     # An operation that the function calls draws no bar, and keeps to the task's share of the cores.
-    quiet = Monitor(threading.Event(), report=lambda *_: None, workers=round.plan.threads)
-    with contextlib.closing(JournalWriter(round.journal(task))) as journal, monitored(quiet):
+    monitor = Monitor(threading.Event(), steps.report, workers=round.plan.threads)
+    with contextlib.closing(JournalWriter(round.journal(task))) as journal:
         if not journal.has_ended:
-            _run_items(round, task, journal)
+            with monitored(monitor), steps.written_to(journal):
+                _run_items(round, task, journal, steps)
             journal.append(SENTINEL)
 
 
-def _run_items(round: Round, task: int, journal: JournalWriter) -> None:
+def _run_items(round: Round, task: int, journal: JournalWriter, steps: Steps) -> None:
     function = pickle.loads((round.folder.parent / "function.pkl").read_bytes())
     next_check = 0.0
     for item in round.items(task):
@@ -45,6 +48,7 @@ def _run_items(round: Round, task: int, journal: JournalWriter) -> None:
                 return
             next_check = time.monotonic() + _CANCEL_CHECK_SECONDS
         if item not in journal.recorded:
+            steps.item = item
             try:
                 result = function(item)
                 kind, data = RESULT, b"" if result is None else cloudpickle.dumps(result)

@@ -1,7 +1,9 @@
 """What a run's folder accepts and refuses. None of it depends on the backend."""
 
 import re
+import sys
 import threading
+import types
 from pathlib import Path
 
 import dask.array
@@ -193,3 +195,15 @@ def f(x, depth=1): return f(x, 0) if depth else scale(x) * weights * len(names)
 
     assert define(text, "cell 1") == define(f"# A comment\n{text}", "cell 9")
     assert len({define(text, "cell 1"), *(define(text.replace(*edit), "cell 1") for edit in edits)}) == 6
+
+
+def test_a_function_differs_once_the_module_that_it_calls_is_edited(tmp_path, monkeypatch):
+    helpers = types.ModuleType("own_helpers")
+    helpers.__file__ = str(file := tmp_path / "own_helpers.py")
+    monkeypatch.setitem(sys.modules, "own_helpers", helpers)
+
+    def after_writing(text):
+        file.write_text(text)
+        return digest(lambda block: block * helpers.FACTOR)
+
+    assert after_writing("FACTOR = 1") == after_writing("FACTOR = 1") != after_writing("FACTOR = 2")

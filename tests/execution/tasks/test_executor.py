@@ -1,5 +1,6 @@
 """The same promises on each backend. Functions are local, so that a worker need not import this module."""
 
+import contextlib
 import json
 import os
 import signal
@@ -9,10 +10,12 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 from bioimageflow_nb import RunnerConfig
 from bioimageflow_nb.execution import Cancelled
+from bioimageflow_nb.execution.monitor import report_step
 from bioimageflow_nb.execution.tasks import folder as files
 from bioimageflow_nb.execution.tasks import watching
 from bioimageflow_nb.execution.tasks.executor import NotTried, OtherRunError, TaskDied, run_tasks
@@ -225,3 +228,62 @@ def test_a_worker_starts_without_heavy_imports():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
 
     assert not {"numpy", "pandas", "psutil", "filelock", "distributed"} & set(loaded)
+
+
+def test_the_items_behind_one_that_crashes_its_task_still_run(run_here):
+    failures = run_here(lambda item: os._exit(3) if item in (0, 2) else item, range(5), workers=1, max_failures=None)
+
+    assert [(each.item, type(each.error)) for each in failures] == [(0, TaskDied), (2, TaskDied)]
+    assert run_here.done == [(1, 1), (3, 3), (4, 4)]
+
+
+def test_tasks_that_all_crash_are_not_submitted_once_for_each_item(run_here):
+    failures = run_here(lambda item: os._exit(3), range(50), workers=1, max_failures=None)
+
+    assert len(failures) == 50
+    assert len(list(run_here.folder.glob("round-*"))) == 3
+
+
+def test_a_long_item_reports_its_last_step(run, tmp_path):
+    def slow(item):
+        for current in range(10_000):
+            report_step("counting", current + 1, 10_000)
+        while item and not (tmp_path / "gate").exists():
+            time.sleep(0.02)
+
+    def on_step(*step):
+        if step == (1, "counting", 10_000, 10_000):
+            (tmp_path / "gate").touch()
+
+    assert run(slow, range(2), workers=1, on_step=on_step) == []
+    assert (run.folder / "round-1" / "0.journal").stat().st_size < 1000
+
+
+def test_cancelling_ends_the_programs_that_an_item_has_started(run_here):
+    def start_program(item):
+        return time.sleep(1000) if item else subprocess.Popen([sys.executable, "-c", "import time; time.sleep(99)"]).pid
+
+    def cancel_once_started(counts):
+        if run_here.done:
+            programs.append(psutil.Process(run_here.done[0][1]))
+            cancel.set()
+
+    cancel, programs = threading.Event(), []
+    with pytest.raises(Cancelled):
+        run_here(start_program, range(2), workers=1, cancel=cancel, on_status=cancel_once_started)
+
+    with contextlib.suppress(psutil.NoSuchProcess):
+        for _ in range(600):
+            if programs[0].status() == psutil.STATUS_ZOMBIE:
+                return
+            time.sleep(0.05)
+        pytest.fail("The program is still running.")
+
+
+@pytest.mark.parametrize(("text", "problem"), [('{"format": 2}', "was written by a newer"), ('{"for', "is damaged")])
+def test_a_record_that_cannot_be_read_is_named(run_here, text, problem):
+    run_here.folder.mkdir()
+    (run_here.folder / "run.json").write_text(text)
+
+    with pytest.raises(ValueError, match=f"run.json {problem}"):
+        run_here(abs, range(1))
