@@ -17,7 +17,7 @@ def bar_cells(tally: Tally, unit: str = "row") -> list[Markup]:
     colour = LOOKS["cached" if tally.status == "failed" else _LOOK_OF.get(tally.status, "waiting")].ink
     percent = f"{100 * tally.fraction:.0f}"
     bar = tag("div", *parts, class_="flow-bar", style=f"--ink:{colour}", role="progressbar", aria_valuenow=percent)
-    steps = (tag("div", _step(step), class_="flow-step") for step in list(tally.steps.values())[:_STEPS_SHOWN])
+    steps = (tag("div", step_text(step), class_="flow-step") for step in list(tally.steps.values())[:_STEPS_SHOWN])
     return [
         tag("td", bar, *steps, class_="flow-wide"),
         tag("td", f"{tally.done:,} / {tally.total:,}" if tally.total else "", class_="flow-number"),
@@ -36,7 +36,13 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {rest} s" if minutes else f"{seconds:.1f} s" if seconds < 10 else f"{rest} s"
 
 
-def _step(event: ProgressEvent) -> str:
+def step_text(event: ProgressEvent) -> str:
+    """
+    >>> step_text(ProgressEvent("a", "row_progress", message="Environment 'old': ready"))
+    "Environment 'old': ready"
+    >>> step_text(ProgressEvent("a", "row_progress", row_index="b.tif", message="Smooth", current=3, maximum=8))
+    'b.tif: Smooth 3 / 8'
+    """
     count = f" {event.current or 0:,} / {event.maximum:,}" if event.maximum else ""
     return f"{'' if event.row_index is None else f'{event.row_index}: '}{event.message or ''}{count}"
 

@@ -12,18 +12,21 @@ from bioimageflow_nb.widgets.tally import Tally
 
 
 class BlockBar:
-    """Shows while the call runs, and is gone when it ends."""
+    """Shows while the call runs, and is gone when it ends. It has the methods of a tqdm bar."""
 
     def __init__(self, name: str, total: int, done: int) -> None:
-        self._name = name
+        self._name, self._note = name, ""
         self._tally = Tally("running", total, done, done_before=done, started=time.monotonic())
         self._panel = Panel()
         self._draw()
         view = {"version_major": 2, "version_minor": 0, "model_id": self._panel.model_id}
         self._output = display({"application/vnd.jupyter.widget-view+json": view}, raw=True, display_id=True)
 
-    def update(self) -> None:
-        self._tally.done += 1
+    def set_postfix_str(self, note: str, *, refresh: bool = False) -> None:
+        self._note = note
+
+    def update(self, count: int = 1) -> None:
+        self._tally.done += count
         if time.monotonic() - self._tally.updated >= REDRAW_SECONDS:
             self._draw()
 
@@ -33,4 +36,5 @@ class BlockBar:
 
     def _draw(self) -> None:
         self._tally.updated = time.monotonic()
-        self._panel.html = tag("table", tag("tr", tag("th", self._name), *bar_cells(self._tally, "block")))
+        note = tag("td", self._note, class_="flow-muted") if self._note else ""
+        self._panel.html = tag("table", tag("tr", tag("th", self._name), *bar_cells(self._tally, "block"), note))

@@ -6,65 +6,29 @@ plans, and another adds up the events and redraws the views, one to five times a
 
 import dataclasses
 import threading
-import time
 import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, ClassVar
 
 from bioimageflow_nb.engine.errors import WorkflowCancelledError
-from bioimageflow_nb.engine.events import LOGGER, ProgressEvent, describe
+from bioimageflow_nb.engine.events import ProgressEvent, describe
 from bioimageflow_nb.engine.handle import RunHandle
 from bioimageflow_nb.engine.run import Run
 from bioimageflow_nb.graph.nesting import WorkflowNode
+from bioimageflow_nb.graph.node import Node
+from bioimageflow_nb.widgets.chore import Chore
+from bioimageflow_nb.widgets.inputs import shown_inputs
 from bioimageflow_nb.widgets.states import NodeState, describe_error, plan_states
 from bioimageflow_nb.widgets.tally import Failure, Tally
+from bioimageflow_nb.widgets.wiring import wiring_of
 
 if TYPE_CHECKING:
     from bioimageflow_nb.workflow.workflow import Workflow
 
 REDRAW_SECONDS = 0.2
-_PATIENCE_SECONDS = 0.8  # Each redraw takes the GIL from the run, so a mere count of rows waits this much longer.
 _LOG_LINES = 200
 _STATUS_IN_RUN = {"running": "running", "completed": "cached", "cached": "cached", "failed": "failed"}
-
-
-class Chore:
-    """Does its work on a thread, once for any number of requests that arrive while it waits or works."""
-
-    def __init__(self, work: Callable[[], None], delay: float) -> None:
-        self.idle = threading.Event()
-        self.idle.set()
-        self._work = work
-        self._delay = delay
-        self._is_wanted = False
-        self._is_due = threading.Event()
-        self._lock = threading.Lock()
-
-    def request(self, *, can_wait: bool = False) -> None:
-        if not (can_wait or self._is_due.is_set()):
-            self._is_due.set()
-        if self._is_wanted:
-            return
-        with self._lock:
-            self._is_wanted = True
-            if self.idle.is_set():
-                self.idle.clear()
-                threading.Thread(target=self._serve, name="bioimageflow-view", daemon=True).start()
-
-    def _serve(self) -> None:
-        while True:
-            time.sleep(self._delay)
-            self._is_due.wait(_PATIENCE_SECONDS)
-            self._is_due.clear()
-            self._is_wanted = False
-            try:
-                self._work()
-            except Exception:
-                LOGGER.exception("A view could not be brought up to date.")
-            with self._lock:
-                if not self._is_wanted:
-                    return self.idle.set()
 
 
 class Board:
@@ -72,6 +36,8 @@ class Board:
 
     Attributes:
         lock: Held while the state changes and while views draw it.
+        selected: A scoped name, such as `outer/inner`.
+        unfolded: The scoped names of the nested workflows whose nodes show.
         tallies: Of the nodes of the present run, or of the last.
         log: When something happened, and what.
         notices: What the tools warned of in the last run.
@@ -89,6 +55,7 @@ class Board:
         self.workflow = workflow
         self.lock = threading.RLock()
         self.selected: str | None = None
+        self.unfolded: frozenset[str] = frozenset()
         self.tallies: dict[str, Tally] = {}
         self.log: deque[tuple[float, str]] = deque(maxlen=_LOG_LINES)
         self.notices: list[str] = []
@@ -97,6 +64,8 @@ class Board:
         self.edits = self.plans = self.starts = 0
         self._views: list[Callable[[], None]] = []
         self._inbox: deque[ProgressEvent | frozenset[Run]] = deque()
+        self._last_rows: dict[str, ProgressEvent] = {}
+        self._with_steps: set[str] = set()
         self._runs: frozenset[Run] = frozenset()
         self._planned: dict[str, NodeState] = {}
         # How often the plan has been outdated, and how many of those times the one at hand takes in.
@@ -140,8 +109,30 @@ class Board:
         """The plan, with what a run has done since laid over it."""
         return {name: self.state(name) for name in tuple(self.workflow.nodes)}
 
+    def shown(self) -> list[str]:
+        """The scoped name of each node that is not folded away."""
+        return list(wiring_of(self.workflow, self.unfolded) if self.unfolded else self.workflow.nodes)
+
+    def node(self, name: str | None) -> Node | None:
+        try:
+            return None if name is None else self.workflow._node(name)
+        except KeyError:
+            return None
+
     def select(self, name: str | None) -> None:
-        self.selected = None if name is None else self.workflow._node(name).name
+        """Selecting a node within nested workflows unfolds them."""
+        if name is not None:
+            self.workflow._node(name)
+            self.unfolded |= {name[:end] for end, letter in enumerate(name) if letter == "/"}
+        self.selected = name
+        self.redraw()
+
+    def pick(self, name: str) -> None:
+        """Select what was clicked. A run also has steps that are no node, such as the table of the outputs."""
+        self.select(name if self.node(name) else None)
+
+    def unfold(self, names: Iterable[str]) -> None:
+        self.unfolded = frozenset([names] if isinstance(names, str) else names)
         self.redraw()
 
     def run(self, *targets: str) -> None:
@@ -150,7 +141,8 @@ class Board:
             return
         self.run_error = ""
         try:
-            self.workflow.start(*targets, on_error="continue").add_done_callback(self._on_result)
+            handle = self.workflow.start(*targets, inputs=shown_inputs(self.workflow), on_error="continue")
+            handle.add_done_callback(self._on_result)
         except Exception as error:
             self.run_error = describe_error(error)
         self.redraw()
@@ -203,11 +195,23 @@ class Board:
         self.replan()
 
     def _on_event(self, event: ProgressEvent) -> None:
+        """Runs for each row. Where rows report nothing but their end, only the last one's event is kept."""
+        name = event.node_name
+        if event.status == "row_complete" and name not in self._with_steps:
+            self._last_rows[name] = event
+            if not self._painter.is_wanted:
+                self._painter.request(can_wait=True)
+            return
+        if event.status == "row_progress" and event.row_index is not None:
+            self._with_steps.add(name)
+        if last := self._last_rows.pop(name, None):
+            self._inbox.append(last)
         self._inbox.append(event)
         self._painter.request(can_wait=event.status in ("row_complete", "row_progress"))
 
     def _on_run(self) -> None:
         runs = frozenset(self.workflow._runs)
+        self._last_rows = {}
         self._inbox.append(runs)
         if runs:
             self._edits_before_run, self.run_error = self.edits, ""
@@ -246,6 +250,9 @@ class Board:
             tally.add(news)
             if news.status not in ("row_progress", "row_complete"):
                 self.log.append((news.timestamp, describe(news)))
+        for name, event in self._last_rows.copy().items():
+            if name in self.tallies:
+                self.tallies[name].count(event)
 
     def _follow(self, runs: frozenset[Run]) -> None:
         if runs and not self._runs:
@@ -273,7 +280,7 @@ class Board:
         return NodeState("cached") if is_done else self._planned.get(name, NodeState())
 
     def state(self, name: str) -> NodeState:
-        if isinstance(self.workflow.nodes.get(name), WorkflowNode):
+        if isinstance(self.node(name), WorkflowNode):
             return self._folded(name)
         planned, tally = self._planned.get(name, NodeState()), self.tallies.get(name)
         status = _STATUS_IN_RUN.get(tally.status) if tally else None

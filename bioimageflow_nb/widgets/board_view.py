@@ -7,6 +7,7 @@ import anywidget
 import ipywidgets
 import traitlets
 
+from bioimageflow_nb.graph.nesting import scope_of
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.widgets.board import Board
 from bioimageflow_nb.widgets.lifetime import close_parts
@@ -49,7 +50,7 @@ class BoardView(LastingViewer, ipywidgets.VBox):
 
     @selected.setter
     def selected(self, node: Node | str | None) -> None:
-        self._board.select(node.name if isinstance(node, Node) else node)
+        self._board.select(scope_of(node)[1] if isinstance(node, Node) else node)
 
     def close(self) -> None:
         """Stop following the workflow, and free the widgets."""

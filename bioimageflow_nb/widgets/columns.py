@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from bioimageflow_nb.graph.alignment import align, ancestors
+from bioimageflow_nb.graph.nesting import scope_of
 from bioimageflow_nb.graph.node import ColumnRef, Node, missing_column
 from bioimageflow_nb.sources import SourceLike
 from bioimageflow_nb.sources.opening import READERS
+from bioimageflow_nb.widgets.inputs import shown_inputs
 
 if TYPE_CHECKING:
     from bioimageflow_nb.workflow.workflow import Workflow
@@ -72,20 +74,22 @@ def shared_rows(*columns: ImageColumn) -> "pd.Index[Any] | None":
     return rows
 
 
-def workflow_of(node: Node) -> "Workflow":
+def place_of(node: Node) -> tuple["Workflow", str]:
+    """The outermost workflow around a node, and the node's scoped name."""
     from bioimageflow_nb.workflow.workflow import Workflow
 
-    if not isinstance(node._owner, Workflow):
+    workflow, name = scope_of(node)
+    if not isinstance(workflow, Workflow):
         raise ValueError(f"Node '{node.name}' is in no workflow. Use the table that its compute() returns.")
-    return node._owner
+    return workflow, name
 
 
 def stored_table(node: Node) -> pd.DataFrame:
     """Looking at a result never starts a run."""
-    workflow = workflow_of(node)
-    table = workflow.peek(node)
-    if table is None or (not len(table) and not workflow.plan()[node.name].cached):
-        raise ValueError(f"Node '{node.name}' has no up-to-date rows yet. Call wf.compute({node.name!r}) first.")
+    workflow, name = place_of(node)
+    table = workflow.peek(name, inputs=(inputs := shown_inputs(workflow)))
+    if table is None or (not len(table) and not workflow.plan(inputs=inputs)[name].cached):
+        raise ValueError(f"Node '{name}' has no up-to-date rows yet. Call wf.compute({name!r}) first.")
     return table
 
 

@@ -3,6 +3,7 @@
 import base64
 import itertools
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from bioimageflow_nb.engine.reasons import counted
 from bioimageflow_nb.graph.nesting import WorkflowNode, tool_nodes
@@ -11,6 +12,10 @@ from bioimageflow_nb.widgets.layout import CARD_HEIGHT, Card, Link, lay_out
 from bioimageflow_nb.widgets.markup import Markup, join, shorten, tag
 from bioimageflow_nb.widgets.spelling import brief
 from bioimageflow_nb.widgets.states import LOOKS, SKIPPED_OPACITY, NodeState
+from bioimageflow_nb.widgets.wiring import wiring_of
+
+if TYPE_CHECKING:
+    from bioimageflow_nb.graph.graph import Graph
 
 FONT = "Helvetica, Arial, sans-serif"
 # A picture cannot know the theme of its page. This grey reads on white and on black.
@@ -19,11 +24,11 @@ LABEL_LENGTH = 11
 _SMALLEST_SCALE = 0.6
 
 
-def graph_image(nodes: Mapping[str, Node], states: Mapping[str, NodeState]) -> Markup:
+def graph_image(graph: "Graph", states: Mapping[str, NodeState]) -> Markup:
     """An `img`, since Jupyter strips inline SVG from an untrusted notebook."""
-    diagram = lay_out(nodes.values())
+    diagram = lay_out(wiring_of(graph))
     shown = {name: states.get(name, NodeState()) for name in diagram.cards}
-    cards = (_card(nodes[name], shown[name], card) for name, card in diagram.cards.items())
+    cards = (_card(graph.nodes[name], shown[name], card) for name, card in diagram.cards.items())
     image = tag(
         "img",
         src=svg_url(diagram.width, diagram.height, *map(_link, diagram.links), *cards),
@@ -39,27 +44,27 @@ def svg_url(width: float, height: float, *content: Markup) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
 
 
-def card_text(node: Node, state: NodeState, width: float) -> Markup:
+def card_text(name: str, subtitle: str, state: NodeState, width: float) -> Markup:
     """The three lines of a node's box, from its top left corner."""
     look, room = LOOKS[state.status], width - 20
     return join(
         [
             tag(
                 "text",
-                shorten(node.name, int(room / 7.2)),
+                shorten(name, int(room / 7.2)),
                 x=11,
                 y=20,
                 font_size=13,
                 font_weight="bold",
                 fill="#1f2328",
             ),
-            tag("text", shorten(_subtitle(node), int(room / 5.5)), x=11, y=36, font_size=11, fill="#59636e"),
+            tag("text", shorten(subtitle, int(room / 5.5)), x=11, y=36, font_size=11, fill="#59636e"),
             tag("text", f"{look.symbol} {_status_line(state)}", x=11, y=53, font_size=11, fill=look.ink),
         ]
     )
 
 
-def _subtitle(node: Node) -> str:
+def subtitle_of(node: Node) -> str:
     """The tool, or its constants where the node's name already tells the tool."""
     tool_name = type(node.tool).__name__
     if isinstance(node, WorkflowNode):
@@ -92,7 +97,7 @@ def _card(node: Node, state: NodeState, card: Card) -> Markup:
     return tag(
         "g",
         tag("rect", width=card.width, height=CARD_HEIGHT, rx=8, fill=look.fill, **border),
-        card_text(node, state, card.width),
+        card_text(node.name, subtitle_of(node), state, card.width),
         transform=f"translate({card.x - card.width / 2:g} {card.y - CARD_HEIGHT / 2:g})",
         opacity=SKIPPED_OPACITY if state.status == "skipped" else None,
     )

@@ -1,25 +1,23 @@
 """The live graph."""
 
-import contextlib
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import anywidget
 import ipycytoscape
 import traitlets
 
-from bioimageflow_nb.graph.errors import GraphError
 from bioimageflow_nb.graph.nesting import WorkflowNode
-from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.widgets.board_view import BoardView, discard
-from bioimageflow_nb.widgets.drawing import FONT, LABEL_LENGTH, LINK_COLOUR, card_text, svg_url
+from bioimageflow_nb.widgets.drawing import FONT, LABEL_LENGTH, LINK_COLOUR, card_text, subtitle_of, svg_url
 from bioimageflow_nb.widgets.layout import CARD_HEIGHT, Diagram, Link, lay_out
 from bioimageflow_nb.widgets.markup import Markup, shorten
 from bioimageflow_nb.widgets.states import LOOKS, SKIPPED_OPACITY
 from bioimageflow_nb.widgets.static import planned_html
 from bioimageflow_nb.widgets.viewer import script
+from bioimageflow_nb.widgets.wiring import wiring_of
 
 if TYPE_CHECKING:
     from bioimageflow_nb.workflow.workflow import Workflow
@@ -90,13 +88,9 @@ class _Frame(anywidget.AnyWidget):
 class GraphView(BoardView):
     """A workflow's graph, coloured by its plan and by the run in progress. A click selects a node.
 
-    Drag to pan, pinch or hold Ctrl and scroll to zoom, and double-click to fit.
-
-    Attributes:
-        folded: Whether each nested workflow is one card. A click on one that is selected unfolds or folds them.
+    Drag to pan, pinch or hold Ctrl and scroll to zoom, and double-click to fit. A click on a nested workflow that
+    is already selected unfolds it, or folds it again.
     """
-
-    folded = traitlets.Bool(True)
 
     def __init__(self, workflow: "Workflow") -> None:
         super().__init__(workflow, "flow-graph")
@@ -111,8 +105,7 @@ class GraphView(BoardView):
             max_zoom=2,
         )
         self._canvas.on("node", "tap", lambda node: self._on_tap(node["data"]["name"]))
-        self._edits_seen: int | None = None
-        self._nodes: Mapping[str, Node] = {}
+        self._laid_out_for: object = None
         self._diagram: Diagram | None = None
         self._cards: dict[str, ipycytoscape.Node] = {}
         self._removed: list[Any] = []
@@ -121,6 +114,15 @@ class GraphView(BoardView):
         self._ids = map(str, itertools.count())
         self._follow(self._canvas, _Frame())
 
+    @property
+    def unfolded(self) -> frozenset[str]:
+        """The scoped names of the nested workflows whose nodes show, in all views of the workflow. Assign new ones."""
+        return self._board.unfolded
+
+    @unfolded.setter
+    def unfolded(self, names: Iterable[str]) -> None:
+        self._board.unfold(names)
+
     def close(self) -> None:
         super().close()
         if hasattr(self, "_canvas"):
@@ -128,47 +130,35 @@ class GraphView(BoardView):
             discard(*self._removed, *graph.edges, *graph.nodes, graph)
 
     def _on_tap(self, name: str) -> None:
-        outer = name.partition("/")[0]
-        node = self._board.workflow.nodes.get(outer)
-        if isinstance(node, WorkflowNode) and outer == self.selected:
-            self.folded = not self.folded
-        self._board.select(outer if node else None)
-
-    @traitlets.observe("folded")
-    def _refold(self, _: object) -> None:
-        self._edits_seen = None
-        self._board.redraw()
-
-    def _shown(self) -> Mapping[str, Node]:
-        # A workflow that lacks an input cannot be unfolded, and its plan says so.
-        with contextlib.suppress(GraphError):
-            if not self.folded:
-                return {node.name: node for node in self._board.workflow._flat().steps()}
-        return self._board.workflow.nodes
+        if name == self.selected and isinstance(self._board.node(name), WorkflowNode):
+            self.unfolded ^= {name}
+        else:
+            self._board.pick(name)
 
     def _draw(self) -> None:
-        if self._edits_seen != self._board.edits:
-            self._edits_seen = self._board.edits
-            self._nodes = self._shown()
-            diagram = lay_out(list(self._nodes.values()))
+        if (now := (self._board.edits, self.unfolded)) != self._laid_out_for:
+            diagram = lay_out(wiring_of(self._board.workflow, self.unfolded))
             if diagram != self._diagram:
                 self._rebuild(diagram)
+            self._laid_out_for = now
         for name, card in self._cards.items():
             if changed := self._changes(name, card.data["width"]):
                 card.data = {**card.data, **changed}
 
     def _changes(self, name: str, width: float) -> dict[str, Any]:
         """The data of a node's card, unless it is as it was last drawn."""
-        node, state = self._nodes[name], self._board.state(name)
+        node, state = self._board.node(name), self._board.state(name)
         percent = self._percent(name) if state.status == "running" else 0
-        is_chosen = name.partition("/")[0] == self.selected
-        facts = (state, percent, is_chosen, self._board.edits)
-        if self._drawn.get(name) == facts:
+        is_chosen = name == self.selected
+        facts = (state, percent, is_chosen, self._board.edits, name in self.unfolded)
+        if node is None or self._drawn.get(name) == facts:
             return {}
-        self._drawn[name] = facts
+        self._drawn[name], subtitle = facts, subtitle_of(node)
+        if is_chosen and isinstance(node, WorkflowNode):
+            subtitle = "click to fold" if name in self.unfolded else "click to unfold"
         return {
             "status": state.status,
-            "text": svg_url(width, CARD_HEIGHT, card_text(node, state, width)),
+            "text": svg_url(width, CARD_HEIGHT, card_text(name, subtitle, state, width)),
             "progress": f"0% {percent}% {percent}% 100%" if percent else "",
             "dimmed": state.status == "skipped",
             "chosen": is_chosen,

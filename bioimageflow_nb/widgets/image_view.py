@@ -14,11 +14,10 @@ from bioimageflow_nb.widgets.columns import ImageColumn, Images, shared_rows
 from bioimageflow_nb.widgets.markup import Markup, join, tag
 from bioimageflow_nb.widgets.painting import contrast_limits
 from bioimageflow_nb.widgets.pictures import png_url
-from bioimageflow_nb.widgets.scene import MAX_ZOOM, Camera, Channel, Scene
+from bioimageflow_nb.widgets.scene import MAX_ZOOM, Camera, Channel, Effort, Scene
 from bioimageflow_nb.widgets.viewer import LastingViewer, script
 
-# The most that one picture may decode. It sets how far out an image with no pyramid can be zoomed.
-_PICTURE_VOXELS = 2**28
+_EFFORT = Effort(voxels=2**28, piece_bytes=2**30)
 _HISTOGRAM_BINS = 48
 _SETTINGS = ("position", "camera", "channels", "show_labels", "opacity")
 
@@ -96,7 +95,7 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
     @property
     def region(self) -> dict[str, tuple[int, int]]:
         """The start and stop of what is on the screen, along Y and X."""
-        return self._scene.visible(self._camera, self._screen) if self._scene else {}
+        return self._scene.visible(self._camera, self._screen) if self._scene and "home" in self.about else {}
 
     def close(self) -> None:
         self._scene = self._last = None
@@ -182,24 +181,24 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
         with self.hold_sync():
             self._is_held = True
             try:
-                self.about = self._describe()
+                self.about = self._describe_rows()
                 if self._scene:
+                    self.about = self.about | self._describe(self._scene)
                     self.picture = self._take_picture(self._scene)
-            except OSError as error:
+            except (OSError, ValueError) as error:
                 self.picture = {"problem": str(error)}
             finally:
                 self._is_held = False
             self._read_cursor()
 
-    def _describe(self) -> dict[str, Any]:
-        rows = {"rows": 1, "row_label": ""}
-        if self._index is not None:
-            rows = {"rows": len(self._index), "row_label": str(self._index[self.row])}
-        if not (scene := self._scene):
-            return rows | {"sliders": {}, "facts": "", "has_labels": False}
-        whole, widest = scene.fit(self._screen), scene.widest(self._screen, _PICTURE_VOXELS)
+    def _describe_rows(self) -> dict[str, Any]:
+        rows, label = (1, "") if self._index is None else (len(self._index), str(self._index[self.row]))
+        return {"rows": rows, "row_label": label, "sliders": {}, "facts": "", "has_labels": False}
+
+    def _describe(self, scene: Scene) -> dict[str, Any]:
+        whole, widest = scene.fit(self._screen), scene.widest(self._screen, _EFFORT)
         note = "" if whole == widest else "\nToo large to show whole without a pyramid"
-        return rows | {
+        return {
             "sizes": scene.sizes,
             "sliders": scene.sliders,
             "micrometres": scene.pixel_size.get("X"),
@@ -215,6 +214,7 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
             for axis, at in scene.middle().items()
         }
         where = (self.position, self._camera, self._screen)
+        scene.check(self._camera, self._screen, _EFFORT)
         channels, histograms = [], []
         for number, channel in enumerate(self.channels):
             plane = scene.plane(scene.image, number, *where) if scene.image and channel["visible"] else np.empty(0)
@@ -229,6 +229,7 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
         scene, text = self._scene, ""
         if (
             scene
+            and "png" in self.picture
             and self.cursor
             and all(0 <= at < scene.sizes[axis] for axis, at in zip("YX", self.cursor, strict=True))
         ):

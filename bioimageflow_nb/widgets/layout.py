@@ -2,11 +2,10 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from bioimageflow_nb.graph.node import Node, in_order
+from bioimageflow_nb.widgets.wiring import Wiring
 
 type Point = tuple[float, float]
 
@@ -58,10 +57,9 @@ class _Slot:
     y: float = 0
 
 
-def lay_out(nodes: Iterable[Node]) -> Diagram:
-    ordered = in_order(nodes)
-    column_of = _columns(ordered)
-    slots = _slots(ordered, column_of)
+def lay_out(wiring: Wiring) -> Diagram:
+    column_of = _columns(wiring)
+    slots = _slots(wiring, column_of)
     columns: list[list[_Slot]] = [[] for _ in set(column_of.values())]
     for (_, column), slot in slots.items():
         columns[column].append(slot)
@@ -74,38 +72,37 @@ def lay_out(nodes: Iterable[Node]) -> Diagram:
     cards = {name: Card(lefts[at] + widths[at] / 2, slots[name, at].y, widths[at]) for name, at in column_of.items()}
 
     links = []
-    for node in ordered:
-        end = column_of[node.name]
-        sources = sorted((each.name for each in node.upstream), key=lambda name: slots[name, end - 1].y)
+    for target, labels in wiring.items():
+        end = column_of[target]
+        sources = sorted(labels, key=lambda name: slots[name, end - 1].y)
         spacing = min(_PORT_SPACING, (CARD_HEIGHT - 8) / max(1, len(sources)))
         for port, source in enumerate(sources):
             start = column_of[source]
             heights = [slots[source, column].y for column in range(start, end)]
-            heights.append(cards[node.name].y + (port - (len(sources) - 1) / 2) * spacing)
-            label = ", ".join(dict.fromkeys(each.column for each in node.bindings.values() if each.node.name == source))
-            links.append(Link(source, node.name, label, _route(lefts[start + 1 : end + 1], heights)))
+            heights.append(cards[target].y + (port - (len(sources) - 1) / 2) * spacing)
+            links.append(Link(source, target, labels[source], _route(lefts[start + 1 : end + 1], heights)))
     return Diagram(cards, tuple(links), max(0, lefts[-1] - _GAP_X) + _MARGIN, height)
 
 
-def _columns(ordered: list[Node]) -> dict[str, int]:
+def _columns(wiring: Wiring) -> dict[str, int]:
     """Each node follows its inputs, and a node without inputs stands just before its first reader."""
     column_of: dict[str, int] = {}
     readers = defaultdict(list)
-    for node in ordered:
-        column_of[node.name] = 1 + max((column_of[each.name] for each in node.upstream), default=-1)
-        for each in node.upstream:
-            readers[each.name].append(column_of[node.name])
+    for name, sources in wiring.items():
+        column_of[name] = 1 + max((column_of[source] for source in sources), default=-1)
+        for source in sources:
+            readers[source].append(column_of[name])
     return {name: column or min(readers[name], default=1) - 1 for name, column in column_of.items()}
 
 
-def _slots(ordered: list[Node], column_of: dict[str, int]) -> dict[tuple[str, int], _Slot]:
+def _slots(wiring: Wiring, column_of: dict[str, int]) -> dict[tuple[str, int], _Slot]:
     slots = {(name, column): _Slot(CARD_HEIGHT) for name, column in column_of.items()}
-    for node in ordered:
-        for source in node.upstream:
-            slot = slots[node.name, column_of[node.name]]
-            for column in reversed(range(column_of[source.name], column_of[node.name])):
-                is_joined = (source.name, column) in slots
-                previous = slots.setdefault((source.name, column), _Slot(_LANE_HEIGHT))
+    for name, sources in wiring.items():
+        for source in sources:
+            slot = slots[name, column_of[name]]
+            for column in reversed(range(column_of[source], column_of[name])):
+                is_joined = (source, column) in slots
+                previous = slots.setdefault((source, column), _Slot(_LANE_HEIGHT))
                 slot.before.append(previous)
                 previous.after.append(slot)
                 if is_joined:

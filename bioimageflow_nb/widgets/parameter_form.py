@@ -10,6 +10,7 @@ import ipywidgets
 from bioimageflow_nb.core.gui import GUIMeta
 from bioimageflow_nb.core.model import Field, fields_of
 from bioimageflow_nb.graph.errors import GraphError
+from bioimageflow_nb.graph.nesting import scope_of
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.graph.parameters import checked_constant
 from bioimageflow_nb.widgets.board_view import BoardView, Panel, discard, note
@@ -34,10 +35,10 @@ class ParameterForm(BoardView):
     """
 
     def __init__(self, node: "Node | Workflow", *, on_change: Callable[[dict[str, Any]], None] | None = None) -> None:
-        super().__init__(node._owner if isinstance(node, Node) else node, "flow-form")  # type: ignore[arg-type]
+        workflow, self._name = scope_of(node) if isinstance(node, Node) else (node, None)
+        super().__init__(workflow, "flow-form")  # type: ignore[arg-type]
         self.changes: dict[str, Any] = {}
         self._on_change = on_change
-        self._name = node.name if isinstance(node, Node) else None
         self._heading, self._error, self._code = Panel(), Panel(), Panel()
         self._fields = ipywidgets.VBox(_dom_classes=["flow-fields"])
         self._enabled = ipywidgets.Checkbox(True, description="Enabled", indent=False)
@@ -54,7 +55,7 @@ class ParameterForm(BoardView):
 
     @property
     def _node(self) -> Node | None:
-        return self._board.workflow.nodes.get(self._name or self.selected or "")
+        return self._board.node(self._name or self.selected)
 
     def _draw(self) -> None:
         node = self._node
@@ -63,7 +64,7 @@ class ParameterForm(BoardView):
         if self._shown and all(map(operator.is_, facts, self._shown)):
             return
         self._shown = facts
-        structure = node and (node.name, type(node.tool), _fixed_inputs(node), [each.name for each in node.tables])
+        structure = node and (node, type(node.tool), _fixed_inputs(node), [each.name for each in node.tables])
         if structure != self._structure:
             self._structure = structure
             self.changes.clear()

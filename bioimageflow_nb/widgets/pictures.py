@@ -4,9 +4,9 @@ import base64
 from collections.abc import Mapping
 
 from bioimageflow_nb.sources import SourceLike
-from bioimageflow_nb.widgets.scene import Scene
+from bioimageflow_nb.widgets.scene import Effort, Scene
 
-_THUMBNAIL_VOXELS = 2**26
+_EFFORT = Effort(voxels=2**26, piece_bytes=2**28)
 
 
 def thumbnail_png(image: SourceLike | None, labels: SourceLike | None = None, size: int = 96) -> bytes:
@@ -19,7 +19,7 @@ def thumbnail_png(image: SourceLike | None, labels: SourceLike | None = None, si
     b'PNG'
     """
     scene, screen = Scene(image, labels), (size, size)
-    camera = scene.widest(screen, _THUMBNAIL_VOXELS)
+    camera = scene.widest(screen, _EFFORT)
     return scene.picture(scene.middle(), camera, screen, scene.channels(), 0.8 if image is None else 0.25).png
 
 
@@ -33,7 +33,8 @@ def object_png(
     """A square around a box, with the object whose id is `label` outlined."""
     scene, screen = Scene(image, labels), (size, size)
     position, camera = scene.around(box, screen, margin=1.6)
-    camera = camera._replace(zoom=max(camera.zoom, scene.widest(screen, _THUMBNAIL_VOXELS).zoom))
+    camera = camera._replace(zoom=max(camera.zoom, scene.widest(screen, _EFFORT).zoom))
+    scene.check(camera, screen, _EFFORT)
     return scene.picture(position, camera, screen, scene.channels(), 0.8 if image is None else 0, label).png
 
 

@@ -15,13 +15,13 @@ class PlanTable(BoardView):
 
     def __init__(self, workflow: "Workflow") -> None:
         super().__init__(workflow, "flow-plan")
-        self._panel = Panel(on_pick=self._board.select)
+        self._panel = Panel(on_pick=self._board.pick)
         self._follow(self._panel)
 
     def _draw(self) -> None:
         counts = (tag("th", title, class_="flow-number") for title in ("Rows cached", "To run"))
         header = tag("tr", tag("th", "Node"), tag("th", "Status"), *counts, tag("th", "Why"))
-        rows = [node_row(name, self.selected, *_cells(state)) for name, state in self._board.states().items()]
+        rows = [node_row(name, self.selected, *_cells(self._board.state(name))) for name in self._board.shown()]
         table = tag("table", tag("thead", header), tag("tbody", *rows), aria_busy=str(self._board.is_planning).lower())
         self._panel.html = join([note(self._board.plan_error), table if rows else note("No nodes yet.", "hint")])
 

@@ -39,7 +39,7 @@ class RunControls(BoardView):
         self._title.html = join([tag("b", board.workflow.display_name), tag("span", self._activity(), role="status")])
         self._error.html = note(board.run_error)
         self._run.disabled = self._refresh.disabled = board.is_running
-        self._run_to.disabled = board.is_running or self.selected is None
+        self._run_to.disabled = board.is_running or board.node(self.selected) is None
         self._cancel.disabled = not board.is_running or board.is_cancelling
 
     def _activity(self) -> str:
@@ -63,7 +63,7 @@ class ProgressView(BoardView):
 
     def __init__(self, workflow: "Workflow", *, controls: bool = True) -> None:
         super().__init__(workflow, "flow-progress")
-        self._bars, self._troubles, self._log = Panel(on_pick=self._board.select), Panel(), Panel()
+        self._bars, self._troubles, self._log = Panel(on_pick=self._board.pick), Panel(), Panel()
         self._follow(*([RunControls(workflow)] if controls else []), self._bars, self._troubles, self._log)
 
     def _draw(self) -> None:

@@ -15,6 +15,7 @@ from bioimageflow_nb.engine.reasons import counted
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.store import Table
 from bioimageflow_nb.widgets.drawing import graph_image
+from bioimageflow_nb.widgets.inputs import shown_inputs
 from bioimageflow_nb.widgets.markup import Markup, join, shorten, table, tag
 from bioimageflow_nb.widgets.pictures import png_url, thumbnail_png
 from bioimageflow_nb.widgets.states import LOOKS, NodeState, describe_error, states_of, summary
@@ -22,7 +23,7 @@ from bioimageflow_nb.widgets.static import inputs_table, purpose
 from bioimageflow_nb.workflow.targets import with_aggregates
 
 if TYPE_CHECKING:
-    from bioimageflow_nb.workflow.workflow import Workflow
+    from bioimageflow_nb.workflow.workflow import Inputs, Workflow
 
 _ROWS, _THUMBNAILS, _FAILURES = 5, 6, 100
 _THUMBNAIL_SIZE = 144
@@ -30,7 +31,7 @@ _PACKAGES = ("bioimageflow-nb", "bioimage-cpp", "numpy", "pandas", "scipy", "sci
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
-def write_report(workflow: "Workflow", path: str | os.PathLike[str]) -> Path:
+def write_report(workflow: "Workflow", path: str | os.PathLike[str], inputs: "Inputs" = None) -> Path:
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
@@ -39,23 +40,26 @@ def write_report(workflow: "Workflow", path: str | os.PathLike[str]) -> Path:
         tag("title", workflow.display_name),
         tag("style", Markup(Path(__file__).with_name("report.css").read_text(encoding="utf-8"))),
     )
-    page = tag("html", head, tag("body", *_body(workflow)), lang="en")
+    page = tag(
+        "html", head, tag("body", *_body(workflow, shown_inputs(workflow) if inputs is None else inputs)), lang="en"
+    )
     target = Path(path).expanduser()
     target.parent.mkdir(parents=True, exist_ok=True)
     target.write_text(f"<!doctype html>\n{page}\n", encoding="utf-8", errors="backslashreplace")
     return target
 
 
-def _body(workflow: "Workflow") -> Iterator[Markup]:
+def _body(workflow: "Workflow", inputs: "Inputs") -> Iterator[Markup]:
     # One pass gives the plan and every stored table, and goes on past a damaged result.
-    flat = workflow._flat()
+    flat = workflow._flat(inputs)
     planner = Planner(flat.steps(), workflow._settings(), dev_mode=False)
     states = states_of(with_aggregates(planner.plan(), flat))
-    for name in {each.node for each in workflow._failures if states[each.node].status != "cached"}:
-        states[name] = dataclasses.replace(states[name], status="failed")
+    for name in {each.node for each in workflow._failures} & states.keys():
+        if states[name].status != "cached":
+            states[name] = dataclasses.replace(states[name], status="failed")
     yield tag("h1", workflow.display_name)
     yield tag("p", f"{summary(states) or 'No nodes'} · written {time.strftime('%Y-%m-%d %H:%M')}", class_="muted")
-    yield graph_image(workflow.nodes, states)
+    yield graph_image(workflow, states)
     yield join(tag("pre", describe_error(error), class_="error") for error in planner.damage.values())
     yield from _failures(workflow)
     for name, state in states.items():

@@ -18,6 +18,20 @@ MAX_ZOOM = 64
 _COLOURS = ("#00c8ff", "#ff3cd2", "#ffdc00", "#3cff5a", "#ff7828", "#8c78ff")
 _RGB = {"red": "#ff0000", "green": "#00ff00", "blue": "#0000ff", "alpha": "#ffffff"}
 _CHANNELS_SHOWN = 4
+# By how much a picture at full resolution, which no zoom can make cheaper, may exceed its effort.
+_OVERRUN = 8
+
+
+class Effort(NamedTuple):
+    """What one picture may cost.
+
+    Attributes:
+        voxels: How many it decodes. This sets how far out an image with no pyramid can be zoomed.
+        piece_bytes: The largest chunk that it decodes. An image with larger ones is refused.
+    """
+
+    voxels: int
+    piece_bytes: int
 
 
 class Camera(NamedTuple):
@@ -115,13 +129,26 @@ class Scene:
         rows, columns, _ = self._grid(camera, screen)[0]
         return {"Y": (int(rows[0]), int(rows[-1]) + 1), "X": (int(columns[0]), int(columns[-1]) + 1)}
 
-    def widest(self, screen: Screen, budget: int) -> Camera:
-        """Like `fit`, or as near to it as decoding about `budget` voxels allows."""
+    def widest(self, screen: Screen, effort: Effort) -> Camera:
+        """Like `fit`, or as near to it as the effort allows."""
         camera = self.fit(screen)
-        budget = max(budget, 2 * self._work(camera._replace(zoom=1), screen))
+        budget = min(max(effort.voxels, 2 * self._work(camera._replace(zoom=1), screen)), _OVERRUN * effort.voxels)
         while camera.zoom < 1 and self._work(camera, screen) > budget:
             camera = camera._replace(zoom=min(1, camera.zoom * 1.25))
+        self.check(camera, screen, effort)
         return camera
+
+    def check(self, camera: Camera, screen: Screen, effort: Effort) -> None:
+        """Refuse a picture that takes too much, before anything is read."""
+        grid = self._grid(camera, screen)[0]
+        for stack in self._stacks:
+            piece = stack.piece(grid)
+            is_too_large = math.prod(piece) * stack.source.dtype.itemsize > effort.piece_bytes
+            if is_too_large or _work_of(stack, grid) > _OVERRUN * effort.voxels:
+                raise ValueError(
+                    f"{stack.source!r} is stored in pieces of {piece}, which take too much to decode for one picture. "
+                    "Show a copy that has small chunks and a pyramid, such as SaveOmeZarr writes."
+                )
 
     def plane(self, stack: Stack, channel: int, position: Position, camera: Camera, screen: Screen) -> Array:
         """What is on the screen of one channel. It is kept, so a change of contrast reads nothing."""
@@ -162,7 +189,7 @@ class Scene:
 
     def _work(self, camera: Camera, screen: Screen) -> int:
         grid = self._grid(camera, screen)[0]
-        return max(stack.work(grid) * min(stack.channel_count, _CHANNELS_SHOWN) for stack in self._stacks)
+        return max(_work_of(stack, grid) for stack in self._stacks)
 
     def _fitted(self, labels: SourceLike, axes: str | None) -> Stack:
         source, image = as_source(labels), self.image
@@ -180,6 +207,10 @@ class Scene:
                 f"({image.axes}). Check that they belong together, or stretch the labels with ResizedSource."
             )
         return stack
+
+
+def _work_of(stack: Stack, grid: Grid) -> int:
+    return stack.work(grid) * min(stack.channel_count, _CHANNELS_SHOWN)
 
 
 def _under_screen(centre: float, zoom: float, pixels: int, size: int) -> tuple[Array, float]:

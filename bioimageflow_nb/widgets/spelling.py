@@ -8,6 +8,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from bioimageflow_nb.core.model import Field
+from bioimageflow_nb.graph.nesting import scope_of
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.widgets.markup import shorten
 
@@ -87,7 +88,9 @@ def brief(value: Any) -> str:
 
 def python_line(node: Node) -> str:
     """The statement that gives a node the constants that it has now, with the notebook's own variable names."""
-    target = _variable_for(node) or f"{_variable_for(node._owner) or 'wf'}.nodes[{node.name!r}]"
+    workflow, scoped = scope_of(node)
+    lookup = ".workflow".join(f".nodes[{name!r}]" for name in scoped.split("/"))
+    target = _variable_for(node) or (_variable_for(workflow) or "wf") + lookup
     inputs = [f"{name}={text}" for name, value in node.constants.items() if (text := _expression(value))]
     calls = (f".update({', '.join(inputs)})" if inputs else "") + ("" if node.enabled else ".disable()")
     return target + calls if calls else ""

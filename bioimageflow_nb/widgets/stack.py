@@ -10,6 +10,7 @@ from bioimageflow_nb.sources import Source, SourceLike, as_source
 from bioimageflow_nb.sources.axes import guess_axes
 from bioimageflow_nb.sources.indexing import Array
 from bioimageflow_nb.sources.metadata import channel_axis
+from bioimageflow_nb.sources.pictures import PictureSource
 
 type Position = Mapping[str, int]
 
@@ -91,6 +92,11 @@ class Stack:
         height, width = (level.chunks[self.axes.index(axis)] for axis in "YX")
         count = len(np.unique(rows // height)) * int(columns[-1] // width - columns[0] // width + 1)
         return count * max(math.prod(level.chunks), _WORK_PER_PIXEL * height * width, _LEAST_CHUNK_WORK)
+
+    def piece(self, grid: Grid) -> tuple[int, ...]:
+        """The shape of what must be decoded at once to read any of a plane."""
+        level = self._on_level(grid)[0]
+        return level.shape if isinstance(level, PictureSource) else level.chunks or ()
 
     def _place(self, position: Position, channel: int) -> dict[str, int]:
         wanted = {**position, self.channel: channel}

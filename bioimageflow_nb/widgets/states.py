@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from bioimageflow_nb.engine.plan import STATUS_LABELS, Plan
+from bioimageflow_nb.widgets.inputs import shown_inputs
 
 if TYPE_CHECKING:
     from bioimageflow_nb.workflow.workflow import Workflow
@@ -66,7 +67,7 @@ def states_of(plan: Plan) -> dict[str, NodeState]:
 def plan_states(workflow: "Workflow") -> tuple[dict[str, NodeState], str]:
     """Each node's state; or none, and the error that `plan` raised."""
     try:
-        return states_of(workflow.plan()), ""
+        return states_of(workflow.plan(inputs=shown_inputs(workflow))), ""
     except Exception as error:
         return {}, describe_error(error)
 

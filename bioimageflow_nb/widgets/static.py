@@ -30,7 +30,7 @@ def planned_html(workflow: "Workflow", states: Mapping[str, NodeState], error: s
     return _titled(
         workflow.display_name,
         summary({name: states[name] for name in nodes if name in states}) if nodes else "no nodes",
-        graph_image(nodes, states) if nodes else "",
+        graph_image(workflow, states) if nodes else "",
         *(tag("div", tag("b", name), f": {state.reason}") for name, state in states.items() if state.is_cause),
         tag("pre", error, style=f"color:{LOOKS['failed'].ink};white-space:pre-wrap") if error else "",
     )

@@ -7,7 +7,8 @@ import pandas as pd
 
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.sources import SourceLike, as_source
-from bioimageflow_nb.widgets.columns import ImageColumn, Images, holds_labels, image_columns, workflow_of
+from bioimageflow_nb.widgets.columns import ImageColumn, Images, holds_labels, image_columns, place_of
+from bioimageflow_nb.widgets.inputs import shown_inputs
 from bioimageflow_nb.widgets.pictures import object_png, png_url, thumbnail_png
 
 _THUMBNAIL_SIZE = 72  # Twice the size on the screen, for sharp displays.
@@ -88,7 +89,9 @@ def _from_table(table: pd.DataFrame) -> tuple[Images, Images]:
 
 def _from_node(node: Node) -> tuple[Images, Images]:
     """The node's own image, or else the nearest that it read. Likewise for labels."""
-    traced = workflow_of(node).trace(node)
+    workflow, scoped = place_of(node)
+    inputs = shown_inputs(workflow)
+    traced, node = workflow.trace(scoped, inputs=inputs), workflow._flat(inputs).node(scoped)
     steps = {
         f"{each.name}.{name}": (each, name) for each in in_order([node]) for name in each.get_output_schema() or {}
     }

@@ -36,13 +36,16 @@ class Tally:
     steps: dict[int, ProgressEvent] = field(default_factory=dict)
     failures: list[Failure] = field(default_factory=list)
 
-    def add(self, event: ProgressEvent) -> None:
+    def count(self, event: ProgressEvent) -> None:
+        """Take the numbers of an event, even of one that is older than the last."""
         if self.started is None:
-            self.started, self.done_before = event.timestamp, event.rows_done
-        self.updated = event.timestamp
+            self.status, self.started, self.done_before = "running", event.timestamp, event.rows_done
+        self.updated = max(self.updated, event.timestamp)
         self.total = event.total_rows or self.total
-        if event.rows_done > self.done:
-            self.done = event.rows_done
+        self.done = max(self.done, event.rows_done)
+
+    def add(self, event: ProgressEvent) -> None:
+        self.count(event)
         if event.status == "row_progress":
             # With no row it is about the whole node: its environment, or its tasks on a cluster.
             self.status, self.steps[-1 if event.row_index is None else event.row] = "running", event

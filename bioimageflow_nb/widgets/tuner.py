@@ -1,6 +1,6 @@
 """Try a node's inputs on one image before applying them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import ipywidgets
@@ -8,12 +8,15 @@ import pandas as pd
 
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.suggest import suggest
+from bioimageflow_nb.graph.nesting import WorkflowNode
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.graph.parameters import checked_constant, default_value
 from bioimageflow_nb.widgets import markup
 from bioimageflow_nb.widgets.board_view import Panel, note
+from bioimageflow_nb.widgets.columns import place_of
 from bioimageflow_nb.widgets.comparison import QUICK_VOXELS, Side, centre_of, quick_region
 from bioimageflow_nb.widgets.image_view import ImageView
+from bioimageflow_nb.widgets.inputs import shown_inputs
 from bioimageflow_nb.widgets.markup import Markup, tag
 from bioimageflow_nb.widgets.parameter_form import ParameterForm
 from bioimageflow_nb.widgets.scene import Scene
@@ -38,7 +41,10 @@ class Tuner(LastingViewer, ipywidgets.HBox):
     def __init__(self, node: Node, row: str | None = None, region: Region | None = None) -> None:
         if not isinstance(node, Node):
             raise TypeError(f"Tuner takes a node, which calling a tool returns; got {node!r:.80}.")
-        self._node, self._rows, self._graph = node, Rows(node), _snapshot(node)
+        if isinstance(node, WorkflowNode):
+            raise ValueError(f"Node '{node.name}' is a whole workflow. Unfold it, and tune one of its nodes.")
+        self._node, (self._workflow, self._name) = node, place_of(node)
+        self._rows, self._graph = Rows(node, shown_inputs(self._workflow)), self._snapshot()
         self._row, self._region = self._checked_row(row), region
         self._trial: Trial | None = None
         self._form = ParameterForm(node, on_change=lambda _: self._try())
@@ -57,7 +63,7 @@ class Tuner(LastingViewer, ipywidgets.HBox):
         pictures = ipywidgets.VBox([_bar(self._menu, self._region_button, self._where), self._pair, self._choosing])
         super().__init__([inputs, pictures], _dom_classes=["flow-view", "bifv-tuner"])
         self._prepare()
-        node.workflow._edit_listeners.append(self._notice_edit)
+        self._workflow._edit_listeners.append(self._notice_edit)
 
     @property
     def changes(self) -> dict[str, Any]:
@@ -99,7 +105,7 @@ class Tuner(LastingViewer, ipywidgets.HBox):
 
     def close(self) -> None:
         if self.comm is not None:
-            self._node.workflow._edit_listeners.remove(self._notice_edit)
+            self._workflow._edit_listeners.remove(self._notice_edit)
             self._drop_trial()
         super().close()
 
@@ -123,10 +129,10 @@ class Tuner(LastingViewer, ipywidgets.HBox):
     def _prepare(self) -> None:
         """Get the row ready as the workflow is now, and run both sides."""
         self._drop_trial()
-        self._graph = _snapshot(self._node)
+        self._graph = self._snapshot()
         self._pair.layout.display, self._choosing.layout.display = None, "none"
         try:
-            self._rows = Rows(self._node)
+            self._rows = Rows(self._node, shown_inputs(self._workflow))
             self._row = self._row if self._row in self._rows.labels else self._rows.labels[0]
             self._whole = image = self._rows.image(self._row)
             region = self._region or (centre_of(Scene(image)) if image and image.size > QUICK_VOXELS else None)
@@ -163,8 +169,13 @@ class Tuner(LastingViewer, ipywidgets.HBox):
     def _on_row(self, change: Any) -> None:
         self.choose(change.new, self._region)
 
+    def _snapshot(self) -> list[object]:
+        """Objects that an edit of the node, or of anything upstream, replaces."""
+        outermost = self._workflow.nodes.get(self._name.partition("/")[0], self._node)
+        return [shown_inputs(self._workflow), *_editable_parts(in_order([outermost]))]
+
     def _is_outdated(self) -> bool:
-        now = _snapshot(self._node)
+        now = self._snapshot()
         return len(now) != len(self._graph) or any(a is not b for a, b in zip(now, self._graph, strict=True))
 
     def _notice_edit(self) -> None:
@@ -180,9 +191,10 @@ class Tuner(LastingViewer, ipywidgets.HBox):
         self.choose(region=quick_region(Scene(self._whole), self._chooser.position, self._chooser.region))
 
 
-def _snapshot(node: Node) -> list[object]:
-    """Objects that an edit of the node, or of one upstream, replaces."""
-    return [part for each in in_order([node]) for part in (each.tool, each.constants, each.bindings, each.enabled)]
+def _editable_parts(nodes: Iterable[Node]) -> Iterator[object]:
+    for node in nodes:
+        yield from (node.constants, node.bindings, node.enabled)
+        yield from _editable_parts(node.workflow.nodes.values()) if isinstance(node, WorkflowNode) else [node.tool]
 
 
 def _button(text: str, action: Callable[[], None], *, is_primary: bool = False) -> ipywidgets.Button:

@@ -6,9 +6,10 @@ import ipywidgets
 from IPython.core.getipython import get_ipython
 
 from bioimageflow_nb import widgets
-from bioimageflow_nb.widgets.board import Chore
 from bioimageflow_nb.widgets.board_view import BoardView, Panel, discard, note
+from bioimageflow_nb.widgets.chore import Chore
 from bioimageflow_nb.widgets.graph_view import GraphView
+from bioimageflow_nb.widgets.inputs import show_with
 from bioimageflow_nb.widgets.markup import Markup
 from bioimageflow_nb.widgets.parameter_form import ParameterForm
 from bioimageflow_nb.widgets.plan_table import PlanTable
@@ -16,7 +17,7 @@ from bioimageflow_nb.widgets.progress_view import ProgressView, RunControls
 from bioimageflow_nb.widgets.states import describe_error
 
 if TYPE_CHECKING:
-    from bioimageflow_nb.workflow.workflow import Workflow
+    from bioimageflow_nb.workflow.workflow import Inputs, Workflow
 
 _TITLES = ("Plan", "Progress", "Results", "Tune")
 _PLAN, _PROGRESS, _RESULTS, _TUNE = range(len(_TITLES))
@@ -50,8 +51,10 @@ class WorkflowView(BoardView):
         self._follow(self._controls, self.graph, ipywidgets.HBox([self._tabs, self.form], _dom_classes=["flow-body"]))
 
     @classmethod
-    def _of(cls, workflow: "Workflow") -> "WorkflowView":
+    def _of(cls, workflow: "Workflow", inputs: "Inputs" = None) -> "WorkflowView":
         """One view serves every `show` of a workflow in one cell, so that views do not pile up."""
+        if inputs is not None:
+            show_with(workflow, inputs)
         key = workflow, getattr(get_ipython(), "parent_header", {}).get("metadata", {}).get("cellId")
         if key not in cls._shared:
             cls._shared[key] = cls(workflow)
@@ -109,7 +112,7 @@ class WorkflowView(BoardView):
         if name is None:
             return Panel(note("Select a node in the graph.", "hint"))
         try:
-            return (widgets.TableView if tab == _RESULTS else widgets.Tuner)(self._board.workflow.nodes[name])
+            return (widgets.TableView if tab == _RESULTS else widgets.Tuner)(self._board.workflow._node(name))
         except Exception as error:
             return Panel(note(describe_error(error), "warning"))
 

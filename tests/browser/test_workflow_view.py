@@ -1,5 +1,7 @@
 """`wf.show()` in a real JupyterLab."""
 
+import re
+
 from playwright.sync_api import expect
 
 from bioimageflow_nb import Workflow
@@ -152,6 +154,26 @@ _ = get_runner("local").run(work, [np.zeros(5)], block_shape=(1,), num_workers=1
     (notebook.folder / "go").touch()
     assert notebook.value("1") == 1
     expect(output).to_have_text("")
+
+
+def test_the_bar_of_a_call_in_tasks_counts_them(notebook):
+    code = """
+import os, time, numpy as np
+from bioimageflow_nb import blocks
+
+def work(block):
+    while block[0] == 4 and not os.path.exists("go"):
+        time.sleep(0.02)
+    return block
+
+source = blocks.copy(np.arange(5), "a.zarr", block_shape=(1,))
+where = {"job_type": "subprocess", "num_workers": 1}
+result = blocks.map_blocks(work, source, "b.zarr", dtype=int, block_shape=(1,), **where)
+"""
+    output = notebook.run(code, wait=False)
+    expect(output).to_contain_text(re.compile("4 / 5.*0 pending, 1 running"))
+    (notebook.folder / "go").touch()
+    assert notebook.value("result[:].tolist()") == [0, 1, 2, 3, 4]
 
 
 def test_the_picture_survives_in_an_untrusted_notebook(open_notebook, lab, servers, tmp_path):

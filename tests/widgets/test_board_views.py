@@ -11,7 +11,8 @@ from pathlib import Path
 import ipywidgets
 import pytest
 
-from bioimageflow_nb import IOModel, ProcessingTool, ProgressEvent, Workflow, samples, widgets
+from bioimageflow_nb import IOModel, ProcessingTool, ProgressEvent, Workflow, samples, tool, widgets
+from bioimageflow_nb.graph.errors import BindingError
 from bioimageflow_nb.tools import Files, GaussianSmooth, Generate
 from bioimageflow_nb.widgets import GraphView, ParameterForm, PlanTable, ProgressView, WorkflowView, board_view
 from bioimageflow_nb.widgets.board_view import Panel
@@ -251,7 +252,7 @@ def test_damage_shows_as_text(wf, make):
 def test_a_slow_plan_holds_up_nothing_and_edits_share_one_plan(wf, make, monkeypatch):
     plan, threads = wf.plan, []
     monkeypatch.setattr(board_view, "_PLAN_PATIENCE_SECONDS", 0)
-    wf.plan = lambda: (threads.append(threading.current_thread()), until(Path(GATE).exists), plan())[-1]
+    wf.plan = lambda inputs: (threads.append(threading.current_thread()), until(Path(GATE).exists), plan())[-1]
     view = make(Workflow.show, wf)
     until(lambda: threads)
     assert "first: unknown" in view._repr_mimebundle_()["text/html"]
@@ -335,11 +336,73 @@ def test_each_view_shows_an_empty_workflow_and_refuses_anything_else(tmp_path, m
         kind("results")
 
 
-def test_the_manuals_examples_run(tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs" / "widgets.md").read_text(encoding="utf-8")
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), names)
+def nested(folder):
+    """Two workflows side by side, of which the second holds a third."""
+    with Workflow(name="twice") as twice:
+        twice.output("y", Scale()(x=twice.input("x", int), name="scale")["y"])
+    with Workflow(name="deep") as deep:
+        deep.output("y", twice(x=deep.input("x", int), name="inner")["y"])
+    with Workflow(folder) as workflow:
+        numbers = Generate()(column_name="x", values=workflow.input("values", list), name="numbers")
+        deep(x=twice(x=numbers["x"], name="a")["y"], name="b")
+    return workflow
+
+
+def test_each_nested_workflow_folds_by_itself(tmp_path, make):
+    wf = nested(tmp_path)
+    graph, table = make(GraphView, wf), make(PlanTable, wf)
+
+    def links():
+        return {(link.source, link.label, link.target) for link in graph._diagram.links}
+
+    graph._on_tap("a")
+    assert list(cards(graph)) == ["numbers", "a", "b"]
+    graph._on_tap("a")
+    assert links() == {("numbers", "x", "a/scale"), ("a/scale", "y", "a"), ("a", "y", "b")}
+    graph._on_tap("a")
+    graph.selected = "b/inner/scale"
+    assert graph.unfolded == {"b", "b/inner"}
+    assert links() > {("numbers", "x", "a"), ("a", "y", "b/inner/scale"), ("b/inner", "y", "b")}
+    assert re.findall('data-node="(.*?)"', markup(table)) == ["numbers", "a", "b/inner/scale", "b/inner", "b"]
+
+
+def test_a_workflow_with_inputs_runs_and_its_nested_nodes_are_edited_and_looked_at(tmp_path, make):
+    wf = nested(tmp_path / "results")
+    with pytest.raises(BindingError, match="no input 'value'"):
+        wf.show(inputs={"value": [1]})
+    view = make(lambda: wf.show(inputs={"values": [1, 2]}))
+    view.selected = "a/scale"
+    next(parts(view.form, ipywidgets.Text)).value = "5"
+    assert "wf.nodes['a'].workflow.nodes['scale'].update(factor=5)" in text(view.form)
+
+    button(view, "Run to here").click()
+    shows(view.graph, "cached", "cached", "cached", "new")
+
+    inner = wf.nodes["a"].workflow.nodes["scale"]
+    assert make(widgets.TableView, inner).rows["y"].tolist() == [5, 10]
+    tuner = make(widgets.Tuner, inner)
+    tuner.set(factor=7)
+    assert (tuner.before["y"].item(), tuner.after["y"].item()) == (5, 7)
+    wf.show(inputs={"values": [1, 2, 3]})
+    until(lambda: cards(view.graph)["numbers"] != "cached")
+    assert "2 of 2 rows" in wf.report(tmp_path / "r.html", inputs={"values": [1, 2]}).read_text(encoding="utf-8")
+
+
+def test_rows_are_counted_before_their_node_ends(wf, make):
+    view = make(ProgressView, wf)
+
+    @tool
+    def slow(x: int) -> int:
+        until(lambda: x < 3 or Path(GATE).exists())
+        return x
+
+    wf.start(slow(x=wf.nodes["numbers"]["x"], name="slow"))
+
+    until(lambda: "slow 3 / 4" in text(view))
+
+
+def test_the_manuals_examples_run(manual, tmp_path):
+    names = manual("widgets").run()
     shows(names["graph"], "cached", "cached", "cached", "cached")
     assert names["wf"].show().selected == "mask"
     assert "4 cached" in (tmp_path / "nuclei.html").read_text(encoding="utf-8")

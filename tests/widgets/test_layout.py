@@ -1,5 +1,4 @@
 import itertools
-from types import SimpleNamespace
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,11 +7,8 @@ from bioimageflow_nb.widgets.layout import CARD_HEIGHT, lay_out
 
 
 def graph(inputs):
-    nodes = []
-    for number, sources in enumerate(inputs):
-        upstream = [nodes[each] for each in sorted(sources) if each < number]
-        nodes.append(SimpleNamespace(name=f"{number}{'n' * 4 * number}", upstream=upstream, bindings={}))
-    return nodes
+    names = [f"{number}{'n' * 4 * number}" for number in range(len(inputs))]
+    return {names[at]: {names[each]: "" for each in sorted(sources) if each < at} for at, sources in enumerate(inputs)}
 
 
 def is_inside(card, x, y):
@@ -29,7 +25,7 @@ def test_nothing_overlaps_and_links_pass_between_the_cards(inputs):
     for card in cards:
         assert card.width / 2 < card.x < diagram.width - card.width / 2
         assert CARD_HEIGHT / 2 < card.y < diagram.height - CARD_HEIGHT / 2
-    assert len(diagram.links) == sum(len(node.upstream) for node in nodes)
+    assert len(diagram.links) == sum(map(len, nodes.values()))
     for link in diagram.links:
         assert is_inside(diagram.cards[link.source], link.points[0][0] - 1, link.points[0][1])
         assert is_inside(diagram.cards[link.target], link.points[-1][0] + 1, link.points[-1][1])

@@ -110,3 +110,12 @@ def test_a_report_runs_nothing(tmp_path):
     assert "never run" in nuclei().report("report.html").read_text(encoding="utf-8")
     assert not (tmp_path / "results").exists()
     assert "No nodes" in Workflow().report("empty.html").read_text(encoding="utf-8")
+
+
+def test_a_report_leaves_out_the_state_of_a_failed_node_that_is_gone(tmp_path):
+    wf = nuclei()
+    (tmp_path / "images" / "torn.tif").write_bytes(b"torn")
+    with pytest.warns(UserWarning, match="1 row failed"):
+        wf.compute(on_error="continue")
+    wf._nodes = {"Files_1": wf.nodes["Files_1"]}
+    assert "1 cached" in wf.report("report.html").read_text(encoding="utf-8")

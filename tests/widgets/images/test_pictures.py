@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bioimageflow_nb import view
 from bioimageflow_nb.sources import Source, as_source
 from bioimageflow_nb.widgets.pictures import thumbnail_png
 from bioimageflow_nb.widgets.scene import Camera, Scene
@@ -63,6 +64,23 @@ def test_a_thumbnail_of_a_terabyte_reads_little(decode, chunks):
 
     assert decode(thumbnail_png(source)).shape == (96, 96, 3)
     assert source.pixels_read() <= 2**25
+
+
+@pytest.mark.parametrize(
+    ("shape", "chunks"),
+    [((100_000, 100_000), (100_000, 100_000)), ((2000, 2000, 2000),) * 2, ((200_000, 4000, 4000), (200_000, 8, 8))],
+)
+def test_chunks_that_are_too_large_are_refused_unread(shape, chunks):
+    source = Endless(shape, chunks)
+
+    with pytest.raises(ValueError, match=r"pieces of \(\d.*SaveOmeZarr"):
+        thumbnail_png(source)
+    viewer = view(source)
+    viewer.cursor = [0, 0]
+    viewer.close()
+
+    assert "too much to decode" in viewer.picture["problem"]
+    assert source.reads == []
 
 
 def test_a_thumbnail_shows_the_middle_plane_and_keeps_its_proportions(decode):

@@ -1,0 +1,21 @@
+"""The values of a workflow's inputs that its views plan, run and look up results with."""
+
+import weakref
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bioimageflow_nb.workflow.workflow import Inputs, Workflow
+
+_given: weakref.WeakKeyDictionary["Workflow", Mapping[str, Any]] = weakref.WeakKeyDictionary()
+
+
+def show_with(workflow: "Workflow", inputs: Mapping[str, Any]) -> None:
+    workflow._flat(inputs)  # Refuses a faulty one in the cell that gave it.
+    _given[workflow] = dict(inputs)
+    workflow._edited()
+
+
+def shown_inputs(workflow: "Workflow") -> "Inputs":
+    """Those that it was last shown with."""
+    return _given.get(workflow)
