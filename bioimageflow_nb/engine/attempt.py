@@ -17,7 +17,7 @@ from bioimageflow_nb.engine.row_job import RowJob
 from bioimageflow_nb.graph.templates import TIMESTAMP
 from bioimageflow_nb.store import Asset, RowResult
 from bioimageflow_nb.store.assets import seal
-from bioimageflow_nb.store.files import content_digest, replace_json
+from bioimageflow_nb.store.files import content_digest, remove_file, remove_folder, replace_json
 from bioimageflow_nb.store.storage import ATTEMPT_NOTE
 
 
@@ -84,13 +84,13 @@ class Attempt:
         """Remove what a failed call has half written, so that another try starts clean."""
         for path in offered.values():
             if path.is_dir():
-                shutil.rmtree(path)
-            else:
-                path.unlink(missing_ok=True)
+                remove_folder(path)
+            elif os.path.lexists(path):
+                remove_file(str(path))
 
     def remove_scratch(self) -> None:
         if os.path.isdir(self._work):
-            shutil.rmtree(self._work)
+            remove_folder(self._work)
 
     def _keep(self, value: Any, output: str, assets: dict[str, Asset], call: object) -> Any:
         if isinstance(value, dict):

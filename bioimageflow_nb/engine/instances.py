@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from bioimageflow_nb.core.tool import ProcessingTool
-from bioimageflow_nb.toolcode.walk import SYNCHRONIZERS
+from bioimageflow_nb.toolcode.values import SYNCHRONIZERS
 
 _idle: dict[int, tuple[str, list[ProcessingTool]]] = {}
 

@@ -1,5 +1,6 @@
 """One node, with its inputs at hand: what its result is stored under, and how it gets there."""
 
+import dataclasses
 import os
 from abc import ABC, abstractmethod
 from datetime import UTC, datetime
@@ -73,6 +74,16 @@ class Job(ABC):
         record = self.scope.storage.records.publish(self.name, self.key, table, assets, facts, self.provenance())
         return self._result_of(record)
 
+    def store_partial(self, result: Result) -> Result:
+        """Keep a record of a table with rows missing, so that its files can be exported and traced."""
+        places = {name: each.place for name, each in sorted(self.upstream.items())}
+        if None in places.values() or self.change_since_start():
+            return result
+        records = self.scope.storage.records
+        key = records.key_for(self.name, ["partial", *self.key_material(), places])
+        record = records.write(self.name, key, result.table, result.assets, result.facts, self.provenance())
+        return dataclasses.replace(result, partial=(key, record.id))
+
     def change_since_start(self, *, files_only: bool = False) -> str | None:
         """What no longer fits the node's key. `files_only` leaves out folders, which are slow to list."""
         if self._change is None and not self.recipe.identity.is_current():
@@ -87,7 +98,7 @@ class Job(ABC):
             **self.recipe.description,
             "recipe": self.recipe.id,
             "inputs": self.recipe.inputs,
-            "upstream": {name: [result.key, result.record_id] for name, result in self.upstream.items()},
+            "upstream": {name: list(result.place or ()) for name, result in self.upstream.items()},
             "files": self.files,
             "module": type(self.recipe.node.tool).__module__,
             "versions": {"bioimageflow-nb": distribution_version("bioimageflow_nb"), **self.recipe.identity.versions},

@@ -17,6 +17,7 @@ from bioimageflow_nb.engine.table_job import TableJob
 from bioimageflow_nb.graph.alignment import align
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.store import CacheCorruptionError
+from bioimageflow_nb.store.files import NewerFormatError
 
 
 class Planner:
@@ -39,6 +40,7 @@ class Planner:
         self._labels: dict[str, list[str]] = {}
 
     def plan(self) -> Plan:
+        self._storage.check_format()
         for node in self._nodes:
             upstream = tuple(each.name for each in node.upstream)
             if cause := self._skipped.get(node.name):
@@ -70,6 +72,8 @@ class Planner:
         except CacheCorruptionError as error:
             self.damage[recipe.name] = error
             return self._stale(entry, "its stored result is damaged")
+        except NewerFormatError:
+            raise
         except Exception as error:
             return self._stale(entry, f"will fail: {error}")
 
@@ -85,7 +89,7 @@ class Planner:
         if isinstance(job, TableJob) and job.tool.run_in_plan and job.has_all_rows:
             result = job.preview()
             self.scope.add(job.name, result)
-            return result.rows, 0
+            return result.rows, self._rows_listed_before(job, result)
         if not isinstance(job, RowJob) or (job.mixes_rows and not job.has_all_rows):
             return None, None
         result = job.preview()
@@ -97,14 +101,24 @@ class Planner:
         is_known = job.has_all_rows or job.done or job.row_cache.is_empty()
         return None if labels is None else len(labels), len(job.done) - len(job.missing()) if is_known else None
 
+    def _rows_listed_before(self, job: TableJob, result: Result) -> int:
+        """A folder is listed anew by every run, but only its new files are work to do."""
+        before = self._last_made_from(job.name)
+        if job.upstream or not before or before["recipe"] != job.recipe.id:
+            return 0
+        return len(set(before.get("labels", ())).intersection(result.table.index))
+
+    def _last_made_from(self, node: str) -> dict[str, Any] | None:
+        latest = self._storage.views.latest(node)
+        return self._storage.records.provenance(*latest) if latest else None
+
     def _foreseen_rows(self, job: RowJob) -> list[str] | None:
         if any(not result.is_complete and name not in self._labels for name, result in job.upstream.items()):
             return None
         return align([self._labels.get(name) or result.table.index for name, result in job.upstream.items()])[0]
 
     def _reason(self, recipe: Recipe, job: Job | None, entry: NodePlan) -> str:
-        latest = self._storage.views.latest(recipe.name)
-        before = latest and self._storage.records.provenance(*latest)
+        before = self._last_made_from(recipe.name)
         if not before:
             return f"{counted(entry.rows_cached, 'row')} done before" if entry.rows_cached else "never run"
         changes = recipe_changes(before, {**recipe.description, "inputs": recipe.inputs}, self._storage.codec)
@@ -116,7 +130,7 @@ class Planner:
             return "; ".join(changes)
         if entry.pending_upstreams:
             return f"after {', '.join(entry.pending_upstreams)}"
-        if latest and latest[0] == entry.final_result_key:
+        if (latest := self._storage.views.latest(recipe.name)) and latest[0] == entry.final_result_key:
             return "invalidated"
         return f"{', '.join(entry.upstream)} changed" if entry.upstream else "its table changed"
 

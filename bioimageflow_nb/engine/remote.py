@@ -13,6 +13,7 @@ from bioimageflow_nb.core.worker.wire import Shipment
 from bioimageflow_nb.engine.events import LOGGER
 from bioimageflow_nb.engine.task import Task
 from bioimageflow_nb.execution.environments import Caller, Launch, WorkerPool
+from bioimageflow_nb.execution.monitor import report_step
 
 
 class RemoteTool:
@@ -62,7 +63,7 @@ def _call(
 ) -> Any:
     caller = caller or Caller(
         cancel=threading.Event(),
-        on_progress=lambda *_: None,
+        on_progress=report_step,
         on_log=lambda _, message: print(message),
         on_segment=unlink_at_exit,
         claim_checkpoint=lambda: str(keywords["task"].checkpoint_dir),

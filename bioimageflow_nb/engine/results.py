@@ -15,6 +15,7 @@ class Result:
         key: None where an input of the node has no record.
         record_id: None for a table that is not stored, as one with rows missing never is.
         is_complete: False where rows are missing, because they failed or, in a plan, have yet to run.
+        partial: The key and the id of a record of a table with rows missing, which no lookup finds.
     """
 
     table: Table
@@ -24,6 +25,12 @@ class Result:
     key: str | None
     record_id: str | None
     is_complete: bool
+    partial: tuple[str, str] | None = None
+
+    @property
+    def place(self) -> tuple[str, str] | None:
+        """The key and the id of the record that holds the table, whole or not."""
+        return (self.key, self.record_id) if self.key and self.record_id else self.partial
 
     @property
     def rows(self) -> int:

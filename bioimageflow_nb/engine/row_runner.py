@@ -4,9 +4,10 @@ import contextlib
 import copy
 import functools
 import itertools
+import os
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +27,8 @@ from bioimageflow_nb.engine.task import Task
 from bioimageflow_nb.execution import Cancelled, Monitor, available_cpus, monitored, run_items
 from bioimageflow_nb.execution.environments import WorkerPool
 from bioimageflow_nb.store import RowResult
+from bioimageflow_nb.store.assets import damage_of
+from bioimageflow_nb.store.fingerprints import write_stamp
 
 # Rows that are independent go to `process_batch` in groups of this many, so that a crash costs one group at most.
 _BATCH_ROWS = 256
@@ -92,6 +95,9 @@ class RowRunner:
                 self._run_calls([[row] for row in retries])
             finally:
                 job.row_cache.close()
+                # A folder is too slow to list after each row, so it is not known which of them saw it change.
+                if self._missing and (changed := job.change_since_start()) and os.path.isdir(changed):
+                    job.row_cache.clear()
         if not self.failures:
             self._attempt.remove_scratch()
 
@@ -129,8 +135,9 @@ class RowRunner:
         segments: list[str] = []
         try:
             inputs = [paths | self._inputs(row, paths, segments) for row, paths in zip(rows, offered, strict=True)]
+            stamps = {path: write_stamp(path) for row in rows for path in job.rows.paths(row) if path in job.files}
             returned = self._invoke(rows, [Arguments(**values) for values in inputs], segments)
-            self._check_inputs_unchanged(rows)
+            self._check_inputs_unchanged(rows, stamps)
             return [
                 self._attempt.collect(row, self._check_outputs(each, paths), paths, rows[0])
                 for row, each, paths in zip(rows, returned, offered, strict=True)
@@ -186,10 +193,19 @@ class RowRunner:
             label = self._job.rows.index[row]
             yield self._remote.stand_in(tool, label, task, segments.append) if self._remote else tool
 
-    def _check_inputs_unchanged(self, rows: list[int]) -> None:
-        job = self._job
+    def _check_inputs_unchanged(self, rows: list[int], stamps: Mapping[str, object]) -> None:
+        """`stamps` are from before the call, which may have read half of a file that is whole again by now."""
+        job, scope = self._job, self._job.scope
         for path in dict.fromkeys(path for row in rows for path in job.rows.paths(row)):
-            if path in job.files and job.scope.fingerprints.has_changed(path):
+            if asset := scope.assets.get(path):
+                if damage := damage_of(asset, scope.storage.memo):
+                    raise InputChangedError(
+                        f"The stored output {path} {damage} since this run began. A tool must not change its inputs. "
+                        "Call wf.invalidate on the node that made it, and run again."
+                    )
+            elif (path in stamps and write_stamp(path) != stamps[path]) or (
+                path in job.files and scope.fingerprints.has_changed(path)
+            ):
                 raise InputChangedError(f"{path} changed while the workflow was running. Run it again.")
 
     def _record(self, rows: list[int], results: list[RowResult] | None) -> None:

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.tool import ProcessingTool
@@ -20,7 +20,7 @@ from bioimageflow_nb.engine.recipes import Recipe, recipes_for, skipped_nodes
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.row_job import RowJob
 from bioimageflow_nb.engine.row_runner import RowFailure, RowRunner
-from bioimageflow_nb.engine.run_notes import noted
+from bioimageflow_nb.engine.run_notes import RunNotes
 from bioimageflow_nb.engine.scope import Scope
 from bioimageflow_nb.engine.shared_arrays import HandedOut
 from bioimageflow_nb.engine.table_job import TableJob
@@ -79,7 +79,6 @@ class Run:
         self.failures: list[RowFailure] = []
         self._keep_going = on_error == "continue"
         self._emit = Emitter(settings.listeners)
-        self._view: dict[str, Any] = {}
         self._launches = self._plan_launches()
 
     def keep_only_needed(self) -> None:
@@ -95,8 +94,8 @@ class Run:
 
     @contextlib.contextmanager
     def open(self) -> Iterator[None]:
-        self.settings.storage.create()
-        with noted(self) as self._view, contextlib.ExitStack() as running:
+        self._notes = RunNotes(self)
+        with self._notes.kept(), contextlib.ExitStack() as running:
             running.callback(self.settings.engine._end_execution)
             for identity in {recipe.identity for recipe in self.recipes.values()}:
                 running.enter_context(identity.running())
@@ -111,16 +110,17 @@ class Run:
             result = job.lookup()
         if result is None:
             return job
-        self._finish(name, result, "cached")
+        self._finish(job, result, "cached")
         return None
 
     def execute(self, job: Job) -> None:
         with self._reporting_failure(job.name):
             if self.cancel.is_set():
                 raise Cancelled
+            self._notes.refuse_if_unwritable(job.name)
             if isinstance(job, TableJob):
                 self._emit(ProgressEvent(job.name, "started", result_key=job.key))
-                return self._finish(job.name, job.execute(), "completed")
+                return self._finish(job, job.execute(), "completed")
             assert isinstance(job, RowJob)
             runner = self._runner_for(job)
             try:
@@ -128,10 +128,10 @@ class Run:
             finally:
                 self.failures += runner.failures
             if not runner.failures:
-                return self._finish(job.name, job.finish(), "completed")
+                return self._finish(job, job.finish(), "completed")
         if not self._keep_going:
             raise runner.failures[0].error
-        self.scope.add(job.name, job.finish())
+        self._hand_on(job, job.finish(), cached=False)
         return runner.report("failed", message=f"{len(runner.failures)} of {len(job.done)} rows failed")
 
     def pool_for(self, job: Job) -> WorkerPool | None:
@@ -191,13 +191,15 @@ class Run:
             for name, tools in sharing.items()
         }
 
-    def _finish(self, name: str, result: Result, status: Status) -> None:
-        self.scope.add(name, result)
-        rows = result.rows
-        if result.key and result.record_id:
-            storage = self.settings.storage
-            folder = storage.records.record_folder(result.key, result.record_id)
-            storage.views.note_result(self._view, name, result.key, result.record_id, folder, status == "cached")
+    def _hand_on(self, job: Job, result: Result, *, cached: bool) -> None:
+        if not result.is_complete:
+            result = job.store_partial(result)
+        self.scope.add(job.name, result)
+        self._notes.note_result(job.name, result, cached=cached)
+
+    def _finish(self, job: Job, result: Result, status: Status) -> None:
+        self._hand_on(job, result, cached=status == "cached")
+        name, rows = job.name, result.rows
         self._emit(
             ProgressEvent(name, status, 0, rows, result_key=result.key, record_id=result.record_id, rows_done=rows)
         )

@@ -9,6 +9,7 @@ from bioimageflow_nb.core.arguments import Arguments, ExecutionContext
 from bioimageflow_nb.core.outputs import OutputChecker, per_row
 from bioimageflow_nb.core.tool import ProcessingTool, is_batch_tool
 from bioimageflow_nb.engine.task import Task
+from bioimageflow_nb.execution.monitor import report_step
 from bioimageflow_nb.store.checkpoints import Checkpoint
 
 
@@ -42,7 +43,7 @@ class RowCalls:
         call, check = self.calls[first_row], OutputChecker(type(self.tool))
         extras: dict[str, Any] = {"context": call.context} if call.context else {}
         if call.checkpoint:
-            extras["task"] = Task(threading.Event(), lambda *_: None, call.checkpoint.claim)
+            extras["task"] = Task(threading.Event(), report_step, call.checkpoint.claim)
         try:
             if is_batch_tool(type(self.tool)):
                 returned = per_row(self.tool, self.tool.process_batch(call.arguments, **extras), len(call.rows))

@@ -112,6 +112,7 @@ class TaskRunner(RowRunner):
             workers=self._site.workers,
             on_done=self._receive,
             on_status=self._show,
+            on_step=self._report_progress,
             cancel=self._cancel,
             max_failures=None if self._keep_going or are_groups else 1,
         )
@@ -137,7 +138,7 @@ class TaskRunner(RowRunner):
     def _receive(self, _: int, answer: Answer) -> None:
         try:
             self._await_files(answer.sizes)
-            self._check_inputs_unchanged(answer.rows)
+            self._check_inputs_unchanged(answer.rows, {})
             results = [
                 self._attempt.collect(row, outputs, offered, answer.rows[0])
                 for row, outputs, offered in zip(answer.rows, answer.outputs, answer.offered, strict=True)

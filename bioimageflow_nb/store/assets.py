@@ -1,5 +1,6 @@
 """The files and folders that tools write: made read-only, described, and checked before they are used again."""
 
+import contextlib
 import os
 import stat
 from typing import NamedTuple
@@ -33,7 +34,8 @@ def seal(path: str) -> Asset:
     for member, (_, each) in zip(paths, members, strict=True):
         # A link shares its permissions with a file that may be the user's own.
         if each.st_nlink == 1 and not os.path.islink(member):
-            os.chmod(member, each.st_mode & ~_WRITE_BITS)
+            with contextlib.suppress(OSError):  # Memory sticks and some network drives have no permissions.
+                os.chmod(member, each.st_mode & ~_WRITE_BITS)
     size = sum(each.st_size for _, each in members)
     if size > CONTENT_LIMIT:
         digest = unique_name()

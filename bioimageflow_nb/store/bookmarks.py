@@ -1,10 +1,9 @@
 """Which attempt the unfinished tasks of a node write to, for the kernel that comes next."""
 
 import contextlib
-import json
 import os
 
-from bioimageflow_nb.store.files import create_json, read_bytes
+from bioimageflow_nb.store.files import create_json, read_json, replace_json
 from bioimageflow_nb.store.values import Codec
 
 
@@ -14,8 +13,13 @@ class Bookmark:
 
     def keep(self, attempt: str) -> str:
         """Note this attempt unless one is noted already, and return the one that is."""
-        create_json(self._path, {"attempt": self._codec.shorten(attempt)})
-        return self._codec.expand(json.loads(read_bytes(self._path))["attempt"])
+        note = {"attempt": self._codec.shorten(attempt)}
+        if create_json(self._path, note):
+            return attempt
+        if earlier := read_json(self._path):
+            return self._codec.expand(earlier["attempt"])
+        replace_json(self._path, note)
+        return attempt
 
     def remove(self) -> None:
         with contextlib.suppress(FileNotFoundError):

@@ -1,11 +1,11 @@
 """The unfinished work of one long row, kept for its next try."""
 
 import contextlib
-import shutil
 from pathlib import Path
 from typing import Any
 
-from bioimageflow_nb.store.files import unique_name
+from bioimageflow_nb.store import locks
+from bioimageflow_nb.store.files import remove_folder, unique_name
 
 
 class Checkpoint:
@@ -18,26 +18,23 @@ class Checkpoint:
 
     def claim(self) -> Path:
         """The folder. While another process is at work in it, a new one, which no later try will find."""
-        from filelock import FileLock, Timeout
-
         self._folder = Path(*self._place)
         self._folder.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self._folder.with_suffix(".lock"), thread_local=False)
         try:
-            lock.acquire(blocking=False)
-            self._lock = lock
-        except Timeout:
+            self._lock = locks.acquire(str(self._folder), wait=False)
+        except TimeoutError:
             self._folder = self._folder.with_suffix(f".{unique_name()}")
         self._folder.mkdir(exist_ok=True)
         return self._folder
 
     def remove(self) -> None:
         if self._folder is not None:
-            shutil.rmtree(self._folder)
+            # Moved away first: the next try would take what a kill left of it for finished work.
+            with contextlib.suppress(FileNotFoundError):
+                remove_folder(self._folder.rename(self._folder.with_suffix(f".{unique_name()}")))
 
     def release(self) -> None:
         if self._lock is not None:
             self._lock.release()
-        elif self._folder is not None:
-            with contextlib.suppress(FileNotFoundError):
-                self.remove()
+        else:
+            self.remove()

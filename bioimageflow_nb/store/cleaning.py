@@ -3,21 +3,29 @@
 import contextlib
 import os
 import re
-import shutil
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from bioimageflow_nb.core.journal import journal_line
 from bioimageflow_nb.store.exports import exports_under
-from bioimageflow_nb.store.files import is_store, leaves_under, names_in, read_json, unique_name
-from bioimageflow_nb.store.inventory import DIGEST, UNIQUE, Inventory, folders_in
+from bioimageflow_nb.store.files import (
+    DISK_FULL,
+    UNIQUE,
+    is_store,
+    leaves_under,
+    names_in,
+    read_json,
+    remove_file,
+    remove_folder,
+    unique_name,
+)
+from bioimageflow_nb.store.inventory import DIGEST, Inventory, folders_in
 from bioimageflow_nb.store.leases import LIFETIME
 from bioimageflow_nb.store.links import POINTER
 from bioimageflow_nb.store.retention import Needs, Retention
-from bioimageflow_nb.store.segments import Segments
+from bioimageflow_nb.store.segments import Segments, size_of
 from bioimageflow_nb.store.storage import ATTEMPT_NOTE, Storage
 from bioimageflow_nb.store.views import Selection
 
@@ -25,6 +33,7 @@ _OF_A_KEY = re.compile(
     rf"current\.json(\.{UNIQUE}\.tmp)?|conflicts/{DIGEST}\.json"
     rf"|records/(?P<record>{DIGEST})(?P<draft>\.{UNIQUE}\.tmp)?/(manifest\.json|dataframe\.parquet)"
 )
+_OF_A_CHECKPOINT = re.compile(rf"{DIGEST}((\.soft)?\.lock|\.{UNIQUE})?")
 _OF_A_RUN = re.compile(rf"run\.json(\.{UNIQUE}\.tmp)?|nodes/[^/]+/(result\.json|record{re.escape(POINTER)})")
 
 
@@ -67,12 +76,12 @@ class Garbage:
         self._rows: dict[str, list[Any]] = {}
         self.row_bytes: dict[str, int] = {}
         for recipe, entries in inventory.rows.items():
-            if dropped := [entry for entry in entries if not self._kept.keeps_row(recipe, entry[0])]:
-                self._rows[recipe] = [entry for entry in entries if self._kept.keeps_row(recipe, entry[0])]
-                self.row_bytes[recipe] = sum(len(journal_line(entry)) for entry in dropped)
+            if len(kept := [entry for entry in entries if self._kept.keeps_row(recipe, entry[0])]) < len(entries):
+                self._rows[recipe] = kept
+                self.row_bytes[recipe] = size_of(entries) - size_of(kept)
         self._in_use = {lease["name"] for lease in self._kept.live} | set(self._bookmarked())
         self._holders = {str(parent) for path in self._kept.files for parent in Path(path).parents}
-        trash = folders_in(os.path.join(self._storage.cache, "trash"), UNIQUE).values()
+        trash = folders_in(self._storage.cache, f"trash-{UNIQUE}").values()
         self.paths = [*self._views(), *self._records(), *self._checkpoints(), *self._attempts(), *trash]
 
     def summary(self, *, dry_run: bool) -> Cleanup:
@@ -87,17 +96,30 @@ class Garbage:
             running=tuple(lease["workflow"] for lease in self._kept.live),
         )
 
-    def remove(self, trash: str) -> None:
-        """Folders are only moved to `trash`, so that the runs that wait need not wait for a large one."""
-        for recipe, kept in self._rows.items():
-            Segments(self._inventory.recipes[recipe]).replace(kept)
-        os.makedirs(trash)
-        for number, path in enumerate(self.paths):
+    def remove(self) -> list[str]:
+        """Folders are only moved aside, so that the runs that wait need not wait for a large one. Returns them."""
+        trash = []
+        for path in self.paths:
             with contextlib.suppress(FileNotFoundError):
                 if os.path.isdir(path) and not os.path.islink(path):
-                    os.rename(path, os.path.join(trash, str(number)))
+                    os.rename(path, aside := self._storage.new_trash())
+                    trash.append(aside)
                 else:
-                    os.unlink(path)
+                    remove_file(path)
+        self._drop_rows()
+        self._remove_empty_folders()
+        return trash
+
+    def _drop_rows(self) -> None:
+        """This needs room on the disk. A row that stays for lack of it is not served once its files are gone."""
+        for recipe, kept in self._rows.items():
+            try:
+                Segments(self._inventory.recipes[recipe]).replace(kept)
+            except OSError as error:
+                if error.errno not in DISK_FULL:
+                    raise
+
+    def _remove_empty_folders(self) -> None:
         for folder in self._idle_folders():
             for each, _, _ in os.walk(folder, topdown=False) if not os.path.islink(folder) else ():
                 if not self._is_kept(each):
@@ -145,7 +167,7 @@ class Garbage:
             unfinished = os.path.join(folder, "unfinished")
             if recipe not in self._kept.whole_recipes and not os.path.islink(unfinished):
                 yield from _bookmarks_in(folder)
-                names = (name for name in names_in(unfinished) if re.fullmatch(rf"{DIGEST}(\.lock|\.{UNIQUE})?", name))
+                names = (name for name in names_in(unfinished) if _OF_A_CHECKPOINT.fullmatch(name))
                 yield from (os.path.join(unfinished, name) for name in names)
 
     def _attempts(self) -> Iterator[str]:
@@ -189,22 +211,21 @@ class Garbage:
 def clean(storage: Storage, needs: Needs, *, dry_run: bool) -> Cleanup:
     if not is_store(storage.root):
         return Cleanup(dry_run, (), 0, 0, 0, 0, ())
-    storage.create()  # Refuses a newer format.
+    storage.check_format()
     if dry_run:
         return Garbage(Inventory(storage), needs).summary(dry_run=True)
-    name, start = unique_name(), time.monotonic()
-    trash = os.path.join(storage.cache, "trash", name)
-    with storage.leases.held("clean", name):
+    start = time.monotonic()
+    with storage.leases.held("clean", unique_name()):
         if len(storage.leases.live("clean")) > 1:
             raise RuntimeError(f"Another clean-up of {storage.root} is at work. Try again when it has ended.")
         garbage = Garbage(Inventory(storage), needs)
         summary = garbage.summary(dry_run=False)
         if time.monotonic() - start > LIFETIME["clean"] / 2:
             raise TimeoutError(f"Reading {storage.root} took so long that runs elsewhere may not wait. Try again.")
-        garbage.remove(trash)
+        trash = garbage.remove()
         storage.leases.remove_dead()
-    with contextlib.suppress(FileNotFoundError):  # A later clean-up has taken it over.
-        shutil.rmtree(trash)
+    for folder in trash:
+        remove_folder(folder)
     return summary
 
 

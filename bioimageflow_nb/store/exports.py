@@ -3,13 +3,24 @@
 import contextlib
 import filecmp
 import os
-import shutil
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bioimageflow_nb.core.names import distinct_file_name
-from bioimageflow_nb.store.files import digest_of, files_under, leaves_under, read_json, replace_json, unique_name
+from bioimageflow_nb.store import locks
+from bioimageflow_nb.store.files import (
+    UNIQUE,
+    digest_of,
+    files_under,
+    leaves_under,
+    names_in,
+    read_json,
+    remove_folder,
+    replace_json,
+    unique_name,
+)
 from bioimageflow_nb.store.links import POINTER, Mode, OutputView, place
 from bioimageflow_nb.store.records import Record
 from bioimageflow_nb.store.views import Selection
@@ -54,6 +65,7 @@ class Export:
 
     def show(self, node: str, record: Record, mode: Mode, prefix: str) -> list[Path]:
         """Build the folder beside itself, then swap it in. Returns the path of each output."""
+        self._finish_interrupted()
         suffix = POINTER if mode == "pointer" else ""
         outputs = {prefix + name + suffix: path for name, path in _names(record).items()}
         sources = dict(_members(outputs)) if mode in ("copy", "hardlink") else outputs
@@ -67,8 +79,16 @@ class Export:
                 replace_json(os.path.join(draft, LISTING), {**head, "files": files})
                 self._install(draft)
             finally:
-                shutil.rmtree(draft, ignore_errors=True)
+                remove_folder(draft)
         return [Path(self.folder, name) for name in outputs]
+
+    def _finish_interrupted(self) -> None:
+        parent, name = os.path.split(self.folder)
+        for each in names_in(parent):
+            if re.fullmatch(rf"\.{re.escape(name)}\.{UNIQUE}\.old", each):
+                self._take_over(os.path.join(parent, each))
+            elif re.fullmatch(rf"\.{re.escape(name)}\.{UNIQUE}(\.spent)?\.tmp", each):
+                remove_folder(os.path.join(parent, each))
 
     def _is_own(self, name: str) -> bool:
         return name == LISTING or self.is_untouched(name)
@@ -87,7 +107,6 @@ class Export:
             return os.rename(draft, self.folder)
         if os.path.islink(self.folder) or not os.path.isdir(self.folder):
             raise FileExistsError(f"{self.folder} is in the way of an output folder. Move it elsewhere.")
-        foreign = [name for name in leaves_under(self.folder) if not self._is_own(name)]
         former = draft.removesuffix(".tmp") + ".old"
         os.rename(self.folder, former)
         try:
@@ -95,11 +114,18 @@ class Export:
         except BaseException:
             os.rename(former, self.folder)
             raise
-        for name in foreign:
+        return self._take_over(former)
+
+    def _take_over(self, former: str) -> None:
+        """Move a person's files here from the folder that this one replaces, and remove the rest of that."""
+        replaced = Export(self._storage, former)
+        for name in [name for name in leaves_under(former) if not replaced._is_own(name)]:
             path = self._free_place(name)
             os.makedirs(os.path.dirname(path), exist_ok=True)
             os.rename(os.path.join(former, name), path)
-        return shutil.rmtree(former)
+        # Under its old name, half of it without the listing would look like a person's files.
+        os.rename(former, spent := os.path.splitext(former)[0] + ".spent.tmp")
+        remove_folder(spent)
 
     def _free_place(self, name: str) -> str:
         """A place that is not taken, and that does not lead through a link into the cache."""
@@ -112,17 +138,19 @@ class Export:
 
 def export(storage: "Storage", view: OutputView, latest: list[Selection], run_id: str | None) -> list[Path]:
     """Show these records under `outputs/latest`, and those of a run under `outputs/runs`, as the scope asks."""
-    from filelock import FileLock
-
+    storage.check_format()
     places: list[tuple[Selection, tuple[str, ...], str]]
     places = [(each, ("latest", _folder_of(each.node)), "") for each in latest if view.scope != "runs"]
     for each in storage.views.results_of(run_id) if run_id and view.scope != "latest" else ():
         places.append((each, ("runs", str(run_id), "nodes", _folder_of(each.node), "outputs"), "assets/"))
     paths: list[Path] = []
-    with FileLock(os.path.join(storage.cache, "exports.lock")):
+    lock = locks.acquire(os.path.join(storage.cache, "exports"), wait=True)
+    try:
         for selection, parts, prefix in places:
             folder = Export(storage, os.path.join(storage.root, "outputs", *parts))
             paths += folder.show(selection.node, storage.records.load(*selection), view.mode, prefix)
+    finally:
+        lock.release()
     return paths
 
 

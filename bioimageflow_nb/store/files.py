@@ -1,14 +1,35 @@
 """Small files that appear whole or not at all, and the walk over a folder."""
 
+import contextlib
+import errno
 import hashlib
 import json
 import os
+import shutil
+import stat
 from collections.abc import Iterator
 from typing import Any
+
+import xxhash
 
 FORMAT_VERSION = 1
 STORE_MARKER = "bioimageflow-store.json"
 PROVENANCE_GRAPH = "provenance_graph.json"
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
+UNIQUE = "[0-9a-f]{12}"
+
+
+class NewerFormatError(ValueError):
+    """A stored file is in a format that this version does not know."""
+
+
+def refuse_newer(header: dict[str, Any], path: str | os.PathLike[str]) -> None:
+    if isinstance(version := header.get("version"), int) and version > FORMAT_VERSION:
+        raise NewerFormatError(
+            f"{path} has format {version}, from a newer bioimageflow-nb; this one reads format {FORMAT_VERSION}. "
+            "Upgrade bioimageflow-nb, or choose another storage_path."
+        )
 
 
 def digest_of(description: object) -> str:
@@ -18,10 +39,10 @@ def digest_of(description: object) -> str:
 
 def content_digest(path: str) -> str:
     with open(path, "rb", buffering=0) as file:
-        digest = hashlib.sha256()
+        digest = xxhash.xxh3_128()
         while piece := file.read(1 << 20):
             digest.update(piece)
-    return digest.hexdigest()[:32]
+    return digest.hexdigest()
 
 
 def unique_name() -> str:
@@ -39,16 +60,20 @@ def read_json(path: str) -> dict[str, Any] | None:
         content = json.loads(read_bytes(path))
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
         return None
-    return content if isinstance(content, dict) else None
+    if not isinstance(content, dict):
+        return None
+    refuse_newer(content, path)
+    return content
 
 
 def write_bytes(path: str, data: bytes) -> None:
     try:
-        with open(path, "wb") as file:
-            file.write(data)
+        file = open(path, "wb")  # noqa: SIM115
     except FileNotFoundError:
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        write_bytes(path, data)
+        file = open(path, "wb")  # noqa: SIM115
+    with file:
+        file.write(data)
 
 
 def json_bytes(content: dict[str, Any]) -> bytes:
@@ -57,15 +82,12 @@ def json_bytes(content: dict[str, Any]) -> bytes:
 
 def replace_json(path: str, content: dict[str, Any]) -> None:
     """Write a file so that a reader sees its old content or its new one."""
-    draft = f"{path}.{unique_name()}.tmp"
-    write_bytes(draft, json_bytes(content))
-    os.replace(draft, path)
+    os.replace(write_draft(path, json_bytes(content)), path)
 
 
 def create_json(path: str, content: dict[str, Any]) -> bool:
     """Write a file whole unless it exists. Of several racing writers, one gets True."""
-    draft = f"{path}.{unique_name()}.tmp"
-    write_bytes(draft, json_bytes(content))
+    draft = write_draft(path, json_bytes(content))
     try:
         os.link(draft, path)
     except OSError:
@@ -76,6 +98,40 @@ def create_json(path: str, content: dict[str, Any]) -> bool:
     else:
         os.unlink(draft)
     return True
+
+
+def write_draft(path: str, data: bytes) -> str:
+    """Write a file beside `path`, to be renamed to it. One that cannot be written whole is removed."""
+    draft = f"{path}.{unique_name()}.tmp"
+    try:
+        write_bytes(draft, data)
+    except OSError:
+        with contextlib.suppress(OSError):
+            os.unlink(draft)
+        raise
+    return draft
+
+
+def remove_file(path: str) -> None:
+    try:
+        os.unlink(path)
+    except PermissionError:
+        if os.path.islink(path):
+            raise
+        os.chmod(path, os.stat(path).st_mode | stat.S_IWUSR)  # Windows deletes no read-only file.
+        os.unlink(path)
+
+
+def remove_folder(folder: str | os.PathLike[str]) -> None:
+    """Remove a folder, read-only files included. Another process may be doing the same."""
+
+    def go_on(function: object, path: str, error: BaseException) -> None:
+        if function is os.unlink and isinstance(error, PermissionError):
+            remove_file(path)
+        elif not isinstance(error, FileNotFoundError):
+            raise error
+
+    shutil.rmtree(folder, onexc=go_on)
 
 
 def is_store(folder: str | os.PathLike[str]) -> bool:

@@ -12,7 +12,6 @@ from bioimageflow_nb.store.storage import Storage
 from bioimageflow_nb.store.views import Selection
 
 DIGEST = "[0-9a-f]{32}"
-UNIQUE = "[0-9a-f]{12}"
 
 
 class Inventory:

@@ -5,7 +5,6 @@ A run then waits for the clean-up, and a clean-up spares what the run may use.
 """
 
 import contextlib
-import json
 import logging
 import os
 import platform
@@ -14,7 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, Literal
 
-from bioimageflow_nb.store.files import json_bytes, names_in, read_bytes, write_bytes
+from bioimageflow_nb.store.files import DISK_FULL, json_bytes, names_in, read_json, write_bytes
 
 if sys.platform != "win32":
     import fcntl
@@ -24,6 +23,8 @@ type Kind = Literal["run", "clean"]
 # A lock may not reach from one machine to another, so there a lease is believed for this many seconds.
 LIFETIME: dict[Kind, int] = {"run": 30 * 86_400, "clean": 3_600}
 _POLL_SECONDS = 0.05
+# A clean-up must work on a full disk, where its lease is an empty file with this ending.
+_EMPTY = ".empty.clean"
 
 
 class Leases:
@@ -32,17 +33,24 @@ class Leases:
 
     @contextlib.contextmanager
     def held(self, kind: Kind, name: str, **content: Any) -> Iterator[None]:
-        path = os.path.join(self._folder, f"{name}.{kind}")
+        paths = [path := os.path.join(self._folder, f"{name}.{kind}")]
         os.makedirs(self._folder, exist_ok=True)
         try:
             with open(path, "wb", buffering=0) as file:
-                machine = platform.node() if _lock(file, shared=False) else None
+                holder = {"machine": platform.node(), "pid": None if _lock(file, shared=False) else os.getpid()}
                 # Through a second handle: NFS shows a file's content to others only once it is closed.
-                write_bytes(path, json_bytes({"name": name, "machine": machine, **content}))
+                try:
+                    write_bytes(path, json_bytes({"name": name, **holder, **content}))
+                except OSError as error:
+                    if kind == "run" or error.errno not in DISK_FULL:
+                        raise
+                    paths.append(os.path.join(self._folder, name + _EMPTY))
+                    write_bytes(paths[-1], b"")
                 yield
         finally:
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(path)
+            for path in filter(os.path.exists, paths):
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(path)
 
     def live(self, kind: Kind) -> list[dict[str, Any]]:
         return [lease for _, lease, is_live in self._read(kind) if is_live]
@@ -64,16 +72,27 @@ class Leases:
             if not name.endswith(f".{kind}"):
                 continue
             path = os.path.join(self._folder, name)
-            try:
-                lease = json.loads(read_bytes(path))
-                if lease["machine"] == platform.node():
-                    with open(path, "rb", buffering=0) as file:
-                        is_live = not _lock(file, shared=True)
-                else:
-                    is_live = time.time() - os.stat(path).st_mtime < LIFETIME[kind]
-            except (FileNotFoundError, ValueError):
+            lease: dict[str, Any] | None = {"machine": None} if name.endswith(_EMPTY) else read_json(path)
+            if lease is None:
                 continue  # Its holder has ended, or has yet to read the other leases.
+            try:
+                is_live = _is_live(path, lease, kind)
+            except FileNotFoundError:
+                continue
             yield path, lease, is_live
+
+
+def _is_live(path: str, lease: dict[str, Any], kind: Kind) -> bool:
+    """A lease names its process only where it could not be locked."""
+    if lease["machine"] == platform.node():
+        if lease["pid"] is None:
+            with open(path, "rb", buffering=0) as file:
+                return not _lock(file, shared=True)
+        import psutil
+
+        if not psutil.pid_exists(lease["pid"]):
+            return False
+    return time.time() - os.stat(path).st_mtime < LIFETIME[kind]
 
 
 def _lock(file: BinaryIO, *, shared: bool) -> bool:

@@ -1,7 +1,6 @@
 """The four ways to show a stored file in another place, and a test of which of them a file system allows."""
 
 import errno
-import json
 import os
 import shutil
 import tempfile
@@ -9,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, cast, get_args
 
-from bioimageflow_nb.store.files import json_bytes, read_bytes, write_bytes
+from bioimageflow_nb.store.files import READ_ONLY, json_bytes, read_bytes, read_json, write_bytes
 
 Mode = Literal["none", "pointer", "symlink", "copy", "hardlink"]
 Scope = Literal["latest", "runs", "both"]
@@ -80,7 +79,9 @@ def followed(path: str) -> str:
     if not path.endswith(POINTER):
         return path
     folder = os.path.realpath(os.path.dirname(path))
-    return os.path.normpath(os.path.join(folder, json.loads(read_bytes(path))["target"]))
+    if not (pointer := read_json(path)):
+        raise ValueError(f"The pointer {path} is missing or damaged. Call wf.export_outputs(mode='pointer').")
+    return os.path.normpath(os.path.join(folder, pointer["target"]))
 
 
 def probe(root: str, mode: str) -> OutputViewCapability:
@@ -109,6 +110,6 @@ def _try_out(mode: Mode, folder: str) -> None:
 
 
 _CODES: dict[int | None, str] = {
-    **dict.fromkeys((errno.EACCES, errno.EPERM, errno.EROFS), "permission_denied"),
+    **dict.fromkeys(READ_ONLY, "permission_denied"),
     **dict.fromkeys((errno.ENOTSUP, errno.ENOSYS, errno.EXDEV), "filesystem_unsupported"),
 }

@@ -34,11 +34,12 @@ def locate(path: str | os.PathLike[str], storage_path: str | os.PathLike[str] | 
     if root is None or not is_store(root):
         raise ValueError(f"No store holds {given}. For a file outside of its store, pass that as storage_path=.")
     storage = Storage(root)
+    storage.check_format()
     for found in _candidates(storage, real):
         return found
     raise ValueError(
         f"No finished result in {storage.root} has the file {given}. It was edited or made by something else, "
-        "its node has rows that failed or have yet to run, or its result was cleaned away."
+        "its run was stopped before its node had ended, or its result was cleaned away."
     )
 
 

@@ -4,16 +4,19 @@ import hashlib
 import json
 import os
 import re
-import shutil
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from bioimageflow_nb.store.assets import Asset, damage_of
 from bioimageflow_nb.store.files import (
+    NewerFormatError,
     create_json,
     digest_of,
     json_bytes,
     read_bytes,
+    read_json,
+    refuse_newer,
+    remove_folder,
     replace_json,
     unique_name,
     write_bytes,
@@ -83,19 +86,35 @@ class Records:
         self, node: str, key: str, table: Table, assets: list[Asset], facts: dict[str, Any], provenance: dict[str, Any]
     ) -> Record:
         """Store a result, and return the current record: another's, if that was published first."""
-        content = {
-            "dataframe": hashlib.sha256(table.data).hexdigest(),
-            "assets": [[self._codec.shorten(asset.path), *asset[1:]] for asset in assets],
-            "facts": facts,
-        }
-        record = Record(key, _record_id(content), table, assets, facts, provenance)
-        self._write(node, record, {"node_name": node, "result_key": key, "record_id": record.id, **content})
+        record = self.write(node, key, table, assets, facts, provenance)
         pointer = {"node_name": node, "result_key": key, "record_id": record.id}
         while not create_json(self._pointer(key), pointer):
             if winner := self.selected(node, key):
                 if winner.id != record.id:
                     replace_json(os.path.join(self.folder_of(key), "conflicts", f"{record.id}.json"), pointer)
                 return winner
+        return record
+
+    def write(
+        self, node: str, key: str, table: Table, assets: list[Asset], facts: dict[str, Any], provenance: dict[str, Any]
+    ) -> Record:
+        """Store a record without selecting it, so that no lookup finds it."""
+        content = {
+            "dataframe": hashlib.sha256(table.data).hexdigest(),
+            "assets": [[self._codec.shorten(asset.path), *asset[1:]] for asset in assets],
+            "facts": facts,
+        }
+        record = Record(key, _record_id(content), table, assets, facts, provenance)
+        manifest = {"node_name": node, "result_key": key, "record_id": record.id, **content, "provenance": provenance}
+        draft = f"{self.record_folder(key, record.id)}.{unique_name()}.tmp"
+        os.makedirs(draft)
+        try:
+            write_bytes(os.path.join(draft, "dataframe.parquet"), table.data)
+            write_bytes(os.path.join(draft, "manifest.json"), json_bytes(manifest))
+            self._install(draft, node, record)
+        except OSError:
+            remove_folder(draft)
+            raise
         return record
 
     def selected_keys(self, node: str) -> list[str]:
@@ -106,12 +125,7 @@ class Records:
 
     def provenance(self, key: str, record_id: str) -> dict[str, Any] | None:
         """What a record was made from, or None if that cannot be read. Its files are not checked."""
-        try:
-            return json.loads(read_bytes(os.path.join(self.record_folder(key, record_id), "manifest.json")))[
-                "provenance"
-            ]
-        except (OSError, *_MALFORMED):
-            return None
+        return (read_json(os.path.join(self.record_folder(key, record_id), "manifest.json")) or {}).get("provenance")
 
     def deselect(self, node: str, key: str) -> InvalidatedSelection:
         record_id = None
@@ -133,11 +147,14 @@ class Records:
     def _selected_id(self, node: str, key: str) -> str | None:
         try:
             pointer = json.loads(read_bytes(self._pointer(key)))
+            refuse_newer(pointer, self._pointer(key))
             if pointer["result_key"] == key and re.fullmatch("[0-9a-f]{32}", pointer["record_id"]):
                 return pointer["record_id"]
         except FileNotFoundError:
             if not os.path.islink(self._pointer(key)):
                 return None
+        except NewerFormatError:
+            raise
         except _MALFORMED:
             pass
         raise _corruption(node, self._pointer(key), "does not name a record of this result")
@@ -147,6 +164,7 @@ class Records:
         path = os.path.join(folder, "manifest.json")
         try:
             manifest = json.loads(read_bytes(path))
+            refuse_newer(manifest, path)
             if _record_id(manifest) != record_id:
                 raise ValueError
             provenance = manifest["provenance"]
@@ -156,6 +174,8 @@ class Records:
                 raise ValueError
         except FileNotFoundError:
             raise _corruption(node, path, "is missing") from None
+        except NewerFormatError:
+            raise
         except _MALFORMED:
             raise _corruption(node, path, "is not what was written") from None
         assets = [Asset(self._codec.expand(path), *rest) for path, *rest in manifest["assets"]]
@@ -164,12 +184,8 @@ class Records:
                 raise _corruption(node, asset.path, damage)
         return Record(key, record_id, Table(data, self._codec), assets, manifest["facts"], provenance)
 
-    def _write(self, node: str, record: Record, manifest: dict[str, Any]) -> None:
+    def _install(self, draft: str, node: str, record: Record) -> None:
         folder = self.record_folder(record.key, record.id)
-        draft = f"{folder}.{unique_name()}.tmp"
-        os.makedirs(draft)
-        write_bytes(os.path.join(draft, "dataframe.parquet"), record.table.data)
-        write_bytes(os.path.join(draft, "manifest.json"), json_bytes({**manifest, "provenance": record.provenance}))
         try:
             os.rename(draft, folder)
         except OSError:
@@ -177,10 +193,10 @@ class Records:
             try:
                 self.load(node, record.key, record.id)
             except CacheCorruptionError:
-                shutil.rmtree(folder)
+                remove_folder(folder)
                 os.rename(draft, folder)
             else:
-                shutil.rmtree(draft)
+                remove_folder(draft)
 
 
 def key_prefix(node: str) -> str:

@@ -71,9 +71,9 @@ class Retention:
         """Beside the last few, a run stays if it is the last to have finished, or tried, a node on its data."""
         finished: set[tuple[object, str]] = set()
         tried: set[tuple[object, str]] = set()
-        own_runs = 0
+        own_runs, views = 0, self._storage.views
         for run in self._inventory.runs:
-            results, recipes = self._storage.views.results_of(run["run_id"]), run.get("recipes", {})
+            results, recipes = views.results_of(run["run_id"], only_complete=True), run.get("recipes", {})
             is_own = run["workflow"] == needs.workflow
             stays = own_runs < needs.keep_runs if is_own else needs.keep_others
             if is_own:
@@ -87,7 +87,7 @@ class Retention:
             if stays or run["run_id"] in self.runs:
                 self.runs.add(run["run_id"])
                 self.whole_recipes.update(recipes[node] for node in recipes.keys() - {each.node for each in results})
-                yield from results
+                yield from views.results_of(run["run_id"])
 
     def _keep_with_inputs(self, pending: list[tuple[str, str]]) -> None:
         while pending:

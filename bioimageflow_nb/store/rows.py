@@ -45,5 +45,8 @@ class RowCache:
         assets = [(self._codec.shorten(asset.path), *asset[1:]) for asset in result.assets]
         self._journal.append((key, self._codec.encode(result.outputs), assets))
 
+    def clear(self) -> None:
+        self._journal.replace([])
+
     def close(self) -> None:
         self._journal.close()

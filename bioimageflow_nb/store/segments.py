@@ -6,15 +6,17 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from bioimageflow_nb.core.journal import journal_line, read_journal
-from bioimageflow_nb.store.files import unique_name
+from bioimageflow_nb.store.files import FORMAT_VERSION, refuse_newer, unique_name, write_draft
 
 _FREE, _CLAIMED = ".journal", ".claimed"
+_HEADER = journal_line({"version": FORMAT_VERSION})
 
 
 class Segments:
     """A folder of journal files. A writer claims one by renaming it, so each file has one writer at a time.
 
     The folder holds as many files as there have been writers at once, plus one for each that was killed.
+    Each starts with the format's version. That is a dict, which no entry may be.
     """
 
     def __init__(self, folder: str) -> None:
@@ -24,10 +26,9 @@ class Segments:
 
     def read(self) -> list[Any]:
         while True:
-            try:
-                return [entry for segment in self._list(_FREE, _CLAIMED) for entry in read_journal(segment)]
-            except FileNotFoundError:
-                continue  # A writer renamed it.
+            with contextlib.suppress(FileNotFoundError):  # A writer renamed it.
+                segments = (each for each in self._list(_FREE, _CLAIMED) if not each.is_symlink() or each.exists())
+                return [entry for segment in segments for entry in _entries_of(segment)]
 
     def append(self, entry: Any) -> None:
         """Once this returns, the entry survives the death of the process."""
@@ -42,14 +43,15 @@ class Segments:
             try:
                 file.close()
             finally:
-                with contextlib.suppress(FileNotFoundError):
+                with contextlib.suppress(OSError):  # It is read under either name.
                     self._claimed.rename(self._claimed.with_suffix(_FREE))
 
     def replace(self, entries: list[Any]) -> None:
         """Keep only these entries. Nobody else may be writing."""
-        former = self._list(_FREE, _CLAIMED)
+        former = self._list(_FREE, _CLAIMED, ".tmp")
         if entries:
-            (self._folder / (unique_name() + _FREE)).write_bytes(b"".join(map(journal_line, entries)))
+            path = str(self._folder / (unique_name() + _FREE))
+            os.rename(write_draft(path, b"".join([_HEADER, *map(journal_line, entries)])), path)
         for segment in former:
             segment.unlink(missing_ok=True)
 
@@ -62,12 +64,24 @@ class Segments:
     def _claim(self) -> BinaryIO:
         self._claimed = self._folder / (unique_name() + _CLAIMED)
         for segment in self._list(_FREE):
-            with contextlib.suppress(FileNotFoundError):
+            # Another writer was quicker or, on Windows, a reader has it open.
+            with contextlib.suppress(FileNotFoundError, PermissionError):
                 segment.rename(self._claimed)
                 break
         else:
             self._folder.mkdir(parents=True, exist_ok=True)
         file = self._claimed.open("ab")
-        if file.tell():
-            file.write(b"\n")  # Ends a line that a full disk may have torn.
+        file.write(b"\n" if file.tell() else _HEADER)  # The line break ends a line that a full disk may have torn.
         return file
+
+
+def size_of(entries: list[Any]) -> int:
+    """The bytes that `Segments.replace` writes for these entries."""
+    return len(_HEADER) + sum(len(journal_line(entry)) for entry in entries) if entries else 0
+
+
+def _entries_of(segment: Path) -> list[Any]:
+    entries = read_journal(segment)
+    if entries and isinstance(entries[0], dict):
+        refuse_newer(entries.pop(0), segment)
+    return entries

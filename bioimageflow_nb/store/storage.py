@@ -1,12 +1,19 @@
 """One result store, and where its parts lie."""
 
-import json
+import contextlib
 import os
-import shutil
 
 from bioimageflow_nb.store.bookmarks import Bookmark
 from bioimageflow_nb.store.checkpoints import Checkpoint
-from bioimageflow_nb.store.files import FORMAT_VERSION, STORE_MARKER, create_json, is_store, read_bytes
+from bioimageflow_nb.store.files import (
+    FORMAT_VERSION,
+    STORE_MARKER,
+    create_json,
+    is_store,
+    read_json,
+    remove_folder,
+    unique_name,
+)
 from bioimageflow_nb.store.fingerprints import DigestMemo
 from bioimageflow_nb.store.leases import Leases
 from bioimageflow_nb.store.links import OutputViewCapability, probe
@@ -19,7 +26,10 @@ ATTEMPT_NOTE = "attempt.json"
 
 
 class Storage:
-    """The result store in the folder `root`. Opening one writes nothing."""
+    """The result store in the folder `root`. Opening one writes nothing.
+
+    `probe_output_view_mode` is for users. The rest is the engine's, and may change.
+    """
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
         self.root = os.path.abspath(os.path.expanduser(root))
@@ -30,14 +40,16 @@ class Storage:
         self.views = Views(self.root)
         self.leases = Leases(os.path.join(self.cache, "leases"))
 
+    def check_format(self) -> None:
+        """Refuse a store from a newer version of this library."""
+        read_json(os.path.join(self.root, STORE_MARKER))
+
     def create(self) -> None:
-        marker = os.path.join(self.root, STORE_MARKER)
         if os.path.exists(self.root) and not os.path.isdir(self.root):
             raise NotADirectoryError(f"storage_path {self.root} is a file. Give a folder, or a name that is free.")
         if not is_store(self.root):
-            create_json(marker, {})
-        elif (version := json.loads(read_bytes(marker))["version"]) > FORMAT_VERSION:
-            raise ValueError(f"The store {self.root} has format {version}, from a newer bioimageflow-nb. Upgrade it.")
+            create_json(os.path.join(self.root, STORE_MARKER), {})
+        self.check_format()
 
     def probe_output_view_mode(self, mode: str) -> OutputViewCapability:
         """Try a mode of `OutputView` on a scratch file in the store's folder."""
@@ -53,8 +65,14 @@ class Storage:
         return Bookmark(os.path.join(self._rows_folder(recipe), f"tasks-{rows}.json"), self.codec)
 
     def forget_rows(self, recipe: str) -> None:
-        if os.path.isdir(folder := self._rows_folder(recipe)):
-            shutil.rmtree(folder)
+        """All go at once, so that an interrupt leaves no half of a checkpoint."""
+        with contextlib.suppress(FileNotFoundError):
+            os.rename(self._rows_folder(recipe), trash := self.new_trash())
+            remove_folder(trash)
+
+    def new_trash(self) -> str:
+        """A free path for a folder that is to be deleted. What is left there goes with the next clean-up."""
+        return os.path.join(self.cache, f"trash-{unique_name()}")
 
     def new_attempt(self, key: str, lease: str) -> str:
         """A folder for a node's execution under a lease. It is made when something is first written to it."""

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+from bioimageflow_nb.store.files import json_bytes
 from bioimageflow_nb.store.values import Codec
 
 if TYPE_CHECKING:
@@ -167,7 +168,7 @@ class _Writer:
         import pyarrow.parquet as pq
 
         arrays = {_INDEX: pa.array(index, _ARROW_TYPES[str]), **self._arrays}
-        table = pa.table(arrays, metadata={_METADATA: json.dumps(self._layout)})
+        table = pa.table(arrays, metadata={_METADATA: json_bytes(self._layout)})
         sink = pa.BufferOutputStream()
         pq.write_table(table, sink, use_dictionary=False, write_statistics=False)
         return sink.getvalue().to_pybytes()

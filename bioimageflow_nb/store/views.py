@@ -1,6 +1,5 @@
 """Pointer files that say which records each run used, and which is each node's latest. No cache hit rests on them."""
 
-import json
 import os
 import re
 from datetime import UTC, datetime
@@ -10,7 +9,6 @@ from bioimageflow_nb.core.names import distinct_file_name
 from bioimageflow_nb.store.files import (
     json_bytes,
     names_in,
-    read_bytes,
     read_json,
     replace_json,
     unique_name,
@@ -39,11 +37,8 @@ class Views:
 
     def latest(self, node: str) -> tuple[str, str] | None:
         """The key and the record that the node last finished with."""
-        try:
-            link = json.loads(read_bytes(self._latest_link(node)))
-            return link["result_key"], link["record_id"]
-        except (OSError, ValueError, KeyError, TypeError):
-            return None
+        latest = Selection.read_from(read_json(self._latest_link(node)))
+        return latest[1:] if latest else None
 
     def latest_success(self) -> str | None:
         return (read_json(os.path.join(self._folder, "runs", f"latest-success{POINTER}")) or {}).get("run_id")
@@ -55,10 +50,11 @@ class Views:
         notes = {name: read_json(os.path.join(folder, name, "run.json")) for name in filter(_RUN_ID.fullmatch, names)}
         return [run for name, run in notes.items() if run and run.get("run_id") == name]
 
-    def results_of(self, run_id: str) -> list[Selection]:
+    def results_of(self, run_id: str, *, only_complete: bool = False) -> list[Selection]:
         folder = os.path.join(self._folder, "runs", run_id, "nodes")
         links = (read_json(os.path.join(folder, name, "result.json")) for name in names_in(folder))
-        return list(filter(None, map(Selection.read_from, links)))
+        wanted = (link for link in links if link and (link.get("complete") or not only_complete))
+        return list(filter(None, map(Selection.read_from, wanted)))
 
     @staticmethod
     def new_run(**facts: Any) -> dict[str, Any]:
@@ -68,15 +64,20 @@ class Views:
     def begin_run(self, run: dict[str, Any]) -> None:
         replace_json(os.path.join(self._run_folder(run), "run.json"), {**run, "status": "running"})
 
-    def note_result(self, run: dict[str, Any], node: str, key: str, record_id: str, folder: str, cached: bool) -> None:
+    def note_result(self, run: dict[str, Any], result: Selection, folder: str, *, cached: bool, complete: bool) -> None:
+        node, key, record_id = result
         identity = {"node_name": node, "result_key": key, "record_id": record_id}
         # A target is relative to the folder of its pointer file.
         target = folder[len(self._root) + 1 :].replace(os.sep, "/")
         here = os.path.join(self._run_folder(run), "nodes", distinct_file_name(node))
         os.makedirs(here, exist_ok=True)
-        write_bytes(os.path.join(here, "result.json"), json_bytes({**identity, "cached": cached}))
-        write_bytes(os.path.join(here, f"record{POINTER}"), json_bytes({**identity, "target": "../" * 5 + target}))
-        if self.latest(node) != (key, record_id):
+        note = json_bytes({**identity, "cached": cached, "complete": complete, "target": "../" * 5 + target})
+        write_bytes(path := os.path.join(here, "result.json"), note)
+        try:
+            os.link(path, os.path.join(here, f"record{POINTER}"))  # One inode less for each node of each run.
+        except OSError:
+            write_bytes(os.path.join(here, f"record{POINTER}"), note)
+        if complete and self.latest(node) != (key, record_id):
             replace_json(self._latest_link(node), {**identity, "target": "../" * 2 + target})
 
     def end_run(self, run: dict[str, Any], status: str) -> None:

@@ -59,7 +59,7 @@ def test_new_changed_and_removed_files_are_counted(tmp_path, wf):
     (tmp_path / "data/c.txt").unlink()
 
     assert outline(wf) == {
-        "files": ("2 new files; 1 removed file", 0, 4),
+        "files": ("2 new files; 1 removed file", 2, 4),
         "scale": ("2 new files; 1 changed file (a.txt); 1 removed file", 1, 4),
         "read": ("after scale", 1, 4),
     }

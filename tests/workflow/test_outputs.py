@@ -19,6 +19,7 @@ from bioimageflow_nb import (
 from bioimageflow_nb.store import exports
 from bioimageflow_nb.store.files import files_under
 from bioimageflow_nb.store.links import followed
+from bioimageflow_nb.tools import Collect
 from tests.toys import Scale, calls_of, listed, row_tool, write
 
 MODES = ["pointer", "symlink", "copy", "hardlink"]
@@ -164,6 +165,22 @@ def test_the_nodes_that_finished_are_shown_when_a_later_one_fails(tmp_path):
         wf.compute()
 
     assert shown(wf.storage_path / "outputs/latest") == {"scale/a.txt": "2", "scale/b.txt": "4"}
+
+
+def test_the_rows_that_finished_beside_a_failed_one_are_shown_and_traced_but_are_no_hit(tmp_path):
+    wf, scale = scaling(tmp_path, "copy", a=1, b="bad", c=3)
+    Scale()(path=Collect()(scale)["scaled"], factor=10, name="again")
+    with pytest.warns(UserWarning, match="1 row failed"):
+        wf.compute(on_error="continue")
+    wf.clean(keep_runs=0)
+    latest = wf.storage_path / "outputs/latest"
+
+    assert shown(latest) == {"scale/a.txt": "2", "scale/c.txt": "6", "again/a.txt": "20", "again/c.txt": "60"}
+    assert list(provenance(latest / "again/c.txt").files) == [str(tmp_path / "data/c.txt")]
+    assert [name for name, entry in wf.plan().items() if entry.cached] == ["files"]
+    write(tmp_path, b=2)
+    assert calls_of(wf) == ["Scale b", "Scale b"]
+    assert shown(latest / "again") == {"a.txt": "20", "b.txt": "40", "c.txt": "60"}
 
 
 def test_an_earlier_run_can_be_exported_and_another_workflow_is_not(tmp_path):

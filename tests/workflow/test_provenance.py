@@ -1,4 +1,3 @@
-import hashlib
 import json
 import os
 import shutil
@@ -6,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xxhash
 
 from bioimageflow_nb import IOModel, ProcessingTool, Template, provenance
 from bioimageflow_nb.tools import Collect, SaveTable
@@ -39,7 +39,7 @@ def inputs_of(path, *store):
 def test_a_stored_file_leads_to_its_own_input_and_to_every_step(tmp_path, chain):
     found = provenance(chain[3].compute()["scaled"]["b.txt"])
 
-    assert found.files == {str(tmp_path / "data/b.txt"): hashlib.sha256(b"2").hexdigest()[:32]}
+    assert found.files == {str(tmp_path / "data/b.txt"): xxhash.xxh3_128_hexdigest(b"2")}
     assert [(name, step.parameters.get("factor")) for name, step in found.steps.items()] == [
         ("files", None),
         ("first", 5),

@@ -1,0 +1,116 @@
+"""Work on a store that a fault may cut short. Run as a module, this does such work in forked processes."""
+
+import itertools
+import json
+import os
+import signal
+import sys
+import traceback
+from pathlib import Path
+
+from bioimageflow_nb import Workflow
+from bioimageflow_nb.tools import Files
+from tests.faults.disk import intercepted
+from tests.toys import Read, Scale, note
+
+PARTS = 3
+
+
+class Resumable(Read):
+    """Like a block-wise tool, it believes its checkpoint's word that a part is done."""
+
+    def process_row(self, arguments, *, task):
+        folder = task.checkpoint_dir
+        for part in range(PARTS):
+            if not (folder / f"{part}.done").exists():
+                note(f"Part {part}")
+                (folder / f"{part}.part").write_text(arguments.path.read_text())
+                (folder / f"{part}.done").mkdir()
+        return self.Outputs(number=sum(int(path.read_text()) for path in folder.glob("*.part")))
+
+
+def build(store, factor=2, **options):
+    """The data lies beside the store."""
+    with Workflow(store, **options) as wf:
+        files = Files()(path=Path(store).with_name("data"), name="files")
+        Read()(path=Scale()(path=files, factor=factor, name="scale")["scaled"], name="read")
+    return wf
+
+
+def numbers(wf):
+    return wf.compute("read")["number"].tolist()
+
+
+def resumable(store):
+    with Workflow(store):
+        return Resumable()(path=Path(store).with_name("data") / "a.txt")
+
+
+def compute(store):
+    def tell(event):
+        if event.status == "row_complete":
+            print(f"{event.node_name.title()} {Path(event.row_index).stem}", flush=True)
+
+    build(store, on_progress=tell).compute()
+
+
+def churn(store, seed):
+    """Each run needs what the one before it made obsolete."""
+    for step in range(8):
+        factor = (seed + step) % 3 + 1
+        assert numbers(build(store, factor, output_view="copy")) == [factor * number for number in (1, 2, 3)]
+
+
+def clean_until(store, signal_file):
+    while not os.path.exists(signal_file):
+        print(build(store, name="cleaner").clean(keep_runs=0, keep_others=False).files, flush=True)
+
+
+ACTIONS = {
+    "compute": compute,
+    "checkpoint": lambda store: resumable(store).compute(),
+    "export": lambda store: build(store).export_outputs(mode="copy"),
+    "clean": lambda store: build(store).clean(keep_runs=0),
+    "invalidate": lambda store: build(store).invalidate("scale"),
+}
+
+
+def _forked(work, *arguments):
+    if child := os.fork():
+        return child
+    try:
+        work(*arguments)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)
+
+
+def _status(child):
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+def _kill_at(step, action, store):
+    steps = itertools.count()
+    with intercepted(lambda _: next(steps) == step and os.kill(os.getpid(), signal.SIGKILL)):
+        ACTIONS[action](store)
+
+
+def killed(step, action, store):
+    return _status(_forked(_kill_at, step, action, store))
+
+
+def crowded(store):
+    cleaner = _forked(clean_until, store, ended := f"{store}.ended")
+    statuses = list(map(_status, [_forked(churn, store, seed) for seed in range(4)]))
+    Path(ended).touch()
+    return [*statuses, _status(cleaner)]
+
+
+if __name__ == "__main__":
+    from tests.faults import scenes  # So that the tools are the ones that the tests import.
+
+    scenes.build(sys.argv[1], output_view="copy").compute()  # The children need import nothing.
+    for line in sys.stdin:
+        name, *arguments = json.loads(line)
+        print("=", json.dumps(getattr(scenes, name)(*arguments)), flush=True)

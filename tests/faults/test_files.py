@@ -1,0 +1,123 @@
+"""Files that change under a run, and stored files from another time."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from bioimageflow_nb import InputChangedError, IOModel, provenance
+from bioimageflow_nb.core.journal import journal_line
+from tests.faults.scenes import build, numbers
+from tests.toys import Read, calls_of, listed, write
+
+
+def once_at(wf, node, status, action):
+    def listen(event):
+        if (event.node_name, event.status) == (node, status):
+            wf.on_progress = None
+            action()
+
+    wf.on_progress = listen
+
+
+@pytest.mark.parametrize(
+    ("change", "error"), [(Path.unlink, FileNotFoundError), (lambda path: path.write_text("9"), InputChangedError)]
+)
+def test_an_input_that_goes_or_changes_before_its_turn_fails_alone(tmp_path, change, error):
+    write(tmp_path, a=1, b=2, c=3)
+    wf = build(tmp_path / "store")
+    once_at(wf, "scale", "row_complete", lambda: change(tmp_path / "data/b.txt"))
+
+    with pytest.raises(error, match=r"b\.txt"):
+        wf.compute()
+
+    write(tmp_path, b=2)
+    assert calls_of(wf) == ["Read a", "Read b", "Read c", "Scale b", "Scale c"]
+    assert numbers(wf) == [2, 4, 6]
+
+
+def test_an_input_that_is_touched_before_its_turn_is_no_fault(tmp_path):
+    write(tmp_path, a=1, b=2)
+    wf = build(tmp_path / "store")
+    once_at(wf, "scale", "row_complete", lambda: os.utime(tmp_path / "data/b.txt", (1, 1)))
+
+    assert numbers(wf) == [2, 4]
+
+
+def test_an_input_that_is_copied_over_itself_while_it_is_read_gives_no_result(tmp_path):
+    class Unlucky(Read):
+        def process_row(self, arguments):
+            arguments.path.write_text("1")
+            half_read = super().process_row(arguments)
+            arguments.path.write_text("12")
+            return half_read
+
+    with pytest.raises(InputChangedError, match=r"a\.txt changed"):
+        Unlucky()(path=listed(tmp_path, a=12)[1]).compute()
+
+
+def test_a_stored_output_that_is_cut_short_in_mid_run_poisons_no_row_downstream(tmp_path):
+    def truncate():
+        (path,) = (tmp_path / "store").rglob("b.txt")
+        path.chmod(0o644)
+        os.truncate(path, 1)
+
+    write(tmp_path, a=10, b=20)
+    wf = build(tmp_path / "store")
+    once_at(wf, "read", "started", truncate)
+
+    with pytest.raises(InputChangedError, match=r"b\.txt has 1 bytes instead of 2.*wf.invalidate"):
+        wf.compute()
+
+    wf.invalidate("scale")
+    assert calls_of(wf) == ["Read b", "Scale b"]
+    assert numbers(wf) == [20, 40]
+
+
+def test_rows_that_saw_a_passing_file_in_a_constant_folder_are_not_kept(tmp_path):
+    class Count(Read):
+        class Inputs(IOModel):
+            path: Path
+            folder: Path
+
+        def process_row(self, arguments):
+            return self.Outputs(number=len(os.listdir(arguments.folder)))
+
+    (folder := tmp_path / "flat-fields").mkdir()
+    wf, files = listed(tmp_path, a=1, b=2)
+    count = Count()(path=files["path"], folder=folder, name="count")
+    once_at(wf, "count", "row_complete", (folder / "passing").touch)
+    with pytest.warns(UserWarning, match="not stored, since .*flat-fields changed"):
+        count.compute()
+
+    (folder / "passing").unlink()
+
+    assert count.compute()["number"].tolist() == [0, 0]
+
+
+def test_every_stored_file_has_a_version_and_a_newer_one_is_refused_by_name(tmp_path):
+    write(tmp_path, a=1)
+    store = tmp_path / "store"
+    (pointer,) = (build(store, output_view="pointer").compute(), build(store).export_outputs(mode="pointer"))[1]
+    files = [path for path in store.rglob("*") if path.is_file() and path.suffix not in (".txt", ".lock")]
+    assert all(b'"version":1' in path.read_bytes().replace(b": ", b":") for path in files)
+
+    def use():
+        build(store).plan()
+        build(store).storage_usage()
+        provenance(pointer)
+
+    never_read = ("provenance_graph.json", "record.bioimageflow-link.json", "dataframe.parquet")
+    for path in (path for path in files if path.name not in never_read):
+        sound = path.read_bytes()
+        is_journal = path.suffix == ".journal"
+        path.write_bytes(journal_line({"version": 2}) if is_journal else sound.replace(b'n": 1', b'n": 2', 1))
+        with pytest.raises(ValueError, match=f"{path.name} has format 2, from a newer bioimageflow-nb"):
+            use()
+        path.write_bytes(sound)
+
+
+def test_an_empty_marker_as_a_power_cut_leaves_it_does_no_harm(used_store):
+    (used_store / "bioimageflow-store.json").write_bytes(b"")
+
+    assert calls_of(build(used_store)) == ["Read b", "Scale b"]
