@@ -1,10 +1,11 @@
-"""A name for every axis, for looking at an image that does not give them all."""
+"""A name for every axis of an image whose file does not give them all."""
 
 import string
 
 from bioimageflow_nb.sources.base import Source
 
-_SPARE = "ZT" + "".join(letter for letter in string.ascii_uppercase if letter not in "TCZYXSQ")
+_KNOWN = "TCZYXS"
+_SPARE = "ZT" + "".join(letter for letter in string.ascii_uppercase if letter not in _KNOWN + "Q")
 
 
 def guess_axes(source: Source) -> str:
@@ -18,10 +19,23 @@ def guess_axes(source: Source) -> str:
     axes, shape = source.axes or "", source.shape
     if source.ndim < 2 or not source.size or source.dtype.kind not in "biuf":
         raise ValueError(f"An image needs at least two axes, none empty, and real numbers; got {source!r}.")
-    if not {"Y", "X"} <= set(axes):
+    if set("YX") <= set(axes) <= set(_KNOWN):
+        return axes
+    if not set("YX") <= set(axes):
         is_colour = source.ndim > 2 and shape[-1] in (3, 4) and shape[-2] > 4
         axes = ("YXS" if is_colour else "YX").rjust(source.ndim, "Q")
-    unnamed = [position for position, axis in enumerate(axes) if axis not in "TCZYXS"]
-    free = (letter for letter in _SPARE if letter not in "ZT" or letter not in axes)
+    unnamed = [position for position, axis in enumerate(axes) if axis not in _KNOWN]
+    free = (letter for letter in _SPARE if letter not in _KNOWN or letter not in axes)
     names = dict(zip(sorted(unnamed, key=lambda position: (-shape[position], -position)), free, strict=False))
     return "".join(names.get(position, axis) for position, axis in enumerate(axes))
+
+
+def evident_axes(source: Source) -> str | None:
+    """The guess, if it is safe to compute with: beside a plane and its colours, it supposes no more than a Z."""
+    guessed, given = guess_axes(source), source.axes
+    if guessed == given:
+        return given
+    if given and not set("YX") <= set(given):
+        return None
+    axes = zip(given or "Q" * source.ndim, guessed, source.shape, strict=True)
+    return guessed if all(old in _KNOWN or new in "ZYXS" or size == 1 for old, new, size in axes) else None

@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from bioimageflow_nb.sources import ome_zarr
 from bioimageflow_nb.sources.base import Source
-from bioimageflow_nb.sources.files import is_url
+from bioimageflow_nb.sources.files import has_backslash, is_url
 from bioimageflow_nb.sources.indexing import Shape
 from bioimageflow_nb.sources.metadata import ATTRIBUTE, Metadata, default_axes
 from bioimageflow_nb.sources.opening import READERS, PathLike, open_source
@@ -22,6 +22,7 @@ from bioimageflow_nb.sources.opening import READERS, PathLike, open_source
 _BLOSC = {"cname": "lz4", "clevel": 5}  # About twice as fast as zstd at level 1, for somewhat larger files.
 _CHUNK_VOXELS = 64**3
 _MAX_CHUNK_BYTES = 2**31 - 32  # Blosc's limit.
+_MOST_CHUNK_FILES = 4096
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,23 @@ def _default_chunks(shape: Shape, axes: str | None) -> Shape:
             chunks[axis] = min(2 * chunks[axis], shape[axis])
 
 
+def shards_to_spare_files(shape: Shape, axes: str) -> Shape | None:
+    """For an array of very many default chunks, shards of up to 16, which is no more than a block of the usual size.
+
+    >>> shards_to_spare_files((2, 2000, 2000, 2000), "CZYX"), shards_to_spare_files((2000, 2000), "YX")
+    ((1, 128, 128, 256), None)
+    """
+    chunks = _default_chunks(shape, axes)
+    if math.prod(shape) <= _MOST_CHUNK_FILES * _CHUNK_VOXELS:
+        return None
+    shards = list(chunks)
+    spatial = [axis for axis in reversed(range(len(shape))) if axes[axis] in "ZYX"]
+    for axis in 4 * spatial:
+        if shards[axis] < shape[axis] and math.prod(shards) < 16 * math.prod(chunks):
+            shards[axis] *= 2
+    return tuple(shards)
+
+
 def _make_room(target: Path, overwrite: bool) -> None:
     """Called once all else is checked, so that a refusal never costs the data that was there."""
     from bioimageflow_nb.sources.folders import holds_one_image
@@ -158,6 +176,8 @@ def _create_zarr(target: Path, layout: _Layout, overwrite: bool) -> None:
 def _create_n5(target: Path, layout: _Layout, overwrite: bool) -> None:
     if layout.dtype.kind in "bc" or layout.dtype == np.float16:
         raise ValueError(f"N5 has no {layout.dtype}. Use uint8 for a mask, or give {target} the ending '.zarr'.")
+    if has_backslash(str(target.resolve())):
+        raise ValueError(f"N5 cannot lie at {target.resolve()}, a path with a backslash. Give it the ending '.zarr'.")
     metadata = {
         "n5": "2.0.0",
         "dimensions": layout.shape[::-1],
@@ -170,10 +190,14 @@ def _create_n5(target: Path, layout: _Layout, overwrite: bool) -> None:
 
 
 def _create_store(driver: str, target: Path, metadata: dict[str, Any], overwrite: bool) -> None:
-    from bioimageflow_nb.sources.chunked import open_store
+    """An empty array is one file, which tensorstore checks and completes in memory."""
+    import tensorstore as ts
 
+    files = ts.open({"driver": driver, "kvstore": "memory://", "metadata": metadata}, create=True).result().kvstore
     _make_room(target, overwrite)
-    open_store(driver, str(target.resolve()), create=True, metadata=metadata)
+    target.resolve().mkdir(exist_ok=True)
+    for name in files.list().result():
+        (target / name.decode()).write_bytes(files[name])
 
 
 def _create_hdf5(target: Path, layout: _Layout, overwrite: bool) -> None:

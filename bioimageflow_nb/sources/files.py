@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from bioimageflow_nb.sources.base import Source, SourceSpec, Storage, from_spec
+from bioimageflow_nb.sources.limits import LimitError, check_layout
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def reading(where: object) -> Iterator[None]:
     """Name the file in whatever a decoder raises: each has its own exceptions, and few say where they were."""
     try:
         yield
-    except (UnreadableError, MemoryError, FileNotFoundError, PermissionError):
+    except (UnreadableError, LimitError, MemoryError, FileNotFoundError, PermissionError):
         raise
     except Exception as error:
         # tensorstore appends its whole configuration in brackets.
@@ -52,6 +53,11 @@ def reading(where: object) -> Iterator[None]:
 
 def is_url(path: str) -> bool:
     return "://" in path
+
+
+def has_backslash(path: str) -> bool:
+    """Within a name, as in /home/LAB\\ana. tensorstore takes it for a separator, and so would use another folder."""
+    return os.sep == "/" and "\\" in path
 
 
 def choose_array(location: Location, names: Sequence[str]) -> str:
@@ -80,6 +86,7 @@ class FileSource(Source):
     def __init__(self, location: Location, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, writable=location.writable, **kwargs)
         self._location = location
+        check_layout(location, self.shape, self.dtype.itemsize, self.chunks, self.shards)
 
     @property
     def storage(self) -> Storage:

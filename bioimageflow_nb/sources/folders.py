@@ -9,7 +9,15 @@ from typing import Any
 
 from bioimageflow_nb.sources import ome_zarr
 from bioimageflow_nb.sources.chunked import ChunkedSource, TensorStoreSource, ZarrSource
-from bioimageflow_nb.sources.files import Location, choose_array, is_url, no_such_array, reading
+from bioimageflow_nb.sources.files import (
+    Location,
+    UnreadableError,
+    choose_array,
+    has_backslash,
+    is_url,
+    no_such_array,
+    reading,
+)
 from bioimageflow_nb.sources.metadata import Metadata
 
 
@@ -59,7 +67,7 @@ def open_folder(location: Location) -> ChunkedSource:
     if node and node.is_array:
         return _open_array(Location(path, None, location.mode), node)
     if levels := _levels(path, node):
-        return open_folder(Location(path, next(iter(levels)), location.mode))
+        return _open_finest_level(Location(path, next(iter(levels)), location.mode))
     if is_url(path):
         raise FileNotFoundError(f"There is no zarr array or OME-Zarr image at {path}. Give the URL of one.")
     if not os.path.isdir(path):
@@ -68,6 +76,16 @@ def open_folder(location: Location) -> ChunkedSource:
     if not names and node is None:
         raise ValueError(f"{path} is a folder, but no zarr or N5. To read an image in it, give that file's path.")
     return open_folder(Location(path, choose_array(Location(path), names), location.mode))
+
+
+def _open_finest_level(location: Location) -> ChunkedSource:
+    node = read_node(str(location))
+    if not (node and node.is_array):
+        raise UnreadableError(
+            f"Cannot read {location.path}: its level {location.internal_path!r} is missing, or is no array. "
+            "Copy or export it again."
+        )
+    return open_folder(location)
 
 
 def holds_one_image(path: str) -> bool:
@@ -92,8 +110,9 @@ def _find_arrays(root: str, prefix: str = "") -> Iterator[str]:
 
 
 def _open_array(location: Location, node: Node) -> ChunkedSource:
-    image, levels = _enclosing_image(location.path)
-    name = location.path[len(image) + 1 :]
+    path = location.path.replace(os.sep, "/")
+    image, levels = _enclosing_image(path)
+    name = path[len(image) + 1 :]
     with reading(location):
         metadata = levels.get(name) or Metadata.of_array(node.attributes, node.dimension_names)
         source = _open_pixels(location, node.driver, metadata)
@@ -122,7 +141,9 @@ def _enclosing_image(path: str) -> tuple[str, dict[str, Metadata]]:
 
 
 def _open_pixels(location: Location, driver: str, metadata: Metadata) -> ChunkedSource:
-    if not is_url(location.path):
+    if driver == "n5" and has_backslash(location.path):
+        raise ValueError("N5 cannot be read at a path with a backslash, so move it first")
+    if not is_url(location.path) and not has_backslash(location.path):
         try:
             return TensorStoreSource(location, driver, metadata)
         except ValueError:  # zarr knows more codecs than tensorstore, but not N5.
@@ -130,5 +151,7 @@ def _open_pixels(location: Location, driver: str, metadata: Metadata) -> Chunked
                 raise
     import zarr
 
-    array = zarr.open_array(location.path, mode=location.mode, zarr_format=3 if driver == "zarr3" else 2)
+    # As text, a local path with "::" in it would be taken for a chain of URLs.
+    store = location.path if is_url(location.path) else Path(location.path)
+    array = zarr.open_array(store, mode=location.mode, zarr_format=3 if driver == "zarr3" else 2)
     return ZarrSource(location, array, metadata)

@@ -7,13 +7,19 @@ from bioimageflow_nb.sources.indexing import Array, Roi
 
 
 class NpySource(FileSource):
+    """Mapped only during a read, since Windows can neither replace nor delete a file that is mapped."""
+
     def __init__(self, location: Location) -> None:
         with reading(location):
-            self._array = np.load(location.path, mmap_mode="r")
-        super().__init__(location, self._array.shape, self._array.dtype)
+            array = np.load(location.path, mmap_mode="r")
+            super().__init__(location, array.shape, array.dtype)
 
     def _getitem(self, roi: Roi) -> Array:
-        return np.array(self._array[roi])
+        with reading(self._location):
+            array = np.load(self._location.path, mmap_mode="r")
+            if (array.shape, array.dtype.name) != (self.shape, self.dtype.name):
+                raise ValueError("the file has changed since it was opened; call open_source again")
+            return np.array(array[roi])
 
 
 def open_file(location: Location) -> NpySource:

@@ -66,7 +66,11 @@ def open_source(path: PathLike, internal_path: str | None = None, mode: str = "r
     """
     if mode not in ("r", "r+"):
         raise ValueError(f"mode must be 'r' or 'r+'; got {mode!r}. To make a new array, use create_source.")
-    given = os.fspath(path).removeprefix("file://")
+    given = os.fspath(path)
+    if given.startswith("file://"):
+        from urllib.request import url2pathname
+
+        given = url2pathname(given.removeprefix("file://"))
     where = given.rstrip("/") if is_url(given) else os.path.abspath(os.path.expanduser(given))
     location = Location(where, None if internal_path is None else str(internal_path).strip("/") or None, mode)
     reader = READERS.get(os.path.splitext(where)[1].lower())

@@ -7,7 +7,7 @@ from bioimageflow_nb.core import Arguments, GUIMeta, IOModel
 from bioimageflow_nb.graph.schema import Passthrough, Schema, column_schema
 from bioimageflow_nb.graph.table_tool import merged_schema
 from bioimageflow_nb.tools.table_base import Parameters, QuickTableTool, Schemas, column_of, listed, names_in, values_of
-from bioimageflow_nb.tools.wells import comparable
+from bioimageflow_nb.tools.wells import comparable, composed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,13 +36,13 @@ class ColumnRegex(QuickTableTool):
         import pandas as pd
 
         try:
-            regex = re.compile(arguments.regex)
+            regex = re.compile(composed(arguments.regex))
         except re.error as error:
             raise ValueError(f"The regular expression {arguments.regex!r} cannot be read: {error}.") from None
         if not regex.groupindex:
             raise ValueError(f"{arguments.regex!r} names no column. Name a group, as in (?P<well>[A-P]\\d+).")
         texts = values_of(column_of(df, arguments.column_name))
-        matches = [None if text is None else regex.search(str(text)) for text in texts]
+        matches = [None if text is None else regex.search(composed(str(text))) for text in texts]
         if unmatched := [text for text, match in zip(texts, matches, strict=True) if match is None]:
             self.warn(f"{len(unmatched)} of {len(df)} rows do not match, and have empty values: {listed(unmatched)}.")
         result = df.copy()

@@ -88,7 +88,7 @@ class SaveOmeZarr(ProcessingTool):
         path: Path = Template("{image.base}.zarr")
 
     def process_row(self, arguments: Arguments) -> Outputs:
-        from bioimageflow_nb.tools.images import calibration, check_same_grid, open_image, open_one_channel
+        from bioimageflow_nb.tools.images import calibration, check_same_grid, open_image, open_labels
         from bioimageflow_nb.tools.pyramids import write_ome_zarr
 
         name = arguments.labels_name
@@ -98,7 +98,7 @@ class SaveOmeZarr(ProcessingTool):
             check_at_least(1, levels=arguments.levels)
         image, labels = open_image(arguments.image), {}
         if arguments.labels is not None:
-            labels[name] = open_one_channel(arguments.labels)
+            labels[name] = open_labels(arguments.labels)
             check_same_grid({arguments.image: image, arguments.labels: labels[name]})
         image.pixel_size = calibration(image, *labels.values()) or image.pixel_size
         write_ome_zarr(arguments.path, image, labels, arguments.levels)

@@ -2,7 +2,6 @@
 
 import fnmatch
 import os
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +12,7 @@ from bioimageflow_nb.core.names import split_format
 from bioimageflow_nb.graph.schema import Schema, column_schema, declared_columns
 from bioimageflow_nb.store.files import is_store
 from bioimageflow_nb.tools.table_base import Parameters, QuickTableTool, as_label, listed
+from bioimageflow_nb.tools.wells import composed
 from bioimageflow_nb.tools.zarr_plates import fields_of_plate, is_plate
 
 if TYPE_CHECKING:
@@ -95,6 +95,10 @@ class MissingPathError(FileNotFoundError, ValueError):
 
 
 def _row(path: str) -> dict[str, str]:
+    try:
+        path.encode()
+    except UnicodeEncodeError:
+        raise ValueError(f"The name {os.fsencode(path)!r} is not UTF-8, so no table can hold it. Rename it.") from None
     name = os.path.basename(path)
     return {"path": path, "filename": name, "stem": split_format(name)[0]}
 
@@ -140,13 +144,12 @@ def _walk(folder: str, prefix: str, depth: int | None, above: set[str]) -> Itera
 
 
 def _matches(name: str, pattern: str) -> bool:
-    """Whether the end of a relative name fits, part by part. A name with brackets also fits itself.
+    """Whether the end of a relative name fits, part by part. Brackets may also stand for themselves.
 
-    >>> _matches("day1/A.TIF", "*.tif"), _matches("day1/a.tif", "day2/*"), _matches("a[1].tif", "a[1].tif")
+    >>> _matches("day1/A.TIF", "*.tif"), _matches("day1/a.tif", "day2/*"), _matches("a[1].tif", "a[1]*")
     (True, False, True)
     """
-    # A Mac stores an accented letter as two characters, and a keyboard types one.
-    parts, wanted = (unicodedata.normalize("NFC", text).casefold().split("/") for text in (name, pattern))
+    parts, wanted = (composed(text).casefold().split("/") for text in (name, pattern))
     return any(_fits(parts[start:], wanted) for start in range(len(parts)))
 
 
@@ -155,4 +158,6 @@ def _fits(parts: list[str], wanted: list[str]) -> bool:
         return not parts and not wanted
     if wanted[0] == "**":
         return _fits(parts, wanted[1:]) or _fits(parts[1:], wanted) or (len(wanted) == 1)
-    return (parts[0] == wanted[0] or fnmatch.fnmatchcase(parts[0], wanted[0])) and _fits(parts[1:], wanted[1:])
+    name, pattern = parts[0], wanted[0]
+    fits = fnmatch.fnmatchcase(name, pattern) or fnmatch.fnmatchcase(name, pattern.replace("[", "[[]"))
+    return fits and _fits(parts[1:], wanted[1:])

@@ -84,4 +84,4 @@ class Project(ProcessingTool):
                 raise ValueError(f"{arguments.image} has the axes {axes}, and no {axis}. Pass axis={other.pop()!r}.")
             image = Arranged(image, axis + axes)  # A stack of one plane.
         flat = Projected(image, axis, arguments.method)
-        return self.Outputs(image=fill(arguments.image_output, flat, flat.dtype, flat.copy_to))
+        return self.Outputs(image=fill(arguments.image_output, flat, flat.dtype, flat.copy_to, may_shard=False))

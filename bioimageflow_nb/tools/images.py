@@ -12,10 +12,13 @@ from bioimageflow_nb.blocks import copy
 from bioimageflow_nb.blocks.common import temporary_array
 from bioimageflow_nb.blocks.operation import current_run, spread_options
 from bioimageflow_nb.sources import ChannelSource, RoiSource, Source, as_source, create_source, open_source, write_tiff
+from bioimageflow_nb.sources.axes import evident_axes
+from bioimageflow_nb.sources.creating import shards_to_spare_files
 from bioimageflow_nb.sources.files import SeveralArraysError
 from bioimageflow_nb.sources.metadata import channel_axis
+from bioimageflow_nb.sources.pictures import INDICES, PictureSource, has_palette_on_black
 from bioimageflow_nb.sources.views import names_of_channels
-from bioimageflow_nb.tools.lazy import Arranged
+from bioimageflow_nb.tools.lazy import Arranged, WholeNumbers
 
 # Up to here an image is held in memory and stored as a TIFF. A larger one goes block by block into an OME-Zarr.
 SMALL_VOXELS = 2**25
@@ -39,6 +42,25 @@ def open_one_channel(path: Path, channel: int | str | None = None) -> Source:
             f"Choose it with channel=0 or its name, here or in a step upstream, such as ExtractChannel."
         )
     return source
+
+
+def open_labels(path: Path) -> Source:
+    """Like `open_image`, for labels or a mask: one channel of whole numbers."""
+    source = open_ids(path)
+    if (axis := channel_axis(source.axes)) is not None:
+        raise ValueError(
+            f"{path} has {source.shape[axis]} channels or colours, and a mask or labels must have one. Pick it with "
+            "ExtractChannel. Where each object has its own colour, export the labels as a 16-bit TIFF instead."
+        )
+    return WholeNumbers(source, str(path)) if source.dtype.kind == "f" else source
+
+
+def open_ids(path: Path) -> Source:
+    """Like `open_image`, but labels that were saved with a colour for each id are their ids."""
+    source = open_array(path)
+    if isinstance(source, PictureSource) and source.ndim == 3 and has_palette_on_black(path):
+        source = open_array(path, INDICES)
+    return tidy(source, path)
 
 
 def open_array(path: Path, dataset: str | None = None) -> Source:
@@ -95,8 +117,13 @@ def save(path: Path, image: Source) -> Path:
     return fill(path, image, "uint8" if image.dtype == bool else image.dtype, lambda target: copy(image, target))
 
 
-def fill(path: Path, like: Source, dtype: DTypeLike, write: Callable[[Source], object]) -> Path:
-    """Store what `write` puts into an array of zeros with the shape and the description of `like`."""
+def fill(
+    path: Path, like: Source, dtype: DTypeLike, write: Callable[[Source], object], *, may_shard: bool = True
+) -> Path:
+    """Store what `write` puts into an array of zeros with the shape and the description of `like`.
+
+    A shard is written whole, so `may_shard` must be off where `write` needs blocks smaller than the usual ones.
+    """
     if like.size <= SMALL_VOXELS:
         array = np.zeros(like.shape, dtype)
         write(in_memory(array, like))
@@ -105,9 +132,10 @@ def fill(path: Path, like: Source, dtype: DTypeLike, write: Callable[[Source], o
     path, stored = path.with_suffix(".ome.zarr"), in_ome_order(like)
 
     def create(path: Path) -> Source:
-        sizes, names = stored.pixel_size, stored.channel_names
+        shape, axes, sizes, names = stored.shape, stored.axes or "", stored.pixel_size, stored.channel_names
+        shards = shards_to_spare_files(shape, axes) if may_shard else None
         return create_source(
-            path, stored.shape, dtype, axes=stored.axes, pixel_size=sizes, channel_names=names, overwrite=True
+            path, shape, dtype, shards=shards, axes=axes, pixel_size=sizes, channel_names=names, overwrite=True
         )
 
     # Where tasks fill the array, an earlier try may have begun it.
@@ -182,21 +210,9 @@ def _write_small(path: Path, array: Any, like: Source) -> None:
 
 
 def named_axes(source: Source, path: Path) -> str:
-    """The letters of the file's axes, or those that its shape leaves no doubt about."""
-    axes = source.axes or ""
-    if set("YX") <= set(axes) <= set("TCZYXS"):
-        return axes
-    if not axes and source.ndim in (3, 4) and source.shape[-1] in (3, 4) and source.shape[-2] > 4:
-        return "ZYXS"[-source.ndim :]
-    axes = axes or "YX".rjust(source.ndim, "Q")
-    unnamed = [position for position, axis in enumerate(axes) if axis not in "TCZYXS"]
-    free = [axis for axis in "ZTC" if axis not in axes]
-    # One unnamed axis is taken for Z. More than one cannot be told apart, unless they have size 1.
-    is_clear = len(unnamed) <= len(free) and sum(source.shape[each] > 1 for each in unnamed) <= ("Z" in free)
-    if source.ndim < 2 or not set("YX") <= set(axes) or not is_clear:
+    if (axes := evident_axes(source)) is None:
         raise ValueError(
             f"{path} has the shape {source.shape} and does not say what its axes are. "
             f"State them, as in ReadImage()(image=..., axes='CZYX')."
         )
-    names = dict(zip(sorted(unnamed, key=lambda position: -source.shape[position]), free, strict=False))
-    return "".join(names.get(position, axis) for position, axis in enumerate(axes))
+    return axes

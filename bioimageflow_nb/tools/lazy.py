@@ -68,6 +68,26 @@ class Combined(WrapperSource):
         return self._function(*(source[roi] for source in (self.source, *self._others)))
 
 
+class WholeNumbers(WrapperSource):
+    """Floats that stand for a mask or labels, as Fiji's 32-bit ones do. Any other value is an error."""
+
+    def __init__(self, source: Source, name: str) -> None:
+        super().__init__(source)
+        self._name = name
+
+    def _parameters(self) -> dict[str, Any]:
+        return {"name": self._name}
+
+    def _getitem(self, roi: Roi) -> Array:
+        values = self.source[roi]
+        if (is_odd := (values != np.floor(values)) | np.isinf(values)).any():
+            raise ValueError(
+                f"{self._name} holds {values[is_odd][0]:g}, but a mask or labels must be whole numbers. "
+                "To find the objects in an image, use Threshold and then LabelObjects."
+            )
+        return values
+
+
 class Projected(WrapperSource):
     """The "max", "min" or "mean" of `source` along the axis with this letter, read one layer of chunks at a time."""
 

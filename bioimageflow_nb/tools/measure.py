@@ -54,9 +54,15 @@ class MeasureObjects(ProcessingTool):
     def process_row(self, arguments: Arguments) -> list[Outputs]:
         from bioimageflow_nb.blocks.morphology.measurements import measure_columns
         from bioimageflow_nb.blocks.operation import spread_options
-        from bioimageflow_nb.tools.images import calibration, check_same_grid, open_one_channel, timed_frames
+        from bioimageflow_nb.tools.images import (
+            calibration,
+            check_same_grid,
+            open_labels,
+            open_one_channel,
+            timed_frames,
+        )
 
-        sources = [open_one_channel(arguments.labels)]
+        sources = [open_labels(arguments.labels)]
         if arguments.image is not None:
             sources.append(open_one_channel(arguments.image, arguments.channel))
             check_same_grid(dict(zip((arguments.labels, arguments.image), sources, strict=True)))
@@ -155,9 +161,9 @@ class CompareToTruth(ProcessingTool):
 def _overlaps(first: Path, second: Path) -> Iterator[tuple[int | None, "ContingencyTable"]]:
     """For each time point, how many pixels each label of one file shares with each label of another."""
     from bioimageflow_nb.blocks.evaluation import contingency_table
-    from bioimageflow_nb.tools.images import check_same_grid, open_one_channel, timed_frames
+    from bioimageflow_nb.tools.images import check_same_grid, open_labels, timed_frames
 
-    sources = {path: open_one_channel(path) for path in (first, second)}
+    sources = {path: open_labels(path) for path in (first, second)}
     check_same_grid(sources)
     return ((time, contingency_table(*pair)) for time, pair in timed_frames(sources[first], sources[second]))
 

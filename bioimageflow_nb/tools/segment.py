@@ -72,11 +72,11 @@ class LabelObjects(ProcessingTool):
         count: int
 
     def process_row(self, arguments: Arguments) -> Outputs:
-        from bioimageflow_nb.tools.images import fill_labels, open_one_channel
+        from bioimageflow_nb.tools.images import fill_labels, open_labels
         from bioimageflow_nb.tools.operations import label_objects
 
         label = partial(label_objects, connectivity=arguments.connectivity, min_size=arguments.min_size)
-        path, count = fill_labels(arguments.labels, open_one_channel(arguments.mask), label)
+        path, count = fill_labels(arguments.labels, open_labels(arguments.mask), label)
         return self.Outputs(labels=path, count=count)
 
 
@@ -99,12 +99,12 @@ class SplitTouching(ProcessingTool):
         count: int
 
     def process_row(self, arguments: Arguments) -> Outputs:
-        from bioimageflow_nb.tools.images import fill_labels, open_one_channel
+        from bioimageflow_nb.tools.images import fill_labels, open_labels
         from bioimageflow_nb.tools.operations import split_touching
 
         check_at_least(1, min_distance=arguments.min_distance)
         split = partial(split_touching, min_distance=arguments.min_distance)
-        path, count = fill_labels(arguments.labels, open_one_channel(arguments.mask), split)
+        path, count = fill_labels(arguments.labels, open_labels(arguments.mask), split)
         return self.Outputs(labels=path, count=count)
 
 

@@ -1,6 +1,7 @@
-"""The many spellings of a well, and the one that tables use."""
+"""The many spellings of a well or an accented letter, and the one that tables use."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from string import ascii_uppercase
 from typing import Any
@@ -26,7 +27,11 @@ def well_name(text: str) -> str | None:
 
 
 def comparable(column_name: str, values: Iterable[Any]) -> list[Any]:
-    """The values as they are, except that a column named `well` gets one spelling for each well."""
-    if column_name.casefold() != "well":
-        return list(values)
-    return [(well_name(value) or value) if isinstance(value, str) else value for value in values]
+    """The values with one spelling for each accented letter, and in a column named `well` for each well."""
+    is_well = column_name.casefold() == "well"
+    return [((is_well and well_name(each)) or composed(each)) if isinstance(each, str) else each for each in values]
+
+
+def composed(text: str) -> str:
+    """A Mac stores an accented letter of a file's name as two characters, and a keyboard types one."""
+    return unicodedata.normalize("NFC", text)

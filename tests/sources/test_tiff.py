@@ -183,7 +183,7 @@ def test_a_set_that_lacks_a_file_is_refused(shared_data, tmp_path, lost):
         ((2, 3, 10, 11), None),
     ],
 )
-def test_f11_what_is_written_comes_back(tmp_path, name, dtype, shape, axes):
+def test_what_is_written_comes_back(tmp_path, name, dtype, shape, axes):
     array = np.random.default_rng(0).integers(0, 256, shape).astype(dtype)
     write_tiff(tmp_path / name, array, axes=axes)
     source = open_source(tmp_path / name)

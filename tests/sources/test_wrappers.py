@@ -108,7 +108,7 @@ def test_a_roi_is_writable_only_on_the_grid_of_shards(tmp_path):
 
 
 @pytest.mark.parametrize("side", [32, 16, 100])
-def test_f15_resizing_invents_no_label(side):
+def test_resizing_invents_no_label(side):
     labels = np.full((64, 64), 3, "uint64")
     labels[:, :31] = 2**63 + 1
 

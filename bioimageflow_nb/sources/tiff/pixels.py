@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, Self
 import numpy as np
 
 from bioimageflow_nb.sources.indexing import Array, Roi, Shape, roi_shape
+from bioimageflow_nb.sources.limits import check_piece
 from bioimageflow_nb.sources.tiff.envelopes import Envelope
 
 _PAGE_AXES = 5  # tifffile's normal form of a page: separate samples, depth, height, width, interleaved samples.
@@ -115,6 +116,8 @@ class PagedPixels:
         if not key.is_tiled:
             extent = (1, min(key.rowsperstrip, extent[1]), extent[2])
         self._segment_shape: Shape = (1, *extent, key.shaped[4])
+        if any(page.raw_dtype is None for page in self._pages):
+            check_piece(self._pages[0].file.path, self._segment_shape, self._dtype.itemsize)
         self._grid = [-(-size // step) for size, step in zip(self._page_shape, self._segment_shape, strict=True)]
         self._stack_shape, self._axes = _match_axes(shape, self._page_shape, len(pages))
         steps = (1,) * len(self._stack_shape) + self._segment_shape

@@ -2,9 +2,8 @@
 
 import json
 import math
-import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ import tifffile
 
 from bioimageflow_nb.sources.indexing import Shape
 from bioimageflow_nb.sources.metadata import ATTRIBUTE, Metadata, to_pixel_size
+from bioimageflow_nb.sources.tiff.integrity import check_announced_planes, check_page_chain, logging_on_success
 
 _PREVIEWS = ("thumbnail", "label", "macro", "overview")
 
@@ -31,27 +31,17 @@ class Description:
 @contextmanager
 def open_tiff(path: str) -> Iterator[Any]:
     """Open a file so that its series are whole images."""
-    with tifffile.TiffFile(path) as file:
-        _check_page_chain(file)
-        options = _regrouping(file)
-        if not options:
-            yield file
-            return
-    with tifffile.TiffFile(options.pop("file"), **options) as file:
+    with logging_on_success(), ExitStack() as stack:
+        file = _checked(stack.enter_context(tifffile.TiffFile(path)))
+        if options := _regrouping(file):
+            file = _checked(stack.enter_context(tifffile.TiffFile(options.pop("file"), **options)))
         yield file
 
 
-def _check_page_chain(file: Any) -> None:
-    """tifffile stops quietly at a page that is cut off, which would pass for a shorter stack."""
-    count = len(file.pages)
-    if not count:
-        raise ValueError("it has no page")
-    if file.is_scanimage or file.is_ndpi:  # Their chains are irregular by design.
-        return
-    file.filehandle.seek(file.pages.next_page_offset)
-    link = file.filehandle.read(file.tiff.offsetsize)
-    if len(link) < file.tiff.offsetsize or struct.unpack(file.tiff.offsetformat, link)[0]:
-        raise ValueError(f"it is cut off after page {count}")
+def _checked(file: Any) -> Any:
+    check_page_chain(file)
+    check_announced_planes(file)
+    return file
 
 
 def _regrouping(file: Any) -> dict[str, Any]:

@@ -1,22 +1,24 @@
 """Turn a row's files into the arrays that a function takes, and check the arrays that it returns."""
 
-import os
 from collections.abc import Mapping
 from itertools import combinations
 from typing import Any
 
 import numpy as np
+import psutil
 
 from bioimageflow_nb.blocks.copying import convert
 from bioimageflow_nb.sources import Source, as_source
 from bioimageflow_nb.sources.indexing import Array, Shape
 from bioimageflow_nb.tools.authoring.image_fields import Kind
-from bioimageflow_nb.tools.images import open_image
+from bioimageflow_nb.tools.images import open_ids, open_image
+
+_MEMORY_BYTES = psutil.virtual_memory().total
 
 
 def open_inputs(values: Mapping[str, Any], kinds: Mapping[str, Kind], channel: int | str | None) -> dict[str, Source]:
     return {
-        name: open_image(values[name], channel if kind == "image" else None)
+        name: open_image(values[name], channel) if kind == "image" else open_ids(values[name])
         for name, kind in kinds.items()
         if values[name] is not None
     }
@@ -29,7 +31,7 @@ def as_given(array: Array, kind: Kind) -> Array:
 
 def refuse_if_too_large(source: Source, path: object, tool_name: str) -> None:
     needed = source.size * source.dtype.itemsize
-    if hasattr(os, "sysconf") and needed > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2:
+    if needed > _MEMORY_BYTES / 2:
         raise MemoryError(
             f"{path} has {needed / 2**30:,.0f} GiB of pixels, more than half of this machine's memory, and "
             f"{tool_name} takes it whole. Let it work block by block, with @tool(halo=...)."

@@ -8,10 +8,13 @@ from bioimageflow_nb.tools.sheets.values import Cell, Columns, is_missing, is_nu
 from bioimageflow_nb.tools.table_base import listed
 
 _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+_DATE_NAME = re.compile(r"(?<![a-z])dat(e|um)s?(?![a-z])", re.IGNORECASE)
+# A spreadsheet counts days from 1900. These are the years from 1982 to 2064.
+_DAY_COUNT = re.compile(r"[345]\d{4}([.,]\d+)?")
 
 
 def doubts(columns: Columns) -> Iterator[str]:
-    """A last line of totals, and stray text among numbers."""
+    """A last line of totals, stray text among numbers, and dates that have lost their format."""
     first = next(iter(columns.values()), [])
     if first and _SUMMARY.fullmatch(first[-1].text):
         yield f"Line {first[-1].line} starts with {first[-1].text!r}, and is read as a row like the others."
@@ -23,6 +26,11 @@ def doubts(columns: Columns) -> Iterator[str]:
             yield (
                 f"Line {words[0].line} has {words[0].text!r} among the numbers of '{name}', so the whole column is "
                 "text. Mend it, or name the column in text_columns=."
+            )
+        if _DATE_NAME.search(name) and (days := [cell for cell in given if _DAY_COUNT.fullmatch(cell.text)]):
+            yield (
+                f"Line {days[0].line} has {days[0].text} in '{name}', which looks like a spreadsheet's count of days "
+                "and is not read as a date. Format the column as dates there, or name it in text_columns=."
             )
 
 

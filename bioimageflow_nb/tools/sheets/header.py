@@ -3,7 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
-from bioimageflow_nb.tools.sheets.cells import Line
+from bioimageflow_nb.tools.sheets.lines import Line
 from bioimageflow_nb.tools.sheets.values import Cell, Columns, is_number
 
 

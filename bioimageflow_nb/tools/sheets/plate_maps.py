@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bioimageflow_nb.core.suggest import suggest
-from bioimageflow_nb.tools.sheets.cells import Line
+from bioimageflow_nb.tools.sheets.lines import Line
 from bioimageflow_nb.tools.sheets.values import Cell, Columns
 from bioimageflow_nb.tools.wells import ROWS, well_name
 
@@ -28,7 +28,8 @@ def find_grids(lines: list[Line], path: Path) -> list[Grid]:
     grids = []
     for row, line in enumerate(lines[:-1]):
         for corner, numbers in _runs_of_numbers(line):
-            body = list(takewhile(lambda below: below.cell(corner).upper() in ROWS, lines[row + 1 :]))  # noqa: B023
+            beneath = lines[row + 1 : row + len(ROWS) + 2]  # One more would repeat a letter.
+            body = list(takewhile(lambda below: below.cell(corner).upper() in ROWS, beneath))  # noqa: B023
             if body:
                 title = lines[row - 1] if row else Line(0, [])
                 is_title = title.cell(corner).upper() not in ROWS
@@ -39,12 +40,12 @@ def find_grids(lines: list[Line], path: Path) -> list[Grid]:
 
 def _runs_of_numbers(line: Line) -> Iterator[tuple[int, list[int]]]:
     numbers = [int(cell) if re.fullmatch("[0-9]{1,2}", cell) else 0 for cell in line.cells]
+    # A line of a long table may hold rising numbers too, but beside its well.
+    wells = {cell for cell in line.cells if well_name(cell) or cell.upper() in ROWS} if any(numbers) else set()
     for corner in range(len(numbers) - 2):
         if numbers[corner + 1] and not numbers[corner] and line.cells[corner].upper() not in ROWS:
-            run = list(takewhile(bool, numbers[corner + 1 :]))
-            # A line of a long table may hold rising numbers too, but beside its well.
-            has_well = any(well_name(cell) or cell.upper() in ROWS for cell in line.cells if cell != line.cells[corner])
-            if len(run) > 1 and run == sorted(set(run)) and not has_well:
+            run = list(takewhile(bool, numbers[corner + 1 : corner + 101]))
+            if len(run) > 1 and run == sorted(set(run)) and wells <= {line.cells[corner]}:
                 yield corner, run
 
 

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from bioimageflow_nb.core import Arguments, Connectable, GUIMeta, IOModel
 from bioimageflow_nb.core.suggest import suggest
-from bioimageflow_nb.tools.sheets.cells import Line, read_sheet
+from bioimageflow_nb.tools.sheets.cells import read_sheet
 from bioimageflow_nb.tools.sheets.doubts import doubts, near_twins
 from bioimageflow_nb.tools.sheets.header import columns_under_header
+from bioimageflow_nb.tools.sheets.lines import Line
 from bioimageflow_nb.tools.sheets.plate_maps import columns_of_grids, find_grids, with_wells
 from bioimageflow_nb.tools.sheets.values import Columns, typed_table
 from bioimageflow_nb.tools.table_base import QuickTableTool, names_in

@@ -76,7 +76,7 @@ def valid_levels(path, model=Image):
     return [group[each.path][:] for each in datasets], [each.coordinateTransformations for each in datasets]
 
 
-def test_f15_a_pyramid_averages_the_image_and_never_invents_a_label(row, tiff, size):
+def test_a_pyramid_averages_the_image_and_never_invents_a_label(row, tiff, size):
     labels = np.full((64, 64), 3, "uint16")
     labels[:, :31] = 1000
     pixels = np.random.default_rng(0).integers(0, 255, (64, 64, 3), "uint8")

@@ -1,5 +1,7 @@
 """Smooth, threshold, label and measure, against SciPy and scikit-image."""
 
+from pathlib import Path
+
 import h5py
 import imageio.v3 as iio
 import numpy as np
@@ -11,8 +13,8 @@ from scipy import ndimage
 from skimage import filters, measure
 
 from bioimageflow_nb import Workflow
-from bioimageflow_nb.sources import create_source, open_source
-from bioimageflow_nb.tools import Files, FilterRows, GaussianSmooth, LabelObjects, MeasureObjects, Threshold
+from bioimageflow_nb.sources import create_source, creating, open_source
+from bioimageflow_nb.tools import Files, GaussianSmooth, LabelObjects, MeasureObjects, Threshold
 from bioimageflow_nb.tools.images import open_image
 
 NUCLEI = "dsb2018_nuclei/images"
@@ -123,7 +125,7 @@ def test_a_stack_in_five_files_is_one_volume(shared_data, row):
     [((3, 10, 11), "ZYX", "ZYX"), ((10, 11, 3), "YXS", "CYX"), ((5, 2, 10, 11), "ZCYX", "CZYX"),
      ((2, 10, 11, 4), "TYXS", "TCYX"), ((10, 11, 2), "YXC", "CYX")],
 )  # fmt: skip
-def test_f11_channels_and_time_points_are_blurred_apart(row, tiff, size, shape, axes, large_axes):
+def test_channels_and_time_points_are_blurred_apart(row, tiff, size, shape, axes, large_axes):
     pixels = np.random.default_rng(0).integers(0, 255, shape, "uint8")
     is_large = size(64) == ".zarr"
 
@@ -135,12 +137,6 @@ def test_f11_channels_and_time_points_are_blurred_apart(row, tiff, size, shape, 
     assert_allclose(smooth[...], wanted.transpose(order), atol=1e-3)
     if "S" in axes:
         assert_allclose(open_image(smooth.storage[0].removesuffix("/0"), "green")[...], wanted[..., 1], atol=1e-3)
-
-
-def test_f11_z_stays_z_beside_a_single_channel(row, tiff):
-    smooth = open_source(row(GaussianSmooth, image=tiff(np.ones((5, 1, 10, 11), "uint8"), "ZCYX"), sigma=1.0).image)
-
-    assert (smooth.shape, smooth.axes) == ((5, 10, 11), "ZYX")
 
 
 @pytest.mark.parametrize("axes", ["XYZ", "YXZ", "ZXY"])
@@ -170,21 +166,33 @@ def test_a_pixel_size_without_z_leaves_a_volume_in_pixels(row, tiff):
     assert (cell.area, cell.unit) == (50, "px")
 
 
-def test_f3_ninety_thousand_objects_keep_their_ids(run, row, tiff, size):
+def test_ninety_thousand_objects_keep_their_ids_across_blocks(row, tiff, lower_limits):
     mask = np.zeros((600, 600), bool)
     mask[::2, ::2] = True
-    suffix = size(2**17)
+    lower_limits(2**17)
 
     objects = row(LabelObjects, mask=tiff(mask))
 
     assert objects.count == 90_000
     assert_array_equal(open_source(objects.labels)[::2, ::2].ravel(), np.arange(1, 90_001))
-    if suffix == ".tif":
-        assert run(MeasureObjects, labels=objects.labels)["label"].tolist() == list(range(1, 90_001))
+
+
+@pytest.mark.parametrize("shape", [(150, 140), (20, 40, 36)])
+def test_a_result_of_very_many_chunks_is_sharded_and_the_same(tmp_path, tiff, lower_limits, monkeypatch, shape):
+    image = tiff(np.random.default_rng(0).random(shape, "float32"))
+    whole = main_job(tmp_path / "whole", image, sigma=1.0)
+    lower_limits(64)
+    monkeypatch.setattr(creating, "_MOST_CHUNK_FILES", 100)
+
+    sharded = main_job(tmp_path / "sharded", image, sigma=1.0)
+
+    labels = open_source(path := sharded[2]["labels"].item())
+    assert np.prod(labels.shards) == 16 * np.prod(labels.chunks)
+    assert_array_equal(level_0(Path(path)), tifffile.imread(whole[2]["labels"].item()))
 
 
 @pytest.mark.parametrize("suffix", [".h5", ".zarr"])
-def test_f12_byte_order_changes_nothing(tmp_path, tiff, size, suffix):
+def test_byte_order_changes_nothing(tmp_path, tiff, size, suffix):
     pixels, path = np.arange(256).reshape(16, 16).astype(">u2"), tmp_path / f"big{suffix}"
     if suffix == ".h5":
         with h5py.File(path, "w") as file:
@@ -199,20 +207,7 @@ def test_f12_byte_order_changes_nothing(tmp_path, tiff, size, suffix):
     assert big["max_intensity"].item() == 255
 
 
-def test_f13_an_image_without_objects_is_kept_and_alone_gives_the_usual_columns(tmp_path, tiff):
-    paths = [tiff(np.array([pixels] * 2, "uint8")) for pixels in ([1, 0, 1], [0, 0, 0], [0, 1, 0])]
-    tables = []
-    for files in (paths, paths[1:2]):
-        with Workflow(storage_path=tmp_path / "results") as workflow:
-            objects = LabelObjects()(mask=Files()(files=files)["path"])
-            cells = FilterRows()(MeasureObjects()(labels=objects["labels"]), column_name="area", min=1)
-        tables.append((workflow.compute(objects)["count"].tolist(), workflow.compute(cells)))
-
-    assert [(counts, len(cells)) for counts, cells in tables] == [([2, 0, 1], 3), ([0], 0)]
-    assert tables[0][1].dtypes.to_dict() == tables[1][1].dtypes.to_dict()
-
-
-def test_f18_nan_is_left_out_of_the_threshold(row, tiff, size):
+def test_nan_is_left_out_of_the_threshold(row, tiff, size):
     pixels = np.full((16, 16), 10, "float32")
     pixels[4:8, 4:8], pixels[:, 0] = 200, np.nan
     size(64)

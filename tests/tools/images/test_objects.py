@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tifffile
 from numpy.testing import assert_array_equal
+from PIL import Image
 from scipy import ndimage
 from skimage import feature, filters, segmentation
 
@@ -219,3 +220,28 @@ def test_scores_of_a_real_volume(shared_data, expected, row, size):
 def test_senseless_parameters_are_refused(row, tiff, tool, inputs, message):
     with pytest.raises(ValueError, match=message):
         row(tool, labels=tiff(np.eye(5, dtype="uint8")), **inputs)
+
+
+@pytest.mark.parametrize("value", [0.5, np.nan, np.inf])
+@pytest.mark.parametrize(("tool", "name"), [(SplitTouching, "mask"), (ExpandLabels, "labels")])
+def test_floats_pass_for_labels_only_if_they_are_whole(row, tiff, tool, name, value):
+    pixels = np.zeros((8, 8), "float32")
+    pixels[2:4, 2:4] = 1
+    assert open_source(row(tool, **{name: tiff(pixels)}).labels)[...].max() == 1
+    pixels[7, 7] = value
+
+    with pytest.raises(ValueError, match=f"holds {value}, but a mask or labels must be whole.*Threshold"):
+        row(tool, **{name: tiff(pixels)})
+
+
+def test_labels_with_a_lookup_table_are_their_ids_and_not_their_colours(run, tmp_path):
+    picture = Image.fromarray(np.array([[0, 1, 1], [0, 3, 2]], "uint8"))
+    picture.putpalette([0, 0, 0, 255, 0, 0, 255, 0, 255, 0, 0, 255])
+    picture.save(tmp_path / "palette.png")
+    picture.convert("RGB").save(tmp_path / "colours.png")
+
+    cells = run(MeasureObjects, labels=tmp_path / "palette.png")
+
+    assert cells[["label", "area"]].to_numpy().tolist() == [[1, 2], [2, 1], [3, 1]]
+    with pytest.raises(ValueError, match=r"3 channels or colours.*16-bit TIFF"):
+        run(MeasureObjects, labels=tmp_path / "colours.png")

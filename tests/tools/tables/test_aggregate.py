@@ -34,7 +34,7 @@ def cells(images):
     return MeasureObjects()(labels=images["path"])
 
 
-def test_f13_an_image_without_objects_counts_zero(images, cells):
+def test_an_image_without_objects_counts_zero(images, cells):
     counts = Aggregate()(cells, images, columns="area", statistics=["mean", "sum"])
 
     table = InnerJoin()(counts, LabelObjects()(mask=images["path"])).compute()
@@ -45,7 +45,7 @@ def test_f13_an_image_without_objects_counts_zero(images, cells):
     np.testing.assert_array_equal(table["area_mean"], [3, 6, np.nan])
 
 
-def test_f13_the_empty_image_alone(images):
+def test_the_empty_image_alone(images):
     empty = FilterRows()(images, column_name="well", values=["A2"])
     cells = MeasureObjects()(labels=empty["path"])
 

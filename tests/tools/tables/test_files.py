@@ -9,14 +9,14 @@ from bioimageflow_nb.sources import create_source
 from bioimageflow_nb.tools import CrossJoin, Files, Generate, JoinOnColumn, ReadPlateMap, Threshold
 
 
-def test_f9_hidden_files_are_left_out(wf, folder):
+def test_hidden_files_are_left_out(wf, folder):
     images = folder("a.tif", "b.TIF", "._a.tif", "._b.tif", ".DS_Store", "Thumbs.db", "~$map.xlsx")
 
     for pattern in ("*.tif", "*"):
         assert Files()(path=images, pattern=pattern).compute().index.tolist() == ["a.tif", "b.TIF"]
 
 
-def test_f10_natural_order_is_kept_downstream(wf, folder):
+def test_natural_order_is_kept_downstream(wf, folder):
     names = [f"z{number}.tif" for number in range(1, 13)]
     files = Files()(path=folder(*random.Random(0).sample(names, 12)))
 

@@ -79,7 +79,7 @@ def test_join_keeps_or_splits_labels_and_stays_aligned(wf, table):
     }
 
 
-def test_f14_wells_match_however_they_are_written(wf, table):
+def test_wells_match_however_they_are_written(wf, table):
     images, plate = table(well=["A01", "A02", "A10"]), table(well=["a10", "A2", "r01c01"], drug=list("zyx"))
 
     assert JoinOnColumn()(images, plate, join_column="well").compute()["drug"].tolist() == list("xyz")

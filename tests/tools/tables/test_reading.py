@@ -55,6 +55,7 @@ def workbook(*rows):
         "\n" + CLEAN.replace("\n", "\n,,,,\n\n"),
         "My screen,,,,\n" + CLEAN,
         "My screen, day 3\nDate:,2024-02-01\n\n" + CLEAN,
+        CLEAN.replace("\nA01", "\n----,---,-,=,\nA01") + "__________\n",
         "# By hand, twice\n" + CLEAN,
         CLEAN.replace("\nB02", "\nwell,drug,dose,cells,id\nB02"),
     ],
@@ -127,6 +128,7 @@ def test_a_faulty_file_is_refused(read, tool, text, message):
     ("tool", "text", "message"),
     [
         (ReadTable, CLEAN + "Total,,1500.75,2000,\n", "Line 4 starts with 'Total'"),
+        (ReadTable, "start_date\n45323\n", "Line 2 has 45323 in 'start_date', which looks like .* days"),
         (ReadTable, "x\n(µM)\n1\n2\n", r"Line 2 has '\(µM\)' among the numbers of 'x'"),
         (ReadPlateMap, "drug,1,2\nA,DMSO,DMSO\nB,dmso.,y\n", r"Lines 2, 3 .* \('DMSO', 'dmso.'\)"),
     ],
