@@ -83,6 +83,13 @@ class IOModel:
         return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in self._names)})"
 
 
+def is_bookkeeping(owner: object, name: str, value: object) -> bool:
+    """Whether a member of a class was put there by `IOModel`, `ABC`, `__slots__` or `namedtuple`, and not written."""
+    if isinstance(owner, type) and issubclass(owner, IOModel) and name in ("_declared", "_scope", "_names", "_fields"):
+        return True
+    return name == "_abc_impl" or type(value).__name__ in ("member_descriptor", "_tuplegetter")
+
+
 def _is_class_var(annotation: Any) -> bool:
     return str(annotation).partition("[")[0].rpartition(".")[2] == "ClassVar"
 

@@ -39,7 +39,7 @@ def summarize(code: CodeType) -> CodeSummary:
     bytecode = dis.Bytecode(code)
     steps = [step for step in bytecode if step.opname not in _INCIDENTAL]
     position = functools.partial(bisect_left, [step.offset for step in steps])
-    summary = _names_in(steps)
+    summary = _names_in(steps, code)
 
     lines: list[object] = [code.co_varnames, code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount]
     for step, following in zip(steps, [*steps[1:], None], strict=True):
@@ -53,14 +53,16 @@ def summarize(code: CodeType) -> CodeSummary:
         elif following is None or following.argval != "__firstlineno__":
             operand = sorted(map(repr, step.argval)) if isinstance(step.argval, frozenset) else step.argval
             lines.append((step.opname, operand, step.argrepr if step.opname == "FORMAT_VALUE" else None))
+    summary.written -= set(code.co_cellvars) - summary.globals  # Its own locals, which only inner functions share.
     for handler in bytecode.exception_entries:  # type: ignore[attr-defined]
         lines.append((position(handler.start), position(handler.end), position(handler.target)))
     summary.digest = hashlib.sha256(repr(lines).encode()).hexdigest()
     return summary
 
 
-def _names_in(steps: list[dis.Instruction]) -> CodeSummary:
+def _names_in(steps: list[dis.Instruction], code: CodeType) -> CodeSummary:
     summary = CodeSummary()
+    is_constructor = code.co_name in ("__init__", "__post_init__")
     for number, step in enumerate(steps):
         if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
             summary.globals.add(step.argval)
@@ -70,6 +72,8 @@ def _names_in(steps: list[dis.Instruction]) -> CodeSummary:
                 summary.written.update(_names_at_start(step, steps[:number]))
         elif step.opname == "IMPORT_NAME":
             summary.imports.add("." * steps[number - 2].argval + step.argval)
+        elif step.opname == "STORE_ATTR" and is_constructor and not _names_at_start(step, steps[:number]):
+            continue  # `self.size = size` fills a new object, and changes none that was there before a run.
         elif step.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR"):
             summary.written.add(_name_of(step))
         if step.opname in ("STORE_ATTR", "STORE_SUBSCR", "DELETE_SUBSCR"):

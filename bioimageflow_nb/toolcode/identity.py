@@ -2,13 +2,12 @@
 
 import contextlib
 import functools
-import operator
 import textwrap
-from collections.abc import Iterator
 
 from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.toolcode.definitions import SourceNotFoundError, definition_of
-from bioimageflow_nb.toolcode.walk import CHANGED_BY_RUNS, RUNNING, Walk, digest_of, entries_of
+from bioimageflow_nb.toolcode.values import digest_of
+from bioimageflow_nb.toolcode.walk import Walk
 
 
 class UncapturableValueError(ValueError):
@@ -48,25 +47,15 @@ class ToolIdentity:
     @property
     def changed_by_runs(self) -> set[str]:
         """The names of the variables that the tool itself writes to, such as a log or a memo."""
-        return {variable.name for variable, _ in self._walk.changing}
+        return {variable.name for variable, _ in self._walk.variables.changing}
 
     def is_current(self) -> bool:
         """False once a helper or constant has been redefined, as by a cell that ran beside a background run."""
-        return all(variable.read() is value for variable, value in self._walk.fixed) and all(
-            len(now := entries_of(value)) == len(before) and all(map(operator.is_, now, before))
-            for value, before in self._walk.settings
-        )
+        return self._walk.variables.are_as_expected()
 
-    @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self) -> contextlib.AbstractContextManager[None]:
         """What the tool itself changes within this block does not count as an edit, meanwhile or afterwards."""
-        for variable, before in self._walk.changing:
-            CHANGED_BY_RUNS[id(variable.owner), variable.name] = (RUNNING, before)
-        try:
-            yield
-        finally:
-            for variable, before in self._walk.changing:
-                CHANGED_BY_RUNS[id(variable.owner), variable.name] = (self._walk.state_of(variable), before)
+        return self._walk.variables.running(lambda value: self._walk.describe(value).state)
 
 
 def identify(tool: BaseTool, *, dev_mode: bool = False) -> ToolIdentity:

@@ -44,8 +44,12 @@ def home_of(definition: type | FunctionType) -> str | None:
         return definition.__globals__.get("__name__")
     module = definition.__module__
     # A class that is made with no module around it, as by `exec`, gets the name of one of these.
-    is_stray = module in ("builtins", "abc", "types") and not definition.__flags__ & _IMMUTABLE_TYPE
+    is_stray = module in ("builtins", "abc", "types") and not is_compiled(definition)
     return None if is_stray and getattr(sys.modules[module], definition.__name__, None) is not definition else module
+
+
+def is_compiled(kind: type) -> bool:
+    return bool(kind.__flags__ & _IMMUTABLE_TYPE)
 
 
 def exporter_of(function: object) -> str | None:

@@ -14,7 +14,7 @@ import typing
 from pathlib import Path
 from typing import Any
 
-from bioimageflow_nb.core.model import IOModel
+from bioimageflow_nb.core.model import IOModel, is_bookkeeping
 from bioimageflow_nb.core.tool import BaseTool, ProcessingTool
 from bioimageflow_nb.core.worker import rebuild
 from bioimageflow_nb.core.worker.wire import PortablePickler, Shipment
@@ -22,7 +22,6 @@ from bioimageflow_nb.toolcode.bytecode import summarize
 from bioimageflow_nb.toolcode.definitions import definition_of, meaning_of_file
 from bioimageflow_nb.toolcode.installed import LIBRARY, version_of
 
-_CLASS_MACHINERY = {"_abc_impl", "_declared", "_scope", "_names", "_fields", "_field_defaults"}
 _FRESH = {type(threading.Lock()): "Lock", type(threading.RLock()): "RLock", threading.Event: "Event"}
 
 
@@ -122,7 +121,7 @@ class _Packer(PortablePickler):
                         self._provide(base.__module__)
             return NotImplemented
         self.classes.append(kind)
-        members = {name: value for name, value in vars(kind).items() if _is_authored(name, value)}
+        members = {name: value for name, value in vars(kind).items() if _is_authored(kind, name, value)}
         members |= {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
         options, fields = _dataclass_recipe(kind)
         if issubclass(kind, enum.Enum):
@@ -182,15 +181,14 @@ def _contents(cell: types.CellType) -> list[Any]:
         return []
 
 
-def _is_authored(name: str, value: Any) -> bool:
+def _is_authored(kind: type, name: str, value: Any) -> bool:
     """False for what Python, a decorator or a metaclass has put in a class, and will put in the rebuilt one."""
     function = getattr(value, "__func__", value)
     if isinstance(function, types.FunctionType):
         home = _package_of(function.__globals__.get("__name__"))
         is_generated = function.__code__.co_filename == "<string>" or "__annotate" in name
         return not is_generated and home not in ("collections", "dataclasses", "enum", "reprlib")
-    is_slot = isinstance(value, types.MemberDescriptorType) or type(value).__name__ == "_tuplegetter"
-    return not (is_slot or name in _CLASS_MACHINERY or (name.startswith("__") and name.endswith("__")))
+    return not (is_bookkeeping(kind, name, value) or (name.startswith("__") and name.endswith("__")))
 
 
 def _dataclass_recipe(kind: type) -> tuple[dict[str, Any] | None, dict[str, Any]]:

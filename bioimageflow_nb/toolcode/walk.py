@@ -1,67 +1,38 @@
-"""Describe a tool, and all that its code refers to, as plain data."""
+"""Describe a tool, and all the code that it leads to, as plain data."""
 
-import ast
-import dataclasses
-import datetime
-import decimal
 import enum
-import fractions
 import functools
-import hashlib
 import importlib
 import importlib.util
-import logging
-import re
 import sys
-import threading
 import types
-import typing
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from pathlib import Path, PurePath
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
 
-import numpy as np
-
-from bioimageflow_nb.core.gui import GUIMeta
-from bioimageflow_nb.core.model import IOModel, fields_of
+from bioimageflow_nb.core.model import IOModel, fields_of, is_bookkeeping
 from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.toolcode.bytecode import summarize
-from bioimageflow_nb.toolcode.installed import LIBRARY, exporter_of, home_of, version_of
+from bioimageflow_nb.toolcode.installed import LIBRARY, home_of, version_of
+from bioimageflow_nb.toolcode.values import SYNCHRONIZERS, Described, Describer, digest_of
+from bioimageflow_nb.toolcode.variables import Variable, Variables, before_runs, text_that_made
 
-SYNCHRONIZERS = (type(threading.Lock()), type(threading.RLock()), threading.Event, threading.Semaphore)
-SYNCHRONIZERS += (threading.Barrier, threading.Condition)  # type: ignore[assignment]
-
-_SHOWN_BY_REPR = (bool, int, float, complex, str, bytes, range, slice, PurePath, types.NoneType, types.EllipsisType)
-_SHOWN_BY_REPR += (datetime.date, datetime.time, datetime.timedelta, decimal.Decimal, fractions.Fraction)  # type: ignore[assignment]
-_NOT_OF_THE_RESULT = {"display_name", "documentation", "category", "tags", "resources", "environment"}
-_CLASS_MACHINERY = {"_abc_impl", "_declared", "_scope", "_names", "_fields"}
+# These count only where the code reads an attribute of that name.
+_ABOUT_THE_TOOL = {"display_name", "documentation", "category", "tags", "resources", "environment"}
+_LOOKUPS = {"getattr", "vars", "__dict__", "attrgetter", "methodcaller", "getmembers"}
 _UNBOUND = object()
-_WATCHED_ENTRIES = 100
+
+type _Kind = Literal["global", "closure variable", "attribute", "default of"]
 
 
-@dataclass(frozen=True)
-class _Variable:
-    """A global, closure variable or attribute that the tool's code reads."""
+class Walk(Describer):
+    """Describes a tool, and each loose function and class that it leads to, free of module names and addresses.
 
-    owner: object
-    name: str
-    read: Callable[[], Any]
-
-
-# For a variable that a tool changes as it runs (a log, a memo): its state after the last run, and before the first.
-CHANGED_BY_RUNS: dict[tuple[int, str], tuple[str, str]] = {}
-RUNNING = "any state, since the run has yet to end"
-
-
-def digest_of(description: object) -> str:
-    return hashlib.sha256(repr(description).encode()).hexdigest()[:32]
-
-
-class Walk:
-    """Describes a tool, and each loose function and class that it leads to, free of module names and addresses."""
+    Args:
+        written: The names of the variables that the code is known to change.
+    """
 
     def __init__(self, tool: BaseTool, dev_mode: bool, written: frozenset[str]) -> None:
+        super().__init__()
         self.definitions: list[str] = []
         self.loose_modules: set[str] = set()
         self.functions: list[types.FunctionType] = []
@@ -69,49 +40,44 @@ class Walk:
         self.problems: list[str] = []
         self.read: set[str] = set()
         self.written: set[str] = set()
-        self.fixed: list[tuple[_Variable, object]] = []
-        self.settings: list[tuple[object, list[object]]] = []
-        self.changing: list[tuple[_Variable, str]] = []
+        self.variables = Variables()
         self._known_written = written
         self._home = home_of(type(tool)) or "__main__"
         self._package_in_development = self._home.partition(".")[0] if dev_mode else None
         self._numbers: dict[int, int] = {}
-        self._open_containers: set[int] = set()
-        self._opaque: list[object] = []
         self._attributes: set[str] = set()
         self._looks_up_names = False
         self._modules: list[types.ModuleType] = []
-        self.description = [self._value(type(tool)), self._members(tool, vars(tool)), *self._module_members()]
+        self._tools: list[object] = []
+        self.description = [self._value(type(tool)), self._members(tool), *self._named_members()]
 
-    def state_of(self, variable: _Variable) -> str:
-        return digest_of(self._apart(variable.read())[0])
-
-    def _apart(self, value: object) -> tuple[object, list[object]]:
-        """Describe a value, and return the opaque objects in it rather than blame the variable around it."""
-        outer, self._opaque = self._opaque, []
-        description = self._value(value)
-        opaque, self._opaque = self._opaque, outer
-        return description, opaque
-
-    def _variable(self, variable: _Variable, kind: str, module: str | None) -> object:
+    def _variable(self, variable: Variable, kind: _Kind, module: str | None) -> object:
         value = variable.read()
-        description, opaque = self._apart(value)
+        described = self.describe(value)
         self.read.add(variable.name)
-        if variable.name in self._known_written or (kind == "attribute" and f".{variable.name}" in self._known_written):
-            state = digest_of(description)
-            after, before = CHANGED_BY_RUNS.get((id(variable.owner), variable.name), (None, state))
-            description, opaque = (before, []) if after in (state, RUNNING) else (state, opaque)
-            self.changing.append((variable, description))
-        else:
-            self.fixed.append((variable, value))
-            if entries := entries_of(value):
-                self.settings.append((value, entries))
+        if self._is_written(variable, kind):
+            before = before_runs(variable, described.state) or digest_of(self._whole(described, variable, kind, module))
+            self.variables.changing.append((variable, before))
+            return before
+        self.variables.expect(variable, value)
+        return self._whole(described, variable, kind, module)
+
+    def _is_written(self, variable: Variable, kind: _Kind) -> bool:
+        names = [variable.name, f".{variable.name}"] if kind == "attribute" else [variable.name]
+        return not self._known_written.isdisjoint(names)
+
+    def _whole(self, described: Described, variable: Variable, kind: _Kind, module: str | None) -> object:
+        """The description, with what stands for the opaque objects: the module that made them, if one did."""
+        description, opaque = described
         if not opaque:
             return description
-        file = getattr(sys.modules.get(module or ""), "__file__", None)
-        if file and (module != self._home or version_of(module)):
-            # In a module that the tool merely uses, the text that made the object stands for it.
-            return digest_of(ast.dump(ast.parse(Path(file).read_bytes())))
+        # What a closure holds was passed in by a caller, of which its module says nothing.
+        is_passed_in = kind == "closure variable" and any(map(_is_data, opaque))
+        if module and not is_passed_in and (module != self._home or version_of(module)):
+            if version := self._version(module):
+                return version
+            if text := text_that_made(opaque, variable, module, is_written=self._is_written(variable, kind)):
+                return description, text
         self.problems.append(f"the {kind} '{variable.name}', which holds a {type(opaque[0]).__name__}")
         return None
 
@@ -120,75 +86,7 @@ class Walk:
         version = None if package == self._package_in_development != LIBRARY else version_of(module)
         if version and package != LIBRARY and package not in sys.stdlib_module_names:
             self.versions[package] = version
-        return version
-
-    def _value(self, value: Any) -> object:
-        if value is _UNBOUND or isinstance(value, logging.Logger):
-            return None
-        if isinstance(value, enum.Enum):
-            return self._value(type(value)), self._value(value.value)
-        if isinstance(value, _SHOWN_BY_REPR):
-            return repr(value)
-        if isinstance(value, types.ModuleType):
-            return self._module(value)
-        if typing.get_origin(value) is not None:
-            parts = [part for part in typing.get_args(value) if not isinstance(part, GUIMeta)]
-            is_bare = typing.get_origin(value) is typing.Annotated and len(parts) == 1
-            return self._value(parts[0]) if is_bare else (str(typing.get_origin(value)), self._value(parts))
-        if isinstance(value, type | types.FunctionType):
-            return self._definition(value)
-        if id(value) in self._open_containers:
-            return "itself"
-        self._open_containers.add(id(value))
-        try:
-            return type(value).__name__, self._contents(value)
-        finally:
-            self._open_containers.remove(id(value))
-
-    def _contents(self, value: Any) -> object:
-        if isinstance(value, list | tuple):
-            return [self._value(item) for item in (*value, type(value))]
-        if isinstance(value, set | frozenset):
-            return sorted(repr(self._value(item)) for item in value)
-        if isinstance(value, dict | types.MappingProxyType):
-            return self._value([*value.items(), getattr(value, "default_factory", None)])
-        if isinstance(value, re.Pattern):
-            return value.pattern, value.flags
-        if isinstance(value, functools.partial):
-            return self._value((value.func, value.args, value.keywords))
-        if isinstance(value, property):
-            return self._value((value.fget, value.fset))
-        if isinstance(value, functools.cached_property):
-            return self._value(value.func)
-        if isinstance(value, types.MethodType):
-            return self._value((value.__func__, value.__self__))
-        if callable(value) or isinstance(value, classmethod):
-            if isinstance(value, np.vectorize):
-                return self._value((value.pyfunc, value.otypes, value.excluded, value.signature))
-            if hasattr(value, "__wrapped__"):
-                return self._value(value.__wrapped__)
-            if isinstance(value, types.BuiltinFunctionType) and not isinstance(value.__self__, types.ModuleType):
-                return value.__name__, self._value(value.__self__)
-            if (module := exporter_of(value)) and (version := self._version(module)):
-                return module, value.__name__, version
-        return self._instance(value)
-
-    def _instance(self, value: Any) -> object:
-        kind = type(value)
-        if kind is object or kind.__module__ == "dataclasses":
-            return None  # A marker, such as the one for "no default".
-        if kind.__module__ in ("typing", "numpy.dtypes"):
-            return repr(value)
-        if isinstance(value, np.ndarray | np.generic):
-            data = self._value(value.tolist()) if value.dtype.hasobject else hashlib.sha256(value.tobytes()).hexdigest()
-            return str(value.dtype), value.shape, data, self._value(getattr(value, "__dict__", None))
-        if dataclasses.is_dataclass(value):
-            return self._value([kind, *(getattr(value, field.name) for field in dataclasses.fields(value))])
-        is_plain = kind is types.SimpleNamespace or isinstance(value, BaseTool) or self._version(home_of(kind)) is None
-        if is_plain and hasattr(value, "__dict__"):
-            return self._value([kind, vars(value)])
-        self._opaque.append(value)
-        return id(value)
+        return version or None
 
     def _definition(self, value: Any) -> object:
         module = home_of(value)
@@ -196,8 +94,7 @@ class Walk:
             return value.__qualname__
         # What an installed factory makes depends on its arguments, which a version does not cover.
         if (version := self._version(module)) and "<locals>" not in value.__qualname__:
-            # An installed decorator may wrap loose code.
-            return module, value.__qualname__, version, self._value(getattr(value, "__wrapped__", None))
+            return module, value.__qualname__, version, self._decoration(value)
         if module and not version:
             self.loose_modules.add(module)
         if id(value) not in self._numbers:
@@ -206,51 +103,61 @@ class Walk:
             self.definitions.append(digest_of([number, parts]))
         return self._numbers[id(value)]
 
+    def _decoration(self, wrapper: Any) -> object:
+        """The loose code that an installed decorator wraps or dispatches to, and the decorator's arguments."""
+        wrapped = vars(wrapper).get("__wrapped__")
+        if wrapped is None or self._version(wrapper.__module__) or id(wrapper) in self._numbers:
+            return self._numbers.get(id(wrapper))
+        self._numbers[id(wrapper)] = len(self._numbers)
+        held = [*map(_cell_contents, getattr(wrapper, "__closure__", None) or ()), vars(wrapper).get("registry")]
+        # Its own inner functions are covered by its version, and lead to caches that fill as it is called.
+        given = [each for each in held if getattr(each, "__globals__", None) is not getattr(wrapper, "__globals__", {})]
+        return self._value(wrapped), [self.describe(each).description for each in given]
+
     def _function(self, function: types.FunctionType) -> object:
         code, names = summarize(function.__code__), function.__globals__
+        module = names.get("__name__")
         self.functions.append(function)
         self.written |= code.written
         self._attributes |= code.attributes
-        variables = [
-            _Variable(names, name, functools.partial(names.get, name, _UNBOUND))
+        self._looks_up_names |= not _LOOKUPS.isdisjoint(code.globals | code.attributes)
+        used = [
+            self._variable(Variable(names, name, functools.partial(names.get, name, _UNBOUND)), "global", module)
             for name in sorted(code.globals - {"__name__"})
         ]
-        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-            variables.append(_Variable(cell, name, functools.partial(_cell_contents, cell)))
+        enclosed = [
+            self._variable(Variable(cell, name, functools.partial(_cell_contents, cell)), "closure variable", module)
+            for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        ]
         resolve = names.get("__resolve__", str)  # A module that was loaded in a scope imports from that scope.
         defaults = (function.__defaults__, function.__kwdefaults__)
-        self._looks_up_names |= "getattr" in code.globals
         return [
+            function.__name__,
             code.digest,
-            [self._variable(each, "global", names.get("__name__")) for each in variables],
-            self._variable(_Variable(function, function.__name__, lambda: defaults), "default of", None),
+            used + enclosed,
+            self._variable(Variable(function, function.__name__, lambda: defaults), "default of", None),
             self._attributes_of(function, [name for name in vars(function) if not name.startswith("__")], None),
             [self._import(resolve(name), names.get("__package__")) for name in sorted(code.imports)],
         ]
 
     def _class(self, kind: type) -> object:
+        family = self._value([type(kind), *kind.__bases__])
         if issubclass(kind, enum.Enum):
-            members = [(member.name, member.value) for member in kind]
-            return self._value([members, [each for each in vars(kind).values() if type(each) is types.FunctionType]])
+            written = [each for name, each in vars(kind).items() if _is_method(each) and name != "__new__"]
+            return family, self._value([[(member.name, member.value) for member in kind], written])
         fields = fields_of(kind).values() if issubclass(kind, IOModel) else ()
-        return [
-            kind.__name__,
-            self._value(kind.__bases__),
-            [(field.name, self._value(field.annotation)) for field in fields],
-            self._members(kind, vars(kind)),
-        ]
+        annotations = [(field.name, self._value(field.annotation)) for field in fields]
+        return kind.__name__, family, annotations, self._members(kind)
 
-    def _members(self, owner: object, members: Mapping[str, Any]) -> object:
-        is_tool = issubclass(owner if isinstance(owner, type) else type(owner), BaseTool)
-        skipped = _CLASS_MACHINERY | _NOT_OF_THE_RESULT if is_tool else _CLASS_MACHINERY
-        return self._attributes_of(
-            owner,
-            (name for name, value in members.items() if name not in skipped and _can_matter(name, value)),
-            home_of(owner) if isinstance(owner, type) else None,
-        )
+    def _members(self, owner: object) -> object:
+        names = {name for name, value in vars(owner).items() if _can_matter(owner, name, value)}
+        if issubclass(owner if isinstance(owner, type) else type(owner), BaseTool):
+            self._tools.append(owner)
+            names -= _ABOUT_THE_TOOL
+        return self._attributes_of(owner, names, home_of(owner) if isinstance(owner, type) else None)
 
     def _attributes_of(self, owner: object, names: Iterable[str], module: str | None) -> list[object]:
-        variables = (_Variable(owner, name, functools.partial(vars(owner).get, name)) for name in sorted(names))
+        variables = (Variable(owner, name, functools.partial(vars(owner).get, name)) for name in sorted(names))
         return [(each.name, self._variable(each, "attribute", module)) for each in variables]
 
     def _module(self, module: types.ModuleType) -> object:
@@ -260,18 +167,20 @@ class Walk:
             self._modules.append(module)
         return "module", self._modules.index(module)
 
-    def _module_members(self) -> Iterator[object]:
-        """Of a loose module, the members that the code names count, or all under `getattr`. Each may name more."""
-        done: set[tuple[str, str]] = set()
-        while due := [
-            (module, name)
-            for module in self._modules
-            for name in sorted(vars(module) if self._looks_up_names else self._attributes & vars(module).keys())
-            if (module.__name__, name) not in done and not name.startswith("__")
-        ]:
-            for module, name in due:
-                done.add((module.__name__, name))
-                yield self._attributes_of(module, [name], module.__name__)
+    def _named_members(self) -> Iterator[object]:
+        """The members that count because the code names them. Each may name more."""
+        done: set[tuple[int, str]] = set()
+        while due := [each for each in self._members_named() if (id(each[0]), each[1]) not in done]:
+            for owner, name, module in due:
+                done.add((id(owner), name))
+                yield self._attributes_of(owner, [name], module)
+
+    def _members_named(self) -> Iterator[tuple[object, str, str | None]]:
+        for module in self._modules:
+            names = vars(module).keys() if self._looks_up_names else self._attributes & vars(module).keys()
+            yield from ((module, name, module.__name__) for name in sorted(names) if not name.startswith("__"))
+        for tool in self._tools:
+            yield from ((tool, name, None) for name in sorted(_ABOUT_THE_TOOL & self._attributes & vars(tool).keys()))
 
     def _import(self, name: str, package: str | None) -> object:
         """An import inside a function. An installed package is not imported here: it may be heavy, or absent."""
@@ -284,18 +193,11 @@ class Walk:
             for member in sorted(self._attributes - vars(module).keys()) if hasattr(module, "__path__") else ():
                 if importlib.util.find_spec(f"{name}.{member}"):
                     importlib.import_module(f"{name}.{member}")
-            return self._module(module)
         except ImportError:
             return None
-
-
-def entries_of(value: object) -> list[object]:
-    """What a small collection of settings holds, which is cheap enough to check after each row."""
-    is_record = isinstance(value, types.SimpleNamespace) or dataclasses.is_dataclass(type(value))
-    members = getattr(value, "__dict__", None) if is_record else value
-    if not isinstance(members, dict | list) or len(members) > _WATCHED_ENTRIES:
-        return []
-    return list(members.values() if isinstance(members, dict) else members)
+        # `import package.module` gives the code the package too.
+        parent = sys.modules.get(name.rpartition(".")[0])
+        return self._module(module), parent and not parent.__name__.startswith("_") and self._module(parent)
 
 
 def _cell_contents(cell: types.CellType) -> object:
@@ -305,10 +207,19 @@ def _cell_contents(cell: types.CellType) -> object:
         return _UNBOUND
 
 
-def _can_matter(name: str, value: object) -> bool:
-    """False for what Python puts in a class by itself, and for locks, which hold no data."""
+def _is_data(value: object) -> bool:
+    """True for a table, an image or a model. False for plumbing, such as a queue or a workflow."""
+    package, _, rest = type(value).__module__.partition(".")
+    return rest.startswith("sources.") if package == LIBRARY else package not in sys.stdlib_module_names
+
+
+def _is_method(value: object) -> bool:
+    return isinstance(value, types.FunctionType | property | staticmethod | classmethod)
+
+
+def _can_matter(owner: object, name: str, value: object) -> bool:
+    """False for what Python or `IOModel` puts in a class by itself, and for locks, which hold no data."""
     if name.startswith("__") and name.endswith("__"):
         function = getattr(value, "__func__", value)
         return isinstance(function, types.FunctionType) and "__annotate" not in name
-    is_slot = isinstance(value, types.MemberDescriptorType) or type(value).__name__ == "_tuplegetter"
-    return not is_slot and not isinstance(value, SYNCHRONIZERS)
+    return not is_bookkeeping(owner, name, value) and not isinstance(value, SYNCHRONIZERS)

@@ -58,6 +58,23 @@ THINGS = {
     "named tuple": "thing = collections.namedtuple('Box', 'a')(1)",
     "typed named tuple": "class thing(typing.NamedTuple):\n a: int = 1",
     "enum": "class Mode(enum.Enum):\n A = 1\nthing = Mode.A",
+    "name of a helper": "def a1(): pass\nthing = [a1]",
+    "decorator that is a class": "class Add:\n def __init__(self, f, n): functools.update_wrapper(self, f).n = n\n"
+    " def __call__(self): pass\nthing = Add(len, 1)",
+    "dispatched helper": "@functools.singledispatch\ndef thing(a): pass\n@thing.register\ndef _(a: int): return 1",
+    "method of a dict subclass": "class Box(dict):\n def size(self): return 1\nthing = Box()",
+    "attribute of a list subclass": "class Box(list): pass\nthing = Box()\nthing.size = 1",
+    "float subclass": "class Size(float):\n def __repr__(self): return 'size'\nthing = Size(1)",
+    "attribute added to a dataclass": "@dataclasses.dataclass\nclass B:\n size = 0\nthing = B()\nthing.size = 1",
+    "slot": "class Base: __slots__ = ('size',)\nclass Box(Base): pass\nthing = Box()\nthing.size = 1",
+    "property of an enum": "class Mode(enum.Enum):\n A = 0\n size = property(lambda self: 1)\nthing = Mode.A",
+    "private names": "class thing: _names = ['a1']",
+    "metaclass": "class Meta(type): size = 1\nclass thing(metaclass=Meta): pass",
+    "generic class": "class Box[T]: size = 1\nthing = Box[int]",
+    "type alias": "type thing = typing.Literal[1]",
+    "strided array": "thing = np.array([[0, 1], [0, 0]], 'datetime64[s]').T[:, 0]",
+    "masked array": "thing = np.ma.masked_equal([1, 3], 3)",
+    "lock beside a value": "thing = [threading.Lock(), 1]",
     "marker beside a value": "thing = [object(), logging.getLogger(), 1]",
 }
 
@@ -137,6 +154,12 @@ def test_the_outputs_count(field):
     assert digest(TOOL) != digest(TOOL.replace("result: int", field))
 
 
+def test_a_label_counts_once_the_code_reads_it():
+    code = TOOL.replace("thing", "self.category") + "    category = 'a1'"
+
+    assert digest(code) != digest(code.replace("a1", "a2"))
+
+
 def test_the_attributes_of_the_instance_count():
     tool = cell(TOOL)["Tool"]()
     before = identify(tool).digest
@@ -151,6 +174,7 @@ def test_the_attributes_of_the_instance_count():
         ("import pandas\nthing = pandas.DataFrame()", "global 'thing', which holds a DataFrame"),
         ("rng = np.random.default_rng()\ndef thing(): return rng.random()", "global 'rng', which holds a Generator"),
         ("thing = np.frompyfunc(lambda a: a, 1, 1)", "global 'thing', which holds a ufunc"),
+        ("class Line(collections.deque): pass\nthing = Line([1])", "global 'thing', which holds a Line"),
         ("thing = {'lines': iter([])}", "global 'thing', which holds a list_iterator"),
     ],
 )
@@ -217,6 +241,7 @@ def test_a_global_edited_during_a_run_is_noticed_though_an_attribute_has_its_nam
         "from lab_code import scale as thing",
         "def thing():\n from lab_code import scale\n return scale()",
         "import lab_code\ndef thing(name): return getattr(lab_code, name)()",
+        "import lab_code\ndef thing(name): return vars(lab_code)[name]()",
     ],
 )
 def test_a_helper_in_a_loose_file_counts(folder, use):
@@ -225,6 +250,71 @@ def test_a_helper_in_a_loose_file_counts(folder, use):
     save_module(folder, "FACTOR = 2\ndef scale(): return FACTOR")
 
     assert digest(use + TOOL) != before
+
+
+@pytest.mark.parametrize(
+    ("code", "edit"),
+    [
+        (TOOL + "    def __init__(self):\n        self.size = 1", "tool.size = 2"),
+        ("size = 1\ndef other():\n size = 0\n return lambda: size\ndef thing(): return other, size" + TOOL, "size = 2"),
+    ],
+    ids=["set by a constructor", "also the name of a local"],
+)
+def test_an_edit_during_a_run_is_not_taken_for_the_tools_own(code, edit):
+    names = cell(f"{code}\ntool = Tool()")
+    identity = identify(names["tool"])
+
+    with identity.running():
+        cell(edit, names)
+
+    assert not identity.is_current()
+    assert identify(names["tool"]).digest != identity.digest
+
+
+MODEL = "SETTINGS = {'size': 1, 'model': np.random.default_rng(1)}\nLATER = None\n"
+
+
+def test_an_object_that_a_loose_file_makes_counts_by_the_text_that_was_imported(folder):
+    use = "import lab_code\ndef thing(): return lab_code.SETTINGS" + TOOL
+    save_module(folder, MODEL)
+    before = digest(use)
+
+    (folder / "lab_code.py").write_text(HEAD + MODEL.replace("(1)", "(2)"))
+    assert digest(use) == before
+    reloaded = digest("import importlib, lab_code\nimportlib.reload(lab_code)\n" + use)
+    assert len({before, reloaded, digest(use + "lab_code.SETTINGS['size'] = 2")}) == 3
+    with pytest.raises(UncapturableValueError, match="'SETTINGS', which holds a Generator"):
+        digest(use + "lab_code.SETTINGS['model'] = np.random.default_rng(3)")
+
+
+@pytest.mark.parametrize("version", [None, "1.0"])
+def test_an_object_that_a_cell_hands_to_a_factory_is_named(folder, version):
+    save_module(folder, "def lookup(table): return lambda key: table[key]", version)
+
+    with pytest.raises(UncapturableValueError, match="closure variable 'table', which holds a Series"):
+        digest("import lab_code, pandas\nthing = lab_code.lookup(pandas.Series([1]))" + TOOL)
+
+
+def test_an_object_that_a_cell_puts_in_a_loose_file_is_named(folder):
+    save_module(folder, MODEL + "def later(): return LATER")
+
+    with pytest.raises(UncapturableValueError, match="'LATER', which holds a Generator"):
+        digest("import lab_code\nlab_code.LATER = np.random.default_rng(1)\nthing = lab_code.later" + TOOL)
+
+
+def test_the_arguments_of_an_installed_decorator_count(folder):
+    save_module(folder, "def times(n): return lambda f: functools.wraps(f)(lambda: n * f())", "1.0")
+    use = "from lab_code import times\n@times(1)\ndef thing(): return 3" + TOOL
+
+    assert digest(use) == digest(use) != digest(use.replace("1", "2"))
+
+
+def test_calling_a_dispatched_helper_is_no_edit():
+    names = cell(THINGS["dispatched helper"] + TOOL)
+    before = identify(names["Tool"]()).digest
+    names["thing"](True)
+
+    assert identify(names["Tool"]()).digest == before
 
 
 def test_the_rest_of_a_loose_file_does_not_count(folder):

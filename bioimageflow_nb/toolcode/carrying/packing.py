@@ -48,7 +48,7 @@ def capture(tool: BaseTool) -> None:
 def refuse_state(tool: BaseTool) -> None:
     """A saved workflow makes each tool anew, with no arguments."""
     try:
-        is_plain = hasattr(tool, "__wrapped__") or (not vars(tool) and type(tool).__init__ is object.__init__)
+        is_plain = hasattr(tool, "__wrapped__") or (not vars(tool) and type(tool).__init__ is BaseTool.__init__)
         if is_plain or _is_same(tool, type(tool)()):
             return
     except TypeError:

@@ -13,6 +13,7 @@ from bioimageflow_nb.toolcode.carrying.scopes import Scope
 type Source = dict[str, Any]
 ROOT = "tools"
 MAX_FILE_BYTES = 5 * 2**20
+MAX_FOLDER_BYTES = 32 * 2**20
 _unpacked: dict[tuple[str, str], Scope] = {}
 
 
@@ -22,12 +23,18 @@ def module_source(module: str, text: str) -> Source:
 
 def bundle_source(module: str, folder: Path) -> Source:
     contents: dict[tuple[str, ...], bytes] = {(ROOT, "__init__.py"): b""}
+    total = 0
     for file in folder.rglob("*"):
         parts = file.relative_to(folder).parts
         is_hidden = any(part.startswith(".") or part == "__pycache__" for part in parts)
         if file.is_file() and not is_hidden and file.suffix not in (".pyc", ".pyo"):
-            if file.stat().st_size > MAX_FILE_BYTES:
-                raise ValueError(f"{file} is over 5 MiB, too large to travel. Move it, and make its path an input.")
+            total += (size := file.stat().st_size)
+            for place, held, most in ((file, size, MAX_FILE_BYTES), (folder, total, MAX_FOLDER_BYTES)):
+                if held > most:
+                    raise ValueError(
+                        f"{place} is over {most >> 20} MiB, too large to travel. Move the data out of {ROOT}/, and "
+                        f"make its path an input."
+                    )
             contents[ROOT, *parts] = file.read_bytes()
     files = [
         {

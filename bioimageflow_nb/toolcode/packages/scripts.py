@@ -7,7 +7,7 @@ import sys
 import tokenize
 import tomllib
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.version import Version
 
 from bioimageflow_nb.core import aliases
@@ -16,7 +16,7 @@ from bioimageflow_nb.toolcode.packages.loading import give_plain_name, load_vers
 from bioimageflow_nb.toolcode.packages.pins import Pin, import_name, is_version
 from bioimageflow_nb.toolcode.packages.tool_store import StorePath, find_folder, install_package
 
-_HEADER = re.compile(r"^# /// script[ \t]*\n((?:#(?: .*)?\n)*?)# ///[ \t]*$", re.MULTILINE)
+_HEADER = re.compile(r"^# /// script[ \t]*\n((?:#(?: (?!/// script).*)?\n)*?)# ///[ \t]*$", re.MULTILINE)
 _EXAMPLE = '# /// script\n# dependencies = ["my-tools==1.0.0"]\n# ///'
 
 
@@ -62,9 +62,9 @@ def _requirements(text: str, where: str) -> list[Requirement]:
     try:
         listed = tomllib.loads(re.sub(r"(?m)^# ?", "", headers[0])).get("dependencies", [])
         if not isinstance(listed, list) or not all(isinstance(each, str) for each in listed):
-            raise InvalidRequirement("`dependencies` must be a list of strings")
+            raise ValueError("`dependencies` must be a list of strings")
         return applicable(listed)
-    except (tomllib.TOMLDecodeError, InvalidRequirement) as error:
+    except (ValueError, KeyError, RecursionError) as error:
         raise ValueError(f"The header of {where} cannot be read: {error}\nIt should look like:\n{_EXAMPLE}") from None
 
 
