@@ -1,7 +1,7 @@
 """The format of append-only files, which keep finished work through a crash.
 
 An entry is one line: the CRC-32 of its JSON in hexadecimal, a space, and the JSON. A line that is torn or damaged
-is passed over, and costs no other entry.
+is passed over. It costs no other entry, but for the next one if the line's end is lost.
 """
 
 from __future__ import annotations
@@ -21,5 +21,5 @@ def journal_line(entry: Any) -> bytes:
 
 def read_journal(path: Path) -> list[Any]:
     with path.open("rb") as lines:
-        sound = [line[9:] for line in lines if line[:9] == b"%08x " % zlib.crc32(line[9:-1])]
+        sound = [data for line in lines if (data := line[9:-1]) and line[:9] == b"%08x " % zlib.crc32(data)]
     return json.loads(b"[%b]" % b",".join(sound))

@@ -7,6 +7,7 @@ import os
 import re
 
 _UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*]')
+_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\.|$)", re.IGNORECASE)  # Names that Windows keeps for itself.
 _LONGEST_NAME = 150  # Bytes. File systems take 255, and tools append to the name that they are given.
 
 
@@ -19,8 +20,12 @@ def safe_text(text: str) -> str:
 
 
 def safe_file_name(text: str) -> str:
-    """One harmless part of a path. A name that is too long loses its middle."""
-    name = safe_text(text)
+    """One harmless part of a path. A name that is too long loses its middle.
+
+    >>> safe_file_name("CON.tif"), safe_file_name("control.tif"), safe_file_name("..")
+    ('_CON.tif', 'control.tif', '___')
+    """
+    name = safe_text(f"_{text}" if _DEVICE.match(text) else text)
     encoded = name.encode(errors="replace")
     if len(encoded) > _LONGEST_NAME:
         name = (encoded[: _LONGEST_NAME - 41] + b"~" + encoded[-40:]).decode(errors="ignore")
@@ -30,7 +35,10 @@ def safe_file_name(text: str) -> str:
 def distinct_file_name(text: str) -> str:
     """Like `safe_file_name`, and different for different texts."""
     name = safe_file_name(text)
-    return name if name == text else f"{name}-{hashlib.sha256(ascii(text).encode()).hexdigest()[:8]}"
+    # Windows drops a final dot or space.
+    return (
+        name if name == text.rstrip(". ") == text else f"{name}-{hashlib.sha256(ascii(text).encode()).hexdigest()[:8]}"
+    )
 
 
 def split_format(name: str) -> tuple[str, str]:

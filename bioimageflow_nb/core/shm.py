@@ -26,6 +26,8 @@ _watcher: ContextVar[Callable[[str], None] | None] = ContextVar("segment_watcher
 # In a worker the kernel answers for every segment.
 _kernel_is_owner: list[Callable[[str], None]] = []
 _unclaimed: set[str] = set()
+# Windows frees a segment with its last handle, so there the process that made one keeps it open.
+_kept_open: dict[str, NDArray[Any]] = {}
 
 
 @contextlib.contextmanager
@@ -43,7 +45,11 @@ def create_shared_output(data: ArrayLike, name: str | None = None) -> Iterator[S
     if os.path.isdir(_FOLDER) and array.nbytes > (free := shutil.disk_usage(_FOLDER).free):
         raise MemoryError(f"{_FOLDER} has {free:,} bytes free, too few for {array.nbytes:,}. Write a file instead.")
     (_watcher.get() or next(iter(_kernel_is_owner), unlink_at_exit))(reference.name)
-    _view(_attach(reference.name, max(1, array.nbytes)), reference)[...] = array
+    view = _view(_attach(reference.name, max(1, array.nbytes)), reference)
+    view[...] = array
+    if os.name == "nt":
+        _kept_open[reference.name] = view
+    del view
     yield reference
 
 
@@ -84,6 +90,7 @@ def adopt_segment(name: str) -> None:
 def unlink_segment(name: str) -> None:
     """Remove a segment if it exists. Arrays that are open on it stay valid."""
     _unclaimed.discard(name)
+    _kept_open.pop(name, None)
     try:
         with contextlib.closing(_attach(name)) as segment:
             segment.unlink()

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_MOST_LISTED = 100
+
 
 def suggest(name: object, known: Iterable[object], noun: str) -> str:
-    """Offer the closest names, then all of them.
+    """Offer the closest names, then the others.
 
     >>> suggest("sigam", ["sigma", "image"], "inputs")
     'Did you mean: sigma? Available inputs: sigma, image.'
@@ -16,4 +18,5 @@ def suggest(name: object, known: Iterable[object], noun: str) -> str:
     by_folded = {each.casefold(): each for each in names}
     close = [by_folded[each] for each in get_close_matches(str(name).casefold(), by_folded, n=3)]
     guess = f"Did you mean: {', '.join(close)}? " if close else ""
-    return f"{guess}Available {noun}: {', '.join(names) or 'none'}."
+    more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
+    return f"{guess}Available {noun}: {', '.join(names[:_MOST_LISTED]) or 'none'}{more}."

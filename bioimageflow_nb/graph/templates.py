@@ -2,6 +2,7 @@
 
 import enum
 import os
+import re
 import string
 from collections.abc import Callable, Mapping
 from pathlib import PurePath
@@ -14,6 +15,7 @@ from bioimageflow_nb.core.tool import ProcessingTool
 from bioimageflow_nb.graph.errors import TemplateError
 
 TIMESTAMP = "\0"  # Stands for the time in a name until the row runs, since a cache key must not hold it.
+_WIDEST = 255  # No file system takes a longer name.
 _PATH_PARTS: dict[str, Callable[[str], str]] = {
     "name": os.path.basename,
     "stem": lambda path: os.path.splitext(os.path.basename(path))[0],
@@ -39,6 +41,8 @@ class OutputTemplate:
         folders = pattern.replace("\\", "/").split("/")
         if {"", ".", ".."} & set(folders):
             raise TemplateError(f"{self._where} must name a file inside the node's own folder, with no '..' or root.")
+        if TIMESTAMP in pattern:
+            raise TemplateError(f"{self._where} holds a null character. Remove it.")
         self._folders = [self._parse(folder) for folder in folders]
 
     def render(self, values: Mapping[str, Any]) -> str:
@@ -54,7 +58,9 @@ class OutputTemplate:
         except ValueError as error:
             raise TemplateError(f"{self._where} cannot be read: {error}.") from None
         parts: list[Part] = []
-        for literal, variable, spec, _ in pieces:
+        for literal, variable, spec, conversion in pieces:
+            if conversion:
+                raise TemplateError(f"{self._where} uses '!{conversion}', which templates lack. Leave it out.")
             parts.append(_constant(literal))
             if variable is not None:
                 parts.append(self._variable(variable, spec or ""))
@@ -80,15 +86,21 @@ class OutputTemplate:
         if attribute:
             part_of = _PATH_PARTS[attribute]
             return lambda values: "" if values[name] is None else part_of(str(values[name]))
-        return lambda values: _formatted(values[name], spec)
+        if any(float(number) > _WIDEST for number in re.findall(r"\d+", spec)):
+            raise TemplateError(f"{self._where} makes '{variable}' wider than the {_WIDEST} letters of a file's name.")
+        return lambda values: self._formatted(variable, values[name], spec)
+
+    def _formatted(self, variable: str, value: Any, spec: str) -> str:
+        try:
+            return safe_text(format(value.value if isinstance(value, enum.Enum) else value, spec))
+        except (TypeError, ValueError, OverflowError):
+            raise TemplateError(
+                f"{self._where} cannot write {variable}={value!r:.80} as ':{spec}'. Change or drop that format."
+            ) from None
 
 
 def _constant(text: str) -> Part:
     return lambda _: text
-
-
-def _formatted(value: Any, spec: str) -> str:
-    return safe_text(format(value.value if isinstance(value, enum.Enum) else value, spec))
 
 
 def templates_of(

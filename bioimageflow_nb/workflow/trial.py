@@ -21,7 +21,7 @@ from bioimageflow_nb.sources import RoiSource, Source, open_source, write_tiff
 from bioimageflow_nb.sources.axes import guess_axes
 from bioimageflow_nb.store import OutputView, Storage, Table
 from bioimageflow_nb.store.table import Column
-from bioimageflow_nb.workflow.workflow import Workflow
+from bioimageflow_nb.workflow.workflow import Inputs, Workflow
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,13 +56,13 @@ class Rows:
         labels: Those of the node's input rows. Where these have yet to be made, those of the rows that they come from.
     """
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, inputs: Inputs = None) -> None:
         if not _works_by_row(node):
             raise ValueError(f"Node '{node.name}' works on a whole table at once, so it cannot be tried on one row.")
         workflow, name = scope_of(node)
         if not isinstance(workflow, Workflow):
             raise ValueError(f"Node '{node.name}' is in no workflow. Make it inside `with Workflow(...):`.")
-        self.node = node = workflow._flat().node(name)
+        self.node = node = workflow._flat(inputs).node(name)
         self.settings = workflow._settings()
         Run([node], self.settings, dev_mode=False, on_error="raise").refuse_if_skipped([node.name])
         planner = Planner(node.upstream, self.settings, dev_mode=False)

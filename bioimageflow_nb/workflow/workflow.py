@@ -272,17 +272,17 @@ class Workflow(Saveable):
             for name in self._specs():
                 manager.stop(name)
 
-    def show(self) -> "WorkflowView":
+    def show(self, *, inputs: Inputs = None) -> "WorkflowView":
         """The live view: the graph coloured by its plan, progress bars, Run and Cancel."""
         from bioimageflow_nb.widgets import WorkflowView
 
-        return WorkflowView._of(self)
+        return WorkflowView._of(self, inputs)
 
-    def report(self, path: str | os.PathLike[str]) -> Path:
+    def report(self, path: str | os.PathLike[str], *, inputs: Inputs = None) -> Path:
         """Write one self-contained HTML page: the graph, parameters, versions, failures and thumbnails. No row runs."""
         from bioimageflow_nb.widgets.report import write_report
 
-        return write_report(self, path)
+        return write_report(self, path, inputs)
 
     def __repr__(self) -> str:
         return f"<Workflow {self.name!r}: {', '.join(self._nodes) or 'no nodes'}>"

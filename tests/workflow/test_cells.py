@@ -160,6 +160,26 @@ def test_a_node_follows_its_tool_when_only_the_definition_is_run_again(notebook,
     assert notebook.value("node.compute()['result'].tolist()") == [7]
 
 
+def test_a_workflows_input_still_reaches_a_node_that_follows_its_tool(notebook):
+    definition = TOOL.rpartition("scaled =")[0]
+    exposed = "wf.expose_input(Scaled()(number=1, name='node'), 'number', name='number')"
+    for cell in (("helper", HELPER), ("tool", definition), ("node", exposed), ("tool", definition)):
+        notebook.run(*cell)
+
+    assert notebook.value("wf.compute('node', inputs={'number': 5})['result'].item()") == 10
+
+
+@pytest.mark.parametrize("notebook", ["lab"], indirect=True)
+def test_a_redefined_subclass_with_no_method_is_not_passed_over_in_silence(notebook):
+    subclass = "class Wide(Split):\n    class Inputs(Split.Inputs):\n        extra: int = 1"
+    notebook.run("tool", subclass)
+    notebook.run("node", "wide = Wide()(number=raw)")
+    notebook.run("tool", subclass.replace("1", "2"))
+
+    with pytest.warns(UserWarning, match="'Wide_1' still has an earlier definition of Wide"):
+        notebook.value("wide.compute()")
+
+
 def test_a_workflow_that_uses_both_definitions_keeps_them_and_says_so(with_tool):
     with_tool.run("second", TOOL.replace("scale(", "1 + scale(").replace("scaled =", "other ="))
 

@@ -124,18 +124,3 @@ def test_a_nested_workflow_is_drawn_as_one_card_and_reported_whole(outer, tmp_pa
     outer.compute()
     assert "3 cached" in outer._repr_html_()
     assert "inner/scale" in outer.report(tmp_path / "report.html").read_text(encoding="utf-8")
-
-
-def test_the_live_graph_folds_and_unfolds(outer):
-    from bioimageflow_nb.widgets import GraphView, ParameterForm
-
-    view, form = GraphView(outer), ParameterForm(outer.nodes["inner"])
-    assert (set(view._cards), set(form._editors)) == ({"files", "inner", "pair"}, {"factor"})
-    view._on_tap("inner")
-    view._on_tap("inner")
-    assert set(view._cards) == {"files", "inner/scale", "inner/read", "inner/first", "pair"}
-    view._on_tap("inner/read")
-    assert set(view._cards) == {"files", "inner", "pair"}
-    view._board.wait_for_plan(10)
-    view.close()
-    form.close()

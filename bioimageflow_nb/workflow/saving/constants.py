@@ -7,7 +7,10 @@ from collections.abc import Callable
 from pathlib import Path, PurePath
 from typing import Any, cast
 
+import numpy as np
+
 type Envelope = dict[str, Any]
+MAX_DEPTH = 32
 _SCALARS: dict[str, type] = {"none": type(None), "bool": bool, "int": int, "float": float, "str": str}
 # The tags below are ours. They are written only for a value that the others cannot carry.
 _COLLECTIONS: dict[str, type] = {"typed_list": list, "typed_tuple": tuple, "set": set, "frozenset": frozenset}
@@ -28,11 +31,13 @@ def serialize_constant(value: Any) -> Envelope:
     >>> serialize_constant((1, 2))
     {'__type__': 'tuple', 'value': [1, 2]}
     """
+    _refuse_depth(value, MAX_DEPTH)
     return serialize_for(_as_text(value), lambda plain: plain)
 
 
 def serialize_for(value: Any, convert: Callable[[Any], Any]) -> Envelope:
     """With BioImageFlow's tags wherever `convert`, an input's own conversion, makes the same value of them."""
+    _refuse_depth(value, MAX_DEPTH)
     exact = _exact(value)
     with contextlib.suppress(TypeError, ValueError):
         plain = _as_text(value)
@@ -49,7 +54,22 @@ def deserialize_constant(envelope: Envelope) -> Any:
     Raises:
         ValueError: If the tag is unknown, or does not suit the value.
     """
-    with contextlib.suppress(KeyError, TypeError):
+    _refuse_depth(envelope, 4 * MAX_DEPTH + 1)  # A dict's envelope has four levels around each value.
+    return _value_of(envelope)
+
+
+def _refuse_depth(value: Any, most: int) -> None:
+    level = [value]
+    for _ in range(most + 1):
+        containers = [each for each in level if isinstance(each, dict | list | tuple | set | frozenset)]
+        if not containers:
+            return
+        level = [item for each in containers for item in (each.values() if isinstance(each, dict) else each)]
+    raise ValueError(f"The lists and dicts of a constant nest at most {MAX_DEPTH} deep. Keep it in a file of its own.")
+
+
+def _value_of(envelope: Envelope) -> Any:
+    with contextlib.suppress(KeyError, TypeError, OverflowError):
         tag, value = envelope["__type__"], envelope["value"]
         if type(value) is _SCALARS.get(tag) or (tag, type(value)) == ("float", int):
             return float(value) if tag == "float" else value
@@ -58,7 +78,7 @@ def deserialize_constant(envelope: Envelope) -> Any:
         if type(value) is list and tag in ("list", "tuple"):
             return list(value) if tag == "list" else tuple(value)
         if type(value) is list and (tag == "dict" or tag in _COLLECTIONS):
-            return _COLLECTIONS.get(tag, dict)(map(deserialize_constant, value))
+            return _COLLECTIONS.get(tag, dict)(map(_value_of, value))
     raise ValueError(f"{envelope!r:.100} is no constant that this version can read.")
 
 
@@ -69,7 +89,7 @@ def _envelope(tag: str, value: Any) -> Envelope:
 def _exact(value: Any) -> Envelope:
     if isinstance(value, enum.Enum):
         return _exact(value.value)
-    if type(value).__module__ == "numpy" and not value.ndim:
+    if isinstance(value, np.generic | np.ndarray) and not value.ndim:
         return _exact(value.item())
     if type(value) is dict:
         return _envelope("dict", list(map(_exact, value.items())))

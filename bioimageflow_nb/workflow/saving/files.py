@@ -7,14 +7,15 @@ import zipfile
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from bioimageflow_nb.store.files import unique_name
 from bioimageflow_nb.toolcode.carrying.sources import files_of
 from bioimageflow_nb.workflow.saving.grammar import Record, checked, node_records
 
 MEMBER = "workflow.json"
-MAX_BYTES = 256 * 2**20
+MAX_BYTES = 64 * 2**20
+_UNREADABLE = (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 @dataclass(frozen=True)
@@ -55,14 +56,28 @@ def contents_of(data: Any) -> WorkflowContents:
 
 def read(path: Path) -> Any:
     try:
-        if path.suffix.lower() != ".zip":
-            _refuse_size(path.stat().st_size)
-            return json.loads(path.read_bytes())
-        with zipfile.ZipFile(path) as archive:
-            _refuse_size(archive.getinfo(MEMBER).file_size)
-            return json.loads(archive.read(MEMBER))
-    except (ValueError, KeyError, EOFError, RecursionError, zipfile.BadZipFile, zlib.error) as error:
-        raise ValueError(f"{path} cannot be read as a saved workflow: {error}.") from None
+        with path.open("rb") as file:
+            content = _bounded(file)
+        return json.loads(_unzipped(content) if path.suffix.lower() == ".zip" else content)
+    except _UNREADABLE as error:
+        raise ValueError(f"{path} cannot be read as a saved workflow: {str(error) or 'it ends early'}.") from None
+
+
+def _unzipped(content: bytes) -> bytes:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if MEMBER not in archive.namelist():
+            raise ValueError(f"it has no {MEMBER} at its top level")
+        # With the other methods, zipfile unpacks more than it is asked for.
+        if archive.getinfo(MEMBER).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise ValueError(f"its compression is not the usual one. Unpack it, and load its {MEMBER}")
+        with archive.open(MEMBER) as member:
+            return _bounded(member)
+
+
+def _bounded(file: IO[bytes]) -> bytes:
+    content = file.read(MAX_BYTES + 1)
+    _refuse_size(len(content))
+    return content
 
 
 def write(path: Path, data: Record) -> None:
@@ -75,10 +90,15 @@ def write(path: Path, data: Record) -> None:
         content = packed.getvalue()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{unique_name()}")
-    draft.write_bytes(content)
-    os.replace(draft, path)
+    try:
+        draft.write_bytes(content)
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _refuse_size(size: int) -> None:
     if size > MAX_BYTES:
-        raise ValueError(f"a saved workflow holds at most {MAX_BYTES // 2**20} MiB, and this has {size:,} bytes")
+        raise ValueError(
+            f"A saved workflow holds at most {MAX_BYTES >> 20} MiB. Keep long lists and data in files of their own"
+        )

@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Any, Literal, NotRequired, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, TypedDict, TypeVar
 
 import pydantic
 from pydantic import AfterValidator, Field
 
+from bioimageflow_nb.core.types import ImageSpec
 from bioimageflow_nb.graph.errors import GraphError, ValidationErrorKind
 from bioimageflow_nb.graph.nesting import MAX_DEPTH
+from bioimageflow_nb.graph.schema import serialize_image_spec
 from bioimageflow_nb.toolcode.carrying.sources import Source, files_of
 from bioimageflow_nb.workflow.saving.constants import deserialize_constant
 
@@ -17,7 +19,18 @@ VERSION = 1
 Text = Annotated[str, Field(min_length=1)]
 Name = Annotated[str, Field(pattern="^[^/]+$")]
 Position = Annotated[int, Field(ge=0)]
+Item = TypeVar("Item")
+Many = Annotated[list[Item], Field(fail_fast=True)]  # A report of millions of faults would not fit in memory.
 Constant = Annotated[dict[str, Any], AfterValidator(deserialize_constant)]
+
+
+def _check_schema(schema: Record) -> Record:
+    """Other keys are kept as they come."""
+    try:
+        serialize_image_spec(ImageSpec(**schema.get("image_spec") or {}))
+    except TypeError:
+        raise ValueError("Its image_spec must hold lists of semantics, layouts, dtypes and formats") from None
+    return schema
 
 
 class _FieldPort(TypedDict):
@@ -43,13 +56,13 @@ class _Target(TypedDict):
 class _Declared(TypedDict):
     id: Text
     name: Text
-    schema: NotRequired[dict[str, Any] | None]
+    schema: NotRequired[Annotated[dict[str, Any], AfterValidator(_check_schema)] | None]
 
 
 class _Input(_Declared):
     kind: Literal["field", "dataframe"]
     default: NotRequired[Constant]
-    targets: list[_Target]
+    targets: Many[_Target]
 
 
 class _Column(TypedDict):
@@ -62,8 +75,8 @@ class _Output(_Declared):
 
 
 class _Interface(TypedDict):
-    inputs: list[_Input]
-    outputs: list[_Output]
+    inputs: Many[_Input]
+    outputs: Many[_Output]
 
 
 class _Node(TypedDict):
@@ -118,8 +131,8 @@ class _Graph(TypedDict):
     name: Name
     display_name: str
     interface: _Interface
-    nodes: list[Annotated[_ToolNode | _WorkflowNode, Field(discriminator="type")]]
-    edges: list[Annotated[_ColumnEdge | _TableEdge, Field(discriminator="type")]]
+    nodes: Many[Annotated[_ToolNode | _WorkflowNode, Field(discriminator="type")]]
+    edges: Many[Annotated[_ColumnEdge | _TableEdge, Field(discriminator="type")]]
     config: _Config
 
 
@@ -143,13 +156,13 @@ class _File(TypedDict):
 
 class _Bundle(_Source):
     root_package: Literal["tools"]
-    files: list[_File]
+    files: Many[_File]
 
 
 class _Archive(TypedDict):
     archive_version: Literal[1]
     workflow: dict[str, Any]
-    custom_sources: list[dict[str, Any]]
+    custom_sources: Many[dict[str, Any]]
 
 
 _ADAPTERS: dict[type, pydantic.TypeAdapter[Any]] = {}
@@ -191,6 +204,8 @@ def _check_graph(graph: Any, where: str, depth: int) -> None:
         _refuse_repeats((each[key] for each in declared), f"{where}.interface", key)
     _refuse_repeats((edge["id"] for edge in graph["edges"]), f"{where}.edges", "id")
     _refuse_repeats((node["name"] for node in graph["nodes"]), f"{where}.nodes", "name")
+    if any(each["name"] == "name" for each in graph["interface"]["inputs"]):
+        raise GraphError(f"{where} has an input called 'name', which names the node. Rename it.")
     for edge in graph["edges"]:
         if ("target_position" in edge) == ("target_input" in edge):
             raise GraphError(f"In {where}, edge '{edge['id']}' must have one of target_position and target_input.")
@@ -202,7 +217,9 @@ def _check_graph(graph: Any, where: str, depth: int) -> None:
 def _check(kind: type, record: Any, where: str) -> None:
     for key in ("archive_version", "schema_version") if isinstance(record, dict) else ():
         if type(version := record.get(key)) is int and version > VERSION:
-            raise GraphError(f"{where} has {key} {version}, and this version reads {VERSION}. Update bioimageflow-nb.")
+            raise GraphError(
+                f"{where} has {key} {version}, newer than the {VERSION} known here. Update bioimageflow-nb."
+            )
     if kind not in _ADAPTERS:
         # Wrapped in a list, since pydantic takes no configuration for a bare TypedDict.
         _ADAPTERS[kind] = pydantic.TypeAdapter(list[kind], config={"extra": "forbid", "strict": True})  # type: ignore[valid-type]

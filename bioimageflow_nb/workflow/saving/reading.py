@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from bioimageflow_nb.core import aliases
 from bioimageflow_nb.core.model import MISSING
 from bioimageflow_nb.core.suggest import suggest
 from bioimageflow_nb.core.tool import BaseTool
@@ -26,6 +27,7 @@ from bioimageflow_nb.graph.node import ColumnRef, Node
 from bioimageflow_nb.graph.table_tool import DataFrameTool
 from bioimageflow_nb.toolcode.carrying.packing import as_tool, unpack
 from bioimageflow_nb.toolcode.carrying.sources import Source
+from bioimageflow_nb.toolcode.installed import LIBRARY
 from bioimageflow_nb.toolcode.packages import install_package, resolve_tool_class
 from bioimageflow_nb.workflow.saving.constants import deserialize_constant
 from bioimageflow_nb.workflow.saving.grammar import Record
@@ -120,7 +122,10 @@ class Reader:
             if self.auto_install:
                 install_package(package, version, None)
             return resolve_tool_class(package, version, module, name)
-        return getattr(importlib.import_module(BUILT_IN if module.partition(".")[0] == COMMON else module), name)
+        if module.partition(".")[0] in (COMMON, LIBRARY):
+            return getattr(importlib.import_module(BUILT_IN if module.startswith(COMMON) else module), name)
+        aliases.install()
+        return getattr(importlib.import_module(module), name)
 
     @contextlib.contextmanager
     def _noting(self, path: tuple[str, ...], node: str | None, edge: Record | None = None) -> Iterator[None]:

@@ -99,8 +99,8 @@ def constant_of(node: Node, name: str) -> Record:
     value, field = node.constants[name], fields_of(node.tool.Inputs).get(name)
     try:
         return serialize_for(value, converter(field)) if field else serialize_constant(value)
-    except TypeError as error:
-        raise TypeError(f"Input '{name}' of node '{node.name}': {error}") from None
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"Input '{name}' of node '{node.name}': {error}") from None
 
 
 def _key(node: Node, port: Port) -> Any:
