@@ -44,7 +44,8 @@ class EnvironmentSpec:
             return
         where = f"Environment '{self.name}': the {installer} dependency {requirement!r}"
         if not _CONSTRAINED.fullmatch(compact):
-            raise ValueError(f"{where} has no version. Pin an exact one, as in '{compact}==1.2.3'.")
+            name = requirement.strip().partition(" ")[0]
+            raise ValueError(f"{where} has no version. Pin an exact one, as in '{name}==1.2.3'.")
         if not self.allow_flexible_versions:
             raise ValueError(f"{where} is not an exact pin. Pin it with '==', or pass allow_flexible_versions=True.")
 

@@ -10,7 +10,7 @@ from bioimageflow_nb.core.suggest import suggest
 from bioimageflow_nb.graph.errors import BindingError, ValidationErrorKind
 from bioimageflow_nb.graph.graph import Graph
 from bioimageflow_nb.graph.interface import WorkflowInput
-from bioimageflow_nb.graph.nesting import WorkflowNode, targets_of, tool_nodes
+from bioimageflow_nb.graph.nesting import WorkflowNode, scope_of, targets_of, tool_nodes
 from bioimageflow_nb.graph.node import ColumnRef, Node, in_order, missing_column
 from bioimageflow_nb.graph.parameters import checked_constant
 from bioimageflow_nb.graph.redefinition import follow_redefinitions
@@ -86,8 +86,11 @@ class FlatGraph:
             self.outputs = self._table_of(self._free("outputs"), self._columns_of(graph, ""))
 
     def node(self, target: Node | str) -> Node:
-        """The flat node for a node of the graph, or for a scoped name."""
-        name = target if isinstance(target, str) else target.name
+        """The flat node for a node of the graph at any level, or for a scoped name."""
+        if isinstance(target, str):
+            name = target
+        else:
+            name = target.name if target._owner is self._graph else scope_of(target)[1]
         if name not in self.nodes:
             raise KeyError(f"There is no node '{name}'. {suggest(name, self.nodes, 'nodes')}")
         return self.nodes[name]

@@ -16,7 +16,7 @@ from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.graph.checks import faults_of
 from bioimageflow_nb.graph.errors import CycleInWorkflowError, GraphError, ValidationError, ValidationErrorKind
 from bioimageflow_nb.graph.interface import InputKind, Port, WorkflowInput, WorkflowOutput
-from bioimageflow_nb.graph.nesting import WorkflowNode
+from bioimageflow_nb.graph.nesting import WorkflowNode, scope_of
 from bioimageflow_nb.graph.node import ColumnRef, Node, in_order
 from bioimageflow_nb.graph.parameters import converter, explain
 from bioimageflow_nb.graph.schema import annotation_schema
@@ -77,7 +77,7 @@ class Graph:
         annotation: Any = None,
         *,
         kind: InputKind = "field",
-        default: Any = MISSING,
+        default: Any = ...,
         id: str | None = None,
     ) -> WorkflowInput:
         """Declare an input. Pass what this returns to tools, in place of a value, a column or a table.
@@ -89,6 +89,7 @@ class Graph:
             default: Without one, each tool that it feeds falls back on its own value.
             id: What a saved workflow knows it by.
         """
+        default = MISSING if default is ... else default
         if name == "name":
             raise ValueError("An input cannot be called 'name', which names the node. Choose another name.")
         if kind not in ("field", "dataframe") or (kind == "dataframe" and default is not MISSING):
@@ -120,7 +121,7 @@ class Graph:
         name: str,
         annotation: Any = None,
         kind: InputKind = "field",
-        default: Any = MISSING,
+        default: Any = ...,
         id: str | None = None,
     ) -> WorkflowInput:
         """Declare an input that feeds a field of a node, or a table at the next position. Its constant is kept."""
@@ -200,7 +201,8 @@ class Graph:
 
     def _node(self, node: Node | str) -> Node:
         if isinstance(node, Node):
-            self._adopt(node)
+            if scope_of(node)[0] is not self:
+                self._adopt(node)
             return node
         if not isinstance(node, str):
             raise TypeError(f"Expected a node or its name; got {node!r}.")

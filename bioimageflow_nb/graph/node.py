@@ -43,7 +43,6 @@ class Node:
         constants: The values that were given for inputs.
         bindings: The columns that were given for inputs.
         tables: The nodes whose whole tables a `DataFrameTool` gets.
-        ports: The workflow's inputs that it gets, by field or by the position of a table.
         output_templates: File names that a saved workflow sets in place of the tool's.
     """
 
@@ -56,7 +55,7 @@ class Node:
         self.constants: dict[str, Any] = {}
         self.bindings: dict[str, ColumnRef] = {}
         self.tables: tuple[Node, ...] = ()
-        self.ports: dict[Port, str] = {}
+        self.ports: dict[Port, str] = {}  # The workflow's inputs that it gets, by field or by a table's position.
         self.output_templates: dict[str, str] = {}
         self._table_names: tuple[str, ...] = ()
         self._edge_ids: dict[Port, str] = {}

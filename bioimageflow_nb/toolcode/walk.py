@@ -60,7 +60,18 @@ class Walk(Describer):
             self.variables.changing.append((variable, before))
             return before
         self.variables.expect(variable, value)
+        self._watch_attributes(value)
         return self._whole(described, variable, kind, module)
+
+    def _watch_attributes(self, value: object) -> None:
+        """Those of an object of the user's own class, which may be edited in place while a run uses it."""
+        if isinstance(value, type) or not self._is_loose_subclass(value):
+            return
+        if not any(self._version(home_of(base)) for base in type(value).__mro__[:-1]):
+            for name, held in getattr(value, "__dict__", {}).items():
+                self.read.add(name)
+                if f".{name}" not in self._known_written:
+                    self.variables.expect(Variable(value, name, functools.partial(vars(value).get, name)), held)
 
     def _is_written(self, variable: Variable, kind: _Kind) -> bool:
         names = [variable.name, f".{variable.name}"] if kind == "attribute" else [variable.name]
@@ -118,6 +129,8 @@ class Walk(Describer):
         code, names = summarize(function.__code__), function.__globals__
         module = names.get("__name__")
         self.functions.append(function)
+        # IPython's autoreload gives a function new code in place.
+        self.variables.expect(Variable(function, "__code__", lambda: function.__code__), function.__code__)
         self.written |= code.written
         self._attributes |= code.attributes
         self._looks_up_names |= not _LOOKUPS.isdisjoint(code.globals | code.attributes)

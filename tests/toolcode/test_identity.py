@@ -211,6 +211,8 @@ def test_what_a_tool_changes_as_it_runs_is_no_edit_but_what_the_user_changes_is(
         ("{'sigma': 1}", "thing['sigma'] = 2"),
         ("[1]", "thing.append(2)"),
         ("types.SimpleNamespace(sigma=1)", "thing.sigma = 2"),
+        ("type('Box', (), {})(); thing.sigma = 1", "thing.sigma = 2"),
+        ("lambda: 1", "thing.__code__ = (lambda: 2).__code__"),
     ],
 )
 def test_settings_that_are_edited_in_place_during_a_run_are_noticed(thing, edit):
@@ -221,6 +223,14 @@ def test_settings_that_are_edited_in_place_during_a_run_are_noticed(thing, edit)
     cell(edit, names)
 
     assert not identity.is_current()
+
+
+def test_what_an_objects_own_method_changes_is_no_edit_during_a_run():
+    names = cell("class Log:\n def note(self): self.calls += 1\nthing = Log()\nthing.calls = 0" + TOOL)
+    identity = identify(names["Tool"]())
+    names["thing"].note()
+
+    assert identity.is_current()
 
 
 def test_a_global_edited_during_a_run_is_noticed_though_an_attribute_has_its_name():

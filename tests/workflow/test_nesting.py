@@ -124,3 +124,11 @@ def test_a_nested_workflow_is_drawn_as_one_card_and_reported_whole(outer, tmp_pa
     outer.compute()
     assert "3 cached" in outer._repr_html_()
     assert "inner/scale" in outer.report(tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_the_outer_workflow_takes_an_inner_node_as_it_takes_its_name(outer):
+    node = outer.nodes["inner"].workflow.nodes["read"]
+
+    assert outer.compute(node).equals(outer.compute("inner/read"))
+    outer.disable(node)
+    assert outer.plan()["inner/read"].skipped

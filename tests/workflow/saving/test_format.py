@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from bioimageflow_nb.toolcode.carrying.sources import bundle_source, module_sour
 from bioimageflow_nb.tools import Collect, Generate
 from tests.toys import Pair, Scale, Split, generated, listed
 
+ROOT = Path(__file__).parents[3]
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers(-9, 9) | st.floats(allow_nan=False) | st.text("aé") | st.dates(),
     lambda inner: st.lists(inner, max_size=2) | st.tuples(inner) | st.dictionaries(st.integers(0, 2), inner),
@@ -78,6 +81,10 @@ def saved(tmp_path):
         (lambda data: data["edges"][0].update(source_node="gone"), "reads the node 'gone'"),
         (lambda data: data["edges"][0].update(source_node="pair"), "in a circle"),
         (lambda data: data["edges"][1].update(target_input="right"), "both a constant and an edge"),
+        (
+            lambda data: data["nodes"][2]["constants"].update(right={"__type__": "float", "value": 10**400}),
+            "no constant",
+        ),
         (lambda data: data["edges"].pop(), "lacks the required input 'left'"),
     ],
 )
@@ -193,3 +200,12 @@ def test_a_chain_of_5000_nodes_is_saved_nested_planned_and_run(tmp_path):
 
     assert len(wf.plan()) == 5001
     assert wf.compute()["end"].tolist() == [0]
+
+
+def test_a_saved_tool_may_import_the_names_of_bioimageflow(saved, tmp_path):
+    (tmp_path / "older.py").write_text("import bioimageflow_core\nfrom tests.toys import Split")
+    saved["nodes"][1]["tool_module"] = "older"
+    (tmp_path / "flow.json").write_text(json.dumps(saved))
+    code = f"import sys, bioimageflow_nb as bif; sys.path += [{str(ROOT)!r}]; print(bif.Workflow.load('flow.json'))"
+
+    assert "split" in subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
