@@ -57,6 +57,7 @@ def backend(request):
     fixed = {"client": request.getfixturevalue("dask_client")} if job_type == "dask" else {}
 
     def options(tmp_root, **settings):
-        return {"job_type": job_type, "job_config": kind(tmp_root=tmp_root, poll_interval=0.1, **fixed, **settings)}
+        pause = 0.25 if job_type == "slurm" else 0.1  # Each look at Slurm starts a program.
+        return {"job_type": job_type, "job_config": kind(tmp_root=tmp_root, poll_interval=pause, **fixed, **settings)}
 
     return options

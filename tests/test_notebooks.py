@@ -1,12 +1,14 @@
 """Each tutorial runs through strict nbval, which compares every output with the saved one."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import nbformat
 import pytest
 
 FOLDER = Path(__file__).parents[1] / "notebooks"
@@ -16,8 +18,9 @@ each_tutorial = pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), 
 def nbval(text, folder):
     (folder / "tutorial.ipynb").write_text(text, encoding="utf-8")
     options = ["--nbval", "--nbval-current-env", "--nbval-sanitize-with", FOLDER / "sanitize.cfg"]
-    command = [sys.executable, "-m", "pytest", *options, "tutorial.ipynb"]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    command = [sys.executable, "-m", "pytest", "-p", "nbval.plugin", *options, "tutorial.ipynb"]
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
 
 
 @pytest.mark.timeout(600)
@@ -33,9 +36,10 @@ def test_a_tutorial_gives_its_saved_outputs(path, tmp_path, require):
 
 
 def test_a_wrong_output_fails(tmp_path):
-    text = (FOLDER / "01_first_workflow.ipynb").read_text(encoding="utf-8")
+    saved = nbformat.v4.new_output("stream", text="125 nuclei\n")
+    cell = nbformat.v4.new_code_cell("print(124, 'nuclei')", execution_count=1, outputs=[saved])
 
-    run = nbval(text.replace("124 nuclei", "125 nuclei"), tmp_path)
+    run = nbval(nbformat.writes(nbformat.v4.new_notebook(cells=[cell])), tmp_path)
 
     assert "1 failed" in run.stdout
     assert "125 nuclei" in run.stdout

@@ -1,9 +1,9 @@
 """Columns of a table that name images, and which of their values belongs to a row."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 
@@ -58,6 +58,23 @@ class ImageColumn:
             if isinstance(found, pd.Series):
                 raise ValueError(f"The column {values.name!r} has several rows named {own!r}. Make its index unique.")
         return None if pd.api.types.is_scalar(found) and pd.isna(found) else found
+
+
+def as_columns(*given: Images | Sequence[SourceLike]) -> list[ImageColumn]:
+    """Lists of images are paired by position, and their rows are named after the files of the first."""
+    lists = [each for each in given if isinstance(each, list | tuple)]
+    if len(counts := {len(each) for each in lists}) > 1:
+        raise ValueError(f"There must be as many labels as images; got lists of {min(counts)} and {max(counts)}.")
+    first = lists[0] if lists else ()
+    names = [
+        os.path.basename(each) if isinstance(each, str | os.PathLike) else str(at) for at, each in enumerate(first)
+    ]
+    return [
+        ImageColumn(pd.Series(dict(enumerate(each)), dtype=object).set_axis(names))
+        if isinstance(each, list | tuple)
+        else ImageColumn.of(cast(Images, each))
+        for each in given
+    ]
 
 
 def shared_rows(*columns: ImageColumn) -> "pd.Index[Any] | None":

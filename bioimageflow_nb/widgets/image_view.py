@@ -1,7 +1,7 @@
 """Look at an image of any size."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, cast
 
 import anywidget
@@ -10,12 +10,14 @@ import traitlets
 
 from bioimageflow_nb.sources import SourceLike
 from bioimageflow_nb.sources.indexing import Array
-from bioimageflow_nb.widgets.columns import ImageColumn, Images, shared_rows
+from bioimageflow_nb.widgets.columns import Images, as_columns, shared_rows
 from bioimageflow_nb.widgets.markup import Markup, join, tag
 from bioimageflow_nb.widgets.painting import contrast_limits
 from bioimageflow_nb.widgets.pictures import png_url
 from bioimageflow_nb.widgets.scene import MAX_ZOOM, Camera, Channel, Effort, Scene
 from bioimageflow_nb.widgets.viewer import LastingViewer, script
+
+type Shown = Images | Sequence[SourceLike]
 
 _EFFORT = Effort(voxels=2**28, piece_bytes=2**30)
 _HISTOGRAM_BINS = 48
@@ -26,8 +28,8 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
     """An image with sliders, contrast, labels, zoom and a scale bar. Only the pixels on the screen are read.
 
     Args:
-        image: A path, an array or a source. Or a column of them, `node["image"]` or `table["image"]`, which adds a
-            slider for the row.
+        image: A path, an array or a source. Or a list or a column of them, `node["image"]` or `table["image"]`,
+            which adds a slider for the row.
         labels: Drawn over the image, and given in the same ways.
         axes: One letter per axis, such as "CYX", for an image that does not name them.
         height: Of the picture, in pixels.
@@ -60,8 +62,8 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
     about = traitlets.Dict().tag(sync=True)
     picture = traitlets.Dict().tag(sync=True)
 
-    def __init__(self, image: Images = None, labels: Images = None, *, axes: str | None = None, height: int = 440):
-        self._columns = ImageColumn.of(image), ImageColumn.of(labels)
+    def __init__(self, image: Shown = None, labels: Shown = None, *, axes: str | None = None, height: int = 440):
+        self._columns = as_columns(image, labels)
         if self._columns[0].is_labels and labels is None:
             self._columns = self._columns[::-1]
         self._index = shared_rows(*self._columns)
@@ -245,7 +247,7 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
         self.readout = text
 
 
-def view(image: Images = None, labels: Images = None, *, axes: str | None = None, height: int = 440) -> ImageView:
+def view(image: Shown = None, labels: Shown = None, *, axes: str | None = None, height: int = 440) -> ImageView:
     """Show an image, labels, or labels over an image. The arguments are those of `ImageView`."""
     return ImageView(image, labels, axes=axes, height=height)
 

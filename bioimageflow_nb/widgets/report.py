@@ -18,6 +18,7 @@ from bioimageflow_nb.widgets.drawing import graph_image
 from bioimageflow_nb.widgets.inputs import shown_inputs
 from bioimageflow_nb.widgets.markup import Markup, join, shorten, table, tag
 from bioimageflow_nb.widgets.pictures import png_url, thumbnail_png
+from bioimageflow_nb.widgets.spelling import number_text
 from bioimageflow_nb.widgets.states import LOOKS, NodeState, describe_error, states_of, summary
 from bioimageflow_nb.widgets.static import inputs_table, purpose
 from bioimageflow_nb.workflow.targets import with_aggregates
@@ -126,7 +127,7 @@ def _thumbnails(paths: Mapping[str, str | None], are_labels: bool) -> Markup:
 
 def _cell(value: object) -> str:
     if isinstance(value, float):
-        return f"{value:.6g}"
+        return number_text(value)
     if isinstance(value, str) and os.path.isabs(value):
         return os.path.basename(value)
     return "" if value is None else shorten(str(value), 80)

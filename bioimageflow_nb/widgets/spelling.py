@@ -20,6 +20,15 @@ def short_path(path: str | PurePath) -> str:
     return str(Path(path).relative_to(os.getcwd())) if Path(path).is_relative_to(os.getcwd()) else str(path)
 
 
+def number_text(value: float) -> str:
+    """Six digits, or all of a whole part: an id is a float in a column that has gaps.
+
+    >>> [number_text(each) for each in (1234.56789, 9883933.0, 1e20, float("nan"))]
+    ['1234.57', '9883933', '1e+20', 'nan']
+    """
+    return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
+
+
 def plain(value: Any) -> Any:
     """With paths and members of enumerations as the literals that an input takes for them."""
     if isinstance(value, enum.Enum):

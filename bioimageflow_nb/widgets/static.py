@@ -77,6 +77,7 @@ def tool_html(tool: BaseTool) -> str:
 def purpose(tool: BaseTool) -> Markup:
     """The first paragraph of a tool's own documentation, with what it has in backticks in italics."""
     paragraph = inspect.cleandoc(tool.documentation or type(tool).__doc__ or "").split("\n\n")[0]
+    paragraph = "" if paragraph == type(tool).__name__ else paragraph
     parts = " ".join(paragraph.split()).split("`")
     return join(tag("i", part) if number % 2 else part for number, part in enumerate(parts))
 

@@ -17,6 +17,7 @@ from bioimageflow_nb.widgets import markup
 from bioimageflow_nb.widgets.columns import Images, stored_table
 from bioimageflow_nb.widgets.image_view import ImageView
 from bioimageflow_nb.widgets.markup import Markup, join, tag
+from bioimageflow_nb.widgets.spelling import number_text
 from bioimageflow_nb.widgets.table_query import TableQuery, is_number
 from bioimageflow_nb.widgets.table_rows import RowImages
 from bioimageflow_nb.widgets.viewer import LastingViewer, script
@@ -156,5 +157,5 @@ def cell_text(value: Any) -> str:
     """
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return ""
-    text = f"{value:.6g}" if isinstance(value, float | np.floating) else str(value)
+    text = number_text(float(value)) if isinstance(value, float | np.floating) else str(value)
     return (os.path.basename(text) or text if os.path.isabs(text) else text)[:_LONGEST_CELL]

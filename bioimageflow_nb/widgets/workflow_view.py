@@ -114,7 +114,8 @@ class WorkflowView(BoardView):
         try:
             return (widgets.TableView if tab == _RESULTS else widgets.Tuner)(self._board.workflow._node(name))
         except Exception as error:
-            return Panel(note(describe_error(error), "warning"))
+            is_refusal = type(error) is ValueError
+            return Panel(note(str(error), "hint") if is_refusal else note(describe_error(error), "warning"))
 
     def _still(self) -> Markup:
         return self.graph._still()

@@ -1,4 +1,4 @@
-"""A real JupyterLab on loopback and a real browser, both started once.
+"""A real JupyterLab on loopback and a real browser.
 
 def test_something(notebook):
     notebook.run("wf.show()")                    # Adds a cell, runs it and waits. An exception fails the test.
@@ -34,11 +34,8 @@ _KERNEL = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kern
 
 
 def pytest_collection_modifyitems(items):
-    """Playwright keeps an event loop running until the session ends, which other tests must not see."""
-    here = Path(__file__).parent
-    items.sort(key=lambda item: item.path.parent == here)
     for item in items:
-        if item.path.parent == here:
+        if item.path.parent == Path(__file__).parent:
             item.add_marker(pytest.mark.timeout(4 * PATIENCE))
 
 
@@ -166,8 +163,9 @@ def _answers(url):
         return False
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser(require):
+    """Playwright keeps an event loop running, which the tests of other modules must not see."""
     require(shutil.which("chromium"), "chromium is not installed")
     expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
@@ -179,7 +177,7 @@ def servers(tmp_path_factory):
     return Servers(tmp_path_factory.mktemp("jupyter"))
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def context(browser):
     """One context keeps Lab's scripts in the cache from test to test. Its window is a laptop's."""
     with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
@@ -188,14 +186,20 @@ def context(browser):
 
 
 @pytest.fixture(scope="session")
-def lab(servers, context):
-    """The URL of a JupyterLab that the browser is logged in to."""
+def lab_and_token(servers):
     port, token = servers.free_port(), secrets.token_hex()
     url = f"http://127.0.0.1:{port}"
     options = ["--no-browser", "--ip=127.0.0.1", f"--port={port}", f"--IdentityProvider.token={token}", *LAB_OPTIONS]
     with servers.serving("jupyterlab", options, f"{url}/api"):
-        context.request.get(f"{url}/lab?token={token}")
-        yield url
+        yield url, token
+
+
+@pytest.fixture(scope="module")
+def lab(context, lab_and_token):
+    """The URL of a JupyterLab that the browser is logged in to."""
+    url, token = lab_and_token
+    context.request.get(f"{url}/lab?token={token}")
+    return url
 
 
 @pytest.fixture

@@ -92,6 +92,20 @@ def test_run_cancel_edit_and_run_again(notebook, lab):
     wait_until_fitted(page)
     assert added.inner_text() == ""
 
+    notebook.run("""
+with Workflow(name="inner") as inner:
+    inner.output("y", scale(x=inner.input("x", int), name="step")["scale"])
+with wf:
+    inner(x=third["scale"], name="nested")
+""")
+    page.wait_for_function(f"{CY}.nodes().length == 5")
+    for count in 5, 6:
+        wait_until_fitted(page)
+        click_node(page, 4)
+        page.wait_for_function(f"{CY}.nodes().length == {count} && {CY}.nodes('[?chosen]').data('name') == 'nested'")
+    view.get_by_role("button", name="nested/step").click()
+    expect(view.locator(".flow-title")).to_contain_text("step")
+
     home = lab.removeprefix("http://")
     assert [url for url in notebook.requests if not url.startswith(("data:", "blob:")) and home not in url] == []
 
@@ -155,10 +169,8 @@ _ = get_runner("local").run(work, [np.zeros(5)], block_shape=(1,), num_workers=1
     assert notebook.value("1") == 1
     expect(output).to_have_text("")
 
-
-def test_the_bar_of_a_call_in_tasks_counts_them(notebook):
+    (notebook.folder / "go").unlink()
     code = """
-import os, time, numpy as np
 from bioimageflow_nb import blocks
 
 def work(block):

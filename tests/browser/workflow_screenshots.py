@@ -22,7 +22,7 @@ wf.show()
 """
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def context(browser):
     with browser.new_context(viewport={"width": 1280, "height": 900}, device_scale_factor=2) as context:
         context.set_default_timeout(120_000)

@@ -1,4 +1,5 @@
 import logging
+import re
 import subprocess
 import sys
 import traceback
@@ -8,7 +9,7 @@ import pytest
 import scipy.ndimage
 import tifffile
 
-from bioimageflow_nb import EnvironmentBuildError, WorkerError, open_source
+from bioimageflow_nb import EnvironmentBuildError, WorkerError, open_source, samples
 from bioimageflow_nb.sources import write_tiff
 
 pytestmark = pytest.mark.timeout(600)
@@ -422,3 +423,13 @@ def test_a_tiled_segmenter_loads_its_model_once(notebook):
 
     np.testing.assert_array_equal(open_source(notebook["table"]["labels"].item()), stripes)
     assert notebook["Path"]("loads").read_text() == "."
+
+
+def test_the_manuals_examples_run(notebook, manual):
+    image = tifffile.imread(next(samples.write_nuclei(".", 1).iterdir()))
+    first, workers, _cellpose = re.findall(r"```python notest\n(.*?)```", manual("environments").text, re.DOTALL)
+
+    notebook.run(first).run(workers)
+
+    result = notebook["wf"].compute(notebook["normalized"])["image"].item()
+    np.testing.assert_allclose(open_source(result), image / image.max(), rtol=1e-6)

@@ -1,5 +1,6 @@
 """The live views of a workflow, without a browser."""
 
+import contextlib
 import gc
 import html
 import re
@@ -96,7 +97,9 @@ def cards(graph, key="status"):
 
 
 def shows(graph, *statuses):
-    until(lambda: tuple(cards(graph).values()) == statuses)
+    with contextlib.suppress(AssertionError):
+        return until(lambda: tuple(cards(graph).values()) == statuses)
+    pytest.fail(f"The graph shows {cards(graph)}, not {statuses}. {graph._board.plan_error}")
 
 
 def test_the_graph_follows_runs_and_edits_made_elsewhere(wf, make):

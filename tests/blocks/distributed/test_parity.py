@@ -119,7 +119,9 @@ def runs(backend, tmp_path_factory):
     def start(function):
         name = function.__name__
         options = backend(folder / "runs" / name)
-        return run(function, stored, folder / f"out-{name}.zarr", block_shape=BLOCK, num_workers=2, **options)
+        # Starting a task is most of the cost, and the other backends show that the blocks may be split.
+        options["num_workers"] = 1 if options["job_type"] == "slurm" else 2
+        return run(function, stored, folder / f"out-{name}.zarr", block_shape=BLOCK, **options)
 
     with ThreadPoolExecutor(4) as pool:
         futures = {function: pool.submit(start, function) for function in CALLS}

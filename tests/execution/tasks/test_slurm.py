@@ -63,11 +63,12 @@ def once_stuck(folder, action):
 
 @pytest.fixture(scope="module", autouse=True)
 def timed_out(slurm, tmp_path_factory):
-    """No limit is shorter than a minute, so this run goes on beside the other tests."""
+    """Slurm looks for jobs past their end only twice a minute, so this run goes on beside the other tests."""
     folder = tmp_path_factory.mktemp("timeout")
     with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(run, folder, stuck_the_first_time(folder, 1), 3, workers=1, time="1")
+        running = pool.submit(run, folder, stuck_the_first_time(folder, 1), 3, workers=1, time="5")
         wait_until(lambda: running.done() or (folder / "stuck").exists())
+        slurm("scontrol", "update", f"JobId={jobs_of(folder)[0]}_0", "EndTime=now+2")
         yield running
 
 
@@ -225,4 +226,4 @@ def test_a_time_limit_is_named_with_the_setting_to_raise(timed_out):
     results, errors = timed_out.result()
 
     assert (results, list(errors)) == ({0: 0}, [1, 2])
-    assert re.search(r"TIMEOUT\) reached its time limit. Raise time .* '1'.*stuck here", errors[1], re.DOTALL)
+    assert re.search(r"TIMEOUT\) reached its time limit. Raise time .* '5'.*stuck here", errors[1], re.DOTALL)

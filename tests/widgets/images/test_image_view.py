@@ -126,3 +126,16 @@ def test_a_wrong_argument_leaves_no_widget(showing):
         view("missing.tif")
     with pytest.raises(ValueError, match="axes must"):
         view(np.eye(9), axes="ZYX")
+
+
+def test_lists_of_images_and_labels_are_paired_by_position(tmp_path, showing):
+    paths = [tmp_path / name for name in ("b.tif", "a.tif")]
+    for value, path in enumerate(paths):
+        write_tiff(path, np.full((4, 4), value, "uint8"))
+    viewer = showing(view(paths, [np.full((4, 4), label) for label in (7, 8)]))
+
+    viewer.row, viewer.cursor = 1, [0, 0]
+
+    assert (viewer.about["row_label"], viewer.readout) == ("a.tif", "y 0, x 0  ·  value 1  ·  label 8")
+    with pytest.raises(ValueError, match="lists of 1 and 2"):
+        view(paths, paths[:1])

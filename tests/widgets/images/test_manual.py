@@ -1,15 +1,10 @@
-import re
-from pathlib import Path
-
 from ipywidgets.widgets.widget import _instances
 
 
-def test_the_examples_run(tmp_path, monkeypatch, showing):
-    manual = (Path(__file__).parents[3] / "docs/viewing.md").read_text(encoding="utf-8")
-    monkeypatch.chdir(tmp_path)
-    names, before = {}, set(_instances)
+def test_the_examples_run(manual, showing):
+    before = set(_instances)
 
-    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), names)
+    names = manual("viewing").run()
 
     for key in set(_instances) - before:
         showing(_instances[key])
