@@ -7,13 +7,24 @@ import pytest
 from bioimageflow_nb import open_source, samples
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [page for page in sorted((ROOT / "docs").glob("*.md")) if page.stem != "index"]
+WITH_EXAMPLES = [page.stem for page in PAGES if "```python\n" in page.read_text(encoding="utf-8")]
+# These are run beside the tests of their subjects, which also check what they give.
+RUN_ELSEWHERE = {
+    *("cache", "cluster", "command", "outputs", "packages", "sharing", "sources", "tables", "tools", "viewing"),
+    *("widgets", "workflows", "writing-tools"),
+}
 
 
-# The other pages are run beside the tests of their subjects, which also check what they print.
-@pytest.mark.parametrize("page", ["blocks", "environments", "functions", "measurements", "metrics", "segmentation"])
+@pytest.mark.parametrize("page", [page for page in WITH_EXAMPLES if page not in RUN_ELSEWHERE])
 def test_the_examples_run(manual, page):
     assert manual(page).run()
+
+
+def test_only_examples_that_need_an_environment_of_their_own_are_marked_notest():
+    marked = {page.stem for page in PAGES if re.search(r"```py(?!thon\n)", page.read_text(encoding="utf-8"))}
+
+    assert marked == {"environments"}
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *PAGES], ids=lambda page: page.name)

@@ -1,0 +1,102 @@
+"""The package as a user gets it: in a clean environment, away from the checkout."""
+
+import json
+import os
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+from uv import find_uv_bin
+
+ROOT = Path(__file__).parents[1]
+MAIN_JOB = """
+import importlib, pkgutil, sys
+import numpy as np
+import bioimageflow_nb
+from bioimageflow_nb import Workflow, open_source, samples, view
+from bioimageflow_nb.tools import Files, GaussianSmooth, LabelObjects, MeasureObjects, Threshold
+
+assert bioimageflow_nb.__file__.startswith(sys.prefix)
+for module in pkgutil.walk_packages(bioimageflow_nb.__path__, "bioimageflow_nb."):
+    if not module.name.endswith(".dask_cluster"):  # It needs an extra.
+        importlib.import_module(module.name)
+
+with Workflow("results") as wf:
+    raw = Files()(path=samples.write_nuclei(".", 1))
+    mask = Threshold()(image=GaussianSmooth()(image=raw["path"], sigma=2.0)["image"])
+    nuclei = LabelObjects()(mask=mask["mask"])
+    cells = MeasureObjects()(labels=nuclei["labels"], image=raw["path"])
+
+assert len(wf.compute(cells)) == np.asarray(open_source("truth/nuclei_1.tif")).max()
+for widget in (wf.show(), view(raw["path"], labels=nuclei["labels"])):
+    assert "application/vnd.jupyter.widget-view+json" in str(widget._repr_mimebundle_())
+"""
+
+pytestmark = pytest.mark.timeout(900)
+
+
+class Environment:
+    def __init__(self, folder, python):
+        self.folder, self.prefix = folder, folder / "environment"
+        self.programs = self.prefix / Path(sys.executable).parent.name
+        self.run(find_uv_bin(), "venv", "--python", python, self.prefix)
+
+    def run(self, *command):
+        # Whatever the session was started with, uv and Jupyter must use this environment's Python.
+        inherited = {name: value for name, value in os.environ.items() if name not in _SESSIONS_OWN}
+        own = {"VIRTUAL_ENV": self.prefix, "JUPYTER_DATA_DIR": self.folder, "IPYTHONDIR": self.folder}
+        done = subprocess.run(command, cwd=self.folder, env=inherited | own, capture_output=True, encoding="utf-8")
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def pip(self, *arguments):
+        return self.run(find_uv_bin(), "pip", *arguments)
+
+    def program(self, name, *arguments):
+        return self.run(self.programs / name, *arguments)
+
+
+_SESSIONS_OWN = ("PYTHONPATH", "UV_PYTHON", "UV_COMPILE_BYTECODE")
+
+
+@pytest.fixture
+def python313(require):
+    require(os.environ.get("PYTHON313"), "these tests download every dependency: set PYTHON313 to a Python 3.13")
+    return os.environ["PYTHON313"]
+
+
+@pytest.mark.usefixtures("python313")
+def test_from_a_git_url_at_the_newest_versions_with_no_extra(tmp_path, require):
+    require((ROOT / ".git").exists(), "this is not a git clone")
+    installed = Environment(tmp_path, sys.executable)
+    installed.pip("install", f"git+{ROOT.as_uri()}")
+
+    installed.program("python", "-c", MAIN_JOB)
+
+    assert "Nuclei:  19\n" in installed.program("bioimageflow-nb", "demo", "images")
+
+
+def test_from_a_wheel_at_the_lowest_versions_a_tutorial_runs(tmp_path, python313):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    declared = [*project["dependencies"], *project["optional-dependencies"]["lab"]]
+    installed = Environment(tmp_path, python313)
+    installed.run(find_uv_bin(), "build", "--out-dir", "dist", ROOT)  # The wheel is built from the sdist.
+    # Only what is named on the line counts as direct.
+    options = ["--resolution=lowest-direct", "--only-binary=:all:"]
+    installed.pip("install", *options, *tmp_path.glob("dist/*.whl"), *declared)
+    versions = {each["name"]: Version(each["version"]) for each in json.loads(installed.pip("list", "--format=json"))}
+
+    for requirement in map(Requirement, declared):
+        bound = Version(next(iter(requirement.specifier)).version).release
+        assert versions[canonicalize_name(requirement.name)].release[: len(bound)] == bound, requirement
+    installed.program("python", "-c", MAIN_JOB)
+    installed.program("bioimageflow-nb", "tutorials")
+    assert len(list(tmp_path.glob("tutorials/*.ipynb"))) == len(list(ROOT.glob("notebooks/*.ipynb")))
+    installed.program("jupyter-execute", "--inplace", first := tmp_path / "tutorials" / "01_first_workflow.ipynb")
+    widgets = json.loads(first.read_bytes())["metadata"]["widgets"]["application/vnd.jupyter.widget-state+json"]
+    assert {"AnyModel", "CytoscapeModel"} <= {model["model_name"] for model in widgets["state"].values()}
