@@ -26,7 +26,7 @@ from bioimageflow_nb.engine.row_job import RowJob
 from bioimageflow_nb.engine.task import Task
 from bioimageflow_nb.execution import Cancelled, Monitor, available_cpus, monitored, run_items
 from bioimageflow_nb.execution.environments import WorkerPool
-from bioimageflow_nb.store import RowResult
+from bioimageflow_nb.store import Asset, RowResult
 from bioimageflow_nb.store.assets import damage_of
 from bioimageflow_nb.store.fingerprints import write_stamp
 
@@ -74,6 +74,7 @@ class RowRunner:
         self._has_mutable_values = any(isinstance(each, list | dict | set) for each in job.recipe.values.values())
         self._instances: list[ProcessingTool] = []
         self._remote: RemoteTool | None = None
+        self._sound_folders: set[str] = set()
         self._lock = threading.Lock()
         # The library's own tools open the file of a shared array, which spares them a copy.
         self._takes_shared_arrays = not is_built_in(
@@ -195,18 +196,22 @@ class RowRunner:
 
     def _check_inputs_unchanged(self, rows: list[int], stamps: Mapping[str, object]) -> None:
         """`stamps` are from before the call, which may have read half of a file that is whole again by now."""
-        job, scope = self._job, self._job.scope
+        job = self._job
         for path in dict.fromkeys(path for row in rows for path in job.rows.paths(row)):
-            if asset := scope.assets.get(path):
-                if damage := damage_of(asset, scope.storage.memo):
-                    raise InputChangedError(
-                        f"The stored output {path} {damage} since this run began. A tool must not change its inputs. "
-                        "Call wf.invalidate on the node that made it, and run again."
-                    )
-            elif (path in stamps and write_stamp(path) != stamps[path]) or (
-                path in job.files and scope.fingerprints.has_changed(path)
-            ):
+            was_written = path in stamps and write_stamp(path) != stamps[path]
+            if was_written or (path in job.files and job.scope.fingerprints.has_changed(path)):
                 raise InputChangedError(f"{path} changed while the workflow was running. Run it again.")
+            if path in job.scope.assets and path not in self._sound_folders:
+                self._check_stored(job.scope.assets[path])
+
+    def _check_stored(self, asset: Asset) -> None:
+        if damage := damage_of(asset, self._job.scope.storage.memo):
+            raise InputChangedError(
+                f"The stored output {asset.path} {damage}. It changed in this run, perhaps because a tool writes to "
+                "its input. Call wf.invalidate on the node that made it, and run again."
+            )
+        if asset.is_folder:  # Slow to list, and the rows of all the objects in an image may share it.
+            self._sound_folders.add(asset.path)
 
     def _record(self, rows: list[int], results: list[RowResult] | None) -> None:
         if results is None:

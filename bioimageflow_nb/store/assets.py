@@ -24,6 +24,10 @@ class Asset(NamedTuple):
     size: int = 0
     stamp: int | str = 0
 
+    @property
+    def is_folder(self) -> bool:
+        return isinstance(self.stamp, str)
+
 
 def seal(path: str) -> Asset:
     """Make a finished output read-only, and describe it."""
@@ -54,7 +58,7 @@ def damage_of(asset: Asset, memo: DigestMemo) -> str | None:
         return "is missing"
     if asset.digest is None:
         return None
-    if isinstance(asset.stamp, str):
+    if asset.is_folder:
         is_whole = stat.S_ISDIR(status.st_mode) and _layout(list(files_under(asset.path))) == asset.stamp
         return None if is_whole else "has lost or changed some of its files"
     if status.st_size != asset.size:

@@ -72,11 +72,8 @@ class Views:
         here = os.path.join(self._run_folder(run), "nodes", distinct_file_name(node))
         os.makedirs(here, exist_ok=True)
         note = json_bytes({**identity, "cached": cached, "complete": complete, "target": "../" * 5 + target})
-        write_bytes(path := os.path.join(here, "result.json"), note)
-        try:
-            os.link(path, os.path.join(here, f"record{POINTER}"))  # One inode less for each node of each run.
-        except OSError:
-            write_bytes(os.path.join(here, f"record{POINTER}"), note)
+        for name in ("result.json", f"record{POINTER}"):
+            write_bytes(os.path.join(here, name), note)
         if complete and self.latest(node) != (key, record_id):
             replace_json(self._latest_link(node), {**identity, "target": "../" * 2 + target})
 
