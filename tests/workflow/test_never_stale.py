@@ -1,5 +1,6 @@
 """After any edits, a run equals one on an empty store, and the plan has foretold it."""
 
+import contextlib
 import os
 import shutil
 import tempfile
@@ -12,11 +13,19 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
-from bioimageflow_nb import CacheCorruptionError
+from bioimageflow_nb import CacheCorruptionError, WorkflowCancelledError
 from bioimageflow_nb.tools import Collect, FilterRows
 from tests.toys import Pair, Read, Scale, Share, Split, listed, write
 
+HELPER = "def helper(number):\n    return number + {helper}"
+TOOL = """
+class Shift(Read):
+    def process_row(self, arguments):
+        return self.Outputs(number=helper(super().process_row(arguments).number) - {tool})
+"""
 stems = st.sampled_from(["a", "b2", "b10", "c"])
+# What may happen between an edit and the run that is checked. A number cancels a run at that event.
+interludes = st.lists(st.sampled_from(["clean", "purge"]) | st.integers(0, 20), max_size=2)
 
 
 class Edits(RuleBasedStateMachine):
@@ -25,58 +34,128 @@ class Edits(RuleBasedStateMachine):
         self.folder = Path(tempfile.mkdtemp())
         self.store = self.folder / "store"
         self.parameters = {"factor": 1, "extra": 0, "min": 0}
+        self.code = {"helper": 1, "tool": 0}
+        self.disabled = set()
+        self.fresh = {}
         write(self.folder, a=2, b2=1, b10=0)
-        self.wf = self.build(self.store)
+        self.restart()
 
     def teardown(self):
         shutil.rmtree(self.folder)
 
-    def build(self, store):
+    def restart(self):
+        self.wf = self.build(self.store, cell := {})
+        self.cell = cell
+
+    def build(self, store, cell):
+        cell.update(Read=Read, __name__="__main__")
+        exec((HELPER + TOOL).format(**self.code), cell)
         wf, files = listed(self.folder, {"storage_path": store, "max_workers": 2 if store == self.store else 1})
         scale = Scale()(path=files, factor=self.parameters["factor"], name="factor")
-        read = Read()(path=scale["scaled"])
+        read = cell["Shift"]()(path=scale["scaled"], name="read")
         pieces = Split()(number=read, extra=self.parameters["extra"], name="extra")
         kept = FilterRows()(pieces, column_name="piece", min=self.parameters["min"], name="min")
-        Collect()(files, Pair()(left=read["number"], right=kept["piece"]), Share()(number=read), name="all")
+        share = Share()(number=read, name="share")
+        Collect()(files, Pair()(left=read["number"], right=kept["piece"]), share, name="all")
+        for name in self.disabled:
+            wf.disable(name)
         return wf
 
     def file(self, stem):
         return self.folder / f"data/{stem}.txt"
 
-    @rule(stem=stems, content=st.sampled_from("0123x"))
-    def write_keeping_the_time(self, stem, content):
+    @rule(stem=stems, content=st.sampled_from("0123x"), then=interludes)
+    def write_keeping_the_time(self, stem, content, then):
         write(self.folder, **{stem: content})
         os.utime(self.file(stem), (1e9, 1e9))
+        self.go_through(then)
 
-    @rule(stem=stems, other=st.none() | stems)
-    def remove_or_rename(self, stem, other):
+    @rule(stem=stems, other=st.none() | stems, then=interludes)
+    def remove_or_rename(self, stem, other, then):
         if self.file(stem).exists():
             self.file(stem).replace(self.file(other) if other else self.folder / "removed")
+        self.go_through(then)
 
-    @rule(name=st.sampled_from(["factor", "extra", "min"]), value=st.integers(0, 2))
-    def change_a_parameter(self, name, value):
+    @rule(name=st.sampled_from(["factor", "extra", "min"]), value=st.integers(0, 2), then=interludes)
+    def change_a_parameter(self, name, value, then):
         self.parameters[name] = value
         self.wf.nodes[name].update(**{name: value})
+        self.go_through(then)
+
+    @rule(value=st.integers(1, 3), then=interludes)
+    def edit_the_helper_under_the_running_workflow(self, value, then):
+        self.code["helper"] = value
+        exec(HELPER.format(**self.code), self.cell)
+        self.go_through(then)
+
+    @rule(value=st.integers(0, 1), then=interludes)
+    def edit_the_tool(self, value, then):
+        self.code["tool"] = value
+        self.restart()
+        self.go_through(then)
+
+    @rule(name=st.sampled_from(["read", "extra", "min", "share"]), then=interludes)
+    def disable_or_enable(self, name, then):
+        self.disabled ^= {name}
+        (self.wf.disable if name in self.disabled else self.wf.enable)(name)
+        self.go_through(then)
 
     @rule()
     def move_the_store_and_restart(self):
         self.store = self.store.rename(self.store.with_name(f"{self.store.name}+"))
-        self.wf = self.build(self.store)
+        self.restart()
 
-    @rule(stem=stems)
-    def lose_outputs(self, stem):
+    @rule(stem=stems, then=interludes)
+    def lose_outputs(self, stem, then):
         for path in self.store.rglob(f"{stem}.txt"):
             path.unlink()
+        self.go_through(then)
 
-    @rule(name=st.sampled_from(["files", "factor", "extra"]), cascade=st.booleans())
-    def invalidate(self, name, cascade):
+    @rule(name=st.sampled_from(["files", "factor", "extra"]), cascade=st.booleans(), then=interludes)
+    def invalidate(self, name, cascade, then):
         self.wf.invalidate(name, cascade=cascade)
+        self.go_through(then)
+
+    def go_through(self, interludes):
+        for each in interludes:
+            self.cancel_at(each) if isinstance(each, int) else self.clean(is_thorough=each == "purge")
+
+    def clean(self, is_thorough):
+        before = self.cached_rows()
+        self.wf.clean(keep_runs=0, keep_others=False) if is_thorough else self.wf.clean()
+        assert self.cached_rows() == before
+
+    def cancel_at(self, number):
+        events = []
+
+        def listen(event):
+            events.append(event)
+            if len(events) > number:
+                self.wf.cancel()
+
+        self.mended_plan()
+        self.wf.on_progress = listen
+        with contextlib.suppress(WorkflowCancelledError):
+            self.tables(self.wf)
+        finished = Counter(event.node_name for event in events if event.status == "row_complete")
+        assert finished["factor"] <= self.cached_rows()["factor"]
+
+    def cached_rows(self):
+        return {name: entry.rows_cached or 0 for name, entry in self.mended_plan().items()}
 
     def tables(self, wf):
         with warnings.catch_warnings(action="ignore"):
             tables = wf.compute(*wf.nodes, on_error="continue")
         tables["factor"]["scaled"] = [Path(path).read_text() for path in tables["factor"]["scaled"]]
         return tables
+
+    def tables_from_an_empty_store(self):
+        data = sorted((path.name, path.read_text()) for path in self.folder.glob("data/*"))
+        state = repr([data, self.parameters, self.code, sorted(self.disabled)])
+        if state not in self.fresh:
+            self.fresh[state] = self.tables(self.build(self.folder / "empty", {}))
+            shutil.rmtree(self.folder / "empty")
+        return self.fresh[state]
 
     def mended_plan(self):
         try:
@@ -92,12 +171,14 @@ class Edits(RuleBasedStateMachine):
 
         tables = self.tables(self.wf)
 
-        for name, table in self.tables(self.build(self.folder / "empty")).items():
+        fresh = self.tables_from_an_empty_store()
+        assert tables.keys() == fresh.keys() == {name for name, entry in plan.items() if not entry.skipped}
+        for name, table in fresh.items():
             pd.testing.assert_frame_equal(tables[name], table, obj=name)
-        shutil.rmtree(self.folder / "empty")
         for name, entry in plan.items():
             if entry.status != "pending_upstream":
                 assert entry.cached == bool(events[name, "cached"]), plan
+                assert (entry.cached or entry.skipped) != bool(events[name, "started"]), plan
             if None not in (entry.rows_total, entry.rows_cached) and self.wf.failures.empty:
                 ran, foretold = events[name, "row_complete"], entry.rows_total - entry.rows_cached
                 assert ran == foretold if name == "factor" else ran <= foretold, plan
