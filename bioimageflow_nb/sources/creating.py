@@ -3,6 +3,7 @@
 import json
 import math
 import operator
+import os
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -59,7 +60,7 @@ def create_source(
         channel_names: One name per channel.
         overwrite: Whether to replace an array, image or HDF5 file that is already at `path`.
     """
-    target = Path(path)
+    target = Path(os.path.expanduser(path))
     name = target.name.lower()
     reader = READERS.get(target.suffix.lower())
     if is_url(str(path)) or reader not in (None, "hdf5"):
@@ -193,7 +194,8 @@ def _create_store(driver: str, target: Path, metadata: dict[str, Any], overwrite
     """An empty array is one file, which tensorstore checks and completes in memory."""
     import tensorstore as ts
 
-    files = ts.open({"driver": driver, "kvstore": "memory://", "metadata": metadata}, create=True).result().kvstore
+    files = ts.KvStore.open("memory://").result()
+    ts.open({"driver": driver, "metadata": metadata}, kvstore=files, create=True).result()
     _make_room(target, overwrite)
     target.resolve().mkdir(exist_ok=True)
     for name in files.list().result():

@@ -7,6 +7,7 @@ from bioimageflow_nb.core.arguments import INDEX_SEPARATOR
 from bioimageflow_nb.graph.alignment import position_of
 from bioimageflow_nb.graph.table_tool import free_name
 from bioimageflow_nb.tools.table_base import QuickTableTool, as_label, column_of, listed, names_in, values_of
+from bioimageflow_nb.tools.wells import comparable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -76,7 +77,7 @@ def _groups(table: "pd.DataFrame", by: list[str]) -> tuple["pd.DataFrame", list[
     """One row for each distinct key, in the order of their first rows, and the group of each row of the table."""
     import pandas as pd
 
-    keys = list(zip(*(values_of(column_of(table, name)) for name in by), strict=True))
+    keys = list(zip(*(comparable(name, values_of(column_of(table, name))) for name in by), strict=True))
     numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
     members = [numbers[key] for key in keys]
     labels = [as_label("/".join("(empty)" if value is None else str(value) for value in key)) for key in numbers]

@@ -12,7 +12,7 @@ from bioimageflow_nb.blocks import copy
 from bioimageflow_nb.blocks.common import temporary_array
 from bioimageflow_nb.blocks.operation import current_run, spread_options
 from bioimageflow_nb.sources import ChannelSource, RoiSource, Source, as_source, create_source, open_source, write_tiff
-from bioimageflow_nb.sources.axes import evident_axes
+from bioimageflow_nb.sources.axes import evident_axes, guess_axes
 from bioimageflow_nb.sources.creating import shards_to_spare_files
 from bioimageflow_nb.sources.files import SeveralArraysError
 from bioimageflow_nb.sources.metadata import channel_axis
@@ -45,22 +45,23 @@ def open_one_channel(path: Path, channel: int | str | None = None) -> Source:
 
 
 def open_labels(path: Path) -> Source:
-    """Like `open_image`, for labels or a mask: one channel of whole numbers."""
+    """Like `open_ids`, for a tool that takes one mask or one set of labels at a time."""
     source = open_ids(path)
     if (axis := channel_axis(source.axes)) is not None:
         raise ValueError(
             f"{path} has {source.shape[axis]} channels or colours, and a mask or labels must have one. Pick it with "
             "ExtractChannel. Where each object has its own colour, export the labels as a 16-bit TIFF instead."
         )
-    return WholeNumbers(source, str(path)) if source.dtype.kind == "f" else source
+    return source
 
 
 def open_ids(path: Path) -> Source:
-    """Like `open_image`, but labels that were saved with a colour for each id are their ids."""
+    """Like `open_image`, for whole numbers. Labels that were saved with a colour for each id are their ids."""
     source = open_array(path)
     if isinstance(source, PictureSource) and source.ndim == 3 and has_palette_on_black(path):
         source = open_array(path, INDICES)
-    return tidy(source, path)
+    source = tidy(source, path)
+    return WholeNumbers(source, str(path)) if source.dtype.kind == "f" else source
 
 
 def open_array(path: Path, dataset: str | None = None) -> Source:
@@ -114,6 +115,7 @@ def save(path: Path, image: Source) -> Path:
     if image.size <= SMALL_VOXELS:
         _write_small(path, image[...], image)
         return path
+    image.axes = image.axes or guess_axes(image)  # OME-Zarr must name them.
     return fill(path, image, "uint8" if image.dtype == bool else image.dtype, lambda target: copy(image, target))
 
 

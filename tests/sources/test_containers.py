@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import zarr
 
-from bioimageflow_nb.sources import as_source, create_source, from_spec, open_source
+from bioimageflow_nb.sources import as_source, create_source, from_spec, open_source, write_tiff
 
 NAMES = ["a.zarr", "a.ome.zarr", "a.n5", "a.h5"]
 VOLUME = np.random.default_rng(0).integers(1, 60_000, (2, 9, 20, 21), dtype="uint16")
@@ -324,3 +324,15 @@ def test_a_remote_zarr_array_that_is_already_open(tmp_path, server):
 
     np.testing.assert_array_equal(from_spec(pickle.loads(pickle.dumps(source.to_spec()))), VOLUME)
     assert source.shares_storage(open_source(f"{url}/a.zarr"))
+
+
+def test_what_is_written_to_the_home_folder_is_read_from_there(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path / "home"))
+
+    create_source("~/a.zarr", (2, 2), "uint8")[...] = 7
+    write_tiff("~/a.tif", open_source("~/a.zarr"))
+
+    assert open_source(tmp_path / "home/a.tif")[...].sum() == 28
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]

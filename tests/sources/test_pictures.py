@@ -75,3 +75,9 @@ def test_a_picture_cannot_be_opened_for_writing(tmp_path):
 
     with pytest.raises(ValueError, match="create_source"):
         open_source(tmp_path / "a.png", mode="r+")
+
+
+def test_the_inks_of_a_cmyk_jpeg_are_not_taken_for_rgba(tmp_path):
+    Image.new("CMYK", (8, 8), (0, 255, 255, 0)).save(tmp_path / "red.jpg", quality=100)
+
+    assert open_source(tmp_path / "red.jpg")[0, 0].tolist() == [255, 0, 0]

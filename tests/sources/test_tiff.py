@@ -1,6 +1,8 @@
 import os
+import random
 import shutil
 import tracemalloc
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -252,3 +254,19 @@ def test_what_a_tiff_cannot_hold_is_refused(tmp_path, name, array, axes, message
     with pytest.raises(ValueError, match=message):
         write_tiff(tmp_path / name, array, axes=axes)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_header_with_random_bytes_is_read_or_refused_by_name(stored):
+    path, _ = stored
+    content, rng = path.read_bytes(), random.Random(0)
+
+    for _ in range(25):
+        position = rng.randrange(400)
+        path.write_bytes(content[:position] + bytes([rng.choice([0, 1, 127, 255])]) + content[position + 1 :])
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                source = open_source(path)
+                outcome = len(source[(slice(60),) * source.ndim].shape) == len(source.axes or source.shape)
+            except (OSError, ValueError) as error:
+                outcome = "image.tif" in str(error)
+        assert outcome, position

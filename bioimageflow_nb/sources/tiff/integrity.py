@@ -40,14 +40,14 @@ def logging_on_success() -> Iterator[None]:
 
 def check_page_chain(file: Any) -> None:
     """tifffile follows a long loop of pages for ever, and stops quietly at a page that is cut off."""
-    if file.is_scanimage or file.is_ndpi:  # Their chains are irregular by design.
-        return
     most = min(file.filehandle.size // _SMALLEST_PAGE_BYTES, MAX_PLANES)
     with contextlib.suppress(IndexError):
         file.pages[most]
         raise ValueError(f"its pages form a loop, or number more than the limit of {MAX_PLANES:,}")
     if not (count := len(file.pages)):
         raise ValueError("it has no page")
+    if file.is_scanimage or file.is_ndpi:  # Their chains are irregular by design.
+        return
     file.filehandle.seek(file.pages.next_page_offset)
     link = file.filehandle.read(file.tiff.offsetsize)
     if len(link) < file.tiff.offsetsize or struct.unpack(file.tiff.offsetformat, link)[0]:

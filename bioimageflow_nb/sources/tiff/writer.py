@@ -40,7 +40,7 @@ def write_tiff(
         pixel_size: Micrometres per pixel, such as {"Y": 0.5, "X": 0.5}.
         channel_names: One name per channel.
     """
-    pixels = np.asarray(array)
+    path, pixels = os.path.expanduser(path), np.asarray(array)
     if not 2 <= pixels.ndim <= 6 or not pixels.size or pixels.dtype.kind not in "biuf":
         raise ValueError(
             f"Cannot write {path}: a TIFF holds real numbers along 2 to 6 axes, none empty; "
@@ -53,7 +53,7 @@ def write_tiff(
     stored_axes = "".join(letters[axis] for axis in order)
     # Quoted, since "=" and backslashes mean something in ImageJ's description.
     note = quote(json.dumps({**metadata.to_attribute(), "shape": pixels.shape, "order": order}), safe='{}[]":, ')
-    describe = _ome_options if os.fspath(path).lower().endswith((".ome.tif", ".ome.tiff")) else _imagej_options
+    describe = _ome_options if path.lower().endswith((".ome.tif", ".ome.tiff")) else _imagej_options
     kind = (note, stored.dtype, describe)
     if envelope := _envelopes.get(kind):
         with open(path, "wb") as stream:
@@ -62,7 +62,7 @@ def write_tiff(
         _envelopes.put(kind, envelope)
 
 
-def _compose(path: str | os.PathLike[str], stored: Array, colour: bool, options: dict[str, Any]) -> Envelope | None:
+def _compose(path: str, stored: Array, colour: bool, options: dict[str, Any]) -> Envelope | None:
     import tifffile
 
     place = tifffile.imwrite(

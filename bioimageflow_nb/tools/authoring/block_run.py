@@ -99,8 +99,8 @@ class BlockRun:
             with journaling:
                 journal.append(blocking.coordinates_to_block_id(block.begin))
 
-        def report(name: str, current: int, total: int) -> None:
-            if outer is not None:
+        def report(name: str | None, current: int | None, total: int | None) -> None:
+            if outer is not None and current is not None and total is not None:
                 outer.report(name, self._count - total + current, self._count)
 
         blocking = make_blocking(self._grid.shape, self._block_shape)

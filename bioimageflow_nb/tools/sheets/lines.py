@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 MAX_BYTES = 2**29
 MAX_CELLS = 20_000_000
-_RULE = re.compile(r"[-–—=_]*")
+_RULE = re.compile(r"[-–—=_`]*")
 
 
 class Line(NamedTuple):

@@ -242,3 +242,15 @@ def test_an_image_larger_than_memory_is_refused_unread(tmp_path):
 
     with pytest.raises(MemoryError, match=r"@tool\(halo"):
         node.compute()
+
+
+def test_a_large_result_whose_axes_no_input_tells_is_stored(start, monkeypatch):
+    @tool
+    def volume(image: Image) -> Image:
+        return np.arange(3 * 5 * 7).reshape(3, 5, 7)
+
+    monkeypatch.setattr("bioimageflow_nb.tools.images.SMALL_VOXELS", 50)
+
+    stored = open_source(volume(start(np.ones((2, 2), "uint8"))["path"]).compute()["image"].item())
+
+    assert (stored.axes, stored.shape, stored[2, 4, 6]) == ("ZYX", (3, 5, 7), 104)

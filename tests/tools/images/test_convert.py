@@ -1,3 +1,5 @@
+import shutil
+
 import h5py
 import numpy as np
 import pytest
@@ -76,7 +78,7 @@ def valid_levels(path, model=Image):
     return [group[each.path][:] for each in datasets], [each.coordinateTransformations for each in datasets]
 
 
-def test_a_pyramid_averages_the_image_and_never_invents_a_label(row, tiff, size):
+def test_a_pyramid_averages_the_image_and_never_invents_a_label(tmp_path, row, tiff, size):
     labels = np.full((64, 64), 3, "uint16")
     labels[:, :31] = 1000
     pixels = np.random.default_rng(0).integers(0, 255, (64, 64, 3), "uint8")
@@ -85,7 +87,9 @@ def test_a_pyramid_averages_the_image_and_never_invents_a_label(row, tiff, size)
 
     path = row(SaveOmeZarr, image=image, labels=tiff(labels), labels_name="nuclei", levels=3).path
 
-    (images, places), (objects, _) = valid_levels(path), valid_levels(f"{path}/labels/nuclei", ImageLabel)
+    # Within an image, ome-zarr-models 1.6 fails on labels that leave out their optional colours.
+    bare = shutil.copytree(path, tmp_path / "bare.zarr", ignore=shutil.ignore_patterns("labels"))
+    (images, places), (objects, _) = valid_levels(bare), valid_levels(f"{path}/labels/nuclei", ImageLabel)
     assert_array_equal(images[0], np.moveaxis(pixels, -1, 0))
     assert_allclose(images[2], downscale_local_mean(images[0], (1, 4, 4)), atol=1)
     assert (places[2][0].scale, places[2][1].translation) == ([1, 2, 2], [0, 0.75, 0.75])
@@ -122,7 +126,7 @@ def test_labels_are_not_taken_for_an_image_that_may_be_averaged(tmp_path, tiff):
 
 @pytest.mark.parametrize(
     ("labels", "name", "message"),
-    [(np.eye(5), "a/b", "name of a folder"), (np.eye(4), "a", "one shape"), (np.eye(5) / 2, "a", "cannot hold")],
+    [(np.eye(5), "a/b", "name of a folder"), (np.eye(4), "a", "one shape"), (np.eye(5) / 2, "a", "whole numbers")],
 )
 def test_labels_that_cannot_be_saved_are_refused(row, tiff, labels, name, message):
     with pytest.raises(ValueError, match=message):

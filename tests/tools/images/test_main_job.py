@@ -177,12 +177,12 @@ def test_ninety_thousand_objects_keep_their_ids_across_blocks(row, tiff, lower_l
     assert_array_equal(open_source(objects.labels)[::2, ::2].ravel(), np.arange(1, 90_001))
 
 
-@pytest.mark.parametrize("shape", [(150, 140), (20, 40, 36)])
+@pytest.mark.parametrize("shape", [(70, 40), (10, 18, 20)])
 def test_a_result_of_very_many_chunks_is_sharded_and_the_same(tmp_path, tiff, lower_limits, monkeypatch, shape):
     image = tiff(np.random.default_rng(0).random(shape, "float32"))
     whole = main_job(tmp_path / "whole", image, sigma=1.0)
     lower_limits(64)
-    monkeypatch.setattr(creating, "_MOST_CHUNK_FILES", 100)
+    monkeypatch.setattr(creating, "_MOST_CHUNK_FILES", 10)
 
     sharded = main_job(tmp_path / "sharded", image, sigma=1.0)
 

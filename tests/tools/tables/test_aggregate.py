@@ -120,3 +120,9 @@ def test_units_are_never_mixed(wf, table):
     assert Aggregate()(rows, by=["well", "unit"]).compute()["area_mean"].tolist() == [100, 4]
     with pytest.raises(ValueError, match="'unit' must hold numbers"):
         Aggregate()(rows, by="well", columns="unit").compute()
+
+
+def test_spellings_of_one_well_or_accent_are_one_group(wf, table):
+    rows = table(well=["A1", "a01", "A2"], drug=["caf\u00e9", "cafe\u0301", "caf\u00e9"])
+
+    assert Aggregate()(rows, by=["well", "drug"]).compute()["count"].tolist() == [2, 1]
