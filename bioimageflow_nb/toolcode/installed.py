@@ -61,6 +61,17 @@ def exporter_of(function: object) -> str | None:
     return None
 
 
+def published_name(value: object) -> str | None:
+    """The name of an object that a third-party package offers, such as `scipy.stats.norm` or `pandas.NA`."""
+    module = type(value).__module__
+    if (package := module.partition(".")[0]) in sys.stdlib_module_names:
+        return None
+    members = (
+        member for each in (module, package) for member in getattr(sys.modules.get(each), "__dict__", {}).items()
+    )
+    return next((name for name, each in members if each is value and not name.startswith("_")), None)
+
+
 def _location(package: str) -> Path | None:
     module = sys.modules.get(package)
     if module is not None:

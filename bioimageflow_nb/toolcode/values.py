@@ -20,7 +20,7 @@ import numpy as np
 
 from bioimageflow_nb.core.gui import GUIMeta
 from bioimageflow_nb.core.tool import BaseTool
-from bioimageflow_nb.toolcode.installed import exporter_of, home_of, is_compiled
+from bioimageflow_nb.toolcode.installed import exporter_of, home_of, is_compiled, published_name
 
 SYNCHRONIZERS = (type(threading.Lock()), type(threading.RLock()), threading.Event, threading.Semaphore)
 SYNCHRONIZERS += (threading.Barrier, threading.Condition)  # type: ignore[assignment]
@@ -102,7 +102,7 @@ class Describer(ABC):
 
     def _contents(self, value: Any) -> object:
         if isinstance(value, _SHOWN_BY_REPR):
-            bases = (base for base in type(value).__mro__ if issubclass(base, _SHOWN_BY_REPR))
+            bases: Any = (base for base in type(value).__mro__ if issubclass(base, _SHOWN_BY_REPR))
             return next(base for base in bases if self._version(home_of(base))).__repr__(value)
         if isinstance(value, list | tuple):
             return [self._value(item) for item in value]
@@ -155,6 +155,8 @@ class Describer(ABC):
             return self._value([kind, vars(value)])
         if dataclasses.is_dataclass(value):
             return self._value([kind, *(getattr(value, field.name) for field in dataclasses.fields(value))])
+        if (name := published_name(value)) and (version := self._version(kind.__module__)):
+            return kind.__module__, name, version
         self._opaque.append(value)
         return None
 

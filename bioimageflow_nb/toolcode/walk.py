@@ -12,7 +12,7 @@ from typing import Any, Literal
 from bioimageflow_nb.core.model import IOModel, fields_of, is_bookkeeping
 from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.toolcode.bytecode import summarize
-from bioimageflow_nb.toolcode.installed import LIBRARY, home_of, version_of
+from bioimageflow_nb.toolcode.installed import LIBRARY, exporter_of, home_of, version_of
 from bioimageflow_nb.toolcode.values import SYNCHRONIZERS, Described, Describer, digest_of
 from bioimageflow_nb.toolcode.variables import Variable, Variables, before_runs, text_that_made
 
@@ -42,6 +42,7 @@ class Walk(Describer):
         self.written: set[str] = set()
         self.variables = Variables()
         self._known_written = written
+        self._version_of = functools.cache(version_of)  # It is asked for each item of a list.
         self._home = home_of(type(tool)) or "__main__"
         self._package_in_development = self._home.partition(".")[0] if dev_mode else None
         self._numbers: dict[int, int] = {}
@@ -94,7 +95,7 @@ class Walk(Describer):
 
     def _version(self, module: str | None) -> str | None:
         package = (module or "").partition(".")[0]
-        version = None if package == self._package_in_development != LIBRARY else version_of(module)
+        version = None if package == self._package_in_development != LIBRARY else self._version_of(package)
         if version and package != LIBRARY and package not in sys.stdlib_module_names:
             self.versions[package] = version
         return version or None
@@ -115,10 +116,12 @@ class Walk(Describer):
         return self._numbers[id(value)]
 
     def _decoration(self, wrapper: Any) -> object:
-        """The loose code that an installed decorator wraps or dispatches to, and the decorator's arguments."""
+        """The code that an installed decorator wraps or dispatches to, and the decorator's arguments."""
         wrapped = vars(wrapper).get("__wrapped__")
-        if wrapped is None or self._version(wrapper.__module__) or id(wrapper) in self._numbers:
+        if wrapped is None or id(wrapper) in self._numbers:
             return self._numbers.get(id(wrapper))
+        if self._version(wrapper.__module__) and (exporter_of(wrapper) or "." in wrapper.__qualname__):
+            return self._value(wrapped)  # A package has decorated its own function.
         self._numbers[id(wrapper)] = len(self._numbers)
         held = [*map(_cell_contents, getattr(wrapper, "__closure__", None) or ()), vars(wrapper).get("registry")]
         # Its own inner functions are covered by its version, and lead to caches that fill as it is called.

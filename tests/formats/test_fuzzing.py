@@ -108,6 +108,7 @@ def test_a_template_gives_a_harmless_name_or_a_template_error(pattern, value):
 @example("a; os_name ~= 'x'", "")
 @example("a; 'x' in extras", "")
 @example("a; 'x' == 'x'", "")
+@example("a==1", "# /// script\n" * 20_000 + "\n")
 @example("a==1; " + "(" * 5000, "")
 @example("a==1", "# a = " + "[" * 5000 + "\n")
 def test_a_script_header_gives_pins_or_names_the_script(requirement, rest):

@@ -74,6 +74,7 @@ THINGS = {
     "type alias": "type thing = typing.Literal[1]",
     "strided array": "thing = np.array([[0, 1], [0, 0]], 'datetime64[s]').T[:, 0]",
     "masked array": "thing = np.ma.masked_equal([1, 3], 3)",
+    "object of a package": "from pandas import NA\nthing = [NA, 1]",
     "lock beside a value": "thing = [threading.Lock(), 1]",
     "marker beside a value": "thing = [object(), logging.getLogger(), 1]",
 }
@@ -312,9 +313,10 @@ def test_an_object_that_a_cell_puts_in_a_loose_file_is_named(folder):
         digest("import lab_code\nlab_code.LATER = np.random.default_rng(1)\nthing = lab_code.later" + TOOL)
 
 
-def test_the_arguments_of_an_installed_decorator_count(folder):
+@pytest.mark.parametrize("decorated", ["@times(1)\ndef thing(): return 3", "thing = times(1)(np.indices)"])
+def test_the_arguments_of_an_installed_decorator_count(folder, decorated):
     save_module(folder, "def times(n): return lambda f: functools.wraps(f)(lambda: n * f())", "1.0")
-    use = "from lab_code import times\n@times(1)\ndef thing(): return 3" + TOOL
+    use = f"from lab_code import times\n{decorated}{TOOL}"
 
     assert digest(use) == digest(use) != digest(use.replace("1", "2"))
 

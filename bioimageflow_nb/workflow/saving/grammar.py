@@ -17,7 +17,7 @@ from bioimageflow_nb.workflow.saving.constants import deserialize_constant
 type Record = dict[str, Any]
 VERSION = 1
 Text = Annotated[str, Field(min_length=1)]
-Name = Annotated[str, Field(pattern="^[^/]+$")]
+Name = Annotated[str, Field(pattern=r"^[^/\x00]+$")]
 Position = Annotated[int, Field(ge=0)]
 Item = TypeVar("Item")
 Many = Annotated[list[Item], Field(fail_fast=True)]  # A report of millions of faults would not fit in memory.

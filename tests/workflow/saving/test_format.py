@@ -73,6 +73,7 @@ def saved(tmp_path):
     ("damage", "message"),
     [
         (lambda data: data.update(schema_version=2), "schema_version 2.*Update"),
+        (lambda data: data.update(name="a\0"), "workflow.name: String should match"),
         (lambda data: data.pop("schema_version"), "schema_version: This key is missing"),
         (lambda data: data["nodes"][1].update(colour="red"), r"nodes\['split'\].colour: This key is unknown"),
         (lambda data: data["nodes"][2]["constants"]["right"].update(__type__="new"), r"\['pair'\].constants.right"),
