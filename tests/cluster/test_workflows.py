@@ -20,6 +20,7 @@ from bioimageflow_nb import (
     ProcessingTool,
     ResourceSpec,
     RunnerConfig,
+    RunnerError,
     SlurmConfig,
     Template,
     Workflow,
@@ -127,6 +128,26 @@ def test_the_blocks_of_a_function_run_in_tasks(backend, tmp_path, all_images_are
     assert os.getpid() not in seen.astype(int)
     assert set(np.round(seen % 1 * 100)) == {9 if isolated else sys.version_info.minor}
     np.testing.assert_array_equal(open_source(labels["labels"].item()), scipy.ndimage.label(stripes)[0])
+
+
+def test_spread_blocks_resume_after_their_input_is_touched(tmp_path, all_images_are_large):
+    image = np.arange(1600, dtype="uint16").reshape(40, 40)
+    write_tiff(tmp_path / "a.tif", image)
+
+    @tool(halo=0, block_shape=(20, 40))
+    def double(image: Image, mended: str) -> Image:
+        if image[0, 0] and not os.path.exists(mended):
+            raise OSError("unlucky")
+        return image * 2
+
+    with Workflow(tmp_path / "results", job_type="subprocess", max_workers=1):
+        node = double(image=tmp_path / "a.tif", mended=str(tmp_path / "mended"))
+    with pytest.raises(RunnerError, match="unlucky"):
+        node.compute()
+    for name in "a.tif", "mended":
+        (tmp_path / name).touch()
+
+    np.testing.assert_array_equal(open_source(node.compute()["image"].item()), image * 2)
 
 
 class Fragile(ProcessingTool):
@@ -261,7 +282,6 @@ def test_a_new_kernel_attaches_to_the_tasks_of_a_killed_one(request, tmp_path, j
         wait_until(lambda: calls.exists() and len(calls.read_text()) > 5)
         first.kill()
     rounds = set(tmp_path.rglob("round-*"))
-    (tmp_path / "a.tif").touch()
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as second:
         assert second.stdout.readline() == "running\n"
         assert set(tmp_path.rglob("round-*")) == rounds
