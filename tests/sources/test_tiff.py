@@ -124,6 +124,15 @@ def test_a_stack_saved_plane_by_plane_is_one_image(tmp_path):
     np.testing.assert_array_equal(source[1:3, 5:9, 7], STACK[1:3, 5:9, 7])
 
 
+def test_an_old_scanimage_file_keeps_its_last_frame(tmp_path):
+    frames = np.arange(20 * 64, dtype="int16").reshape(20, 8, 8)
+    with tifffile.TiffWriter(tmp_path / "a.tif") as writer:
+        for frame in frames:
+            writer.write(frame, description="state.configPath=''", metadata=None)
+
+    np.testing.assert_array_equal(open_source(tmp_path / "a.tif"), frames)
+
+
 def test_jpeg_tiles_decode_as_in_tifffile(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", COLOUR, photometric="rgb", tile=(16, 16), compression="jpeg")
     source = open_source(tmp_path / "a.tif")

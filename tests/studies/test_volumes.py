@@ -6,7 +6,8 @@ import pytest
 import tifffile
 import zarr
 from numpy.testing import assert_allclose, assert_array_equal
-from ome_zarr_models.v05.image import Image
+from ome_zarr_models.v05.image import ImageAttrs
+from ome_zarr_models.v05.image_label import ImageLabel
 from scipy import ndimage
 
 from bioimageflow_nb import Workflow
@@ -39,7 +40,10 @@ def test_the_embryos_nuclei_are_read_back_by_other_libraries(shared_data, tmp_pa
 
     group = zarr.open_group(embryo_study(shared_data / "omezarr_v05_sharded", tmp_path), mode="r")
 
-    assert Image.from_zarr(group).labels.ome_attributes.labels == ["nuclei"]
+    # Image.from_zarr of ome-zarr-models 1.6 fails on labels that leave out their optional colours.
+    assert len(ImageAttrs.model_validate(group.attrs["ome"]).multiscales[0].datasets) == 2
+    assert group["labels"].attrs["ome"]["labels"] == ["nuclei"]
+    assert ImageLabel.from_zarr(group["labels/nuclei"]).ome_attributes.image_label.source.image == "../../"
     assert_array_equal(group["0"], tifffile.imread(shared_data / "qcanet_embryo/images/16_cell_stage.tif"))
     labels = group["labels/nuclei/0"][:]
     centres, count = ndimage.label(tifffile.imread(shared_data / "qcanet_embryo/centres/16_cell_stage.tif"))

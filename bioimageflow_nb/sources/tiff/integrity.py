@@ -46,7 +46,7 @@ def check_page_chain(file: Any) -> None:
         raise ValueError(f"its pages form a loop, or number more than the limit of {MAX_PLANES:,}")
     if not (count := len(file.pages)):
         raise ValueError("it has no page")
-    if file.is_scanimage or file.is_ndpi:  # Their chains are irregular by design.
+    if file.pages.first.is_scanimage or file.is_ndpi:  # Their chains are irregular by design.
         return
     file.filehandle.seek(file.pages.next_page_offset)
     link = file.filehandle.read(file.tiff.offsetsize)

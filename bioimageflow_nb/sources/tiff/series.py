@@ -53,6 +53,9 @@ def _regrouping(file: Any) -> dict[str, Any]:
         if not master.exists():
             raise ValueError(f"it is one of a set of files, and {master.name}, which describes the set, is missing")
         return {"file": path, "omexml": master.read_text("utf-8")} if master.suffix == ".ome" else {"file": master}
+    if file.is_scanimage and not file.is_bigtiff and file.filehandle.size < 2**31:
+        # tifffile would reckon where the frames lie, as it must in a larger file, and miss the last one.
+        return {"file": path, "is_scanimage": False}
     if file.is_shaped and len(file.series) > 1:
         saved_plane_by_plane = all(series.shape == file.pages.first.shape for series in file.series)
         return {"file": path, "is_shaped": False} if saved_plane_by_plane else {}
