@@ -92,7 +92,13 @@ def _status(child):
 
 def _kill_at(step, action, store):
     steps = itertools.count()
-    with intercepted(lambda _: next(steps) == step and os.kill(os.getpid(), signal.SIGKILL)):
+
+    def die_in_turn(kind):
+        # A clean-up ends by trying to remove every folder, which changes nothing unless that is empty.
+        if (action, kind) != ("clean", "rmdir") and next(steps) == step:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    with intercepted(die_in_turn):
         ACTIONS[action](store)
 
 

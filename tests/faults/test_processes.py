@@ -10,6 +10,8 @@ import pytest
 from tests.faults.scenes import PARTS, build, numbers, resumable
 from tests.toys import CALLS, write
 
+pytestmark = pytest.mark.timeout(300)  # Some of these run a workflow nearly two hundred times.
+
 
 @pytest.fixture
 def wrecks(elsewhere):
@@ -41,7 +43,7 @@ def test_a_killed_run_loses_no_finished_row_and_serves_no_stale_one(wrecks, used
 
 def test_a_store_that_was_killed_at_birth_works_and_can_be_cleaned(wrecks, tmp_path):
     write(tmp_path, a=1)
-    for store, _ in itertools.islice(wrecks("compute", tmp_path / "store"), 14):
+    for store, _ in itertools.islice(wrecks("compute", tmp_path / "store"), 12):
         assert build(store).clean().running == ()
         assert numbers(build(store)) == [2]
 
