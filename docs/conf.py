@@ -1,5 +1,9 @@
 """Build the manual with `sphinx-build -W docs site`. It needs no network."""
 
+import inspect
+
+from sphinx.util.inspect import stringify_signature
+
 import bioimageflow_nb as bif
 
 project = html_title = "bioimageflow-nb"
@@ -21,11 +25,20 @@ toc_object_entries_show_parents = "hide"
 def setup(app):
     app.connect("autodoc-process-docstring", _list_fields)
     app.connect("autodoc-skip-member", _skip_workings)
-    app.connect("autodoc-process-signature", lambda _app, _kind, name, *_: ("", None) if _is_built_in(name) else None)
+    app.connect("autodoc-process-signature", _signature)
 
 
 def _is_built_in(name):
     return name.startswith("bioimageflow_nb.tools.")
+
+
+def _signature(_app, kind, name, member, *_):
+    if _is_built_in(name):
+        return "", None
+    if kind == "class" and name.startswith("bioimageflow_nb.widgets."):  # Autodoc would show traitlets' `__new__`.
+        bound = inspect.signature(member.__init__.__get__(member))
+        return stringify_signature(bound, show_annotation=False, show_return_annotation=False), None
+    return None
 
 
 def _skip_workings(app, kind, *_):

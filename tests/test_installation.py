@@ -37,6 +37,9 @@ for widget in (wf.show(), view(raw["path"], labels=nuclei["labels"])):
     assert "application/vnd.jupyter.widget-view+json" in str(widget._repr_mimebundle_())
 """
 
+# These would choose another Python or package, or compile more than once what is imported.
+NOT_INHERITED = ("PYTHONPATH", "UV_PYTHON", "UV_COMPILE_BYTECODE", "PYTHONDONTWRITEBYTECODE")
+
 pytestmark = pytest.mark.timeout(900)
 
 
@@ -47,8 +50,7 @@ class Environment:
         self.run(find_uv_bin(), "venv", "--python", python, self.prefix)
 
     def run(self, *command):
-        # Whatever the session was started with, uv and Jupyter must use this environment's Python.
-        inherited = {name: value for name, value in os.environ.items() if name not in _SESSIONS_OWN}
+        inherited = {name: value for name, value in os.environ.items() if name not in NOT_INHERITED}
         own = {"VIRTUAL_ENV": self.prefix, "JUPYTER_DATA_DIR": self.folder, "IPYTHONDIR": self.folder}
         done = subprocess.run(command, cwd=self.folder, env=inherited | own, capture_output=True, encoding="utf-8")
         assert done.returncode == 0, done.stdout + done.stderr
@@ -59,9 +61,6 @@ class Environment:
 
     def program(self, name, *arguments):
         return self.run(self.programs / name, *arguments)
-
-
-_SESSIONS_OWN = ("PYTHONPATH", "UV_PYTHON", "UV_COMPILE_BYTECODE")
 
 
 @pytest.fixture
