@@ -38,9 +38,9 @@ def colours(page):
     return page.evaluate(f"{CY}.nodes().map(node => node.style('background-color'))")
 
 
-def click_node(page, number):
+def click_node(page, name):
     canvas = page.locator(".custom-widget").last
-    canvas.click(position=page.evaluate(f"{CY}.nodes()[{number}].renderedPosition()"))
+    canvas.click(position=page.evaluate(f"{CY}.nodes('[name=\"{name}\"]').renderedPosition()"))
 
 
 def wait_until_fitted(page):
@@ -77,7 +77,7 @@ def test_run_cancel_edit_and_run_again(notebook, lab):
         (notebook.folder / name).touch()
     wait_for_graph(page, "cached", "cached", "cached")
 
-    click_node(page, 1)
+    click_node(page, "first")
     view.locator(".flow-form input[type=text]").fill("5")
     page.keyboard.press("Enter")
     wait_for_graph(page, "cached", "stale", "stale")
@@ -101,7 +101,7 @@ with wf:
     page.wait_for_function(f"{CY}.nodes().length == 5")
     for count in 5, 6:
         wait_until_fitted(page)
-        click_node(page, 4)
+        click_node(page, "nested")
         page.wait_for_function(f"{CY}.nodes().length == {count} && {CY}.nodes('[?chosen]').data('name') == 'nested'")
     view.get_by_role("button", name="nested/step").click()
     expect(view.locator(".flow-title")).to_contain_text("step")
