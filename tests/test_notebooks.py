@@ -17,7 +17,8 @@ each_tutorial = pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), 
 
 def nbval(text, folder):
     (folder / "tutorial.ipynb").write_text(text, encoding="utf-8")
-    options = ["--nbval", "--nbval-current-env", "--nbval-sanitize-with", FOLDER / "sanitize.cfg"]
+    (folder / "pytest.ini").touch()  # Ours names the options of plugins that are not loaded here.
+    options = ["-c", "pytest.ini", "--nbval", "--nbval-current-env", "--nbval-sanitize-with", FOLDER / "sanitize.cfg"]
     command = [sys.executable, "-m", "pytest", "-p", "nbval.plugin", *options, "tutorial.ipynb"]
     environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
