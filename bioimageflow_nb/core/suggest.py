@@ -13,6 +13,8 @@ def suggest(name: object, known: Iterable[object], noun: str) -> str:
 
     >>> suggest("sigam", ["sigma", "image"], "inputs")
     'Did you mean: sigma? Available inputs: sigma, image.'
+    >>> suggest("x", range(5000), "nodes")[-22:]
+    '98, 99 and 4,900 more.'
     """
     names = [str(each) for each in known]
     by_folded = {each.casefold(): each for each in names}

@@ -30,7 +30,8 @@ RETURNED = {
     "Task": "engine.task",
     "WorkflowContents": "workflow.saving.files",
 }
-# The engine's own use of the store is no promise.
+# What the engine, the executor and the browser use is no promise.
+PLUMBING = {"for_retry", "open", "about", "picture"}
 ONLY = {"Storage": {"probe_output_view_mode"}}
 SPECIAL = {"__call__", "__getitem__", "__setitem__", "__enter__", "__await__", "__array__"}
 
@@ -105,7 +106,7 @@ def _class(name, kind, classes):
     members |= {field.name: None for field in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else {}
     members |= {each: value for owner in reversed(owners) for each, value in vars(owner).items()}
     for member, value in sorted(members.items()):
-        if member in ONLY.get(name, [member]) and (not member.startswith("_") or member in SPECIAL):
+        if member in ONLY.get(name, {member} - PLUMBING) and (not member.startswith("_") or member in SPECIAL):
             if inspect.isfunction(value) or isinstance(value, classmethod | staticmethod):
                 skip = inspect.isfunction(value)
                 yield f"{name}.{member}{_signature(getattr(kind, member), skip)}"
