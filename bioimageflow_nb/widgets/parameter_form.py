@@ -35,6 +35,7 @@ class ParameterForm(BoardView):
     """
 
     def __init__(self, node: "Node | Workflow", *, on_change: Callable[[dict[str, Any]], None] | None = None) -> None:
+        self._name: str | None
         workflow, self._name = scope_of(node) if isinstance(node, Node) else (node, None)
         super().__init__(workflow, "flow-form")  # type: ignore[arg-type]
         self.changes: dict[str, Any] = {}
