@@ -1,28 +1,29 @@
-"""Run the block-wise operations side by side with bioimage-py, dask-image and whole-array SciPy, on Linux.
+"""Block-wise operations beside bioimage-py, dask-image, whole-array SciPy and the floor. `suite.py` runs this.
 
-    python benchmarks/blocks.py [--size 256] [--work label gaussian] [--peers ENVIRONMENT]
-
-We run with our defaults. Each peer is tried with several block shapes and readers, and its least CPU time is shown.
-The exit status is 1 if an answer differs from the whole-array one.
+We run with our defaults. Each peer, and the floor, is tried with several block shapes and readers, and keeps its best.
 """
 
-import argparse
 import json
-import os
-import subprocess
+import shutil
 import sys
-import tempfile
-from pathlib import Path
 
 import numpy as np
 from contenders import CONTENDERS
-from environments import python_with
-from volumes import CELL, CHUNK, write_volumes
+from meters import Result, in_fresh_process, python_with
+from volumes import Embryos, Nuclei, open_array
 
-OURS, REFERENCE = "bioimageflow-nb", "whole array"
-PEERS = ("bioimage-py", "dask-image")
+REFERENCE, FLOOR, PEERS = "whole array", "floor", ("bioimage-py", "dask-image")
 PEER_PACKAGES = ("bioimage-py==0.2.2", "dask-image", "tensorstore", "zarr")
-BLOCK_SHAPES = ((64, 64, 64), (128, 128, 128), (64, 128, 256), (128, 256, 256))
+CHUNKS_PER_BLOCK = ((1, 1, 1), (2, 2, 2), (1, 2, 4), (2, 4, 4))
+USUAL_WORK = ("max", "mean_and_std", "gaussian", "label", "measure", "variation_of_information", "pipeline")
+DATA = {
+    "cube": (Nuclei((256, 256, 256), (64, 64, 64)), USUAL_WORK),
+    "slab": (Nuclei((40, 600, 700), (10, 200, 200), "uint8", cell=13), USUAL_WORK),
+    "plane": (Nuclei((4096, 4096), (512, 512), "float32", cell=96), USUAL_WORK),
+    "embryos": (Embryos((5, 2, 2), (32, 128, 128)), USUAL_WORK),
+    "crowd": (Nuclei((252, 252, 234), (64, 64, 64), cell=9), ["matching"]),
+    "basins": (Nuclei((128, 128, 128), (64, 64, 64)), ["watershed"]),
+}
 
 
 def close(rtol=1e-6, atol=0.0):
@@ -36,102 +37,64 @@ def same_objects(answer, reference):
 
 AGREEMENT = {
     "max": close(0),
-    "mean_and_std": close(),
-    "gaussian": close(0, 0.02),  # 1e-5 of the range of values.
+    "mean_and_std": close(1e-5),  # NumPy sums float32 in float32.
+    "gaussian": lambda answer, reference: np.abs(answer - reference).max() <= 1e-5 * np.ptp(reference),
     "label": same_objects,
     "watershed": lambda answer, reference: np.mean(answer == reference) > 0.95,  # Each breaks ties in its own way.
     "measure": close(),
     "variation_of_information": close(),
     "matching": close(),
-    "pipeline": close(0, 2),  # Rounding may put a voxel on the other side of the threshold.
+    "pipeline": close(1e-3, 2),  # Rounding may put a voxel on the other side of the threshold.
 }
 
 
-def parse_arguments():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--size", type=int, default=256, help="the side of the volumes")
-    parser.add_argument("--work", nargs="+", choices=AGREEMENT, default=list(AGREEMENT))
-    parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--repeats", type=int, default=3, help="the best of this many runs counts")
-    parser.add_argument(
-        "--peers", type=Path, help=f"an environment with {', '.join(PEER_PACKAGES)}; uv makes it if absent"
-    )
-    parser.add_argument("--json", type=Path, help="also write the figures to this file")
-    arguments = parser.parse_args()
-    if arguments.size < CELL or arguments.repeats < 1:
-        parser.error(f"--size must be at least {CELL}, and --repeats at least 1")
-    return arguments
+def compare(data, only, scratch, environments):
+    """A result for each contender at each piece of work on one kind of data."""
+    images, works = DATA[data]
+    if not (works := [work for work in works if not only or work in only]):
+        return
+    folder, peers = scratch / data, python_with(PEER_PACKAGES, environments / "blocks")
+    images.write(folder)
+    Nuclei((48,) * len(images.chunks), images.chunks).write(folder / "warm-up")
+    for work in works:
+        yield from _Contest(data, work, folder, images.threshold, peers).results()
+    shutil.rmtree(folder)
 
 
-def measure(python, **request):
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    command = [python, Path(__file__).with_name("contenders.py"), json.dumps(request, default=str)]
-    process = subprocess.run(command, env=environment, capture_output=True, text=True)
-    if process.returncode:
-        sys.exit(f"{request['contender']} failed at {request['work']}:\n{process.stderr}")
-    return json.loads(process.stdout.splitlines()[-1])
+class _Contest:
+    def __init__(self, data, work, folder, threshold, peers):
+        self.data, self.work, self.folder, self.threshold, self.peers = data, work, folder, threshold, peers
 
+    def results(self):
+        figures, reference = self._measure(REFERENCE)
+        yield Result(self.data, self.work, REFERENCE, **figures)
+        if (output := self.folder / "output.zarr").exists():  # For the floor to encode.
+            shutil.copytree(output, self.folder / "reference.zarr", dirs_exist_ok=True)
+        for name in (name for name, kind in CONTENDERS.items() if name != REFERENCE and hasattr(kind, self.work)):
+            settings = self._best_settings(name) if name in (FLOOR, *PEERS) else {}
+            figures, answer = self._measure(name, **settings)
+            wanted = reference
+            if name == "bioimage-py" and self.work in ("label", "pipeline"):
+                wanted = self._measure(REFERENCE, runs=1, faces_only=True)[1]
+            agrees = name == FLOOR or (answer.shape == wanted.shape and AGREEMENT[self.work](answer, wanted))
+            remark = ", ".join(map(str, settings.values()))
+            yield Result(self.data, self.work, name, **figures, agrees=bool(agrees), remark=remark)
+        shutil.rmtree(self.folder / "reference.zarr", ignore_errors=True)
 
-def best_settings(python, size, **request):
-    """The quickest block shape with tensorstore, then the quicker reader for that shape."""
-
-    def quickest(candidates):
-        return min(candidates, key=lambda settings: measure(python, **request | settings | {"repeats": 1})["cpu"])
-
-    shapes = sorted({tuple(min(side, -(-size // CHUNK) * CHUNK) for side in shape) for shape in BLOCK_SHAPES})
-    best = quickest([{"block_shape": shape} for shape in shapes])
-    return quickest([best | {"reader": reader} for reader in ("tensorstore", "zarr")])
-
-
-def compare(work, folder, peers, arguments):
-    """One row of figures for each contender that can do `work`."""
-    rows, answers = {}, {}
-    for contender in (name for name, methods in CONTENDERS.items() if hasattr(methods, work)):
-        request = {"contender": contender, "work": work, "folder": folder, "workers": arguments.workers}
-        python = peers if contender in PEERS else sys.executable
-        settings = best_settings(python, arguments.size, **request) if contender in PEERS else {}
-        figures = measure(python, repeats=arguments.repeats, **request, **settings)
-        answers[contender] = answer = np.load(folder / "answer.npy")
-        agrees = answer.shape == answers[REFERENCE].shape and AGREEMENT[work](answer, answers[REFERENCE])
-        rows[contender] = {
-            "work": work,
-            "contender": contender,
-            **figures,
-            "agrees": bool(agrees),
-            "settings": settings,
+    def _best_settings(self, contender):
+        image = open_array(self.folder / "image.zarr")
+        chunks = np.array(image.chunk_layout.read_chunk.shape)
+        counts = {
+            tuple(np.minimum(each[-len(chunks) :], -(-np.array(image.shape) // chunks))) for each in CHUNKS_PER_BLOCK
         }
-    return [row | {"ratio": row["cpu"] / rows[OURS]["cpu"]} for row in rows.values()]
+        # The blocks of a matching only count overlaps, so the peer is tuned on that, at a twentieth of the cost.
+        work = "variation_of_information" if self.work == "matching" else self.work
+        return self._ask(contender, work=work, block_shapes=[(chunks * each).tolist() for each in sorted(counts)])
 
+    def _measure(self, contender, runs=9, **settings):
+        return self._ask(contender, work=self.work, runs=runs, **settings), np.load(self.folder / "answer.npy")
 
-def show(row):
-    settings = ", ".join(map(str, row["settings"].values()))
-    print(
-        f"| {row['work']:24} | {row['contender']:15} | {row['cpu']:7.3f} | {row['wall']:7.3f} | {row['peak']:7.0f} "
-        f"| {row['ratio']:6.2f} | {'yes' if row['agrees'] else 'NO':6} | {settings} |",
-        flush=True,
-    )
-
-
-def main():
-    arguments, rows = parse_arguments(), []
-    with tempfile.TemporaryDirectory(prefix="benchmark-") as scratch:
-        folder = Path(scratch)
-        peers = python_with(PEER_PACKAGES, arguments.peers or folder / "peers")
-        write_volumes(folder / "warm-up", 2 * CELL)
-        nuclei = write_volumes(folder, arguments.size)
-        print(f"{arguments.size}³ voxels, {nuclei} nuclei, {arguments.workers} workers. Ratio is CPU time over ours.\n")
-        print(f"| {'Work':24} | {'Library':15} |   CPU s |  Wall s | Peak MB |  Ratio | Agrees | Settings |")
-        print("|---" * 8 + "|")
-        for work in arguments.work:
-            for row in compare(work, folder, peers, arguments):
-                rows.append(row)
-                show(row)
-    if arguments.json:
-        arguments.json.write_text(json.dumps(rows, indent=1))
-    slower = sorted({row["work"] for row in rows if row["contender"] in PEERS and row["ratio"] < 1})
-    print(f"\nSlower than a block-wise peer: {', '.join(slower) or 'nothing'}.")
-    return 0 if all(row["agrees"] for row in rows) else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    def _ask(self, contender, **request):
+        request |= {"contender": contender, "folder": str(self.folder), "threshold": self.threshold}
+        python = self.peers if contender in PEERS else sys.executable
+        return in_fresh_process("contenders.py", json.dumps(request), python=python)

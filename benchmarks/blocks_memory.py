@@ -14,7 +14,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from contenders import Ours
-from volumes import peak_megabytes, timed, write_volumes
+from meters import timed
+from volumes import Nuclei
 
 LIMIT_MEGABYTES = 1000
 
@@ -23,14 +24,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--size", type=int, default=1024, help="the side of the volume")
     size = parser.parse_args().size
+    nuclei = Nuclei((size,) * 3, (64,) * 3)
     with tempfile.TemporaryDirectory(prefix="benchmark-") as scratch:
         # Another process draws the volume, so that its memory does not count.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            nuclei = pool.submit(write_volumes, Path(scratch), size, ["image"]).result()
-        areas, cpu, wall = timed(Ours(Path(scratch), workers=2).pipeline)
-    peak = peak_megabytes()
-    print(f"{size}³ voxels: {len(areas)} of {nuclei} nuclei in {cpu:.1f} CPU s and {wall:.1f} s, peak {peak:.0f} MB")
-    return 0 if len(areas) == nuclei and peak < LIMIT_MEGABYTES else 1
+            pool.submit(nuclei.write, Path(scratch), ["image"]).result()
+        areas, figures = timed(Ours(Path(scratch), nuclei.threshold).pipeline)
+    cost = "{cpu:.1f} CPU s and {wall:.1f} s, peak {peak:.0f} MB".format(**figures)
+    print(f"{size}³ voxels: {len(areas)} of {nuclei.count} nuclei in {cost}")
+    return 0 if len(areas) == nuclei.count and figures["peak"] < LIMIT_MEGABYTES else 1
 
 
 if __name__ == "__main__":

@@ -4,19 +4,23 @@ A contender has one method for each kind of work that it can do. Arrays go from 
 Each imports its library only when used, since the peers live in another environment.
 """
 
+import functools
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from volumes import CHUNK, SIGMA, THRESHOLD, create_array, open_array, peak_megabytes, timed
+from meters import OURS, timed
+from volumes import SIGMA, create_array, open_array, regions
 
 
 @dataclass
 class Contender:
     folder: Path
-    workers: int
+    threshold: float
+    workers: int = 2
     block_shape: tuple[int, ...] | None = None
     reader: str = "tensorstore"
 
@@ -31,7 +35,8 @@ class Contender:
         return TensorArray(open_array(self.path(name)))
 
     def create(self, dtype, name="output"):
-        create_array(self.path(name), open_array(self.path("image")).shape, dtype)
+        like = self.read("image")
+        create_array(self.path(name), like.shape, like.chunks, dtype)
         return self.read(name)
 
 
@@ -40,12 +45,42 @@ class TensorArray:
 
     def __init__(self, store):
         self.store, self.shape, self.ndim, self.dtype = store, store.shape, store.ndim, store.dtype.numpy_dtype
+        self.chunks = store.chunk_layout.read_chunk.shape
 
     def __getitem__(self, roi):
         return self.store[roi].read().result()
 
     def __setitem__(self, roi, values):
         self.store[roi] = np.asarray(values, self.dtype)
+
+
+class Floor(Contender):
+    """Only decodes the inputs, and encodes an output that it was given beforehand."""
+
+    @functools.cached_property
+    def answer(self):
+        return self.read("reference")[...]
+
+    def _pass_over(self, *names, dtype=None):
+        inputs, output = [self.read(name) for name in names], dtype and self.create(dtype)
+
+        def visit(roi):
+            for array in inputs:
+                array[roi]
+            if output:
+                output.store[roi].write(
+                    self.answer[roi].view(dtype), can_reference_source_data_indefinitely=True
+                ).result()
+
+        with ThreadPoolExecutor(self.workers) as pool:
+            return len(list(pool.map(visit, regions(inputs[0].shape, self.block_shape))))
+
+    max = mean_and_std = functools.partialmethod(_pass_over, "image")
+    gaussian = functools.partialmethod(_pass_over, "image", dtype="float32")
+    label = functools.partialmethod(_pass_over, "mask", dtype="uint32")
+    measure = functools.partialmethod(_pass_over, "labels")
+    variation_of_information = matching = functools.partialmethod(_pass_over, "rival", "labels")
+    pipeline = functools.partialmethod(_pass_over, "image", dtype="uint32")
 
 
 class Ours(Contender):
@@ -87,12 +122,12 @@ class Ours(Contender):
 
     def pipeline(self):
         smooth = self.sources.FilterSource(self.read("image"), "gaussian_smoothing", SIGMA)
-        labels = self.blocks.segmentation.label(smooth, self.create("uint32"), THRESHOLD, **self.options)
+        labels = self.blocks.segmentation.label(smooth, self.create("uint32"), self.threshold, **self.options)
         return np.sort(self.blocks.morphology.measure(labels, **self.options)["area"])
 
 
 class BioimagePy(Contender):
-    """It labels blocks with face connectivity only, which is less work and gives the same nuclei here."""
+    """It labels blocks with face connectivity only, which is less work."""
 
     def __init__(self, *arguments, **settings):
         import bioimage_py
@@ -106,7 +141,7 @@ class BioimagePy(Contender):
             return array
 
         class TensorSource(self.peer.sources.Source):
-            shape, dtype, chunks, to_spec = array.shape, array.dtype, (CHUNK,) * 3, None
+            shape, dtype, chunks, to_spec = array.shape, array.dtype, array.chunks, None
             _getitem, _setitem = array.__getitem__, array.__setitem__
 
         return TensorSource()
@@ -125,7 +160,8 @@ class BioimagePy(Contender):
 
     def watershed(self):
         heights, seeds = self.read("heights"), self.read("seeds")
-        self.peer.segmentation.watershed(heights, seeds, self.create("uint32"), halo=(16, 16, 16), **self.options)
+        halo = (16,) * len(self.block_shape)
+        self.peer.segmentation.watershed(heights, seeds, self.create("uint32"), halo=halo, **self.options)
 
     def measure(self):
         return self.peer.morphology.morphology(self.read("labels"), **self.options)[["size", "com_x"]]
@@ -139,7 +175,7 @@ class BioimagePy(Contender):
     def pipeline(self):
         self.gaussian("smooth")
         labels = self.create("uint64")
-        self.peer.segmentation.label(self.read("smooth"), labels, threshold=THRESHOLD, **self.options)
+        self.peer.segmentation.label(self.read("smooth"), labels, threshold=self.threshold, **self.options)
         return np.sort(self.peer.morphology.morphology(labels, **self.options)["size"])
 
 
@@ -156,7 +192,7 @@ class DaskImage(Contender):
 
     def lazy(self, name):
         array = self.read(name)
-        meta = np.empty((0, 0, 0), array.dtype)
+        meta = np.empty((0,) * array.ndim, array.dtype)
         return self.dask.array.from_array(array, tuple(self.block_shape), name=False, fancy=False, meta=meta)
 
     def max(self):
@@ -173,25 +209,25 @@ class DaskImage(Contender):
         self._label(self.lazy("mask"))
 
     def pipeline(self):
-        self._label(self._smooth() > THRESHOLD)
+        self._label(self._smooth() > self.threshold)
         return np.sort(self.dask.array.bincount(self.lazy("output").ravel()).compute()[1:])
 
     def _smooth(self):
         return self.ndfilters.gaussian_filter(self.lazy("image").astype("float32"), SIGMA, mode="mirror", truncate=3)
 
     def _label(self, mask):
-        self.ndmeasure.label(mask, np.ones((3, 3, 3), bool))[0].store(self.create("int32"), lock=False)
+        self.ndmeasure.label(mask, np.ones((3,) * mask.ndim, bool))[0].store(self.create("int32"), lock=False)
 
 
 class WholeArray(Contender):
     """NumPy, SciPy and scikit-image with everything in memory. Its answers are the reference."""
 
-    def __init__(self, *arguments, **settings):
+    def __init__(self, *arguments, faces_only=False, **settings):
         import skimage
         from scipy import ndimage
 
         super().__init__(*arguments, **settings)
-        self.ndimage, self.skimage = ndimage, skimage
+        self.ndimage, self.skimage, self.faces_only = ndimage, skimage, faces_only
 
     def load(self, name):
         return self.read(name)[...]
@@ -213,8 +249,9 @@ class WholeArray(Contender):
         self.create("uint32")[...] = self.skimage.segmentation.watershed(self.load("heights"), self.load("seeds"))
 
     def measure(self):
-        table = self.skimage.measure.regionprops_table(self.load("labels"), properties=["area", "centroid", "bbox"])
-        return np.column_stack([table["area"], table["centroid-2"]])
+        labels, like_ours = self.load("labels"), ["area", "centroid", "bbox", "axis_major_length", "axis_minor_length"]
+        table = self.skimage.measure.regionprops_table(labels, properties=like_ours)
+        return np.column_stack([table["area"], table[f"centroid-{labels.ndim - 1}"]])
 
     def variation_of_information(self):
         return self.skimage.metrics.variation_of_information(self.load("labels"), self.load("rival"))
@@ -226,30 +263,50 @@ class WholeArray(Contender):
         return np.mean(2 * shared[1:] >= union[1:])
 
     def pipeline(self):
-        labels = self._label(self._smooth() > THRESHOLD)
+        labels = self._label(self._smooth() > self.threshold)
         return np.sort(self.skimage.measure.regionprops_table(labels, properties=["area", "centroid", "bbox"])["area"])
 
     def _smooth(self):
         return self.ndimage.gaussian_filter(self.load("image"), SIGMA, output="float32", mode="mirror", truncate=3)
 
     def _label(self, mask):
-        self.create("int32")[...] = labels = self.ndimage.label(mask, np.ones((3, 3, 3)))[0]
+        structure = None if self.faces_only else np.ones((3,) * mask.ndim)
+        self.create("int32")[...] = labels = self.ndimage.label(mask, structure)[0]
         return labels
 
 
-CONTENDERS = {"whole array": WholeArray, "bioimageflow-nb": Ours, "bioimage-py": BioimagePy, "dask-image": DaskImage}
+CONTENDERS = {"whole array": WholeArray, "floor": Floor, OURS: Ours, "bioimage-py": BioimagePy, "dask-image": DaskImage}
 
 
-def measure(contender, work, folder, repeats, **settings):
-    """Time one piece of work, print its best figures, and leave its answer in `answer.npy`."""
-    folder = Path(folder)
-    getattr(CONTENDERS[contender](folder / "warm-up", **settings), work)()  # Imports are not what is measured.
-    run = getattr(CONTENDERS[contender](folder, **settings), work)
-    answers, cpu, wall = zip(*(timed(run) for _ in range(repeats)), strict=True)
-    print(json.dumps({"cpu": min(cpu), "wall": min(wall), "peak": peak_megabytes()}))
-    written = answers[0] is None
-    np.save(folder / "answer.npy", open_array(folder / "output.zarr").read().result() if written else answers[0])
+def prepare(contender, work, folder, **settings):
+    """The work as a function, after a first call on a tiny image: imports are not what is measured."""
+    kind = CONTENDERS[contender]
+    if kind is not Floor:
+        getattr(kind(folder / "warm-up", **settings), work)()
+    return getattr(kind(folder, **settings), work)
+
+
+def best_settings(block_shapes, **request):
+    """The quickest block shape with tensorstore, then the quicker reader for that shape."""
+
+    @functools.cache
+    def cpu(block_shape, reader="tensorstore"):
+        work = prepare(**request, block_shape=block_shape, reader=reader)
+        return timed(work, runs=3, seconds=1)[1]["cpu"]
+
+    shape = min(map(tuple, block_shapes), key=cpu)
+    is_zarr_quicker = request["contender"] != "floor" and cpu(shape, "zarr") < cpu(shape)
+    return {"block_shape": shape, "reader": "zarr" if is_zarr_quicker else "tensorstore"}
+
+
+def measure(folder, runs, **request):
+    """Time one piece of work, and leave its answer in `answer.npy`."""
+    answer, figures = timed(prepare(folder=folder, **request), runs=runs)
+    np.save(folder / "answer.npy", open_array(folder / "output.zarr").read().result() if answer is None else answer)
+    return figures
 
 
 if __name__ == "__main__":
-    measure(**json.loads(sys.argv[1]))
+    request = json.loads(sys.argv[1])
+    request["folder"] = Path(request["folder"])
+    print(json.dumps((best_settings if "block_shapes" in request else measure)(**request)))

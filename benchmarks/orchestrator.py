@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from volumes import peak_megabytes
+from meters import megabytes
 
 from bioimageflow_nb import RunnerConfig, blocks, create_source
 
@@ -40,7 +40,7 @@ def main():
         blocks.get_runner("subprocess", config).run(
             lambda *_: 1, [volume], block_shape=(1, 64, 64), num_workers=WORKERS, on_result=add
         )
-        wall, cpu, peak = time.perf_counter() - started, time.process_time() - cpu, peak_megabytes()
+        wall, cpu, peak = time.perf_counter() - started, time.process_time() - cpu, megabytes()
     print(
         f"{total} of {count} blocks in {tasks} tasks took {wall:.1f} s. The orchestrator: {cpu:.1f} CPU s, "
         f"peak {peak:.0f} MB. The run's folder: {len(sizes)} files, {sum(sizes) / 1e6:.1f} MB."

@@ -1,68 +1,53 @@
-"""Time the workflow engine on trivial tools, side by side with bioimageflow 0.9.6, on Linux.
+"""The engine beside bioimageflow on trivial tools, and the main job beside a plain loop. `suite.py` runs this."""
 
-    python benchmarks/workflow.py [--peer ENVIRONMENT] [--quick]
-
-Every answer is checked. A second table shows how our cost per row changes from 1,000 to 100,000 rows.
-"""
-
-import argparse
-import json
-import os
-import subprocess
+import shutil
 import sys
-import tempfile
-from pathlib import Path
 
-from environments import python_with
+import numpy as np
+import pandas as pd
+from main_job import write_images
+from meters import OURS, Result, in_fresh_process, python_with
 
-CASES = [
-    ("rows", 1000, "{:,} rows × 3 nodes"),
-    ("rows", 3000, "{:,} rows × 3 nodes"),
-    ("chain", 100, "chain of {} nodes"),
-    ("files", 1000, "{:,} files × 3 nodes"),
-]
-
-
-def measure(python, library, case, size):
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    with tempfile.TemporaryDirectory(prefix="benchmark-") as folder:
-        command = [python, Path(__file__).with_name("workflow_cases.py"), library, case, str(size), folder]
-        output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
-    return json.loads(output.splitlines()[-1])
+CASES = {
+    "1,000 rows": ("rows", 1000),
+    "3,000 rows": ("rows", 3000),
+    "100 nodes": ("chain", 100),
+    "1,000 files": ("files", 1000),
+}
+IMAGES = 1000
 
 
-def compare(peer, scale):
-    print("| Work | Stage | Our CPU s | Peer's CPU s | Ratio | Our new inodes | Peer's |\n" + "|---" * 7 + "|")
-    for case, size, title in CASES:
-        ours = measure(sys.executable, "bioimageflow_nb", case, size // scale)
-        theirs = measure(peer, "bioimageflow", case, size // scale)
-        for stage, our in ours.items():
-            their = theirs[stage]
-            print(
-                f"| {title.format(size // scale)} | {stage} | {our['cpu']:.3f} | {their['cpu']:.2f} "
-                f"| {their['cpu'] / our['cpu']:.0f}× | {our['inodes']:,} | {their['inodes']:,} |",
-                flush=True,
-            )
+def run_case(case, size, scratch, library="bioimageflow_nb", python=sys.executable):
+    """The figures of each stage. The script itself checks the answers."""
+    (folder := scratch / "workflow").mkdir()
+    stages = in_fresh_process("workflow_cases.py", library, case, size, folder, python=python)
+    shutil.rmtree(folder)
+    return stages
 
 
-def show_scaling(scale):
-    print("\n| Rows × 3 nodes | Cold, µs per row and node | Cached | Peak MB |\n" + "|---" * 4 + "|")
-    for rows in (1000 // scale, 10_000 // scale, 100_000 // scale):
-        ours = measure(sys.executable, "bioimageflow_nb", "rows", rows)
-        cold, cached = (ours[stage]["cpu"] / rows / 3 * 1e6 for stage in ("cold", "cached"))
-        print(f"| {rows:,} | {cold:.1f} | {cached:.2f} | {ours['cached']['peak']:.0f} |", flush=True)
+def compare_overhead(data, scratch, environments):
+    peer = python_with(["bioimageflow==0.9.6"], environments / "workflow")
+    for contender, *library in [(OURS,), ("bioimageflow", "bioimageflow", peer)]:
+        for stage, figures in run_case(*CASES[data], scratch, *library).items():
+            remark = f"{figures.pop('inodes'):,} new inodes"
+            yield Result(data, stage, contender, **figures, remark=remark)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--peer", type=Path, help="an environment with bioimageflow 0.9.6; uv makes it if absent")
-    parser.add_argument("--quick", action="store_true", help="a tenth of each size")
-    arguments = parser.parse_args()
-    scale = 10 if arguments.quick else 1
-    with tempfile.TemporaryDirectory(prefix="benchmark-") as scratch:
-        compare(python_with(["bioimageflow==0.9.6"], arguments.peer or Path(scratch, "peer")), scale)
-    show_scaling(scale)
+def compare_main_job(data, scratch):
+    write_images(images := scratch / "images", IMAGES)
+    tables = []
+    for contender in ("plain loop", OURS):
+        (folder := scratch / "main job").mkdir()
+        figures = in_fresh_process("main_job.py", contender, images, folder)
+        tables.append(pd.read_parquet(folder / "table.parquet")[["area", "mean_intensity"]])
+        stored = len(list(folder.rglob("*.tif"))) >= 3 * IMAGES
+        # Rounding may put a pixel on the other side of the threshold.
+        agrees = stored and tables[0].shape == tables[-1].shape and np.allclose(tables[0], tables[-1], rtol=0.01)
+        yield Result(data, "main job", contender, **figures, agrees=bool(agrees))
+        shutil.rmtree(folder)
 
 
-if __name__ == "__main__":
-    main()
+def compare_import(data):
+    runs = [{name: in_fresh_process("importing.py", name) for name in ("pandas", OURS)} for _ in range(10)]
+    for name in runs[0]:
+        yield Result(data, "import", name, **min((run[name] for run in runs), key=lambda figures: figures["cpu"]))

@@ -5,12 +5,11 @@ python workflow_cases.py LIBRARY CASE SIZE FOLDER
 
 import importlib
 import json
-import resource
 import sys
-import time
 from pathlib import Path
 
 import pandas as pd
+from meters import timed
 
 LIBRARY, CASE, SIZE, FOLDER = sys.argv[1], sys.argv[2], int(sys.argv[3]), Path(sys.argv[4])
 flow = importlib.import_module(LIBRARY)
@@ -104,12 +103,9 @@ def write_files(count):
             path.write_text(str(number))
 
 
-def timed(work, *arguments):
+def counted(work, *arguments):
     before = sum(1 for _ in (FOLDER / "store").rglob("*"))
-    cpu, wall = time.process_time(), time.perf_counter()
-    answer = work(*arguments)
-    figures = {"cpu": time.process_time() - cpu, "wall": time.perf_counter() - wall}
-    figures["peak"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    answer, figures = timed(lambda: work(*arguments))
     return answer, figures | {"inodes": sum(1 for _ in (FOLDER / "store").rglob("*")) - before}
 
 
@@ -119,18 +115,18 @@ def stages():
         for stage, count in (("cold", SIZE), ("cached", SIZE), ("one more file", SIZE + 1)):
             write_files(count)
             workflow, last = files(count)
-            table, figures = timed(workflow.compute, last)
+            table, figures = counted(workflow.compute, last)
             assert [Path(path).read_text() for path in table["copy"]] == [f"{row}+++" for row in range(count)]
             yield stage, figures
         return
     rows, nodes = (SIZE, 3) if CASE == "rows" else (1, SIZE)
     for stage in ("cold", "cached"):
         workflow, last = numbers(rows, nodes)
-        table, figures = timed(workflow.compute, last)
+        table, figures = counted(workflow.compute, last)
         assert sorted(table["value"]) == list(range(nodes, rows + nodes))
         yield stage, figures
     if CASE == "chain":
-        plan, figures = timed(numbers(rows, nodes)[0].plan)
+        plan, figures = counted(numbers(rows, nodes)[0].plan)
         assert all(entry.cached for entry in plan.values())
         yield "plan()", figures
 
