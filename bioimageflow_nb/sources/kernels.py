@@ -13,7 +13,7 @@ from bioimageflow_nb.sources.separable import gaussian, gaussian_radius, mirror
 
 type Scales = tuple[float, ...]
 
-_TILE_VOXELS = 2**17  # The intermediate arrays of such a tile stay in the processor's cache.
+_TILE_VOXELS = 2**19  # Large enough to have little halo, and small enough to stay in the processor's cache.
 _SORTED_VALUES = 2**20
 
 
@@ -49,7 +49,8 @@ class Filter:
         """Filter the region `roi` of `data`, which includes the halo wherever the image does."""
         kernel, halo = FILTERS[self.name][0], self.halo
         result = np.empty(self.channels + roi_shape(roi), self.result_type(data.dtype))
-        for tile in _tiles(roi, halo):
+        voxels = _TILE_VOXELS if kernel is _smoothing else _TILE_VOXELS // 4  # The others hold several arrays at once.
+        for tile in _tiles(roi, halo, voxels):
             outer = widen(tile, halo, data.shape)
             result[(slice(None),) * len(self.channels) + relative(tile, roi)] = kernel(
                 data[outer], relative(tile, outer), self
@@ -71,20 +72,20 @@ def relative(roi: Roi, outer: Roi) -> Roi:
     return tuple(slice(part.start - base.start, part.stop - base.start) for part, base in zip(roi, outer, strict=True))
 
 
-def _tiles(roi: Roi, halo: Shape) -> Iterator[Roi]:
+def _tiles(roi: Roi, halo: Shape, voxels: int) -> Iterator[Roi]:
     """Halve `roi` until its parts are small, or until they would be mostly halo."""
     shape = roi_shape(roi)
     axis = max(range(len(shape)), key=lambda axis: shape[axis] / (halo[axis] + 0.1))
-    if math.prod(shape) <= _TILE_VOXELS or shape[axis] < 8 * halo[axis]:
+    if math.prod(shape) <= voxels or shape[axis] < 8 * halo[axis]:
         yield roi
         return
     middle = roi[axis].start + shape[axis] // 2
     for half in (slice(roi[axis].start, middle), slice(middle, roi[axis].stop)):
-        yield from _tiles((*roi[:axis], half, *roi[axis + 1 :]), halo)
+        yield from _tiles((*roi[:axis], half, *roi[axis + 1 :]), halo, voxels)
 
 
 def _smoothing(data: Array, roi: Roi, spec: Filter) -> Array:
-    return spec.derivative(data, roi)
+    return gaussian(data, roi, spec.sigma, [0] * data.ndim, spec.result_type(data.dtype))
 
 
 def _gradient_magnitude(data: Array, roi: Roi, spec: Filter) -> Array:

@@ -1,4 +1,7 @@
 import math
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -49,7 +52,7 @@ def test_smoothing_equals_scipy_and_blocks_change_no_bit(case, workers):
 
 
 def test_an_image_of_several_tiles_has_no_seams():
-    image = noise((50, 110, 130), "uint16")
+    image = noise((60, 110, 170), "uint16")
     result = filters.gaussian_smoothing(image, 2)
     assert result.dtype == "float32"
     np.testing.assert_allclose(result, smooth(image, 2), rtol=1e-6)
@@ -170,3 +173,23 @@ def test_a_lazy_filter_is_reopened_from_its_spec_and_read_by_region(tmp_path, na
 def test_bad_parameters_are_refused(name, sigma, options, message):
     with pytest.raises(ValueError, match=message):
         filters.apply_filter(noise((5, 5)), name, sigma, **options)
+
+
+BITS_IN_BLOCKS = """
+import numpy as np
+from bioimageflow_nb.blocks.filters import gaussian_smoothing
+
+rng = np.random.default_rng(0)
+for ndim in [1, 2, 3] * 15:
+    image = rng.normal(size=rng.integers(1, [3000, 400, 70][ndim - 1], ndim))
+    sigma, block_shape = rng.choice([0, 0.7, 2, 20], ndim), [rng.integers(size // 3, size) + 1 for size in image.shape]
+    assert np.array_equal(gaussian_smoothing(image, sigma), gaussian_smoothing(image, sigma, block_shape=block_shape))
+"""
+
+
+def test_blocks_change_no_bit_with_the_blas_routines_of_laptops():
+    """Those for AVX2 are the most particular about shapes, and a server would not choose them."""
+    has_avx2 = np._core._multiarray_umath.__cpu_features__.get("AVX2")
+    environment = os.environ | ({"OPENBLAS_CORETYPE": "Haswell"} if has_avx2 else {})
+
+    subprocess.run([sys.executable, "-c", BITS_IN_BLOCKS], env=environment, check=True)

@@ -87,7 +87,7 @@ def _take_moments(sources: Sequence[Source], space: Space, options: RunOptions) 
             labels = np.where(inside, labels, labels.dtype.type(0))
         shape, origin = space.pick(labels.shape), [part.start for part in space.pick(roi)]
         # Where there is no object, no intensity needs to be read.
-        nothing = None if labels.any() else np.broadcast_to(0, shape)
+        nothing = None if len(sources) == 1 or labels.any() else np.broadcast_to(0, shape)
         channels = [channel[roi].reshape(shape) if nothing is None else nothing for channel in sources[1:]]
         return Moments.of_block(labels.reshape(shape), channels, origin)
 

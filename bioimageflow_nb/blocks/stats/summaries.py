@@ -13,6 +13,8 @@ from bioimageflow_nb.blocks.stats.values import Values, pieces
 from bioimageflow_nb.sources import SourceLike
 from bioimageflow_nb.sources.indexing import Array
 
+_ONES = np.ones(2**10)
+
 
 @operation
 def min(input: SourceLike, *, ignore_nan: bool = False, **options: Unpack[RunOptions]) -> float:
@@ -84,21 +86,30 @@ def moments(values: Values) -> Moments:
     return values.reduce(_exact_moments if exact else _float_moments, Moments.merge)
 
 
+def _as_rows(piece: Array) -> Array:
+    """A float64 copy. Dot products are the quickest sums, and BLAS starts no threads for rows this short."""
+    return piece.astype(np.float64).reshape(-1, math.gcd(piece.size, len(_ONES)))
+
+
+def _sum(rows: Array) -> float:
+    return float(np.vecdot(rows, _ONES[: rows.shape[1]]).sum())
+
+
 def _exact_moments(block: Array) -> Moments:
     total = squares = 0
     for piece in pieces(block):
-        wide = piece.astype(np.float64)  # The sums of one piece stay under 2**53, so nothing is rounded.
-        total += int(np.einsum("i->", wide))
-        squares += int(np.einsum("i,i", wide, wide))
+        rows = _as_rows(piece)  # The sums of one piece stay under 2**53, so nothing is rounded.
+        total += int(_sum(rows))
+        squares += int(np.vecdot(rows, rows).sum())
     return Moments(block.size, Fraction(total, block.size), squares - Fraction(total**2, block.size))
 
 
 def _float_moments(block: Array) -> Moments:
     def of_piece(piece: Array) -> Moments:
-        wide = piece.astype(np.float64)
-        centre = float(wide.mean())
-        wide -= centre
-        return Moments(piece.size, centre, float(np.einsum("i,i", wide, wide)))
+        rows = _as_rows(piece)
+        centre = _sum(rows) / piece.size
+        rows -= centre
+        return Moments(piece.size, centre, float(np.vecdot(rows, rows).sum()))
 
     with np.errstate(invalid="ignore", over="ignore"):
         return functools.reduce(Moments.merge, map(of_piece, pieces(block)))

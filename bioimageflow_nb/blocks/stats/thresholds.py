@@ -103,7 +103,9 @@ def _equal_bins(values: Values, bins: int, low: Any, high: Any) -> _Histogram:
 
     span = (measure(low), measure(high))
     edges = np.histogram_bin_edges(np.empty(0, dtype), bins, span)
-    counts = values.reduce(lambda block: np.histogram(measure(block), bins, span)[0], operator.add)
+    # Given the edges, NumPy sorts with vector instructions, which for few bins is quicker than placing each value.
+    chosen = edges if bins <= _FLOAT_BINS else bins
+    counts = values.reduce(lambda block: np.histogram(measure(block), chosen, span)[0], operator.add)
     return _Histogram(counts, (edges[:-1] + edges[1:]) / 2, origin)
 
 
