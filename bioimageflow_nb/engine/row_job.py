@@ -57,7 +57,7 @@ class RowJob(Job):
 
     @cached_property
     def row_cache(self) -> RowCache:
-        return self.scope.storage.rows(self.recipe.id)
+        return self.scope.row_cache(self.recipe.id)
 
     @cached_property
     def done(self) -> list[RowResult | None]:

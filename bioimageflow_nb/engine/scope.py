@@ -7,7 +7,7 @@ from typing import Any
 
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.graph.parameters import map_paths
-from bioimageflow_nb.store import Asset, Fingerprints, Storage
+from bioimageflow_nb.store import Asset, Fingerprints, RowCache, Storage
 from bioimageflow_nb.store.files import unique_name
 
 
@@ -26,6 +26,14 @@ class Scope:
         self.fingerprints = Fingerprints(storage.memo)
         self.lease = unique_name()
         self._by_content = by_content
+        self._row_caches: dict[str, RowCache | None] = {}
+
+    def row_cache(self, recipe: str) -> RowCache:
+        """Only once a second node asks is a recipe's cache kept, so that a long chain does not read it at each step."""
+        is_shared = recipe in self._row_caches
+        cache = self._row_caches.get(recipe) or self.storage.rows(recipe, is_shared=is_shared)
+        self._row_caches[recipe] = cache if is_shared else None
+        return cache
 
     def add(self, name: str, result: Result) -> None:
         self.assets.update((asset.path, asset) for asset in result.assets if asset.digest)

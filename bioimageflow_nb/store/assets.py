@@ -32,22 +32,23 @@ class Asset(NamedTuple):
 def seal(path: str) -> Asset:
     """Make a finished output read-only, and describe it."""
     status = os.stat(path)
-    is_folder = stat.S_ISDIR(status.st_mode)
-    members = list(files_under(path)) if is_folder else [("", status)]
-    paths = [os.path.join(path, name) if name else path for name, _ in members]
-    for member, (_, each) in zip(paths, members, strict=True):
-        # A link shares its permissions with a file that may be the user's own.
-        if each.st_nlink == 1 and not os.path.islink(member):
-            with contextlib.suppress(OSError):  # Memory sticks and some network drives have no permissions.
-                os.chmod(member, each.st_mode & ~_WRITE_BITS)
+    if not stat.S_ISDIR(status.st_mode):
+        _make_read_only(path, status)
+        digest = unique_name() if status.st_size > CONTENT_LIMIT else content_digest(path)
+        return Asset(path, digest, status.st_size, status.st_mtime_ns)
+    members = list(files_under(path))
+    for name, each in members:
+        _make_read_only(os.path.join(path, name), each)
     size = sum(each.st_size for _, each in members)
-    if size > CONTENT_LIMIT:
-        digest = unique_name()
-    elif is_folder:
-        digest = digest_of([(name, content_digest(member)) for member, (name, _) in zip(paths, members, strict=True)])
-    else:
-        digest = content_digest(path)
-    return Asset(path, digest, size, _layout(members) if is_folder else status.st_mtime_ns)
+    contents = ((name, content_digest(os.path.join(path, name))) for name, _ in members)
+    return Asset(path, unique_name() if size > CONTENT_LIMIT else digest_of(list(contents)), size, _layout(members))
+
+
+def _make_read_only(path: str, status: os.stat_result) -> None:
+    # A link shares its permissions with a file that may be the user's own.
+    if status.st_nlink == 1 and not os.path.islink(path):
+        with contextlib.suppress(OSError):  # Memory sticks and some network drives have no permissions.
+            os.chmod(path, status.st_mode & ~_WRITE_BITS)
 
 
 def damage_of(asset: Asset, memo: DigestMemo) -> str | None:

@@ -1,5 +1,6 @@
 """The row cache: what one tool, with one set of parameters, has returned for each row that it has seen."""
 
+import threading
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,7 +18,11 @@ class RowResult(NamedTuple):
 
 
 class RowCache:
-    def __init__(self, folder: str, codec: Codec, memo: DigestMemo) -> None:
+    """It reads the journal once. One that `is_shared` between nodes also serves what is put into it after that."""
+
+    def __init__(self, folder: str, codec: Codec, memo: DigestMemo, *, is_shared: bool = False) -> None:
+        self._is_shared = is_shared
+        self._lock = threading.Lock()
         self._journal = Segments(folder)
         self._codec = codec
         self._memo = memo
@@ -43,10 +48,18 @@ class RowCache:
 
     def put(self, key: str, result: RowResult) -> None:
         assets = [(self._codec.shorten(asset.path), *asset[1:]) for asset in result.assets]
-        self._journal.append((key, self._codec.encode(result.outputs), assets))
+        entry = key, self._codec.encode(result.outputs), assets
+        with self._lock:
+            self._journal.append(entry)
+            if self._is_shared:
+                self._entries.setdefault(key, []).append(entry)
 
     def clear(self) -> None:
-        self._journal.replace([])
+        with self._lock:
+            self._journal.close()
+            self._journal.replace([])
+            self._entries = {}
 
     def close(self) -> None:
-        self._journal.close()
+        with self._lock:
+            self._journal.close()

@@ -20,14 +20,16 @@ class Segments:
     """
 
     def __init__(self, folder: str) -> None:
-        self._folder = Path(folder)
-        self._claimed: Path | None = None
+        self._folder = folder
+        self._claimed: str | None = None
         self._file: BinaryIO | None = None
 
     def read(self) -> list[Any]:
         while True:
             with contextlib.suppress(FileNotFoundError):  # A writer renamed it.
-                segments = (each for each in self._list(_FREE, _CLAIMED) if not each.is_symlink() or each.exists())
+                segments = (
+                    each for each in map(Path, self._list(_FREE, _CLAIMED)) if not each.is_symlink() or each.exists()
+                )
                 return [entry for segment in segments for entry in _entries_of(segment)]
 
     def append(self, entry: Any) -> None:
@@ -44,33 +46,34 @@ class Segments:
                 file.close()
             finally:
                 with contextlib.suppress(OSError):  # It is read under either name.
-                    self._claimed.rename(self._claimed.with_suffix(_FREE))
+                    os.rename(self._claimed, self._claimed.removesuffix(_CLAIMED) + _FREE)
 
     def replace(self, entries: list[Any]) -> None:
         """Keep only these entries. Nobody else may be writing."""
         former = self._list(_FREE, _CLAIMED, ".tmp")
         if entries:
-            path = str(self._folder / (unique_name() + _FREE))
+            path = os.path.join(self._folder, unique_name() + _FREE)
             os.rename(write_draft(path, b"".join([_HEADER, *map(journal_line, entries)])), path)
         for segment in former:
-            segment.unlink(missing_ok=True)
+            Path(segment).unlink(missing_ok=True)
 
-    def _list(self, *suffixes: str) -> list[Path]:
+    def _list(self, *suffixes: str) -> list[str]:
         try:
-            return [self._folder / name for name in sorted(os.listdir(self._folder)) if name.endswith(suffixes)]
+            names = sorted(os.listdir(self._folder))
         except FileNotFoundError:
             return []
+        return [os.path.join(self._folder, name) for name in names if name.endswith(suffixes)]
 
     def _claim(self) -> BinaryIO:
-        self._claimed = self._folder / (unique_name() + _CLAIMED)
+        self._claimed = os.path.join(self._folder, unique_name() + _CLAIMED)
         for segment in self._list(_FREE):
             # Another writer was quicker or, on Windows, a reader has it open.
             with contextlib.suppress(FileNotFoundError, PermissionError):
-                segment.rename(self._claimed)
+                os.rename(segment, self._claimed)
                 break
         else:
-            self._folder.mkdir(parents=True, exist_ok=True)
-        file = self._claimed.open("ab")
+            os.makedirs(self._folder, exist_ok=True)
+        file = open(self._claimed, "ab")  # noqa: SIM115
         file.write(b"\n" if file.tell() else _HEADER)  # The line break ends a line that a full disk may have torn.
         return file
 

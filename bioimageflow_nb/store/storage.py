@@ -55,8 +55,8 @@ class Storage:
         """Try a mode of `OutputView` on a scratch file in the store's folder."""
         return probe(self.root, mode)
 
-    def rows(self, recipe: str) -> RowCache:
-        return RowCache(self._rows_folder(recipe), self.codec, self.memo)
+    def rows(self, recipe: str, *, is_shared: bool = False) -> RowCache:
+        return RowCache(self._rows_folder(recipe), self.codec, self.memo, is_shared=is_shared)
 
     def checkpoint(self, recipe: str, row_key: str) -> Checkpoint:
         return Checkpoint(self._rows_folder(recipe), row_key)

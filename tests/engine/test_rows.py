@@ -14,6 +14,7 @@ from bioimageflow_nb import (
     Template,
     Workflow,
 )
+from bioimageflow_nb.store.segments import Segments
 from tests.toys import Pair, Read, Scale, Split, calls_of, generated, listed, row_tool, write
 
 
@@ -246,3 +247,14 @@ def test_another_pin_reruns_and_cannot_share_the_name(tmp_path, monkeypatch):
     assert (wf.plan()["Twin_1"].reason, calls_of(node)) == ("environment changed", ["Split 1"])
     with pytest.raises(EnvironmentMismatchError, match=r"Twin and Special both name the environment 'special'.*4\.1"):
         Special()(number=node["piece"]).compute()
+
+
+def test_a_chain_of_one_tool_reads_its_journal_twice_at_most(tmp_path, monkeypatch):
+    wf, column = generated(tmp_path, [0])
+    for _ in range(20):
+        column = Split()(number=column, extra=1)["piece"]
+    read, folders = Segments.read, []
+    monkeypatch.setattr(Segments, "read", lambda self: folders.append(self._folder) or read(self))
+
+    assert wf.compute(column.node)["piece"].tolist() == [0]
+    assert max(map(folders.count, folders)) == 2
