@@ -100,7 +100,9 @@ class _Run[Item, Result]:
         try:
             for _ in range(workers):
                 event = threading.Event()
-                threading.Thread(target=contextvars.copy_context().run, args=(self._work_then_set, event)).start()
+                # A daemon, so that a second Ctrl-C ends the program even if an item never returns.
+                arguments = (self._work_then_set, event)
+                threading.Thread(target=contextvars.copy_context().run, args=arguments, daemon=True).start()
                 ended.append(event)
             _wait_for_all(ended)
         except BaseException:

@@ -1,6 +1,7 @@
 """One zarr or N5 array, through tensorstore where that can decode it and through zarr otherwise."""
 
 import functools
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,8 +16,10 @@ from bioimageflow_nb.sources.metadata import Metadata
 
 def open_store(driver: str, path: str, *, cache_bytes: int = 0, **spec: Any) -> Any:
     """Open a local array with tensorstore, in NumPy's axis order."""
-    # Chunks are still replaced atomically without an fsync, which would cost more than encoding them.
-    context = ts.Context({"file_io_sync": False, "cache_pool": {"total_bytes_limit": cache_bytes}})
+    # Chunks are still replaced atomically without an fsync, which would cost more than encoding them. But on a
+    # cluster, a journal that says a block is done outlives the node that holds its chunks in memory.
+    is_synced = "SLURM_JOB_ID" in os.environ
+    context = ts.Context({"file_io_sync": is_synced, "cache_pool": {"total_bytes_limit": cache_bytes}})
     store = ts.open({"driver": driver, "kvstore": {"driver": "file", "path": path}, **spec}, context=context).result()
     return store.T if driver == "n5" else store
 
