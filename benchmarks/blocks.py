@@ -9,8 +9,9 @@ import sys
 
 import numpy as np
 from contenders import CONTENDERS
-from meters import Result, in_fresh_process, python_with
-from volumes import Embryos, Nuclei, open_array
+from meters import OURS, Result, in_fresh_process, python_with
+from targets import TARGETS
+from volumes import NAMES, Embryos, Nuclei, open_array
 
 REFERENCE, FLOOR, PEERS = "whole array", "floor", ("bioimage-py", "dask-image")
 PEER_PACKAGES = ("bioimage-py==0.2.2", "dask-image", "tensorstore", "zarr")
@@ -18,9 +19,9 @@ CHUNKS_PER_BLOCK = ((1, 1, 1), (2, 2, 2), (1, 2, 4), (2, 4, 4))
 USUAL_WORK = ("max", "mean_and_std", "gaussian", "label", "measure", "variation_of_information", "pipeline")
 DATA = {
     "cube": (Nuclei((256, 256, 256), (64, 64, 64)), USUAL_WORK),
-    "slab": (Nuclei((40, 600, 700), (10, 200, 200), "uint8", cell=13), USUAL_WORK),
-    "plane": (Nuclei((4096, 4096), (512, 512), "float32", cell=96), USUAL_WORK),
-    "embryos": (Embryos((5, 2, 2), (32, 128, 128)), USUAL_WORK),
+    "slab": (Nuclei((40, 500, 600), (10, 200, 200), "uint8", cell=13), USUAL_WORK),
+    "plane": (Nuclei((3072, 4096), (512, 512), "float32", cell=96), USUAL_WORK),
+    "embryos": (Embryos((4, 2, 2), (32, 128, 128)), USUAL_WORK),
     "crowd": (Nuclei((252, 252, 234), (64, 64, 64), cell=9), ["matching"]),
     "basins": (Nuclei((128, 128, 128), (64, 64, 64)), ["watershed"]),
 }
@@ -31,8 +32,9 @@ def close(rtol=1e-6, atol=0.0):
 
 
 def same_objects(answer, reference):
-    pairs = np.unique(answer.astype(np.int64) << 32 | reference)
-    return len(pairs) == len(np.unique(answer)) == len(np.unique(reference))
+    voxels = (answer.astype(np.int64) << 32 | reference).ravel()
+    pairs = np.unique(voxels[np.diff(voxels, prepend=-1) != 0])
+    return len(pairs) == len(np.unique(pairs >> 32)) == len(np.unique(pairs % 2**32))
 
 
 AGREEMENT = {
@@ -54,7 +56,7 @@ def compare(data, only, scratch, environments):
     if not (works := [work for work in works if not only or work in only]):
         return
     folder, peers = scratch / data, python_with(PEER_PACKAGES, environments / "blocks")
-    images.write(folder)
+    images.write(folder, NAMES if "watershed" in works else NAMES[:4])
     Nuclei((48,) * len(images.chunks), images.chunks).write(folder / "warm-up")
     for work in works:
         yield from _Contest(data, work, folder, images.threshold, peers).results()
@@ -70,31 +72,31 @@ class _Contest:
         yield Result(self.data, self.work, REFERENCE, **figures)
         if (output := self.folder / "output.zarr").exists():  # For the floor to encode.
             shutil.copytree(output, self.folder / "reference.zarr", dirs_exist_ok=True)
-        for name in (name for name, kind in CONTENDERS.items() if name != REFERENCE and hasattr(kind, self.work)):
-            settings = self._best_settings(name) if name in (FLOOR, *PEERS) else {}
-            figures, answer = self._measure(name, **settings)
+        for name in self._contenders():
+            figures, answer = self._measure(name, block_shapes=self._block_shapes() if name != OURS else None)
             wanted = reference
-            if name == "bioimage-py" and self.work in ("label", "pipeline"):
-                wanted = self._measure(REFERENCE, runs=1, faces_only=True)[1]
+            if name == "bioimage-py" and self.data == "embryos" and self.work in ("label", "pipeline"):
+                wanted = self._measure(REFERENCE, runs=1, faces_only=True)[1]  # Some voxels touch only by a corner.
             agrees = name == FLOOR or (answer.shape == wanted.shape and AGREEMENT[self.work](answer, wanted))
-            remark = ", ".join(map(str, settings.values()))
-            yield Result(self.data, self.work, name, **figures, agrees=bool(agrees), remark=remark)
+            yield Result(self.data, self.work, name, **figures, agrees=bool(agrees))
         shutil.rmtree(self.folder / "reference.zarr", ignore_errors=True)
 
-    def _best_settings(self, contender):
+    def _contenders(self):
+        """Every peer that can do the work runs on the cube. Elsewhere only those with a target do."""
+        peers = [name for name in PEERS if self.data == "cube" or name in TARGETS[self.work]]
+        return [name for name in (FLOOR, OURS, *peers) if hasattr(CONTENDERS[name], self.work)]
+
+    def _block_shapes(self):
         image = open_array(self.folder / "image.zarr")
         chunks = np.array(image.chunk_layout.read_chunk.shape)
-        counts = {
-            tuple(np.minimum(each[-len(chunks) :], -(-np.array(image.shape) // chunks))) for each in CHUNKS_PER_BLOCK
-        }
-        # The blocks of a matching only count overlaps, so the peer is tuned on that, at a twentieth of the cost.
-        work = "variation_of_information" if self.work == "matching" else self.work
-        return self._ask(contender, work=work, block_shapes=[(chunks * each).tolist() for each in sorted(counts)])
+        covering = -(-np.array(image.shape) // chunks)
+        counts = {tuple(np.minimum(each[-len(chunks) :], covering)) for each in CHUNKS_PER_BLOCK}
+        return [(chunks * each).tolist() for each in sorted(counts)]
 
-    def _measure(self, contender, runs=9, **settings):
-        return self._ask(contender, work=self.work, runs=runs, **settings), np.load(self.folder / "answer.npy")
-
-    def _ask(self, contender, **request):
-        request |= {"contender": contender, "folder": str(self.folder), "threshold": self.threshold}
+    def _measure(self, contender, runs=9, **request):
+        request |= {"contender": contender, "work": self.work, "runs": runs}
+        request |= {"folder": str(self.folder), "threshold": self.threshold}
         python = self.peers if contender in PEERS else sys.executable
-        return in_fresh_process("contenders.py", json.dumps(request), python=python)
+        return in_fresh_process("contenders.py", json.dumps(request), python=python), np.load(
+            self.folder / "answer.npy"
+        )

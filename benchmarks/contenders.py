@@ -286,27 +286,30 @@ def prepare(contender, work, folder, **settings):
     return getattr(kind(folder, **settings), work)
 
 
-def best_settings(block_shapes, **request):
+def best_settings(block_shapes, work, **request):
     """The quickest block shape with tensorstore, then the quicker reader for that shape."""
+    # The blocks of a matching only count overlaps, so it is tuned on that, at a twentieth of the cost.
+    work = "variation_of_information" if work == "matching" else work
 
     @functools.cache
     def cpu(block_shape, reader="tensorstore"):
-        work = prepare(**request, block_shape=block_shape, reader=reader)
-        return timed(work, runs=3, seconds=1)[1]["cpu"]
+        return timed(prepare(work=work, **request, block_shape=block_shape, reader=reader), runs=3, seconds=0.3)[1][
+            "cpu"
+        ]
 
     shape = min(map(tuple, block_shapes), key=cpu)
     is_zarr_quicker = request["contender"] != "floor" and cpu(shape, "zarr") < cpu(shape)
     return {"block_shape": shape, "reader": "zarr" if is_zarr_quicker else "tensorstore"}
 
 
-def measure(folder, runs, **request):
+def measure(folder, runs, block_shapes=None, **request):
     """Time one piece of work, and leave its answer in `answer.npy`."""
-    answer, figures = timed(prepare(folder=folder, **request), runs=runs)
+    folder = Path(folder)
+    settings = best_settings(block_shapes, folder=folder, **request) if block_shapes else {}
+    answer, figures = timed(prepare(folder=folder, **request, **settings), runs=runs, seconds=1.5)
     np.save(folder / "answer.npy", open_array(folder / "output.zarr").read().result() if answer is None else answer)
-    return figures
+    return figures | {"remark": ", ".join(map(str, settings.values()))}
 
 
 if __name__ == "__main__":
-    request = json.loads(sys.argv[1])
-    request["folder"] = Path(request["folder"])
-    print(json.dumps((best_settings if "block_shapes" in request else measure)(**request)))
+    print(json.dumps(measure(**json.loads(sys.argv[1]))))

@@ -10,7 +10,9 @@ import tifffile
 from importing import build_main_job
 from meters import OURS, timed
 
-SHAPE, NUCLEI = (1024, 1024), 100
+SHAPE, NUCLEI = (520, 696), 60  # A microscope camera with its pixels binned.
+PROPERTIES = ["label", "area", "centroid", "bbox", "axis_major_length", "axis_minor_length"]
+PROPERTIES += [f"intensity_{name}" for name in ("mean", "min", "max", "std")]
 
 
 def write_images(folder, count):
@@ -18,13 +20,12 @@ def write_images(folder, count):
     from bioimageflow_nb import samples
 
     folder.mkdir()
-    scenes = [samples.nuclei(SHAPE, NUCLEI, radius=18, seed=seed).image for seed in range(10)]
+    scenes = [samples.nuclei(SHAPE, NUCLEI, radius=14, seed=seed).image for seed in range(10)]
     for number in range(count):
         tifffile.imwrite(folder / f"{number:04}.tif", np.roll(scenes[number % 10], number, axis=0))
 
 
 def plain_loop(images, folder):
-    """It measures only what is cheap. We also give axis lengths and four more statistics of the intensity."""
     from skimage import filters, measure
 
     tables = []
@@ -35,8 +36,8 @@ def plain_loop(images, folder):
         labels = measure.label(mask)
         for name, array in {"smooth": smooth, "mask": mask.view(np.uint8), "labels": labels.astype(np.uint16)}.items():
             tifffile.imwrite(folder / f"{path.stem}_{name}.tif", array)
-        columns = measure.regionprops_table(labels, image, ["label", "area", "centroid", "bbox", "mean_intensity"])
-        tables.append(pd.DataFrame(columns))
+        columns = measure.regionprops_table(labels, image, PROPERTIES)
+        tables.append(pd.DataFrame(columns).rename(columns={"intensity_mean": "mean_intensity"}))
     pd.concat(tables).to_parquet(folder / "table.parquet")
 
 

@@ -43,27 +43,25 @@ assert len(wf.compute()) == int(sys.argv[2])
 
 
 def cpu(work):
-    work()
-    return timed(work, runs=3, seconds=1)[1]["cpu"]
+    return timed(work, runs=3, seconds=2)[1]["cpu"]
 
 
 def cost_per_unit(scratch):
-    """Each row of the table has three sizes, each ten times the one before."""
-    rows = [run_case("rows", count, scratch)["cold"]["cpu"] / (3 * count) for count in (10**3, 10**4, 10**5)]
-    yield "Row of a node, µs", "1,000 rows", *(f"{1e6 * each:.0f}" for each in rows)
+    rows = [run_case("rows", count, scratch)["cold"]["cpu"] / (3 * count) for count in (10**4, 10**5)]
+    yield "Row of a node, µs", "10,000 rows", *(f"{1e6 * each:.0f}" for each in rows)
 
     def per_block(count):
         empty = create_source(scratch / f"{count}.zarr", (count, 8, 8), "uint8", (1, 8, 8))
         return cpu(lambda: blocks.stats.max(empty, block_shape=(1, 8, 8))) / count
 
-    yield "Block, µs", "1,000 blocks", *(f"{1e6 * per_block(count):.0f}" for count in (10**3, 10**4, 10**5))
+    yield "Block, µs", "10,000 blocks", *(f"{1e6 * per_block(count):.0f}" for count in (10**4, 10**5))
 
     def per_voxel(side):
         nuclei = Nuclei((side, 256, 256), (64, 64, 64))
         nuclei.write(folder := scratch / f"{side}", ["image"])
         return cpu(Ours(folder, nuclei.threshold).pipeline) / (side * 256**2)
 
-    yield "Voxel of the pipeline, ns", "4 million voxels", *(f"{1e9 * per_voxel(side):.0f}" for side in (64, 640, 6400))
+    yield "Voxel of the pipeline, ns", "8 million voxels", *(f"{1e9 * per_voxel(side):.0f}" for side in (128, 1280))
 
     operations = {
         "label": blocks.segmentation.label,
@@ -71,8 +69,8 @@ def cost_per_unit(scratch):
         "matching": lambda labels: blocks.evaluation.matching(labels, labels),
     }
     for name, operation in operations.items():
-        costs = [cpu(partial(operation, squares(count))) / count for count in (10**4, 10**5, 10**6)]
-        yield f"Object in {name}, µs", "10,000 objects", *(f"{1e6 * each:.1f}" for each in costs)
+        costs = [cpu(partial(operation, squares(count))) / count for count in (10**5, 10**6)]
+        yield f"Object in {name}, µs", "100,000 objects", *(f"{1e6 * each:.1f}" for each in costs)
 
 
 def squares(count):
@@ -103,13 +101,13 @@ def longest_stall(work):
 
 
 def overlap(scratch):
-    nuclei, names = Nuclei((512, 256, 256), (64, 64, 64)), ("image", "mask", "labels", "rival")
+    nuclei, names = Nuclei((256, 256, 256), (64, 64, 64)), ("image", "mask", "labels", "rival")
     nuclei.write(folder := scratch / "overlap", names)
     InMemory.arrays = {name: open_array(folder / f"{name}.zarr").read().result() for name in names}
     for work in ("mean_and_std", "gaussian", "label", "measure", "variation_of_information", "pipeline"):
         alone, paired = (getattr(InMemory(folder, nuclei.threshold, workers), work) for workers in (1, 2))
         stored = getattr(Ours(folder, nuclei.threshold), work)
-        one, two, on_disk = (timed(each, runs=5)[1] for each in (alone, paired, stored))
+        one, two, on_disk = (timed(each, runs=5, seconds=1.5)[1] for each in (alone, paired, stored))
         busy, stall = on_disk["cpu"] / on_disk["wall"], 1000 * longest_stall(stored)
         yield work, f"{one['wall'] / two['wall']:.1f}×", f"{busy:.1f}", f"{stall:.0f}"
 
@@ -136,7 +134,7 @@ def runnable_threads(scratch):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory(prefix="benchmark-") as name:
-        print_table(["CPU time per", "From", "1×", "10×", "100×"], cost_per_unit(Path(name)))
+        print_table(["CPU time per", "Size", "At that size", "At ten times it"], cost_per_unit(Path(name)))
         header = ["Work", "Speed-up with two workers, in memory", "Cores busy, from zarr", "Longest stall, ms"]
         print_table(header, overlap(Path(name)))
         print_table(["Cores", "Threads that want one, mean", "At most"], runnable_threads(Path(name)))

@@ -99,7 +99,7 @@ class Embryos:
     chunks: tuple[int, ...]
     threshold = 200
 
-    def write(self, folder, names=NAMES[:4]):
+    def write(self, folder, names):
         (root,) = EMBRYO.glob("*.zarr")
         (truth,) = root.glob("labels/*/0")
         image, labels = (open_array(path).read().result().squeeze() for path in (root / "0", truth))

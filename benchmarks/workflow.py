@@ -10,7 +10,6 @@ from meters import OURS, Result, in_fresh_process, python_with
 
 CASES = {
     "1,000 rows": ("rows", 1000),
-    "3,000 rows": ("rows", 3000),
     "100 nodes": ("chain", 100),
     "1,000 files": ("files", 1000),
 }
