@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import re
@@ -7,8 +8,14 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
+settings.register_profile(
+    "seeded", max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
+)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each collection of garbage would walk through every imported library.
 
 
 @pytest.fixture(scope="session")

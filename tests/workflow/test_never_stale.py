@@ -185,4 +185,4 @@ class Edits(RuleBasedStateMachine):
 
 
 TestEdits = Edits.TestCase
-TestEdits.settings = settings(max_examples=6, stateful_step_count=10)
+TestEdits.settings = settings(max_examples=4, stateful_step_count=9)

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -191,15 +192,17 @@ def test_a_session_rebuilds_after_a_change_of_structure(saved):
     assert (session.validate(), session.to_dict()) == ([], saved)
 
 
-def test_a_chain_of_5000_nodes_is_saved_nested_planned_and_run(tmp_path):
+def test_a_chain_longer_than_the_recursion_limit_is_saved_nested_planned_and_run(tmp_path, request):
+    request.addfinalizer(partial(sys.setrecursionlimit, sys.getrecursionlimit()))
+    sys.setrecursionlimit(400)
     chain, column = generated(tmp_path, [0])
-    for _ in range(4999):
+    for _ in range(449):
         column = Split()(number=column, extra=1)["piece"]
     chain.output("end", column)
     with Workflow(tmp_path) as wf:
         wf.output("end", Workflow.from_dict(chain.to_dict())(name="chain")["end"])
 
-    assert len(wf.plan()) == 5001
+    assert len(wf.plan()) == 451
     assert wf.compute()["end"].tolist() == [0]
 
 
