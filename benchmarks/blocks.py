@@ -71,7 +71,7 @@ class _Contest:
         figures, reference = self._measure(REFERENCE)
         yield Result(self.data, self.work, REFERENCE, **figures)
         if (output := self.folder / "output.zarr").exists():  # For the floor to encode.
-            shutil.copytree(output, self.folder / "reference.zarr", dirs_exist_ok=True)
+            output.rename(self.folder / "reference.zarr")
         for name in self._contenders():
             figures, answer = self._measure(name, block_shapes=self._block_shapes() if name != OURS else None)
             wanted = reference
@@ -79,7 +79,8 @@ class _Contest:
                 wanted = self._measure(REFERENCE, runs=1, faces_only=True)[1]  # Some voxels touch only by a corner.
             agrees = name == FLOOR or (answer.shape == wanted.shape and AGREEMENT[self.work](answer, wanted))
             yield Result(self.data, self.work, name, **figures, agrees=bool(agrees))
-        shutil.rmtree(self.folder / "reference.zarr", ignore_errors=True)
+        for name in ("reference", "output"):
+            shutil.rmtree(self.folder / f"{name}.zarr", ignore_errors=True)
 
     def _contenders(self):
         """Every peer that can do the work runs on the cube. Elsewhere only those with a target do."""

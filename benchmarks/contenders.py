@@ -57,9 +57,9 @@ class TensorArray:
 class Floor(Contender):
     """Only decodes the inputs, and encodes an output that it was given beforehand."""
 
-    @functools.cached_property
-    def answer(self):
-        return self.read("reference")[...]
+    def __init__(self, *arguments, **settings):
+        super().__init__(*arguments, **settings)
+        self.answer = self.read("reference")[...] if self.path("reference").exists() else None
 
     def _pass_over(self, *names, dtype=None):
         inputs, output = [self.read(name) for name in names], dtype and self.create(dtype)

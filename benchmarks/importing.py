@@ -14,13 +14,12 @@ def build_main_job(images="images", storage_path="results"):
     from bioimageflow_nb import Workflow
     from bioimageflow_nb.tools import Files, GaussianSmooth, LabelObjects, MeasureObjects, Threshold
 
-    with Workflow(storage_path) as wf:
+    with Workflow(storage_path):
         raw = Files()(path=images, pattern="*.tif")
         smooth = GaussianSmooth()(image=raw["path"], sigma=2.0)
         mask = Threshold()(image=smooth["image"], method="otsu")
         nuclei = LabelObjects()(mask=mask["mask"])
-        MeasureObjects()(labels=nuclei["labels"], image=raw["path"])
-    return wf
+        return MeasureObjects()(labels=nuclei["labels"], image=raw["path"])
 
 
 if __name__ == "__main__":

@@ -47,10 +47,11 @@ def timed(function, *, runs=1, seconds=3):
 def in_fresh_process(script, *arguments, python=sys.executable):
     """Run a script of this folder, and return the JSON on the last line that it prints."""
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    environment["TQDM_DISABLE"] = "1"
     command = [python, Path(__file__).with_name(script), *map(str, arguments)]
-    output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
-    return json.loads(output.splitlines()[-1])
+    process = subprocess.run(command, env=environment, capture_output=True, text=True)
+    if process.returncode:
+        sys.exit(f"{command} failed:\n{process.stderr}")
+    return json.loads(process.stdout.splitlines()[-1])
 
 
 def python_with(packages, environment):

@@ -37,8 +37,8 @@ def multiply(image: Image) -> Image:
 with Workflow(sys.argv[1] + "/store", max_workers=2) as wf:
     smooth = GaussianSmooth()(image=Files()(path=sys.argv[1], pattern="*/image.zarr")["path"], sigma=2.0)
     mask = Threshold()(image=multiply(image=smooth["image"])["image"], value=1000)
-    MeasureObjects()(labels=LabelObjects()(mask=mask["mask"])["labels"])
-assert len(wf.compute()) == int(sys.argv[2])
+    cells = MeasureObjects()(labels=LabelObjects()(mask=mask["mask"])["labels"])
+assert len(wf.compute(cells)) == int(sys.argv[2])
 """
 
 

@@ -336,3 +336,12 @@ def test_what_is_written_to_the_home_folder_is_read_from_there(tmp_path, monkeyp
 
     assert open_source(tmp_path / "home/a.tif")[...].sum() == 28
     assert [path.name for path in tmp_path.iterdir()] == ["home"]
+
+
+@pytest.mark.parametrize("job", [None, "17"])
+def test_chunks_are_synced_only_within_a_cluster_job(tmp_path, monkeypatch, job):
+    monkeypatch.setenv("SLURM_JOB_ID", job) if job else monkeypatch.delenv("SLURM_JOB_ID", raising=False)
+
+    store = create_source(tmp_path / "image.zarr", (4, 4), "uint8")._store
+
+    assert store.spec(unbind_context=True).to_json()["kvstore"]["file_io_sync"] == bool(job)
