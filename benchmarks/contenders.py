@@ -291,6 +291,9 @@ def best_settings(block_shapes, work, **request):
     # The blocks of a matching only count overlaps, so it is tuned on that, at a twentieth of the cost.
     work = "variation_of_information" if work == "matching" else work
 
+    if request["contender"] == "dask-image" and work in ("label", "pipeline"):
+        return {"block_shape": block_shapes[-1]}  # It is quickest with the fewest blocks. With many, it takes minutes.
+
     @functools.cache
     def cpu(block_shape, reader="tensorstore"):
         return timed(prepare(work=work, **request, block_shape=block_shape, reader=reader), runs=3, seconds=0.3)[1][
