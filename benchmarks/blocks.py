@@ -3,13 +3,15 @@
 We run with our defaults. Each peer, and the floor, is tried with several block shapes and readers, and keeps its best.
 """
 
+import contextlib
+import itertools
 import json
 import shutil
 import sys
 
 import numpy as np
 from contenders import CONTENDERS
-from meters import OURS, Result, in_fresh_process, python_with
+from meters import OURS, Process, Result, in_turns, python_with
 from targets import TARGETS
 from volumes import NAMES, Embryos, Nuclei, open_array
 
@@ -68,19 +70,23 @@ class _Contest:
         self.data, self.work, self.folder, self.threshold, self.peers = data, work, folder, threshold, peers
 
     def results(self):
-        figures, reference = self._measure(REFERENCE)
-        yield Result(self.data, self.work, REFERENCE, **figures)
-        if (output := self.folder / "output.zarr").exists():  # For the floor to encode.
-            output.rename(self.folder / "reference.zarr")
-        for name in self._contenders():
-            figures, answer = self._measure(name, block_shapes=self._block_shapes() if name != OURS else None)
-            wanted = reference
-            if name == "bioimage-py" and self.data == "embryos" and self.work in ("label", "pipeline"):
-                wanted = self._measure(REFERENCE, runs=1, faces_only=True)[1]  # Some voxels touch only by a corner.
-            agrees = name == FLOOR or (answer.shape == wanted.shape and AGREEMENT[self.work](answer, wanted))
-            yield Result(self.data, self.work, name, **figures, agrees=bool(agrees))
+        with contextlib.ExitStack() as self._processes:
+            reference, wanted = self._start(REFERENCE)
+            if (output := self.folder / "output.zarr").exists():  # For the floor to encode.
+                output.rename(self.folder / "reference.zarr")
+            turns, agrees = {REFERENCE: reference}, {REFERENCE: True}
+            for name in self._contenders():
+                turns[name], answer = self._start(name, block_shapes=self._block_shapes() if name != OURS else None)
+                agrees[name] = name == FLOOR or self._agrees(name, answer, wanted)
+            for name, figures in in_turns(turns, rounds=9, seconds=4).items():
+                yield Result(self.data, self.work, name, **figures, agrees=agrees[name])
         for name in ("reference", "output"):
             shutil.rmtree(self.folder / f"{name}.zarr", ignore_errors=True)
+
+    def _agrees(self, name, answer, wanted):
+        if name == "bioimage-py" and self.data == "embryos" and self.work in ("label", "pipeline"):
+            wanted = self._start(REFERENCE, faces_only=True)[1]  # Some voxels touch only by a corner.
+        return bool(answer.shape == wanted.shape and AGREEMENT[self.work](answer, wanted))
 
     def _contenders(self):
         """Every peer that can do the work runs on the cube. Elsewhere only those with a target do."""
@@ -94,10 +100,12 @@ class _Contest:
         counts = {tuple(np.minimum(each[-len(chunks) :], covering)) for each in CHUNKS_PER_BLOCK}
         return [(chunks * each).tolist() for each in sorted(counts)]
 
-    def _measure(self, contender, runs=9, **request):
-        request |= {"contender": contender, "work": self.work, "runs": runs}
-        request |= {"folder": str(self.folder), "threshold": self.threshold}
-        python = self.peers if contender in PEERS else sys.executable
-        return in_fresh_process("contenders.py", json.dumps(request), python=python), np.load(
-            self.folder / "answer.npy"
+    def _start(self, contender, **request):
+        """A function that gives the figures of one run after another, and the answer of the first."""
+        request |= {"contender": contender, "work": self.work, "folder": str(self.folder), "threshold": self.threshold}
+        process = Process(
+            "contenders.py", json.dumps(request), python=self.peers if contender in PEERS else sys.executable
         )
+        self._processes.callback(process.close)
+        runs = itertools.chain([process.ask()], iter(process.ask, None))
+        return runs.__next__, np.load(self.folder / "answer.npy")

@@ -1,10 +1,11 @@
-"""How each library does each piece of work. `blocks.py` runs this file once per measurement, in a fresh process.
+"""How each library does each piece of work. `blocks.py` runs this file in a fresh process for each of them.
 
 A contender has one method for each kind of work that it can do. Arrays go from zarr to zarr, all through one codec.
 Each imports its library only when used, since the peers live in another environment.
 """
 
 import functools
+import itertools
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from meters import OURS, timed
+from meters import OURS, serve, timed
 from volumes import SIGMA, create_array, open_array, regions
 
 
@@ -296,23 +297,29 @@ def best_settings(block_shapes, work, **request):
 
     @functools.cache
     def cpu(block_shape, reader="tensorstore"):
-        return timed(prepare(work=work, **request, block_shape=block_shape, reader=reader), runs=3, seconds=0.3)[1][
-            "cpu"
-        ]
+        run = prepare(work=work, **request, block_shape=block_shape, reader=reader)
+        return timed(run, runs=3, seconds=0.3)[1]["cpu"]
 
     shape = min(map(tuple, block_shapes), key=cpu)
     is_zarr_quicker = request["contender"] != "floor" and cpu(shape, "zarr") < cpu(shape)
     return {"block_shape": shape, "reader": "zarr" if is_zarr_quicker else "tensorstore"}
 
 
-def measure(folder, runs, block_shapes=None, **request):
-    """Time one piece of work, and leave its answer in `answer.npy`."""
+def main(folder, block_shapes=None, **request):
+    """Time one piece of work each time that `blocks.py` asks. The first time, leave its answer in `answer.npy`."""
     folder = Path(folder)
     settings = best_settings(block_shapes, folder=folder, **request) if block_shapes else {}
-    answer, figures = timed(prepare(folder=folder, **request, **settings), runs=runs, seconds=1.5)
-    np.save(folder / "answer.npy", open_array(folder / "output.zarr").read().result() if answer is None else answer)
-    return figures | {"remark": ", ".join(map(str, settings.values()))}
+    work, turns = prepare(folder=folder, **request, **settings), itertools.count()
+
+    def take_turn():
+        answer, figures = timed(work)
+        if next(turns) == 0:
+            answer = open_array(folder / "output.zarr").read().result() if answer is None else answer
+            np.save(folder / "answer.npy", answer)
+        return figures | {"remark": ", ".join(map(str, settings.values()))}
+
+    serve(take_turn)
 
 
 if __name__ == "__main__":
-    print(json.dumps(measure(**json.loads(sys.argv[1]))))
+    main(**json.loads(sys.argv[1]))

@@ -1,15 +1,20 @@
 """What the benchmarks share: clocks, a memory gauge (Linux only), fresh processes and Markdown tables."""
 
+import contextlib
 import json
 import os
 import re
+import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import PIPE
 
 OURS = "bioimageflow-nb"
+_ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 
 
 @dataclass(frozen=True)
@@ -44,14 +49,69 @@ def timed(function, *, runs=1, seconds=3):
     return result, {"cpu": cpu, "wall": wall, "peak": megabytes(), "added": megabytes() - before}
 
 
+class Process:
+    """A script of this folder that answers with one line of JSON each time that it is asked. See `serve`."""
+
+    def __init__(self, script, *arguments, python=sys.executable):
+        command = _command(python, script, arguments)
+        self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
+        self._process = subprocess.Popen(
+            command, env=_ENVIRONMENT, stdin=PIPE, stdout=PIPE, stderr=self._log, text=True, bufsize=1
+        )
+        self._read()  # It is ready.
+
+    def ask(self):
+        self._process.stdin.write("\n")
+        return self._read()
+
+    def close(self):
+        self._process.communicate()
+        self._log.close()
+
+    def _read(self):
+        if line := self._process.stdout.readline():
+            return json.loads(line)
+        self._log.seek(0)
+        sys.exit(f"{self._process.args} failed:\n{self._log.read()}")
+
+
+def serve(function):
+    """Answer a `Process`."""
+    print("null", flush=True)
+    for _ in sys.stdin:
+        with contextlib.redirect_stdout(sys.stderr):
+            answer = function()
+        print(json.dumps(answer), flush=True)
+
+
+def in_turns(contenders, *, rounds, seconds):
+    """The median figures of each of some functions, which take turns so that all meet the same noise.
+
+    One that has used up its `seconds` drops out.
+    """
+    runs = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, run in contenders.items():
+            if sum(figures["wall"] for figures in runs[name]) < seconds:
+                runs[name].append(run())
+    return {name: _median(figures) for name, figures in runs.items()}
+
+
+def _median(runs):
+    times = {name: statistics.median(run[name] for run in runs) for name in ("cpu", "wall")}
+    return runs[0] | times | {"peak": max(run["peak"] for run in runs)}
+
+
 def in_fresh_process(script, *arguments, python=sys.executable):
     """Run a script of this folder, and return the JSON on the last line that it prints."""
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    command = [python, Path(__file__).with_name(script), *map(str, arguments)]
-    process = subprocess.run(command, env=environment, capture_output=True, text=True)
+    process = subprocess.run(_command(python, script, arguments), env=_ENVIRONMENT, capture_output=True, text=True)
     if process.returncode:
-        sys.exit(f"{command} failed:\n{process.stderr}")
+        sys.exit(f"{process.args} failed:\n{process.stderr}")
     return json.loads(process.stdout.splitlines()[-1])
+
+
+def _command(python, script, arguments):
+    return [python, Path(__file__).with_name(script), *map(str, arguments)]
 
 
 def python_with(packages, environment):

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from bioimageflow_nb.sources.indexing import Array, Roi, Shape, roi_shape
-from bioimageflow_nb.sources.separable import gaussian, gaussian_radius, mirror
+from bioimageflow_nb.sources.separable import gaussian, gaussian_radius
 
 type Scales = tuple[float, ...]
 
-_TILE_VOXELS = 2**19  # Large enough to have little halo, and small enough to stay in the processor's cache.
+_TILE_VOXELS = 2**17  # Large enough to have little halo, and small enough to stay in the processor's cache.
+_SMOOTHING_TILE_VOXELS = 2**21  # Smoothing holds only one array at a time.
 _SORTED_VALUES = 2**20
 
 
@@ -49,12 +50,9 @@ class Filter:
         """Filter the region `roi` of `data`, which includes the halo wherever the image does."""
         kernel, halo = FILTERS[self.name][0], self.halo
         result = np.empty(self.channels + roi_shape(roi), self.result_type(data.dtype))
-        voxels = _TILE_VOXELS if kernel is _smoothing else _TILE_VOXELS // 4  # The others hold several arrays at once.
-        for tile in _tiles(roi, halo, voxels):
+        for tile in _tiles(roi, halo, _SMOOTHING_TILE_VOXELS if kernel is _smoothing else _TILE_VOXELS):
             outer = widen(tile, halo, data.shape)
-            result[(slice(None),) * len(self.channels) + relative(tile, roi)] = kernel(
-                data[outer], relative(tile, outer), self
-            )
+            kernel(data[outer], relative(tile, outer), self, result[..., *relative(tile, roi)])
         return result
 
     def derivative(self, data: Array, roi: Roi, *axes: int) -> Array:
@@ -84,27 +82,29 @@ def _tiles(roi: Roi, halo: Shape, voxels: int) -> Iterator[Roi]:
         yield from _tiles((*roi[:axis], half, *roi[axis + 1 :]), halo, voxels)
 
 
-def _smoothing(data: Array, roi: Roi, spec: Filter) -> Array:
-    return gaussian(data, roi, spec.sigma, [0] * data.ndim, spec.result_type(data.dtype))
+def _smoothing(data: Array, roi: Roi, spec: Filter, out: Array) -> None:
+    gaussian(data, roi, spec.sigma, [0] * data.ndim, out)
 
 
-def _gradient_magnitude(data: Array, roi: Roi, spec: Filter) -> Array:
-    return np.sqrt(sum(spec.derivative(data, roi, axis) ** 2 for axis in spec.axes))
+def _gradient_magnitude(data: Array, roi: Roi, spec: Filter, out: Array) -> None:
+    out[...] = np.sqrt(sum(spec.derivative(data, roi, axis) ** 2 for axis in spec.axes))
 
 
-def _laplacian(data: Array, roi: Roi, spec: Filter) -> Array:
-    return np.asarray(sum(spec.derivative(data, roi, axis, axis) for axis in spec.axes))
+def _laplacian(data: Array, roi: Roi, spec: Filter, out: Array) -> None:
+    out[...] = sum(spec.derivative(data, roi, axis, axis) for axis in spec.axes)
 
 
-def _hessian_eigenvalues(data: Array, roi: Roi, spec: Filter) -> Array:
+def _hessian_eigenvalues(data: Array, roi: Roi, spec: Filter, out: Array) -> None:
     pairs = itertools.combinations_with_replacement(spec.axes, 2)
-    return _eigenvalues([spec.derivative(data, roi, *pair) for pair in pairs])
+    out[...] = _eigenvalues([spec.derivative(data, roi, *pair) for pair in pairs])
 
 
-def _structure_tensor_eigenvalues(data: Array, roi: Roi, spec: Filter) -> Array:
+def _structure_tensor_eigenvalues(data: Array, roi: Roi, spec: Filter, out: Array) -> None:
     outer = widen(roi, [gaussian_radius(scale) for scale in spec.outer_scale], data.shape)
     pairs = itertools.combinations_with_replacement([spec.derivative(data, outer, axis) for axis in spec.axes], 2)
-    return _eigenvalues([gaussian(a * b, relative(roi, outer), spec.outer_scale, [0] * data.ndim) for a, b in pairs])
+    out[...] = _eigenvalues(
+        [gaussian(a * b, relative(roi, outer), spec.outer_scale, [0] * data.ndim) for a, b in pairs]
+    )
 
 
 def _eigenvalues(upper: list[Array]) -> Array:
@@ -127,13 +127,24 @@ def _eigenvalues(upper: list[Array]) -> Array:
     return centre + spread * np.stack([2 * cosine, sine - cosine, -sine - cosine])
 
 
-def _median(data: Array, roi: Roi, spec: Filter) -> Array:
+def _median(data: Array, roi: Roi, spec: Filter, out: Array) -> None:
     spans = zip(roi, spec.halo, data.shape, strict=True)
-    padded = data[np.ix_(*(mirror(part.start - radius, part.stop + radius, size) for part, radius, size in spans))]
+    padded = data[np.ix_(*(_mirror(part.start - radius, part.stop + radius, size) for part, radius, size in spans))]
     # NumPy sorts with vector instructions from 32 bits on.
     padded = padded.astype(np.result_type(data.dtype, np.float32) if data.itemsize < 4 else data.dtype, copy=False)
     window = [2 * radius + 1 for radius in spec.halo]
-    return _window_medians(np.lib.stride_tricks.sliding_window_view(padded, window), roi_shape(roi))
+    out[...] = _window_medians(np.lib.stride_tricks.sliding_window_view(padded, window), roi_shape(roi))
+
+
+def _mirror(start: int, stop: int, size: int) -> Array:
+    """The positions from `start` to `stop`, reflected into an axis of `size` without repeating its edges.
+
+    >>> _mirror(-2, 6, 4).tolist()
+    [2, 1, 0, 1, 2, 3, 2, 1]
+    """
+    period = max(1, 2 * size - 2)
+    positions = np.arange(start, stop) % period
+    return np.minimum(positions, period - positions)
 
 
 def _window_medians(windows: Array, shape: Shape) -> Array:
@@ -147,7 +158,7 @@ def _window_medians(windows: Array, shape: Shape) -> Array:
     return np.where(np.isnan(largest), largest, ranked[..., ranked.shape[-1] // 2])
 
 
-FILTERS: dict[str, tuple[Callable[[Array, Roi, Filter], Array], int | None]] = {
+FILTERS: dict[str, tuple[Callable[[Array, Roi, Filter, Array], None], int | None]] = {
     "gaussian_smoothing": (_smoothing, 0),
     "gaussian_gradient_magnitude": (_gradient_magnitude, 1),
     "laplacian_of_gaussian": (_laplacian, 2),

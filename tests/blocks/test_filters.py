@@ -51,12 +51,25 @@ def test_smoothing_equals_scipy_and_blocks_change_no_bit(case, workers):
     np.testing.assert_array_equal(blocked, whole, strict=True)
 
 
-def test_an_image_of_several_tiles_has_no_seams():
-    image = noise((60, 110, 170), "uint16")
-    result = filters.gaussian_smoothing(image, 2)
+@pytest.mark.parametrize(
+    ("shape", "sigma"),
+    [
+        ((50, 260, 170), 2),
+        ((260, 1030), 2),
+        ((130, 515), (1.5, 0)),
+        ((300, 21, 19), (0, 1, 2)),
+        ((7, 3, 18, 20), (0, 0, 1, 2)),
+        ((9, 11, 13, 17), (1, 0.5, 2, 1)),
+    ],
+    ids=["tiles", "patches", "one axis", "many small images", "two unfiltered axes", "four axes"],
+)
+def test_an_image_of_several_parts_has_no_seams(shape, sigma):
+    image = noise(shape, "uint16")
+    result = filters.gaussian_smoothing(image, sigma)
     assert result.dtype == "float32"
-    np.testing.assert_allclose(result, smooth(image, 2), rtol=1e-6)
-    np.testing.assert_array_equal(filters.gaussian_smoothing(image, 2, block_shape=(33, 47, 71)), result)
+    np.testing.assert_allclose(result, smooth(image, sigma), rtol=1e-6)
+    blocked = filters.gaussian_smoothing(image, sigma, block_shape=[size // 2 + 1 for size in shape])
+    np.testing.assert_array_equal(blocked, result)
 
 
 @settings(max_examples=40)
