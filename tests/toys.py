@@ -28,6 +28,16 @@ class Read(ProcessingTool):
         return self.Outputs(number=int(arguments.path.read_text()))
 
 
+class Unlucky(Read):
+    """Somebody copies its input, which holds 12, over itself while it reads."""
+
+    def process_row(self, arguments):
+        arguments.path.write_text("1")
+        half_read = super().process_row(arguments)
+        arguments.path.write_text("12")
+        return half_read
+
+
 class Scale(ProcessingTool):
     class Inputs(IOModel):
         path: Path

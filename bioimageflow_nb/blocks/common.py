@@ -10,7 +10,7 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from bioimageflow_nb.blocks.grid import BLOCK_VOXELS, per_axis, to_roi
+from bioimageflow_nb.blocks.grid import BLOCK_VOXELS, choose_block_shape, per_axis, to_roi
 from bioimageflow_nb.blocks.job import BlockFunction, check_sources
 from bioimageflow_nb.blocks.operation import current_run
 from bioimageflow_nb.blocks.runner import check_resumable, count_workers, get_runner
@@ -158,6 +158,9 @@ def reduce_blocks[Total, Part](
         total = merge(total, part)
 
     if not is_direct(sources[0], options):
+        # Nothing is written and there is no halo, so smaller blocks cost no time, and spare memory.
+        voxels = BLOCK_VOXELS // (2 * len(sources))
+        options["block_shape"] = choose_block_shape(sources[0], (), options.get("block_shape"), voxels=voxels)
         run_blocks(
             lambda block, inputs, _, mask: summarize(to_roi(block), inputs, mask),
             sources,

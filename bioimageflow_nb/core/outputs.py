@@ -9,8 +9,9 @@ from enum import Enum
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
+from bioimageflow_nb.core.arguments import Arguments
 from bioimageflow_nb.core.model import Field, IOModel, Template, fields_of
-from bioimageflow_nb.core.tool import ProcessingTool
+from bioimageflow_nb.core.tool import ProcessingTool, is_batch_tool
 
 
 class OutputChecker:
@@ -47,8 +48,13 @@ class OutputChecker:
         return values
 
 
+def call_tool(tool: ProcessingTool, rows: list[Arguments], extras: dict[str, Any]) -> Any:
+    """Call the tool's processing method. Only a batch tool takes more than one row."""
+    return tool.process_batch(rows, **extras) if is_batch_tool(type(tool)) else [tool.process_row(rows[0], **extras)]
+
+
 def per_row(tool: ProcessingTool, returned: Any, rows: int) -> list[Any]:
-    """What `process_batch` returned, checked to have an entry for each row."""
+    """What `call_tool` returned, checked to have an entry for each row."""
     if isinstance(returned, (list, tuple)) and len(returned) == rows:
         return list(returned)
     got = f"{len(returned)}" if isinstance(returned, (list, tuple)) else f"a {type(returned).__name__}"

@@ -13,6 +13,7 @@ from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.names import distinct_file_name, split_format
 from bioimageflow_nb.core.types import SharedArray
 from bioimageflow_nb.engine import shared_arrays
+from bioimageflow_nb.engine.paths import as_path
 from bioimageflow_nb.engine.row_job import RowJob
 from bioimageflow_nb.graph.templates import TIMESTAMP
 from bioimageflow_nb.store import Asset, RowResult
@@ -44,11 +45,11 @@ class Attempt:
         self._lock = threading.Lock()
 
     def output_paths(self, row: int) -> dict[str, Path]:
-        paths = {field: self._assets + name for field, name in self._names.get(row, {}).items()}
-        for folder in {os.path.dirname(path) for path in paths.values()} - self._made:
+        paths = {field: self._assets + name.replace("/", os.sep) for field, name in self._names.get(row, {}).items()}
+        for folder in {path.rpartition(os.sep)[0] for path in paths.values()} - self._made:
             os.makedirs(folder, exist_ok=True)
             self._made.add(folder)
-        return {field: Path(path) for field, path in paths.items()}
+        return {field: as_path(path) for field, path in paths.items()}
 
     def context(self, rows: list[int]) -> ExecutionContext:
         work, label = Path(self._work), self._job.rows.index[rows[0]]
@@ -122,15 +123,16 @@ class Attempt:
         return FileExistsError(f"Two rows of {tool_name} wrote {path}. Derive file names from arguments.{output}.")
 
     def _describe(self, path: str, output: str, call: object) -> Asset:
-        tool_name = type(self._job.tool).__name__
-        if not os.path.exists(path):
+        try:
+            if not path.startswith(self._assets):
+                os.stat(path)
+                return Asset(path)
+            asset = seal(path)
+        except (FileNotFoundError, NotADirectoryError):
             raise FileNotFoundError(
-                f"{tool_name} did not write its output '{output}': there is no {path}. "
+                f"{type(self._job.tool).__name__} did not write its output '{output}': there is no {path}. "
                 "Write the file at the path that `arguments` gives for it, or return the path that was written."
-            )
-        if not path.startswith(self._assets):
-            return Asset(path)
-        asset = seal(path)
+            ) from None
         writer, digest = self._writer_of.setdefault(path, (call, asset.digest))
         if writer != call and digest != asset.digest:
             raise self._written_twice(path, output)

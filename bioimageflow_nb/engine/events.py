@@ -1,5 +1,6 @@
 """The one stream of events that feeds callbacks, the log, progress bars and widgets."""
 
+import functools
 import logging
 import threading
 import time
@@ -51,13 +52,22 @@ class Emitter:
         self._listeners = listeners
         self._lock = threading.RLock()
 
+    def is_heard(self, node: str, status: Status) -> bool:
+        """Whether an event is worth making."""
+        return any(True for _ in self._listeners()) or logger_of(node).isEnabledFor(_LEVELS.get(status, logging.INFO))
+
     def __call__(self, event: ProgressEvent) -> None:
-        logger, level = LOGGER.getChild(f"node.{event.node_name}"), _LEVELS.get(event.status, logging.INFO)
+        logger, level = logger_of(event.node_name), _LEVELS.get(event.status, logging.INFO)
         if logger.isEnabledFor(level):
             logger.log(level, "%s", describe(event), extra={"event": event})
         with self._lock:
             for listener in self._listeners():
                 listener(event)
+
+
+@functools.cache
+def logger_of(node: str) -> logging.Logger:
+    return LOGGER.getChild(f"node.{node}")
 
 
 def describe(event: ProgressEvent) -> str:

@@ -93,6 +93,9 @@ class Job(ABC):
         self._change = self._change or next(filter(self.scope.fingerprints.has_changed, paths), None)
         return self._change
 
+    def note_change(self, path: str) -> None:
+        self._change = self._change or path
+
     def provenance(self) -> dict[str, Any]:
         return {
             **self.recipe.description,

@@ -103,14 +103,11 @@ class Planner:
 
     def _rows_listed_before(self, job: TableJob, result: Result) -> int:
         """A folder is listed anew by every run, but only its new files are work to do."""
-        before = self._last_made_from(job.name)
+        latest = self._storage.views.latest(job.name)
+        before = self._storage.records.provenance(*latest) if latest else None
         if job.upstream or not before or before["recipe"] != job.recipe.id:
             return 0
         return len(set(before.get("labels", ())).intersection(result.table.index))
-
-    def _last_made_from(self, node: str) -> dict[str, Any] | None:
-        latest = self._storage.views.latest(node)
-        return self._storage.records.provenance(*latest) if latest else None
 
     def _foreseen_rows(self, job: RowJob) -> list[str] | None:
         if any(not result.is_complete and name not in self._labels for name, result in job.upstream.items()):
@@ -118,8 +115,8 @@ class Planner:
         return align([self._labels.get(name) or result.table.index for name, result in job.upstream.items()])[0]
 
     def _reason(self, recipe: Recipe, job: Job | None, entry: NodePlan) -> str:
-        before = self._last_made_from(recipe.name)
-        if not before:
+        latest = self._storage.views.latest(recipe.name)
+        if not (latest and (before := self._storage.records.provenance(*latest))):
             return f"{counted(entry.rows_cached, 'row')} done before" if entry.rows_cached else "never run"
         changes = recipe_changes(before, {**recipe.description, "inputs": recipe.inputs}, self._storage.codec)
         if job and job.has_all_rows and recipe.name in self.scope.results:
@@ -130,7 +127,7 @@ class Planner:
             return "; ".join(changes)
         if entry.pending_upstreams:
             return f"after {', '.join(entry.pending_upstreams)}"
-        if (latest := self._storage.views.latest(recipe.name)) and latest[0] == entry.final_result_key:
+        if latest[0] == entry.final_result_key:
             return "invalidated"
         return f"{', '.join(entry.upstream)} changed" if entry.upstream else "its table changed"
 

@@ -10,7 +10,7 @@ from typing import Any
 from bioimageflow_nb.core.shm import unlink_at_exit
 from bioimageflow_nb.core.tool import ProcessingTool
 from bioimageflow_nb.core.worker.wire import Shipment
-from bioimageflow_nb.engine.events import LOGGER
+from bioimageflow_nb.engine.events import logger_of
 from bioimageflow_nb.engine.task import Task
 from bioimageflow_nb.execution.environments import Caller, Launch, WorkerPool
 from bioimageflow_nb.execution.monitor import report_step
@@ -20,7 +20,7 @@ class RemoteTool:
     def __init__(self, node: str, shipment: Shipment, pool: WorkerPool, cancel: threading.Event) -> None:
         self._shipment, self._pool, self._cancel = shipment, pool, cancel
         self._node = node
-        self._logger = LOGGER.getChild(f"node.{node}")
+        self._logger = logger_of(node)
 
     def stand_in(self, tool: ProcessingTool, row: str, task: Task, on_segment: Callable[[str], None]) -> ProcessingTool:
         """A copy of the tool for one call, whose author's methods are calls to a worker."""

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, cast
 from bioimageflow_nb.core.model import Field, fields_of
 from bioimageflow_nb.core.suggest import suggest
 from bioimageflow_nb.core.tool import ProcessingTool, is_batch_tool
+from bioimageflow_nb.engine.paths import as_path
 from bioimageflow_nb.engine.recipes import Recipe
 from bioimageflow_nb.engine.scope import Scope, paths_in
 from bioimageflow_nb.graph.alignment import align
@@ -59,7 +60,7 @@ class RowInputs:
             value = column[row]
             if isinstance(value, Unusable):
                 raise value.error
-            values[name] = Path(value) if type(value) is str and _is_only_path(self._fields[name]) else value
+            values[name] = as_path(value) if type(value) is str and _is_only_path(self._fields[name]) else value
         return values
 
     def paths(self, row: int) -> list[str]:

@@ -1,8 +1,8 @@
 """A node that runs a `ProcessingTool`: its table is put together from cached rows and fresh ones."""
 
 import inspect
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from functools import cached_property, lru_cache
 from typing import Any, cast
 
 from bioimageflow_nb.core.arguments import INDEX_SEPARATOR
@@ -13,6 +13,8 @@ from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.row_inputs import RowInputs, names_files
 from bioimageflow_nb.graph.alignment import Lineage, Split, common_lineage
 from bioimageflow_nb.store import Asset, RowCache, RowResult, Table, digest_of
+from bioimageflow_nb.store.checkpoints import Checkpoint
+from bioimageflow_nb.store.stamps import last_change
 from bioimageflow_nb.store.table import Column
 
 
@@ -21,7 +23,7 @@ class RowJob(Job):
     def tool(self) -> ProcessingTool:
         return cast(ProcessingTool, self.recipe.node.tool)
 
-    @property
+    @cached_property
     def is_batch(self) -> bool:
         return is_batch_tool(type(self.tool))
 
@@ -30,8 +32,9 @@ class RowJob(Job):
         return self.is_batch and not self.tool.independent_rows
 
     @cached_property
-    def method_parameters(self) -> set[str]:
-        return set(inspect.signature(self.tool.process_batch if self.is_batch else self.tool.process_row).parameters)
+    def method_parameters(self) -> frozenset[str]:
+        method = self.tool.process_batch if self.is_batch else self.tool.process_row
+        return _parameters_of(getattr(method, "__func__", method))
 
     @cached_property
     def rows(self) -> RowInputs:
@@ -64,6 +67,17 @@ class RowJob(Job):
         """What each row has given so far."""
         cached = [self.row_cache.get(key) for key in self.row_keys]
         return [None] * len(cached) if self.mixes_rows and None in cached else cached
+
+    def files_of(self, rows: list[int]) -> list[str]:
+        """The files from outside the workflow that a call for these rows reads."""
+        return [*self.constant_files, *(path for row in rows for path in self.rows.paths(row) if path in self.files)]
+
+    def checkpoint_key(self, rows: list[int]) -> str:
+        """Unfinished work is of no use once an input was written to, since some of it may have read another content."""
+        return digest_of([self.row_keys[rows[0]], list(map(last_change, self.files_of(rows)))])
+
+    def checkpoint(self, rows: list[int]) -> Checkpoint:
+        return self.scope.storage.checkpoint(self.recipe.id, self.checkpoint_key(rows))
 
     def missing(self) -> list[int]:
         return [row for row, result in enumerate(self.done) if result is None]
@@ -119,6 +133,11 @@ class RowJob(Job):
         table = Table.from_columns(index, columns, self.scope.storage.codec)
         facts = {"rows": len(self.done), "descends_from": self.rows.upstream, "splits": splits}
         return table, list(assets.values()), {**facts, "scalar_outputs": scalars}
+
+
+@lru_cache(maxsize=256)
+def _parameters_of(function: Callable[..., Any]) -> frozenset[str]:
+    return frozenset(inspect.signature(function).parameters)
 
 
 def _kind(field: Field) -> type | None:

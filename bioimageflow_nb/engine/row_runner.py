@@ -7,18 +7,18 @@ import itertools
 import os
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from bioimageflow_nb.core.arguments import Arguments
-from bioimageflow_nb.core.outputs import OutputChecker, per_row
+from bioimageflow_nb.core.outputs import OutputChecker, call_tool, per_row
 from bioimageflow_nb.core.shm import watching_segments
 from bioimageflow_nb.core.tool import ProcessingTool
 from bioimageflow_nb.engine import shared_arrays
 from bioimageflow_nb.engine.attempt import Attempt
 from bioimageflow_nb.engine.errors import InputChangedError
-from bioimageflow_nb.engine.events import ProgressEvent, Status
+from bioimageflow_nb.engine.events import Emitter, ProgressEvent, Status
 from bioimageflow_nb.engine.instances import borrowed
 from bioimageflow_nb.engine.placement import is_built_in
 from bioimageflow_nb.engine.remote import RemoteTool
@@ -28,7 +28,7 @@ from bioimageflow_nb.execution import Cancelled, Monitor, available_cpus, monito
 from bioimageflow_nb.execution.environments import WorkerPool
 from bioimageflow_nb.store import Asset, RowResult
 from bioimageflow_nb.store.assets import damage_of
-from bioimageflow_nb.store.fingerprints import write_stamp
+from bioimageflow_nb.store.stamps import stamps_of, written_since
 
 # Rows that are independent go to `process_batch` in groups of this many, so that a crash costs one group at most.
 _BATCH_ROWS = 256
@@ -53,7 +53,7 @@ class RowRunner:
     def __init__(
         self,
         job: RowJob,
-        emit: Callable[[ProgressEvent], None],
+        emit: Emitter,
         cancel: threading.Event,
         workers: int,
         keep_going: bool,
@@ -95,15 +95,17 @@ class RowRunner:
                 retries = self._run_calls(self._calls)
                 self._run_calls([[row] for row in retries])
             finally:
-                job.row_cache.close()
                 # A folder is too slow to list after each row, so it is not known which of them saw it change.
                 if self._missing and (changed := job.change_since_start()) and os.path.isdir(changed):
-                    job.row_cache.clear()
+                    job.row_cache.take_back()
+                job.row_cache.close()
         if not self.failures:
             self._attempt.remove_scratch()
 
     def report(self, status: Status, row: int | None = None, **details: Any) -> None:
         job = self._job
+        if not self._emit.is_heard(job.name, status):
+            return
         if row is not None:
             details.update(row=row, row_index=job.rows.index[row])
         details.update(total_rows=len(job.done), rows_done=self._rows_done, result_key=job.key)
@@ -136,9 +138,9 @@ class RowRunner:
         segments: list[str] = []
         try:
             inputs = [paths | self._inputs(row, paths, segments) for row, paths in zip(rows, offered, strict=True)]
-            stamps = {path: write_stamp(path) for row in rows for path in job.rows.paths(row) if path in job.files}
+            stamps = stamps_of(job.files_of(rows))
             returned = self._invoke(rows, [Arguments(**values) for values in inputs], segments)
-            self._check_inputs_unchanged(rows, stamps)
+            self._check_inputs_unchanged(rows, written_since(stamps))
             return [
                 self._attempt.collect(row, self._check_outputs(each, paths), paths, rows[0])
                 for row, each, paths in zip(rows, returned, offered, strict=True)
@@ -165,41 +167,40 @@ class RowRunner:
     def _invoke(self, rows: list[int], arguments: list[Arguments], segments: list[str]) -> list[Any]:
         job = self._job
         progress = functools.partial(self._report_progress, rows[0])
-        checkpoint = job.scope.storage.checkpoint(job.recipe.id, job.row_keys[rows[0]])
-        task = Task(self._cancel, progress, checkpoint.claim)
-        extras: dict[str, Any] = {"task": task} if "task" in job.method_parameters else {}
+        checkpoint = job.checkpoint(rows) if "task" in job.method_parameters else None
+        task = Task(self._cancel, progress, checkpoint)
+        extras: dict[str, Any] = {"task": task} if checkpoint else {}
         if "context" in job.method_parameters:
             extras["context"] = self._attempt.context(rows)
         instance = self._instances.pop()
         try:
             with (
+                checkpoint or contextlib.nullcontext(),
                 monitored(Monitor(self._cancel, progress, self._cores_each)),
-                self._around_call(instance, rows[0], task, segments) as tool,
+                self._around_call(instance, rows, task, segments) as tool,
             ):
-                if job.is_batch:
-                    returned = tool.process_batch(arguments, **extras)
-                else:
-                    returned = [tool.process_row(arguments[0], **extras)]
-            if task.gave_up:
-                raise Cancelled
-            checkpoint.remove()
+                returned = call_tool(tool, arguments, extras)
+                if task.gave_up:
+                    raise Cancelled
+                return per_row(tool, returned, len(rows))
         finally:
-            checkpoint.release()
             self._instances.append(instance)
-        return per_row(tool, returned, len(rows))
 
     @contextlib.contextmanager
-    def _around_call(self, tool: ProcessingTool, row: int, task: Task, segments: list[str]) -> Iterator[ProcessingTool]:
+    def _around_call(
+        self, tool: ProcessingTool, rows: list[int], task: Task, segments: list[str]
+    ) -> Iterator[ProcessingTool]:
         with watching_segments(segments.append):
-            label = self._job.rows.index[row]
+            label = self._job.rows.index[rows[0]]
             yield self._remote.stand_in(tool, label, task, segments.append) if self._remote else tool
 
-    def _check_inputs_unchanged(self, rows: list[int], stamps: Mapping[str, object]) -> None:
-        """`stamps` are from before the call, which may have read half of a file that is whole again by now."""
+    def _check_inputs_unchanged(self, rows: list[int], written: set[str]) -> None:
+        """Of a file that was `written` meanwhile, the call may have read half, although it is whole again by now."""
         job = self._job
-        for path in dict.fromkeys(path for row in rows for path in job.rows.paths(row)):
-            was_written = path in stamps and write_stamp(path) != stamps[path]
-            if was_written or (path in job.files and job.scope.fingerprints.has_changed(path)):
+        for path in written.intersection(job.constant_files):
+            job.note_change(path)
+        for path in dict.fromkeys([path for row in rows for path in job.rows.paths(row)]):
+            if path in job.files and (path in written or job.scope.fingerprints.has_changed(path)):
                 raise InputChangedError(f"{path} changed while the workflow was running. Run it again.")
             if path in job.scope.assets and path not in self._sound_folders:
                 self._check_stored(job.scope.assets[path])

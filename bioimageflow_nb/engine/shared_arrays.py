@@ -26,7 +26,7 @@ def save(array: SharedArray, path: str) -> None:
 
 def restored(value: Any, on_segment: Callable[[str], None]) -> Any:
     """A new segment for a value that names a stored shared array. Any other value as it is."""
-    if not (isinstance(value, str | PurePath) and os.path.dirname(value).endswith(_PLACE)):
+    if not (isinstance(value, str | PurePath) and str(value).rpartition(os.sep)[0].endswith(_PLACE)):
         return value
     import numpy as np
 

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
+from bioimageflow_nb.store.checkpoints import Checkpoint
+
 
 class Task:
     """Lets a long row report its progress, and stop early."""
@@ -13,9 +15,9 @@ class Task:
         self,
         cancel: threading.Event,
         report: Callable[[str | None, int | None, int | None], None],
-        claim_checkpoint: Callable[[], Path],
+        checkpoint: Checkpoint | None,
     ) -> None:
-        self._claim_checkpoint = claim_checkpoint
+        self._checkpoint = checkpoint
         self._cancel = cancel
         self._report = report
         self.gave_up = False
@@ -27,7 +29,8 @@ class Task:
     @cached_property
     def checkpoint_dir(self) -> Path:
         """A folder that the next try of this same row finds as this one left it. It is removed once the row returns."""
-        return self._claim_checkpoint()
+        assert self._checkpoint, "Only a tool that takes `task` gets here, and its rows have checkpoints."
+        return self._checkpoint.claim()
 
     @property
     def cancel_requested(self) -> bool:

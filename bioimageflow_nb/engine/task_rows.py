@@ -1,35 +1,45 @@
 """What a task of a cluster does with rows. Every task imports this, so it imports little."""
 
+import contextlib
 import os
 import threading
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from bioimageflow_nb.core.arguments import Arguments, ExecutionContext
-from bioimageflow_nb.core.outputs import OutputChecker, per_row
-from bioimageflow_nb.core.tool import ProcessingTool, is_batch_tool
+from bioimageflow_nb.core.outputs import OutputChecker, call_tool, per_row
+from bioimageflow_nb.core.tool import ProcessingTool
 from bioimageflow_nb.engine.task import Task
 from bioimageflow_nb.execution.monitor import report_step
 from bioimageflow_nb.store.checkpoints import Checkpoint
+from bioimageflow_nb.store.stamps import Stamps, stamps_of, written_since
 
 
 class RowCall(NamedTuple):
-    """One call of a processing method. `offered` holds the output paths of each row."""
+    """One call of a processing method. `offered` holds the output paths of each row, and `files` what it reads."""
 
     rows: list[int]
     arguments: list[Arguments]
     offered: list[dict[str, Any]]
     context: ExecutionContext | None
     checkpoint: Checkpoint | None
+    files: list[str]
 
 
 class Answer(NamedTuple):
-    """`sizes` are those of the files that the call wrote, by which the kernel knows that it sees them whole."""
+    """
+    Attributes:
+        sizes: Of the files that the call wrote, by which the kernel knows that it sees them whole.
+        stamps: Of the files that it read, from before it began.
+        written: Those of them that were written to while it ran.
+    """
 
     rows: list[int]
     outputs: list[list[list[Any]]]
     offered: list[dict[str, Any]]
     sizes: dict[str, int | None]
+    stamps: Stamps
+    written: set[str]
 
 
 @dataclass(frozen=True)
@@ -43,21 +53,15 @@ class RowCalls:
         call, check = self.calls[first_row], OutputChecker(type(self.tool))
         extras: dict[str, Any] = {"context": call.context} if call.context else {}
         if call.checkpoint:
-            extras["task"] = Task(threading.Event(), report_step, call.checkpoint.claim)
-        try:
-            if is_batch_tool(type(self.tool)):
-                returned = per_row(self.tool, self.tool.process_batch(call.arguments, **extras), len(call.rows))
-            else:
-                returned = [self.tool.process_row(call.arguments[0], **extras)]
-            if call.checkpoint:
-                call.checkpoint.remove()
-        finally:
-            if call.checkpoint:
-                call.checkpoint.release()
+            extras["task"] = Task(threading.Event(), report_step, call.checkpoint)
+        stamps = stamps_of(call.files)
+        with call.checkpoint or contextlib.nullcontext():
+            returned = per_row(self.tool, call_tool(self.tool, call.arguments, extras), len(call.rows))
         outputs = [check(each, paths) for each, paths in zip(returned, call.offered, strict=True)]
         named = [value for row in outputs for values in row for value in values if type(value) is str]
         paths = [*(str(path) for each in call.offered for path in each.values()), *filter(os.path.isabs, named)]
-        return Answer(call.rows, outputs, call.offered, {path: size_of(path) for path in paths if os.path.exists(path)})
+        sizes = {path: size_of(path) for path in paths if os.path.exists(path)}
+        return Answer(call.rows, outputs, call.offered, sizes, stamps, written_since(stamps))
 
     def __repr__(self) -> str:
         return f"{len(self.calls)} calls of {type(self.tool).__name__}"

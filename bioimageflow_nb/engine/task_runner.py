@@ -16,7 +16,7 @@ from bioimageflow_nb.core.arguments import Arguments
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.tool import ProcessingTool
 from bioimageflow_nb.engine.attempt import Attempt
-from bioimageflow_nb.engine.events import ProgressEvent
+from bioimageflow_nb.engine.events import Emitter
 from bioimageflow_nb.engine.placement import is_built_in
 from bioimageflow_nb.engine.row_job import RowJob
 from bioimageflow_nb.engine.row_runner import RowRunner
@@ -27,6 +27,7 @@ from bioimageflow_nb.execution.sites import Site
 from bioimageflow_nb.execution.tasks.executor import NotTried, TaskCounts, TaskDied, run_tasks
 from bioimageflow_nb.sources import open_source
 from bioimageflow_nb.store import digest_of
+from bioimageflow_nb.store.stamps import written_since_elsewhere
 from bioimageflow_nb.toolcode.by_value import loose_code_by_value
 
 # An image with more voxels than this in one time point has its blocks spread over tasks. A smaller one is one item.
@@ -34,9 +35,7 @@ SPREAD_VOXELS = 2**27
 
 
 class TaskRunner(RowRunner):
-    def __init__(
-        self, job: RowJob, emit: Callable[[ProgressEvent], None], cancel: threading.Event, site: Site, keep_going: bool
-    ) -> None:
+    def __init__(self, job: RowJob, emit: Emitter, cancel: threading.Event, site: Site, keep_going: bool) -> None:
         super().__init__(job, emit, cancel, 1, keep_going)
         self._site = site
         self._tasks_shown = ""
@@ -74,10 +73,10 @@ class TaskRunner(RowRunner):
         return retries if self._keep_going or not self.failures else []
 
     @contextlib.contextmanager
-    def _around_call(self, tool: ProcessingTool, row: int, *_: Any) -> Iterator[ProcessingTool]:
+    def _around_call(self, tool: ProcessingTool, rows: list[int], *_: Any) -> Iterator[ProcessingTool]:
         """Only large rows are called in the kernel, which hands their blocks out."""
         backend = {"job_type": self._site.job_type, "job_config": self._site.config, "num_workers": self._site.workers}
-        with spreading(self._folder / self._job.row_keys[row], backend):
+        with spreading(self._folder / self._job.checkpoint_key(rows), backend):
             yield self._portable(tool)
 
     def _is_large(self, row: int) -> bool:
@@ -132,13 +131,15 @@ class TaskRunner(RowRunner):
             Arguments(**paths | self._inputs(row, paths, None)) for row, paths in zip(rows, offered, strict=True)
         ]
         context = self._attempt.context(rows) if "context" in job.method_parameters else None
-        checkpoint = job.scope.storage.checkpoint(job.recipe.id, job.row_keys[rows[0]])
-        return RowCall(rows, arguments, offered, context, checkpoint if "task" in job.method_parameters else None)
+        checkpoint = job.checkpoint(rows) if "task" in job.method_parameters else None
+        return RowCall(rows, arguments, offered, context, checkpoint, job.files_of(rows))
 
     def _receive(self, _: int, answer: Answer) -> None:
         try:
             self._await_files(answer.sizes)
-            self._check_inputs_unchanged(answer.rows, {})
+            # The task may have run long ago, while a file had another content than it had before and has now.
+            written = answer.written | written_since_elsewhere(answer.stamps)
+            self._check_inputs_unchanged(answer.rows, written)
             results = [
                 self._attempt.collect(row, outputs, offered, answer.rows[0])
                 for row, outputs, offered in zip(answer.rows, answer.outputs, answer.offered, strict=True)
@@ -149,6 +150,8 @@ class TaskRunner(RowRunner):
             self._bookmark.remove()  # Or the journal would give the same answer to every later try.
             self._fail(answer.rows, error)
         else:
+            if written:
+                self._bookmark.remove()
             self._record(answer.rows, results)
 
     def _await_files(self, sizes: dict[str, int | None]) -> None:

@@ -31,14 +31,15 @@ class Asset(NamedTuple):
 
 def seal(path: str) -> Asset:
     """Make a finished output read-only, and describe it."""
-    status = os.stat(path)
+    own = os.lstat(path)
+    status = os.stat(path) if stat.S_ISLNK(own.st_mode) else own
     if not stat.S_ISDIR(status.st_mode):
-        _make_read_only(path, status)
+        _make_read_only(path, own)
         digest = unique_name() if status.st_size > CONTENT_LIMIT else content_digest(path)
         return Asset(path, digest, status.st_size, status.st_mtime_ns)
     members = list(files_under(path))
-    for name, each in members:
-        _make_read_only(os.path.join(path, name), each)
+    for member in (os.path.join(path, name) for name, _ in members):
+        _make_read_only(member, os.lstat(member))
     size = sum(each.st_size for _, each in members)
     contents = ((name, content_digest(os.path.join(path, name))) for name, _ in members)
     return Asset(path, unique_name() if size > CONTENT_LIMIT else digest_of(list(contents)), size, _layout(members))
@@ -46,7 +47,7 @@ def seal(path: str) -> Asset:
 
 def _make_read_only(path: str, status: os.stat_result) -> None:
     # A link shares its permissions with a file that may be the user's own.
-    if status.st_nlink == 1 and not os.path.islink(path):
+    if status.st_nlink == 1 and not stat.S_ISLNK(status.st_mode):
         with contextlib.suppress(OSError):  # Memory sticks and some network drives have no permissions.
             os.chmod(path, status.st_mode & ~_WRITE_BITS)
 

@@ -9,10 +9,10 @@ from bioimageflow_nb.store.files import remove_folder, unique_name
 
 
 class Checkpoint:
-    """Costs nothing until it is claimed."""
+    """Nothing is written until it is claimed. It is removed at the end of a `with` block that raised no error."""
 
-    def __init__(self, rows_folder: str, row_key: str) -> None:
-        self._place = rows_folder, "unfinished", row_key
+    def __init__(self, rows_folder: str, key: str) -> None:
+        self._place = rows_folder, "unfinished", key
         self._folder: Path | None = None
         self._lock: Any = None
 
@@ -27,14 +27,15 @@ class Checkpoint:
         self._folder.mkdir(exist_ok=True)
         return self._folder
 
-    def remove(self) -> None:
-        if self._folder is not None:
-            # Moved away first: the next try would take what a kill left of it for finished work.
-            with contextlib.suppress(FileNotFoundError):
-                remove_folder(self._folder.rename(self._folder.with_suffix(f".{unique_name()}")))
+    def __enter__(self) -> None:
+        pass
 
-    def release(self) -> None:
-        if self._lock is not None:
-            self._lock.release()
-        else:
-            self.remove()
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        try:
+            if self._folder is not None and (error_type is None or self._lock is None):
+                # Moved away first: the next try would take what a kill left of it for finished work.
+                with contextlib.suppress(FileNotFoundError):
+                    remove_folder(self._folder.rename(self._folder.with_suffix(f".{unique_name()}")))
+        finally:
+            if self._lock is not None:
+                self._lock.release()

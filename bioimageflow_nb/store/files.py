@@ -12,12 +12,15 @@ from typing import Any
 
 import xxhash
 
+from bioimageflow_nb.core.busy_files import once_free
+
 FORMAT_VERSION = 1
 STORE_MARKER = "bioimageflow-store.json"
 PROVENANCE_GRAPH = "provenance_graph.json"
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
 UNIQUE = "[0-9a-f]{12}"
+_BINARY = getattr(os, "O_BINARY", 0)
 
 
 class NewerFormatError(ValueError):
@@ -38,10 +41,12 @@ def digest_of(description: object) -> str:
 
 
 def content_digest(path: str) -> str:
-    with open(path, "rb", buffering=0) as file:
-        digest = xxhash.xxh3_128()
-        while piece := file.read(1 << 20):
+    digest, file = xxhash.xxh3_128(), os.open(path, os.O_RDONLY | _BINARY)
+    try:
+        while piece := os.read(file, 1 << 18):
             digest.update(piece)
+    finally:
+        os.close(file)
     return digest.hexdigest()
 
 
@@ -82,7 +87,7 @@ def json_bytes(content: dict[str, Any]) -> bytes:
 
 def replace_json(path: str, content: dict[str, Any]) -> None:
     """Write a file so that a reader sees its old content or its new one."""
-    os.replace(write_draft(path, json_bytes(content)), path)
+    once_free(os.replace, write_draft(path, json_bytes(content)), path)
 
 
 def create_json(path: str, content: dict[str, Any]) -> bool:

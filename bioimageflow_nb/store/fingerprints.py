@@ -109,15 +109,6 @@ class Fingerprints:
             return ABSENT, ""
 
 
-def write_stamp(path: str) -> tuple[int, int] | None:
-    """Differs after a file was written to or replaced, even with the same content. None for anything but a file."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return (status.st_mtime_ns, status.st_ino) if stat.S_ISREG(status.st_mode) else None
-
-
 def _state(status: os.stat_result) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
 

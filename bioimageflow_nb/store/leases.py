@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, Literal
 
+from bioimageflow_nb.core.busy_files import once_free
 from bioimageflow_nb.store.files import DISK_FULL, json_bytes, names_in, read_json, write_bytes
 
 if sys.platform != "win32":
@@ -50,7 +51,7 @@ class Leases:
         finally:
             for path in filter(os.path.exists, paths):
                 with contextlib.suppress(FileNotFoundError):
-                    os.unlink(path)
+                    once_free(os.unlink, path)
 
     def live(self, kind: Kind) -> list[dict[str, Any]]:
         return [lease for _, lease, is_live in self._read(kind) if is_live]
@@ -97,10 +98,8 @@ def _is_live(path: str, lease: dict[str, Any], kind: Kind) -> bool:
 
 def _lock(file: BinaryIO, *, shared: bool) -> bool:
     """False if another holds the file, or if there are no locks here. The lock ends with the process."""
-    if sys.platform == "win32":
-        return False
-    try:
-        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-    except OSError:
-        return False
-    return True
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):
+            fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+            return True
+    return False

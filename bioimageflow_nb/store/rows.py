@@ -54,11 +54,11 @@ class RowCache:
             if self._is_shared:
                 self._entries.setdefault(key, []).append(entry)
 
-    def clear(self) -> None:
+    def take_back(self) -> None:
+        """Forget the rows that were put since the last `close`."""
         with self._lock:
-            self._journal.close()
-            self._journal.replace([])
-            self._entries = {}
+            self._journal.take_back()
+            vars(self).pop("_entries", None)
 
     def close(self) -> None:
         with self._lock:

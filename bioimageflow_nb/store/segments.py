@@ -23,6 +23,7 @@ class Segments:
         self._folder = folder
         self._claimed: str | None = None
         self._file: BinaryIO | None = None
+        self._own_start = 0
 
     def read(self) -> list[Any]:
         while True:
@@ -38,6 +39,12 @@ class Segments:
             self._file = self._claim()
         self._file.write(journal_line(entry))
         self._file.flush()
+
+    def take_back(self) -> None:
+        """Remove what this writer has appended since it last closed."""
+        if self._file is not None:
+            self._file.truncate(self._own_start)
+        self.close()
 
     def close(self) -> None:
         file, self._file = self._file, None
@@ -75,6 +82,7 @@ class Segments:
             os.makedirs(self._folder, exist_ok=True)
         file = open(self._claimed, "ab")  # noqa: SIM115
         file.write(b"\n" if file.tell() else _HEADER)  # The line break ends a line that a full disk may have torn.
+        self._own_start = file.tell()
         return file
 
 

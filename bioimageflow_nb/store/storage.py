@@ -58,8 +58,8 @@ class Storage:
     def rows(self, recipe: str, *, is_shared: bool = False) -> RowCache:
         return RowCache(self._rows_folder(recipe), self.codec, self.memo, is_shared=is_shared)
 
-    def checkpoint(self, recipe: str, row_key: str) -> Checkpoint:
-        return Checkpoint(self._rows_folder(recipe), row_key)
+    def checkpoint(self, recipe: str, key: str) -> Checkpoint:
+        return Checkpoint(self._rows_folder(recipe), key)
 
     def bookmark(self, recipe: str, rows: str) -> Bookmark:
         return Bookmark(os.path.join(self._rows_folder(recipe), f"tasks-{rows}.json"), self.codec)

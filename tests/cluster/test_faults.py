@@ -8,10 +8,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from bioimageflow_nb import IOModel, ProcessingTool, Template, Workflow
+from bioimageflow_nb import InputChangedError, IOModel, ProcessingTool, Template, Workflow
 from bioimageflow_nb.engine.task_runner import TaskRunner
 from bioimageflow_nb.tools import Generate
 from tests.backends import wait_until
+from tests.toys import Read, Unlucky, listed, write
 
 pytestmark = pytest.mark.timeout(400)
 ROWS = 12
@@ -100,3 +101,28 @@ def test_an_output_that_shows_late_or_in_part_is_waited_for(backend, tmp_path, m
 
     assert Path(wf.compute(node)["file"].item()).read_text() == "whole"
     assert wf.plan()[node.name].cached
+
+
+def test_an_input_that_is_copied_over_itself_while_a_task_reads_it_gives_no_result(tmp_path):
+    _, files = listed(tmp_path, {"job_type": "subprocess"}, a=12)
+
+    with pytest.raises(InputChangedError, match=r"a\.txt changed"):
+        Unlucky()(path=files).compute()
+
+
+def test_an_input_that_had_another_content_while_its_task_ran_gives_no_result(tmp_path, monkeypatch):
+    def after_writing(method, number):
+        def patched(*arguments):
+            write(tmp_path, a=number)
+            return method(*arguments)
+
+        return patched
+
+    node = Read()(path=listed(tmp_path, {"job_type": "subprocess"}, a=1)[1])
+    with monkeypatch.context() as patch:
+        patch.setattr(TaskRunner, "_prepare", after_writing(TaskRunner._prepare, 2))
+        patch.setattr(TaskRunner, "_receive", after_writing(TaskRunner._receive, 1))
+        with pytest.raises(InputChangedError, match=r"a\.txt changed"):
+            node.compute()
+
+    assert node.compute()["number"].tolist() == [1]

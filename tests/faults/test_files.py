@@ -1,5 +1,6 @@
 """Files that change under a run, and stored files from another time."""
 
+import errno
 import os
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 from bioimageflow_nb import InputChangedError, IOModel, provenance
 from bioimageflow_nb.core.journal import journal_line
 from tests.faults.scenes import build, numbers
-from tests.toys import Read, calls_of, listed, write
+from tests.toys import Read, Unlucky, calls_of, listed, write
 
 
 def once_at(wf, node, status, action):
@@ -45,15 +46,59 @@ def test_an_input_that_is_touched_before_its_turn_is_no_fault(tmp_path):
 
 
 def test_an_input_that_is_copied_over_itself_while_it_is_read_gives_no_result(tmp_path):
-    class Unlucky(Read):
-        def process_row(self, arguments):
-            arguments.path.write_text("1")
-            half_read = super().process_row(arguments)
-            arguments.path.write_text("12")
-            return half_read
-
     with pytest.raises(InputChangedError, match=r"a\.txt changed"):
         Unlucky()(path=listed(tmp_path, a=12)[1]).compute()
+
+
+def test_a_constant_input_that_is_copied_over_itself_while_it_is_read_leaves_nothing_stored(tmp_path):
+    wf, _ = listed(tmp_path, a=12)
+
+    with wf, pytest.warns(UserWarning, match=r"not stored, since .*a\.txt changed"):
+        Unlucky()(path=tmp_path / "data/a.txt", name="unlucky").compute()
+
+    assert wf.plan()["unlucky"].rows_cached == 0
+
+
+def test_a_checkpoint_is_dropped_once_its_input_was_written_to_although_the_content_is_back(tmp_path):
+    class Interrupted(Read):
+        def process_row(self, arguments, *, task):
+            if (part := task.checkpoint_dir / "part").exists():
+                return self.Outputs(number=int(part.read_text()))
+            if (arguments.path.parents[1] / "unlucky").exists():
+                arguments.path.write_text("2")
+            part.write_text(arguments.path.read_text())
+            raise RuntimeError("interrupted")
+
+    node = Interrupted()(path=listed(tmp_path, a=1)[1])
+    (tmp_path / "unlucky").touch()
+    with pytest.raises(RuntimeError, match="interrupted"):
+        node.compute()
+    (tmp_path / "unlucky").unlink()
+    write(tmp_path, a=1)
+
+    with pytest.raises(RuntimeError, match="interrupted"):  # It starts anew.
+        node.compute()
+
+    assert node.compute()["number"].tolist() == [1]
+
+
+def test_a_file_that_a_reader_holds_open_as_on_windows_is_replaced_a_moment_later(tmp_path, monkeypatch):
+    def refusing_at_first(change):
+        refused = set()
+
+        def patched(path, *others):
+            if path not in refused and (others or path.endswith(".run")):
+                refused.add(path)
+                raise PermissionError(errno.EACCES, "The process cannot access the file")
+            change(path, *others)
+
+        return patched
+
+    write(tmp_path, a=1)
+    monkeypatch.setattr(os, "replace", refusing_at_first(os.replace))
+    monkeypatch.setattr(os, "unlink", refusing_at_first(os.unlink))
+
+    assert numbers(build(tmp_path / "store")) == [2]
 
 
 def test_a_stored_output_that_is_cut_short_in_mid_run_poisons_no_row_downstream(tmp_path):
@@ -86,13 +131,16 @@ def test_rows_that_saw_a_passing_file_in_a_constant_folder_are_not_kept(tmp_path
     (folder := tmp_path / "flat-fields").mkdir()
     wf, files = listed(tmp_path, a=1, b=2)
     count = Count()(path=files["path"], folder=folder, name="count")
+    count.compute()
+    write(tmp_path, c=3, d=4)
     once_at(wf, "count", "row_complete", (folder / "passing").touch)
     with pytest.warns(UserWarning, match="not stored, since .*flat-fields changed"):
         count.compute()
 
     (folder / "passing").unlink()
 
-    assert count.compute()["number"].tolist() == [0, 0]
+    assert wf.plan()["count"].rows_cached == 2
+    assert count.compute()["number"].tolist() == [0, 0, 0, 0]
 
 
 def test_every_stored_file_has_a_version_and_a_newer_one_is_refused_by_name(tmp_path):

@@ -7,13 +7,12 @@ from typing import Any, Self, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from bioimageflow_nb.blocks.common import RunOptions, is_direct, reduce_blocks, refuse_block_ids
-from bioimageflow_nb.blocks.grid import BLOCK_VOXELS, choose_block_shape
+from bioimageflow_nb.blocks.common import RunOptions, reduce_blocks, refuse_block_ids
 from bioimageflow_nb.blocks.grouping import group, run_bounds
 from bioimageflow_nb.blocks.operation import operation
 from bioimageflow_nb.blocks.pile import Pile
 from bioimageflow_nb.blocks.segmentation.ids import as_wide_ids
-from bioimageflow_nb.sources import SourceLike, as_source
+from bioimageflow_nb.sources import SourceLike
 
 type LabelSet = int | Iterable[int] | None
 
@@ -121,9 +120,6 @@ def contingency_table(seg_a: SourceLike, seg_b: SourceLike, **options: Unpack[Ru
     >>> table.pairs.tolist(), table.counts.tolist()
     ([[1, 5], [2, 0], [2, 5]], [2, 1, 1])
     """
-    if not is_direct(seg_a := as_source(seg_a), options):
-        # Two images, and the runs of many small objects, take several times the memory of the usual block.
-        options["block_shape"] = choose_block_shape(seg_a, (), options.get("block_shape"), voxels=BLOCK_VOXELS // 4)
     pile = Pile(ContingencyTable._merged)
     reduce_blocks(ContingencyTable._of_block, seg_a, seg_b, merge=Pile.add, initial=pile, name="Overlaps", **options)
     if (table := pile.merged()) is None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from bioimageflow_nb.blocks.grouping import run_bounds
 from bioimageflow_nb.blocks.pile import Pile
 from bioimageflow_nb.blocks.stats.values import Values, pieces
 from bioimageflow_nb.sources.indexing import Array
@@ -25,11 +26,10 @@ def _count(block: Array) -> Counts:
         found, counts = _count(block.astype(np.float32))
         return found.astype(np.float16), counts
     flat = block.reshape(-1)
-    repeats = flat[1:] == flat[:-1]
-    if 4 * np.count_nonzero(repeats) <= 3 * flat.size:
+    if 4 * np.count_nonzero(flat[1:] == flat[:-1]) <= 3 * flat.size:
         return np.unique(flat, return_counts=True)
-    starts = np.flatnonzero(np.append(True, ~repeats))  # Labels come in long runs, which need no sorting within.
-    return _add_up(flat[starts], np.diff(starts, append=flat.size))
+    bounds = run_bounds(flat)  # Labels come in long runs, which need no sorting within.
+    return _add_up(flat[bounds[:-1]], np.diff(bounds))
 
 
 def _count_in_table(block: Array) -> Counts:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple, Self, Unpack
 
@@ -14,6 +15,7 @@ from bioimageflow_nb.sources import SourceLike
 from bioimageflow_nb.sources.indexing import Array
 
 _ONES = np.ones(2**10)
+_MOST_CANCELLATION = 2**10  # Costs 3 of the 16 digits at most, and spares two passes over the values.
 
 
 @operation
@@ -86,30 +88,37 @@ def moments(values: Values) -> Moments:
     return values.reduce(_exact_moments if exact else _float_moments, Moments.merge)
 
 
-def _as_rows(piece: Array) -> Array:
-    """A float64 copy. Dot products are the quickest sums, and BLAS starts no threads for rows this short."""
-    return piece.astype(np.float64).reshape(-1, math.gcd(piece.size, len(_ONES)))
+def _rows_of(block: Array) -> Iterator[Array]:
+    """`block` in pieces of float64. Dot products are the quickest sums, and BLAS starts no threads for short rows."""
+    buffer = np.empty(0)
+    for piece in pieces(block):
+        if buffer.size != piece.size:
+            buffer = np.empty(piece.size).reshape(-1, math.gcd(piece.size, len(_ONES)))
+        buffer.reshape(-1)[:] = piece
+        yield buffer
 
 
-def _sum(rows: Array) -> float:
-    return float(np.vecdot(rows, _ONES[: rows.shape[1]]).sum())
+def _sums(rows: Array) -> tuple[float, float]:
+    """Of the values, and of their squares."""
+    return float(np.vecdot(rows, _ONES[: rows.shape[1]]).sum()), float(np.vecdot(rows, rows).sum())
 
 
 def _exact_moments(block: Array) -> Moments:
-    total = squares = 0
-    for piece in pieces(block):
-        rows = _as_rows(piece)  # The sums of one piece stay under 2**53, so nothing is rounded.
-        total += int(_sum(rows))
-        squares += int(np.vecdot(rows, rows).sum())
+    # The sums of one piece stay under 2**53, so nothing is rounded.
+    total, squares = (sum(map(int, column)) for column in zip(*map(_sums, _rows_of(block)), strict=True))
     return Moments(block.size, Fraction(total, block.size), squares - Fraction(total**2, block.size))
 
 
+@np.errstate(invalid="ignore", over="ignore")
 def _float_moments(block: Array) -> Moments:
-    def of_piece(piece: Array) -> Moments:
-        rows = _as_rows(piece)
-        centre = _sum(rows) / piece.size
-        rows -= centre
-        return Moments(piece.size, centre, float(np.vecdot(rows, rows).sum()))
+    return functools.reduce(Moments.merge, map(_moments_of_piece, _rows_of(block)))
 
-    with np.errstate(invalid="ignore", over="ignore"):
-        return functools.reduce(Moments.merge, map(of_piece, pieces(block)))
+
+def _moments_of_piece(rows: Array) -> Moments:
+    total, squares = _sums(rows)
+    centre = total / rows.size
+    deviations = squares - total * centre
+    if not deviations > squares / _MOST_CANCELLATION:  # The values lie far from zero, or are not all finite.
+        rows -= centre
+        deviations = float(np.vecdot(rows, rows).sum())
+    return Moments(rows.size, centre, deviations)

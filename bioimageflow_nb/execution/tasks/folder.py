@@ -13,6 +13,8 @@ from itertools import chain, starmap
 from pathlib import Path
 from typing import Any, Self
 
+from bioimageflow_nb.core.busy_files import once_free
+
 _FORMAT = 1
 _STAMPED_PACKAGES = ("bioimageflow-nb", "bioimage-cpp", "numpy")
 
@@ -25,7 +27,7 @@ def write_atomically(path: Path, data: bytes) -> None:
         file.write(data)
         file.flush()
         os.fsync(file.fileno())
-    draft.replace(path)
+    once_free(os.replace, draft, path)
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:

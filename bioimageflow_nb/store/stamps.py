@@ -1,0 +1,50 @@
+"""Notice a write to an input that its fingerprint misses, because the former content has been put back."""
+
+import os
+import stat
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+
+class Stamp(NamedTuple):
+    modified_ns: int
+    inode: int
+
+
+type Stamps = Mapping[str, Stamp | None]
+
+
+def stamps_of(paths: Iterable[str]) -> Stamps:
+    """None for anything but a file."""
+    return {path: _stamp(path) for path in paths}
+
+
+def written_since(stamps: Stamps) -> set[str]:
+    return {path for path, stamp in stamps.items() if _stamp(path) != stamp}
+
+
+def written_since_elsewhere(stamps: Stamps) -> set[str]:
+    """For stamps from another machine, which may number the inodes of a shared drive in its own way."""
+    now = stamps_of(stamps)
+    return {path for path, stamp in stamps.items() if _time(now[path]) != _time(stamp)}
+
+
+def last_change(path: str) -> tuple[int, int] | None:
+    """Times of which nobody can put both back. They also move with a file's permissions and links."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_ctime_ns
+
+
+def _stamp(path: str) -> Stamp | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return Stamp(status.st_mtime_ns, status.st_ino) if stat.S_ISREG(status.st_mode) else None
+
+
+def _time(stamp: Stamp | None) -> int | None:
+    return None if stamp is None else stamp.modified_ns
