@@ -94,10 +94,10 @@ def in_turns(contenders, *, rounds, seconds):
         for name, run in contenders.items():
             if sum(figures["wall"] for figures in runs[name]) < seconds:
                 runs[name].append(run())
-    return {name: _median(figures) for name, figures in runs.items()}
+    return {name: median_of(figures) for name, figures in runs.items()}
 
 
-def _median(runs):
+def median_of(runs):
     times = {name: statistics.median(run[name] for run in runs) for name in ("cpu", "wall")}
     return runs[0] | times | {"peak": max(run["peak"] for run in runs)}
 

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 from main_job import write_images
-from meters import OURS, Result, in_fresh_process, python_with
+from meters import OURS, Result, in_fresh_process, median_of, python_with
 
 CASES = {
     "1,000 rows": ("rows", 1000),
@@ -26,10 +26,22 @@ def run_case(case, size, scratch, library="bioimageflow_nb", python=sys.executab
 
 def compare_overhead(data, scratch, environments):
     peer = python_with(["bioimageflow==0.9.6"], environments / "workflow")
-    for contender, *library in [(OURS,), ("bioimageflow", "bioimageflow", peer)]:
-        for stage, figures in run_case(*CASES[data], scratch, *library).items():
+    libraries = {OURS: (), "bioimageflow": ("bioimageflow", peer)}
+    runs = {contender: [] for contender in libraries}
+    for contender in [
+        OURS,
+        OURS,
+        "bioimageflow",
+        OURS,
+        OURS,
+        OURS,
+    ]:  # The peer takes minutes, in which the noise changes.
+        runs[contender].append(run_case(*CASES[data], scratch, *libraries[contender]))
+    for contender, stages in runs.items():
+        for stage in stages[0]:
+            figures = median_of([run[stage] for run in stages])
             remark = f"{figures.pop('inodes'):,} new inodes"
-            yield Result(data, stage, contender, **figures, remark=remark)
+            yield Result(data, stage, contender if stage != "tools alone" else "plain loop", **figures, remark=remark)
 
 
 def compare_main_job(data, scratch):

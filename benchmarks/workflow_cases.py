@@ -103,6 +103,16 @@ def write_files(count):
             path.write_text(str(number))
 
 
+def plain_loop(folder):
+    """What the tools do in a cold run, in a folder as deep as a store's."""
+    tool, paths = Append(), sorted((FOLDER / "files").iterdir())[:SIZE]
+    for number in range(3):
+        copies = [f"{folder}/plain_{number}_{row}.txt" for row in range(SIZE)]
+        for source, copy in zip(paths, copies, strict=True):
+            tool.process_row(core.Arguments(source=source, copy=copy))
+        paths = copies
+
+
 def counted(work, *arguments):
     before = sum(1 for _ in (FOLDER / "store").rglob("*"))
     answer, figures = timed(lambda: work(*arguments))
@@ -118,6 +128,8 @@ def stages():
             table, figures = counted(workflow.compute, last)
             assert [Path(path).read_text() for path in table["copy"]] == [f"{row}+++" for row in range(count)]
             yield stage, figures
+        if LIBRARY != "bioimageflow":
+            yield "tools alone", counted(plain_loop, Path(table["copy"].iloc[0]).parent)[1]
         return
     rows, nodes = (SIZE, 3) if CASE == "rows" else (1, SIZE)
     for stage in ("cold", "cached"):
