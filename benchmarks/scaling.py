@@ -12,12 +12,13 @@ import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from contenders import Ours
-from meters import print_table, timed
+from meters import in_turns, print_table, timed
 from volumes import Nuclei, open_array
 from workflow import run_case
 
@@ -46,6 +47,12 @@ def cpu(work):
     return timed(work, runs=3, seconds=2)[1]["cpu"]
 
 
+def medians(*works):
+    """The figures of each piece of work. They take turns."""
+    turns = {work: lambda work=work: timed(work)[1] for work in works}
+    return in_turns(turns, rounds=7, seconds=6).values()
+
+
 def cost_per_unit(scratch):
     rows = [run_case("rows", count, scratch)["cold"]["cpu"] / (3 * count) for count in (10**4, 10**5)]
     yield "Row of a node, µs", "10,000 rows", *(f"{1e6 * each:.0f}" for each in rows)
@@ -69,7 +76,8 @@ def cost_per_unit(scratch):
         "matching": lambda labels: blocks.evaluation.matching(labels, labels),
     }
     for name, operation in operations.items():
-        costs = [cpu(partial(operation, squares(count))) / count for count in (10**5, 10**6)]
+        small, large = medians(*(partial(operation, squares(count)) for count in (10**5, 10**6)))
+        costs = small["cpu"] / 10**5, large["cpu"] / 10**6
         yield f"Object in {name}, µs", "100,000 objects", *(f"{1e6 * each:.1f}" for each in costs)
 
 
@@ -100,14 +108,21 @@ def longest_stall(work):
     return max(gaps)
 
 
+def sort_rows(image, workers):
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(lambda part: np.sort(part.astype("float32")).size, np.array_split(image, 8)))
+
+
 def overlap(scratch):
     nuclei, names = Nuclei((256, 256, 256), (64, 64, 64)), ("image", "mask", "labels", "rival")
     nuclei.write(folder := scratch / "overlap", names)
     InMemory.arrays = {name: open_array(folder / f"{name}.zarr").read().result() for name in names}
+    alone, paired = medians(*(partial(sort_rows, InMemory.arrays["image"], workers) for workers in (1, 2)))
+    yield "NumPy's sort, for comparison", f"{alone['wall'] / paired['wall']:.1f}×", "", ""
     for work in ("mean_and_std", "gaussian", "label", "measure", "variation_of_information", "pipeline"):
         alone, paired = (getattr(InMemory(folder, nuclei.threshold, workers), work) for workers in (1, 2))
         stored = getattr(Ours(folder, nuclei.threshold), work)
-        one, two, on_disk = (timed(each, runs=5, seconds=1.5)[1] for each in (alone, paired, stored))
+        one, two, on_disk = medians(alone, paired, stored)
         busy, stall = on_disk["cpu"] / on_disk["wall"], 1000 * longest_stall(stored)
         yield work, f"{one['wall'] / two['wall']:.1f}×", f"{busy:.1f}", f"{stall:.0f}"
 

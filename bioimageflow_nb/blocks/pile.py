@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 _MIN_ROWS_TO_MERGE = 2**18
+_GROWTH = 4  # The merged table is gone over again only for so many times as many new rows.
 
 
 class Pile[Table]:
@@ -19,7 +20,7 @@ class Pile[Table]:
         if (rows := self._count_rows(table)) or not self._tables:
             self._tables.append(table)
             self._new_rows += rows
-            if self._new_rows > max(self._count_rows(self._tables[0]), _MIN_ROWS_TO_MERGE):
+            if self._new_rows > max(_GROWTH * self._count_rows(self._tables[0]), _MIN_ROWS_TO_MERGE):
                 self.merged()
         return self
 
