@@ -1,7 +1,17 @@
 """Keep the linear algebra library to one thread while our own threads occupy the cores."""
 
+import functools
+import sys
 import threading
 from typing import Any
+
+
+@functools.lru_cache(maxsize=1)
+def _libraries(modules: int) -> Any:
+    """The search takes milliseconds, and finds no more until further `modules` are imported."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 class _SingleThreadedBlas:
@@ -13,11 +23,9 @@ class _SingleThreadedBlas:
         self._limit: Any = None
 
     def __enter__(self) -> None:
-        from threadpoolctl import threadpool_limits
-
         with self._lock:
             if self._users == 0:
-                self._limit = threadpool_limits(1, user_api="blas")
+                self._limit = _libraries(len(sys.modules)).limit(limits=1, user_api="blas")
             self._users += 1
 
     def __exit__(self, *exception: object) -> None:

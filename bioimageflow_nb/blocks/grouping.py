@@ -26,9 +26,18 @@ def run_bounds(*arrays: NDArray[Any]) -> NDArray[np.intp]:
 
 def group(ids: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """The distinct `ids` in ascending order, and the position of each id among them."""
-    if ids.size == 0 or int(ids.max()) - int(lowest := ids.min()) > 4 * ids.size:
+    if ids.size == 0:
+        return np.unique(ids, return_inverse=True)
+    lowest = ids.min()
+    offsets = np.subtract(ids, lowest, dtype=np.uint64, casting="unsafe")
+    gap = np.uint64(0)
+    if offsets.max() > ids.size:  # The background lies far below the other ids of most blocks.
+        gap = (offsets - np.uint64(1)).min()
+        offsets = np.maximum(offsets, gap, out=offsets) - gap
+    if offsets.max() > 4 * ids.size:
         return np.unique(ids, return_inverse=True)
     # Ids that lie close together need no sorting.
-    offsets = (ids - lowest).astype(np.intp, copy=False)
-    present = np.bincount(offsets) > 0
-    return np.flatnonzero(present).astype(ids.dtype) + lowest, (np.cumsum(present) - 1)[offsets]
+    present = np.bincount(offsets.view(np.int64)) > 0
+    distinct = np.flatnonzero(present).view(np.uint64)
+    distinct[1:] += gap
+    return distinct.astype(ids.dtype) + lowest, (np.cumsum(present) - 1)[offsets.view(np.int64)]

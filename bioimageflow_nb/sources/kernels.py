@@ -50,9 +50,10 @@ class Filter:
         """Filter the region `roi` of `data`, which includes the halo wherever the image does."""
         kernel, halo = FILTERS[self.name][0], self.halo
         result = np.empty(self.channels + roi_shape(roi), self.result_type(data.dtype))
+        channels = (slice(None),) * len(self.channels)
         for tile in _tiles(roi, halo, _SMOOTHING_TILE_VOXELS if kernel is _smoothing else _TILE_VOXELS):
             outer = widen(tile, halo, data.shape)
-            kernel(data[outer], relative(tile, outer), self, result[..., *relative(tile, roi)])
+            kernel(data[outer], relative(tile, outer), self, result[channels + relative(tile, roi)])
         return result
 
     def derivative(self, data: Array, roi: Roi, *axes: int) -> Array:

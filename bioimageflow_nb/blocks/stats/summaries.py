@@ -14,7 +14,7 @@ from bioimageflow_nb.blocks.stats.values import Values, pieces
 from bioimageflow_nb.sources import SourceLike
 from bioimageflow_nb.sources.indexing import Array
 
-_ONES = np.ones(2**10)
+_ONES = np.ones(2**8)  # NumPy lets other threads run only beside over 500 dot products: those of one piece.
 _MOST_CANCELLATION = 2**10  # Costs 3 of the 16 digits at most, and spares two passes over the values.
 
 
@@ -90,7 +90,7 @@ def moments(values: Values) -> Moments:
 
 def _rows_of(block: Array) -> Iterator[Array]:
     """`block` in pieces of float64. Dot products are the quickest sums, and BLAS starts no threads for short rows."""
-    buffer = np.empty(0)
+    buffer: Array = np.empty(0)
     for piece in pieces(block):
         if buffer.size != piece.size:
             buffer = np.empty(piece.size).reshape(-1, math.gcd(piece.size, len(_ONES)))

@@ -9,7 +9,7 @@ from bioimageflow_nb.blocks.common import RunOptions, is_direct, reduce_blocks
 from bioimageflow_nb.sources import SourceLike, as_source
 from bioimageflow_nb.sources.indexing import Array
 
-_PIECE = 2**16
+_PIECE = 2**17
 
 
 class Values:
