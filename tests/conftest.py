@@ -14,6 +14,16 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+# Few tests, and slow ones. Were they to start last, the other workers would wait for them.
+FIRST = ("tests/test_notebooks.py", "tests/test_installation.py", "tests/browser/", "tests/cluster/", "tests/faults/")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(
+        key=lambda item: next((rank for rank, name in enumerate(FIRST) if item.nodeid.startswith(name)), len(FIRST))
+    )
+
+
 def pytest_collection_finish():
     gc.freeze()  # Or each collection of garbage would walk through every imported library.
 

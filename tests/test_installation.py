@@ -1,5 +1,6 @@
 """The package as a user gets it: in a clean environment, away from the checkout."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -63,39 +64,50 @@ class Environment:
         return self.run(self.programs / name, *arguments)
 
 
-@pytest.fixture
-def python313(require):
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+# Each takes over a minute, so by default two run, which between them have every value.
+COMBINATIONS = [("git", "3.12", "newest"), ("wheel", "3.13", "lowest")]
+if os.environ.get("EVERY_INSTALLATION"):
+    COMBINATIONS = list(itertools.product(*zip(*COMBINATIONS, strict=True)))
+
+
+@pytest.mark.parametrize(("origin", "python", "versions"), COMBINATIONS)
+def test_the_main_job_runs_and_the_widgets_show(tmp_path, require, origin, python, versions):
     require(os.environ.get("PYTHON313"), "these tests download every dependency: set PYTHON313 to a Python 3.13")
-    return os.environ["PYTHON313"]
+    require(origin != "git" or (ROOT / ".git").exists(), "this is not a git clone")
+    installed = Environment(tmp_path, os.environ["PYTHON313"] if python == "3.13" else sys.executable)
+    if origin == "wheel":
+        installed.run(find_uv_bin(), "build", "--out-dir", "dist", ROOT)  # The wheel is built from the sdist.
+    package = next(tmp_path.glob("dist/*.whl"), f"git+{ROOT.as_uri()}")
 
-
-@pytest.mark.usefixtures("python313")
-def test_from_a_git_url_at_the_newest_versions_with_no_extra(tmp_path, require):
-    require((ROOT / ".git").exists(), "this is not a git clone")
-    installed = Environment(tmp_path, sys.executable)
-    installed.pip("install", f"git+{ROOT.as_uri()}")
+    if versions == "newest":
+        installed.pip("install", package)  # With no extra.
+    else:
+        install_the_lowest_versions(installed, package)
 
     installed.program("python", "-c", MAIN_JOB)
 
-    assert "Nuclei:  19\n" in installed.program("bioimageflow-nb", "demo", "images")
+    if versions == "newest":
+        assert "Nuclei:  19\n" in installed.program("bioimageflow-nb", "demo", "images")
+    else:
+        run_the_first_tutorial(installed)
 
 
-def test_from_a_wheel_at_the_lowest_versions_a_tutorial_runs(tmp_path, python313):
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    declared = [*project["dependencies"], *project["optional-dependencies"]["lab"]]
-    installed = Environment(tmp_path, python313)
-    installed.run(find_uv_bin(), "build", "--out-dir", "dist", ROOT)  # The wheel is built from the sdist.
+def install_the_lowest_versions(installed, package):
     # Only what is named on the line counts as direct.
-    options = ["--resolution=lowest-direct", "--only-binary=:all:"]
-    installed.pip("install", *options, *tmp_path.glob("dist/*.whl"), *declared)
+    declared = [*PROJECT["dependencies"], *PROJECT["optional-dependencies"]["lab"]]
+    binaries = [f"--only-binary={Requirement(each).name}" for each in declared]
+    installed.pip("install", "--resolution=lowest-direct", *binaries, package, *declared)
     versions = {each["name"]: Version(each["version"]) for each in json.loads(installed.pip("list", "--format=json"))}
-
     for requirement in map(Requirement, declared):
         bound = Version(next(iter(requirement.specifier)).version).release
         assert versions[canonicalize_name(requirement.name)].release[: len(bound)] == bound, requirement
-    installed.program("python", "-c", MAIN_JOB)
+
+
+def run_the_first_tutorial(installed):
     installed.program("bioimageflow-nb", "tutorials")
-    assert len(list(tmp_path.glob("tutorials/*.ipynb"))) == len(list(ROOT.glob("notebooks/*.ipynb")))
-    installed.program("jupyter-execute", "--inplace", first := tmp_path / "tutorials" / "01_first_workflow.ipynb")
-    widgets = json.loads(first.read_bytes())["metadata"]["widgets"]["application/vnd.jupyter.widget-state+json"]
+    tutorials = sorted(installed.folder.glob("tutorials/*.ipynb"))
+    assert len(tutorials) == len(list(ROOT.glob("notebooks/*.ipynb")))
+    installed.program("jupyter-execute", "--inplace", tutorials[0])
+    widgets = json.loads(tutorials[0].read_bytes())["metadata"]["widgets"]["application/vnd.jupyter.widget-state+json"]
     assert {"AnyModel", "CytoscapeModel"} <= {model["model_name"] for model in widgets["state"].values()}

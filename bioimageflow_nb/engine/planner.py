@@ -15,6 +15,7 @@ from bioimageflow_nb.engine.run import Settings, make_job
 from bioimageflow_nb.engine.scope import Scope
 from bioimageflow_nb.engine.table_job import TableJob
 from bioimageflow_nb.graph.alignment import align
+from bioimageflow_nb.graph.flattening import PublishedColumns
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.store import CacheCorruptionError
 from bioimageflow_nb.store.files import NewerFormatError
@@ -90,6 +91,8 @@ class Planner:
             result = job.preview()
             self.scope.add(job.name, result)
             return result.rows, self._rows_listed_before(job, result)
+        if isinstance(job, TableJob) and _only_lines_up_rows(job):
+            self.scope.add(job.name, job.preview())
         if not isinstance(job, RowJob) or (job.mixes_rows and not job.has_all_rows):
             return None, None
         result = job.preview()
@@ -142,6 +145,11 @@ class Planner:
 def _cached(entry: NodePlan, result: Result) -> NodePlan:
     entry = dataclasses.replace(entry, final_result_key=result.key, selected_record_id=result.record_id)
     return dataclasses.replace(entry, status=NodePlanStatus.CACHED, rows_total=result.rows, rows_cached=result.rows)
+
+
+def _only_lines_up_rows(job: TableJob) -> bool:
+    """The table of a nested workflow's outputs is right for the rows that are done, whichever are missing."""
+    return isinstance(job.tool, PublishedColumns) and all(result.table.index for result in job.upstream.values())
 
 
 def _keeps_labels(job: RowJob) -> bool:

@@ -106,18 +106,18 @@ class Garbage:
                     trash.append(aside)
                 else:
                     remove_file(path)
-        self._drop_rows()
+        self._shorten_journals()
         self._remove_empty_folders()
         return trash
 
-    def _drop_rows(self) -> None:
+    def _shorten_journals(self) -> None:
         """This needs room on the disk. A row that stays for lack of it is not served once its files are gone."""
         for recipe, kept in self._rows.items():
-            try:
+            with _unless_the_disk_is_full():
                 Segments(self._inventory.recipes[recipe]).replace(kept)
-            except OSError as error:
-                if error.errno not in DISK_FULL:
-                    raise
+        if not self._kept.live:
+            with _unless_the_disk_is_full():
+                self._storage.memo.prune()
 
     def _remove_empty_folders(self) -> None:
         for folder in self._idle_folders():
@@ -227,6 +227,15 @@ def clean(storage: Storage, needs: Needs, *, dry_run: bool) -> Cleanup:
     for folder in trash:
         remove_folder(folder)
     return summary
+
+
+@contextlib.contextmanager
+def _unless_the_disk_is_full() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in DISK_FULL:
+            raise
 
 
 def _bookmarks_in(folder: str) -> list[str]:

@@ -73,12 +73,14 @@ def read_json(path: str) -> dict[str, Any] | None:
 
 def write_bytes(path: str, data: bytes) -> None:
     try:
-        file = open(path, "wb")  # noqa: SIM115
+        file = open(path, "wb", buffering=0)  # noqa: SIM115
     except FileNotFoundError:
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        file = open(path, "wb")  # noqa: SIM115
+        file = open(path, "wb", buffering=0)  # noqa: SIM115
     with file:
-        file.write(data)
+        rest = memoryview(data)
+        while rest:
+            rest = rest[file.write(rest) :]
 
 
 def json_bytes(content: dict[str, Any]) -> bytes:

@@ -12,6 +12,7 @@ from bioimageflow_nb.store.segments import Segments
 
 CONTENT_LIMIT = 1 << 30
 ABSENT = "absent"
+_COMPANIONS = "companions "
 # File times advance in ticks, so a second write within one tick leaves no trace in them.
 _TICK_NS = 20_000_000
 _COARSE_TICK_NS = 2_000_000_000
@@ -30,7 +31,7 @@ class DigestMemo:
         return self._remembered(content_digest, "", path, status)
 
     def companions(self, path: str) -> list[str]:
-        return self._remembered(companions.named_in, "companions ", path, os.stat(path)).splitlines()
+        return self._remembered(companions.named_in, _COMPANIONS, path, os.stat(path)).splitlines()
 
     def _remembered(self, read: Callable[[str], str], topic: str, path: str, status: os.stat_result) -> str:
         with self._lock:
@@ -46,6 +47,12 @@ class DigestMemo:
                 self._known[state] = digest
                 self._unsaved.append((state, digest))
         return digest
+
+    def prune(self) -> None:
+        """Forget the files that have since changed or gone. No run may be in progress."""
+        entries = {state: digest for batch in self._journal.read() for state, digest in batch}
+        if len(kept := [entry for entry in entries.items() if _is_current(entry[0])]) < len(entries):
+            self._journal.replace([kept] if kept else [])
 
     def save(self) -> None:
         with self._lock:
@@ -111,6 +118,14 @@ class Fingerprints:
 
 def _state(status: os.stat_result) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+
+
+def _is_current(remembered: str) -> bool:
+    *state, path = remembered.removeprefix(_COMPANIONS).split(" ", 4)
+    try:
+        return _state(os.stat(path)) == " ".join(state)
+    except OSError:
+        return False
 
 
 def _listing_digest(files: list[tuple[str, os.stat_result]]) -> str:

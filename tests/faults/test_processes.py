@@ -10,8 +10,6 @@ import pytest
 from tests.faults.scenes import PARTS, build, numbers, resumable
 from tests.toys import CALLS, write
 
-pytestmark = pytest.mark.timeout(300)  # Some of these run a workflow nearly two hundred times.
-
 
 @pytest.fixture
 def wrecks(elsewhere):

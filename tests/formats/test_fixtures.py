@@ -73,7 +73,7 @@ def test_records_and_rows_of_the_users_classes_still_hit_with_the_same_software(
     assert len(list(Path("store").rglob("square_*.txt"))) == 4
 
 
-def test_the_run_is_finished_from_its_journal(written):
+def test_the_run_is_finished_from_its_journal_by_any_later_release(written, monkeypatch):
     image = open_source("image.zarr", mode="r+")
     assert np.array_equal(image, IMAGE)
     image[:2] = 0  # Only the journal still knows these blocks.
@@ -82,6 +82,7 @@ def test_the_run_is_finished_from_its_journal(written):
     others = {name: version for name, version in versions().items() if name != "bioimageflow-nb"}
     for file in ("run/call.json", "run/stage-1/round-1/plan.json"):
         edit(file, versions=json.loads(Path(file).read_bytes())["versions"] | others)
+    monkeypatch.setitem(versions(), "bioimageflow-nb", "99.0")
 
     assert blocks.reattach("run") == 7.5
 

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -348,3 +349,17 @@ def test_the_attempt_of_tasks_that_may_outlive_their_kernel_stays(tmp_path):
     scale.update(factor=1000)
     wf.clean()
     assert not tasks.exists()
+
+
+def test_the_digests_of_inputs_that_have_changed_or_gone_are_forgotten(tmp_path):
+    wf, _ = chain(tmp_path, a=1, b=2, c=3)
+    wf.compute()
+    write(tmp_path, a=4)
+    (tmp_path / "data/b.txt").unlink()
+    wf.compute()
+
+    wf.clean()
+
+    journals = (wf.storage_path / "cache/v1/fingerprints").iterdir()
+    assert sorted(re.findall(r"data/(\w)\.txt", "".join(map(Path.read_text, journals)))) == ["a", "c"]
+    assert is_cached(wf)

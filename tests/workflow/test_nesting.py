@@ -5,7 +5,7 @@ import pytest
 
 from bioimageflow_nb import BindingError, DisabledNodeError, NodePlanStatus, Workflow
 from bioimageflow_nb.tools import Collect
-from tests.toys import Pair, Read, Scale, Split, calls_of, generated, listed
+from tests.toys import Pair, Read, Scale, Split, calls_of, generated, listed, write
 
 
 def scaling():
@@ -31,6 +31,15 @@ def test_a_nested_workflow_gives_its_outputs_as_a_table_and_as_columns(outer):
     assert outer.compute("pair")["pair"].tolist() == ["3-3", "6-6"]
     joined = Collect()(outer.nodes["inner"], outer.nodes["pair"])
     assert list(joined.compute().columns) == ["after", "before", "pair"]
+
+
+def test_its_table_shows_the_rows_that_are_done_while_one_has_failed(outer, tmp_path):
+    write(tmp_path, a="bad")
+    with pytest.warns(UserWarning, match="rows failed"):
+        outer.compute("inner", on_error="continue")
+
+    assert outer.peek("inner").to_dict("index") == {"b.txt": {"after": 6, "before": 2}}
+    assert not outer.plan()["inner"].cached
 
 
 def test_it_runs_whole_but_only_what_is_read_keys_the_nodes_downstream(outer):

@@ -16,7 +16,8 @@ from typing import Any, Self
 from bioimageflow_nb.core.busy_files import once_free
 
 _FORMAT = 1
-_STAMPED_PACKAGES = ("bioimageflow-nb", "bioimage-cpp", "numpy")
+_OURS = "bioimageflow-nb"
+_STAMPED_PACKAGES = (_OURS, "bioimage-cpp", "numpy")
 
 logger = logging.getLogger("bioimageflow_nb.execution")
 
@@ -72,13 +73,13 @@ def versions() -> dict[str, str]:
 
 
 def check_versions(stamp: dict[str, str]) -> None:
-    """Refuse pickles from another Python or another major version, and warn of smaller differences."""
+    """Refuse pickles from another Python or a dependency's other major version, and warn of any other difference."""
     for name, theirs in stamp.items():
         if (ours := versions().get(name, "absent")) == theirs:
             continue
         difference = f"The run was started with {name} {theirs}, but {sys.executable} has {name} {ours}."
         major, other = ours.partition(".")[0], theirs.partition(".")[0]
-        if name == "Python" or (major != other and major.isdigit() and other.isdigit()):
+        if name == "Python" or (name != _OURS and major != other and major.isdigit() and other.isdigit()):
             raise RuntimeError(f"{difference} Use the same environment on both sides.")
         logger.warning(difference)
 

@@ -1,13 +1,12 @@
 """Tools that start a workflow from a table in a file."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from bioimageflow_nb.core import Arguments, Connectable, GUIMeta, IOModel
 from bioimageflow_nb.core.suggest import suggest
 from bioimageflow_nb.tools.sheets.cells import read_sheet
-from bioimageflow_nb.tools.sheets.doubts import doubts, near_twins
+from bioimageflow_nb.tools.sheets.doubts import doubts
 from bioimageflow_nb.tools.sheets.header import columns_under_header
 from bioimageflow_nb.tools.sheets.lines import Line
 from bioimageflow_nb.tools.sheets.plate_maps import columns_of_grids, find_grids, with_wells
@@ -40,15 +39,12 @@ class ReadTable(QuickTableTool):
         for name in as_text:
             if name not in columns:
                 raise ValueError(f"{arguments.path} has no column {name!r}. {suggest(name, columns, 'columns')}")
-        for doubt in self._doubts({name: cells for name, cells in columns.items() if name not in as_text}):
+        for doubt in doubts({name: cells for name, cells in columns.items() if name not in as_text}):
             self.warn(f"{arguments.path.name}: {doubt}")
         return typed_table(columns, as_text, arguments.decimal, separator, arguments.path)
 
     def _columns(self, lines: list[Line], arguments: Arguments) -> Columns:
         return columns_under_header(lines, arguments.header_row, arguments.path)
-
-    def _doubts(self, columns: Columns) -> Iterator[str]:
-        return doubts(columns)
 
 
 class ReadPlateMap(ReadTable):
@@ -66,7 +62,3 @@ class ReadPlateMap(ReadTable):
         if arguments.well_column is None and (grids := find_grids(below_notes, arguments.path)):
             return columns_of_grids(grids, arguments.path)
         return with_wells(super()._columns(lines, arguments), arguments.well_column, arguments.path)
-
-    def _doubts(self, columns: Columns) -> Iterator[str]:
-        yield from doubts(columns)
-        yield from near_twins(columns)

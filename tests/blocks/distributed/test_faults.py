@@ -19,8 +19,6 @@ from bioimageflow_nb.sources import open_source
 from tests.backends import wait_until
 from tests.blocks.distributed.traps import Trapped
 
-pytestmark = pytest.mark.timeout(300)
-
 FOREGROUND = (np.random.default_rng(0).random((30, 45)) < 0.4).astype("uint8")
 LABELS = measure.label(FOREGROUND)
 BLOCKS = {"block_shape": (8, 8), "num_workers": 2}

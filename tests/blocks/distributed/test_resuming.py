@@ -20,8 +20,6 @@ from bioimageflow_nb.sources import Source, ThresholdSource, create_source, open
 from bioimageflow_nb.sources.base import SourceSpec
 from tests.blocks.distributed.traps import Trapped
 
-pytestmark = pytest.mark.timeout(300)
-
 IMAGE = np.arange(64, dtype="uint8").reshape(8, 8)
 
 

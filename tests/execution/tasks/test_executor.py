@@ -21,8 +21,6 @@ from bioimageflow_nb.execution.tasks import watching
 from bioimageflow_nb.execution.tasks.executor import NotTried, OtherRunError, TaskDied, run_tasks
 from tests.backends import wait_until
 
-pytestmark = pytest.mark.timeout(300)
-
 
 class Runs:
     """Calls `run_tasks` on one folder, and keeps what the last call handed on."""

@@ -130,6 +130,7 @@ def test_a_faulty_file_is_refused(read, tool, text, message):
         (ReadTable, CLEAN + "Total,,1500.75,2000,\n", "Line 4 starts with 'Total'"),
         (ReadTable, "start_date\n45323\n", "Line 2 has 45323 in 'start_date', which looks like .* days"),
         (ReadTable, "x\n(µM)\n1\n2\n", r"Line 2 has '\(µM\)' among the numbers of 'x'"),
+        (ReadTable, "drug,x\nTaxol,1\nnone,2\nTAXOL,3\n", r"Lines 2, 4 .* \('Taxol', 'TAXOL'\)"),
         (ReadPlateMap, "drug,1,2\nA,DMSO,DMSO\nB,dmso.,y\n", r"Lines 2, 3 .* \('DMSO', 'dmso.'\)"),
     ],
 )
