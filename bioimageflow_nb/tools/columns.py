@@ -91,6 +91,8 @@ class FilterRows(QuickTableTool):
     def transform(self, df: "pd.DataFrame", arguments: Arguments) -> "pd.DataFrame":
         import pandas as pd
 
+        if None not in (arguments.min, arguments.max) and arguments.min > arguments.max:
+            raise ValueError(f"min {arguments.min:g} is above max {arguments.max:g}, so no row could stay.")
         column = column_of(df, arguments.column_name)
         keep = pd.Series(True, df.index)
         if arguments.values is not None:

@@ -3,13 +3,14 @@
 import fnmatch
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from bioimageflow_nb.core import Arguments, Connectable, GUIMeta, IOModel, PathPicker
 from bioimageflow_nb.core.names import split_format
 from bioimageflow_nb.graph.schema import Schema, column_schema, declared_columns
+from bioimageflow_nb.store.companions import may_have_companions, named_in
 from bioimageflow_nb.store.files import is_store
 from bioimageflow_nb.tools.table_base import Parameters, QuickTableTool, as_label, listed
 from bioimageflow_nb.tools.wells import composed
@@ -22,6 +23,7 @@ _HIDDEN = (".", "~$")
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "__pycache__"}
 _ARRAY_SUFFIXES = (".zarr", ".n5")
 _ARRAY_MARKERS = ("zarr.json", ".zarray", ".zgroup")
+_OTHER_SPELLING = {".tif": ".tiff", ".tiff": ".tif", ".jpg": ".jpeg", ".jpeg": ".jpg"}
 _COLUMNS = ("path", "filename", "stem")
 _PLATE_COLUMNS = ("plate", "well", "field")
 
@@ -66,6 +68,7 @@ class Files(QuickTableTool):
             rows = {name: _row(path) for name, path in found.items()}
         else:
             rows = dict(_given_rows([arguments.path] if arguments.files is None else arguments.files))
+        self._warn_of_split_images([row["path"] for row in rows.values()])
         columns = [*_COLUMNS, *(_PLATE_COLUMNS if any("well" in row for row in rows.values()) else ())]
         return pd.DataFrame(list(rows.values()), [as_label(name) for name in rows], columns, dtype="str")
 
@@ -83,15 +86,49 @@ class Files(QuickTableTool):
             advice = "" if recursive else " To look in subfolders, pass recursive=True."
             self.warn(f"No file in {folder} matches {pattern!r}. It holds {there}.{advice}")
         paths = {name: os.path.join(folder, *name.split("/")) for name in names}
+        self._warn_of_other_endings(found, paths, pattern)
         if plates := [name for name, path in paths.items() if path.lower().endswith(".zarr") and is_plate(path)]:
             self.warn(
                 f"{listed(plates)}: a whole plate is one row here. For its fields, give it as path= or in files=."
             )
         return paths
 
+    def _warn_of_other_endings(self, found: list[str], matched: Container[str], pattern: str) -> None:
+        stem, ending = os.path.splitext(pattern.casefold())
+        other = _OTHER_SPELLING.get(ending)
+        if matched and other:
+            missed = sorted(name for name in found if name.casefold().endswith(other) and _matches(name, stem + other))
+            if missed:
+                self.warn(f"{pattern!r} leaves out the files that end in {other} ({len(missed)}): {listed(missed)}.")
+
+    def _warn_of_split_images(self, paths: list[str]) -> None:
+        """Only the first OME-TIFF of each folder is opened, since a listing must stay quick."""
+        folders: dict[str, list[str]] = {}
+        for path in filter(may_have_companions, paths):
+            folders.setdefault(os.path.dirname(path), []).append(path)
+        for folder, files in folders.items():
+            together = _files_of_image(files[0]) if len(files) > 1 else set()
+            if len(together) > 1 and len(parts := [each for each in files if os.path.realpath(each) in together]) > 1:
+                self.warn(
+                    f"{listed(map(os.path.basename, parts))} in {folder} are parts of one image. Each of their rows "
+                    f"opens all of it, so it counts {len(parts)} times. List one file of each image, with pattern=."
+                )
+                return
+
 
 class MissingPathError(FileNotFoundError, ValueError):
     """Either kind of handler catches it."""
+
+
+def _files_of_image(path: str) -> set[str]:
+    from bioimageflow_nb.sources.files import reading
+    from bioimageflow_nb.sources.tiff.series import files_of_its_image
+
+    try:
+        with reading(path):
+            return files_of_its_image(path) if named_in(path) else set()
+    except OSError:  # Its row will say what is wrong.
+        return set()
 
 
 def _row(path: str) -> dict[str, str]:

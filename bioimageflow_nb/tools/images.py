@@ -213,8 +213,9 @@ def _write_small(path: Path, array: Any, like: Source) -> None:
 
 def named_axes(source: Source, path: Path) -> str:
     if (axes := evident_axes(source)) is None:
+        problem = f"its axes {source.axes} are not all of TCZYXS" if source.axes else "does not say what its axes are"
         raise ValueError(
-            f"{path} has the shape {source.shape} and does not say what its axes are. "
-            f"State them, as in ReadImage()(image=..., axes='CZYX')."
+            f"{path} has the shape {source.shape}, and {problem}. State them with ReadImage()(image=..., axes=...), "
+            "as in 'ZYX', 'YXC' or 'CZYX'. Positions that are stated as T are processed one by one."
         )
     return axes

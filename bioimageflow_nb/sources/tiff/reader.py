@@ -10,7 +10,7 @@ from bioimageflow_nb.sources.files import FileSource, Location, no_such_array, r
 from bioimageflow_nb.sources.indexing import Array, Roi
 from bioimageflow_nb.sources.tiff.envelopes import Envelope, Recent
 from bioimageflow_nb.sources.tiff.pixels import PagedPixels, RawPixels
-from bioimageflow_nb.sources.tiff.series import Description, describe, find_images, open_tiff
+from bioimageflow_nb.sources.tiff.series import Description, describe, files_of, find_images, open_tiff
 
 # The last plain image that was parsed, by its file's size and suffix.
 _parsed = Recent[tuple[Envelope, RawPixels, Any, Description]]()
@@ -25,7 +25,7 @@ def open_file(location: Location) -> Source:
             return source
     with reading(location.path), open_tiff(location.path) as file:
         images = find_images(file)
-        name = name or (next(iter(images)) if len(images) == 1 else "")
+        name = name or _own_image(images, location.path)
         levels = [str(number) for number in range(len(images[name].levels))] if name in images else []
         if (level := level or "0") in levels:
             series = images[name].levels[int(level)]
@@ -38,6 +38,14 @@ def open_file(location: Location) -> Source:
             coarser = [f"{name}/{number}" for number in levels[int(level) + 1 :]]
             return TiffSource(location, pixels, dtype, description, coarser)
     raise no_such_array(location, [f"{name}/{number}" for number in levels] or list(images))
+
+
+def _own_image(images: dict[str, Any], path: str) -> str:
+    """The only image, or the only one with pixels in this file: each file of a set of positions describes them all."""
+    names = list(images)
+    if len(names) > 1:
+        names = [name for name in names if os.path.realpath(path) in files_of(images[name])]
+    return names[0] if len(names) == 1 else ""
 
 
 def _open_like_earlier(location: Location, kind: tuple[int, str]) -> Source | None:

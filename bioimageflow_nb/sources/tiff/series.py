@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -76,6 +77,18 @@ def find_images(file: Any) -> dict[str, Any]:
         if not series.keyframe.is_reduced and (series.kind == "ome" or series.name.lower() not in _PREVIEWS):
             images[str(number)] = series
     return images
+
+
+def files_of(series: Any) -> set[str]:
+    """The real paths of the files that hold an image's pixels. Only an OME-TIFF's may lie in others."""
+    pages = series if series.kind == "ome" else [series.keyframe]
+    return set(map(os.path.realpath, {page.parent.filehandle.path for page in pages if page is not None}))
+
+
+def files_of_its_image(path: str) -> set[str]:
+    """All the files of the image of which this file holds a part."""
+    with open_tiff(path) as file:
+        return next((files for files in map(files_of, file.series) if os.path.realpath(path) in files), set())
 
 
 def describe(file: Any, number: int, level: Any) -> Description:

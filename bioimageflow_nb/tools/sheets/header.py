@@ -39,6 +39,10 @@ def _find_header(lines: list[Line]) -> Line:
     width = Counter(len(line.cells) for line in reversed(wide)).most_common(1)[0][0]
     first = next(line for line in wide if len(line.cells) >= width)
     is_set_apart = all(line.number != first.number - 1 for line in lines)
+    # pandas and R give the column of row labels no name, which leaves just one above a single column of values.
+    has_row_labels = width == len(lines[0].cells) == 2 and not lines[0].cells[0] and not is_set_apart
+    if has_row_labels and first is lines[1]:
+        return lines[0]
     return first if is_set_apart and not any(map(is_number, first.cells)) else wide[0]
 
 

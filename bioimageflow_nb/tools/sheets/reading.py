@@ -39,7 +39,7 @@ class ReadTable(QuickTableTool):
         for name in as_text:
             if name not in columns:
                 raise ValueError(f"{arguments.path} has no column {name!r}. {suggest(name, columns, 'columns')}")
-        for doubt in doubts({name: cells for name, cells in columns.items() if name not in as_text}):
+        for doubt in doubts({name: cells for name, cells in columns.items() if name not in as_text}, arguments.decimal):
             self.warn(f"{arguments.path.name}: {doubt}")
         return typed_table(columns, as_text, arguments.decimal, separator, arguments.path)
 

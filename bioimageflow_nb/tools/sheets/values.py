@@ -46,7 +46,7 @@ def typed_table(
     """`decimal` is the mark that the user named, if any."""
     import pandas as pd
 
-    marks = {name: [] if name in as_text else _marks_that_fit(cells, decimal) for name, cells in columns.items()}
+    marks = {name: [] if name in as_text else marks_that_fit(cells, decimal) for name, cells in columns.items()}
     # A column that only one mark fits settles the columns that both do.
     settled = {fitting[0] for fitting in marks.values() if len(fitting) == 1}
     table = {}
@@ -66,7 +66,8 @@ def typed_table(
     return pd.DataFrame(table)
 
 
-def _marks_that_fit(cells: list[Cell], decimal: str | None) -> list[str]:
+def marks_that_fit(cells: list[Cell], decimal: str | None) -> list[str]:
+    """The decimal marks with which every cell is a number or missing. With none, the column is not numbers."""
     texts = {cell.text for cell in cells if not is_missing(cell.text)}
     return [mark for mark in decimal or _NUMBER if texts and all(map(_NUMBER[mark].fullmatch, texts))]
 

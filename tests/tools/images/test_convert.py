@@ -17,6 +17,33 @@ from bioimageflow_nb.tools import ExtractChannel, LabelObjects, ReadImage, SaveO
 OVULE = "plantseg_ovule/sample_ovule.h5"
 
 
+@pytest.mark.parametrize(
+    ("shape", "named", "problem", "stated"),
+    [
+        ((20, 24, 2), None, "does not say what its axes are", "YXC"),
+        ((80, 90, 5), None, "does not say what its axes are", "YXC"),
+        ((5, 20, 24), "RYX", "its axes RYX are not all of", "TYX"),
+        ((5, 20, 24), "EYX", "its axes EYX are not all of", "CYX"),
+    ],
+    ids=["two channels last", "five channels last", "positions", "wavelengths"],
+)
+def test_other_axes_are_not_taken_for_those_of_a_volume(row, tmp_path, shape, named, problem, stated):
+    path, pixels = tmp_path / "image.tif", np.ones(shape, "uint8")
+    tifffile.imwrite(path, pixels, photometric="minisblack", metadata={"axes": named} if named else {})
+
+    with pytest.raises(ValueError, match=problem):
+        row(LabelObjects, mask=path)
+    assert open_source(row(ReadImage, image=path, axes=stated).image).axes == stated
+
+
+def test_a_last_axis_of_size_one_does_not_make_a_plane_a_volume(row, tmp_path):
+    np.save(tmp_path / "mask.npy", np.eye(8, dtype=bool)[..., None])
+
+    labels = open_source(row(LabelObjects, mask=tmp_path / "mask.npy").labels)
+
+    assert (labels.axes, labels.shape) == ("YX", (8, 8))
+
+
 def test_one_dataset_of_several_keeps_its_values_and_pixel_size(shared_data, row, size):
     size(2**17)
 

@@ -45,6 +45,8 @@ def test_filter_names_what_cannot_match(wf, table):
         FilterRows()(rows, column_name="field", values=[1]).compute()
     with pytest.raises(ValueError, match=r"must hold numbers.*'x'"):
         FilterRows()(rows, column_name="field", min=0).compute()
+    with pytest.raises(ValueError, match="min 5 is above max 0"):
+        FilterRows()(rows, column_name="field", min=5, max=0).compute()
     with pytest.raises(ColumnNotFoundError, match="Did you mean: field"):
         FilterRows()(rows, column_name="Field", min=0).compute()
 

@@ -1,11 +1,14 @@
+import itertools
 import random
 import shutil
 import unicodedata
 
+import numpy as np
 import pytest
+import tifffile
 import zarr
 
-from bioimageflow_nb.sources import create_source
+from bioimageflow_nb.sources import create_source, open_source
 from bioimageflow_nb.tools import CrossJoin, Files, Generate, JoinOnColumn, ReadPlateMap, Threshold
 
 
@@ -64,6 +67,44 @@ def test_no_match_says_what_is_there(wf, folder):
 
     assert listed.columns.tolist() == ["path", "filename", "stem"]
     assert listed.empty
+
+
+def test_the_other_spelling_of_an_ending_is_not_left_out_silently(wf, folder):
+    with pytest.warns(UserWarning, match=r"'a\*.tif' leaves out the files that end in .tiff \(1\): 'a2.TIFF'"):
+        listed = Files()(path=folder("a1.tif", "a2.TIFF", "b.tiff"), pattern="a*.tif").compute()
+
+    assert listed.index.tolist() == ["a1.tif"]
+
+
+def write_ome_set(folder, *images):
+    """Each image is given by the values of its planes. Each plane has a file of its own, which describes them all."""
+    plane = '<TiffData FirstZ="{0}" PlaneCount="1"><UUID FileName="{1}.ome.tif">urn:uuid:{1}</UUID></TiffData>'
+    image = (
+        '<Image><Pixels DimensionOrder="XYZCT" Type="uint8" SizeX="6" SizeY="5" SizeZ="{}" SizeC="1" SizeT="1">'
+        "{}</Pixels></Image>"
+    )
+    body = "".join(image.format(len(each), "".join(map(plane.format, range(9), each))) for each in images)
+    for value in itertools.chain(*images):
+        xml = f'<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:{value}">{body}</OME>'
+        tifffile.imwrite(folder / f"{value}.ome.tif", np.full((5, 6), value, "uint8"), description=xml, metadata=None)
+
+
+def test_the_files_of_one_image_do_not_count_twice_silently(wf, tmp_path):
+    write_ome_set(tmp_path, [1, 2], [3, 4])
+
+    with pytest.warns(UserWarning, match=r"'1.ome.tif', '2.ome.tif' in .* are parts of one image.* counts 2 times"):
+        paths = Files()(path=tmp_path, pattern="*.tif").compute()["path"]
+
+    assert [open_source(path)[:, 0, 0].tolist() for path in paths] == [[1, 2], [1, 2], [3, 4], [3, 4]]
+
+
+@pytest.mark.filterwarnings("error")
+def test_each_file_of_a_set_of_positions_is_its_own_position(wf, tmp_path):
+    write_ome_set(tmp_path, [1], [2], [3])
+
+    levels = Threshold()(image=Files()(path=tmp_path, pattern="*.tif")["path"], method="mean").compute()
+
+    assert levels["threshold"].tolist() == [1, 2, 3]
 
 
 def test_a_list_keeps_its_order(wf, folder):

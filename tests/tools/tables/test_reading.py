@@ -105,7 +105,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(read, content, messa
     [
         (ReadTable, "\n", "is empty"),
         (ReadTable, "1,2\n3,4\n", "Line 1 .* holds numbers"),
-        (ReadTable, ",area\nx,1\ny,2\n", "Line 2 .* holds numbers"),
+        (ReadTable, "Areas\nx,1\ny,2\n", "Line 2 .* holds numbers"),
         (ReadPlateMap, "A1,x\nA2,y\n", "starts with the well A1"),
         (ReadTable, "a,b,a\n1,2,3\n", "names the column 'a' twice"),
         (ReadTable, "a,b\n1,2\n1,2,5\n", "Line 3 .* has 3 cells"),
@@ -131,12 +131,34 @@ def test_a_faulty_file_is_refused(read, tool, text, message):
         (ReadTable, "start_date\n45323\n", "Line 2 has 45323 in 'start_date', which looks like .* days"),
         (ReadTable, "x\n(µM)\n1\n2\n", r"Line 2 has '\(µM\)' among the numbers of 'x'"),
         (ReadTable, "drug,x\nTaxol,1\nnone,2\nTAXOL,3\n", r"Lines 2, 4 .* \('Taxol', 'TAXOL'\)"),
+        (ReadTable, "drug\nNone\nTaxol\nnone\n", r"Lines 2, 4 .* \('None', 'none'\)"),
+        (ReadTable, "line\nMCF-7\nMCF–7\u200b\n", "Lines 2, 3 spell one value"),
+        (ReadTable, "a;dose\nx;0,5\ny;1.5\nz;2,5\n", "Line 3 has '1.5' in 'dose', with another decimal mark"),
+        (ReadTable, " ,Label,Area\n1,a,4\n2,Mean,4\n3,SD,0\n4,Min,4\n5,Max,4\n", "Lines 3 to 6 look like Fiji's"),
+        (ReadTable, CLEAN + "\nB02 dried out\n", "Line 5 looks like a note"),
         (ReadPlateMap, "drug,1,2\nA,DMSO,DMSO\nB,dmso.,y\n", r"Lines 2, 3 .* \('DMSO', 'dmso.'\)"),
     ],
 )
 def test_a_likely_slip_is_pointed_out(read, tool, text, message):
     with pytest.warns(UserWarning, match=f"table.csv: {message}"):
         read(tool, text)
+
+
+def test_a_decimal_mark_that_does_not_fit_is_pointed_out(read):
+    with pytest.warns(UserWarning, match="Line 3 has '0.5' in 'x', with another decimal mark"):
+        read(ReadTable, "x\n1\n0.5\n", decimal=",")
+
+
+@pytest.mark.filterwarnings("error")
+def test_two_spellings_of_a_number_are_no_slip(read):
+    assert read(ReadTable, "x\n1e-5\n1E-5\nInf\ninf\n") == {"x": [1e-5, 1e-5, float("inf"), float("inf")]}
+
+
+def test_one_column_with_its_row_labels_as_pandas_saves_it(read):
+    text = pd.DataFrame({"drug": ["DMSO", "Taxol"]}, ["A01", "A02"]).to_csv()
+
+    assert read(ReadTable, text) == {"column_1": ["A01", "A02"], "drug": ["DMSO", "Taxol"]}
+    assert read(ReadPlateMap, text) == {"well": ["A01", "A02"], "drug": ["DMSO", "Taxol"]}
 
 
 def test_a_long_table_is_not_taken_for_a_grid(read):
