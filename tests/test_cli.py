@@ -97,16 +97,65 @@ def test_the_exit_status_tells_a_failure_from_an_incomplete_result(capsys):
     Path("data/a.txt").write_text("text")
 
     assert command("run pipeline.py --folder data --quiet") == 1
-    assert "row 'a.txt'" in capsys.readouterr().err
+    assert re.search("row 'a.txt'.*\n.*With --keep-going", capsys.readouterr().err)
     assert (command("run pipeline.py --folder data --quiet --keep-going"), saved()) == (3, [4])
     assert capsys.readouterr().err.startswith("Failed: a.txt in times_1: ValueError")
     assert command("run absent.json") == 1
 
 
-@pytest.mark.parametrize("line", ["run pipeline.py --fold data", "run --quiet pipeline.py", "plan"])
-def test_a_wrong_option_exits_with_2(line):
+def test_rows_that_fail_alike_share_a_line(capsys):
+    for name in "ab":
+        Path(f"data/{name}.txt").write_text("text")
+
+    assert command("run pipeline.py --folder data --quiet --keep-going") == 3
+    assert re.findall("Failed: (.*) in times_1", capsys.readouterr().err) == ["a.txt, b.txt"]
+
+
+def test_the_bar_of_a_failed_node_ends_before_the_error(capsys):
+    Path("data/b.txt").write_text("text")
+
+    assert command("run pipeline.py --folder data") == 1
+    assert re.search(r"times_1 .* 1/2 \[[\d:]+\], failed *\nValueError", capsys.readouterr().err)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("run pipeline.py --fold data", "run: error: unrecognized arguments: --fold data"),
+        ("run --quiet pipeline.py", "FILE must come before"),
+        ("run --folder data pipeline.py", "FILE must come before"),
+        ("plan", "required: FILE"),
+        ("demo a.tif b.tif", "demo: error: unrecognized arguments: b.tif"),
+    ],
+)
+def test_a_wrong_option_exits_with_2(line, message, capsys):
     with pytest.raises(SystemExit, match="2"):
         command(line)
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("run pipeline", r"no file .*pipeline\. FILE is"),
+        ("clean data", "data is a folder"),
+        ("run analysis.ipynb", r"is a notebook\. .*wf\.export"),
+        ("run pipeline.py --quiet", r"No value was given for --folder\.$"),
+        ("run pipeline.py --quiet --folder dtaa", "^MissingPathError: There is no folder"),
+        ("tutorials pipeline.py", "is a file"),
+    ],
+)
+def test_a_slip_is_named(line, message, capsys):
+    Path("analysis.ipynb").write_text('{"cells": []}')
+
+    assert command(line) == 1
+    assert re.search(message, capsys.readouterr().err)
+
+
+def test_no_command_lists_the_commands(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        command("")
+    assert "tutorials" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -193,6 +242,9 @@ def test_the_demo_counts_the_nuclei_and_keeps_file_names_as_text(capsys):
     (folder / "broken.tif").write_text("no image")
     assert command(f"demo {folder}") == 3
     assert "Failed: broken.tif" in capsys.readouterr().err
+    assert command(f"demo {folder} --pattern .tif") == 1
+    assert "0/1" not in capsys.readouterr().err
+    assert len(pd.read_csv("bif_demo/nuclei.csv")) == 19
 
 
 def test_the_examples_in_the_manual_run(manual):

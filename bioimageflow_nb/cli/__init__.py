@@ -26,17 +26,27 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings(action="default", category=UserWarning):
             warnings.filterwarnings("ignore", ".*see wf.failures")
             warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
-            options = _parser(arguments).parse_args(arguments)
+            options = _options(arguments)
             return options.action(options)
     except KeyboardInterrupt:
         print("\nInterrupted. Finished images are kept: run the same command to go on.", file=sys.stderr)
         return INTERRUPTED
     except Exception as error:
         describe = traceback.format_exception if "--traceback" in arguments else traceback.format_exception_only
-        print("\n" + "".join(describe(error)), end="", file=sys.stderr)
+        print("".join(describe(error)).removeprefix(f"{type(error).__module__}."), end="", file=sys.stderr)
         return FAILED
     finally:
         signal.signal(signal.SIGTERM, former)
+
+
+def _options(arguments: list[str]) -> argparse.Namespace:
+    """A slip is answered with the usage of its own command, and no command with the list of them."""
+    options, unknown = _parser(arguments).parse_known_args(arguments or ["--help"])
+    if "workflow" in options and options.workflow is None:
+        options.parser.error("FILE must come before the options")
+    if unknown:
+        options.parser.error(f"unrecognized arguments: {' '.join(unknown)}. Add --help to list the options.")
+    return options
 
 
 def _parser(arguments: list[str]) -> argparse.ArgumentParser:
@@ -51,7 +61,7 @@ def _parser(arguments: list[str]) -> argparse.ArgumentParser:
         ("tutorials", tutorials.run, "copy the tutorial notebooks into a folder"),
     ):
         command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.", allow_abbrev=False)
-        command.set_defaults(action=action)
+        command.set_defaults(action=action, parser=command)
         command.add_argument("--traceback", action="store_true", help="show where in the code an error arose")
         if name == "demo":
             demo.add_options(command)

@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import json
-from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,31 +15,47 @@ if TYPE_CHECKING:
     from bioimageflow_nb.workflow.workflow import Workflow
 
 _PREFIX = "input:"
+# Those of all three commands, so that an input has one option whichever is used.
+_TAKEN = {
+    *("help", "traceback", "results", "target", "workers", "keep-going", "export", "quiet"),
+    *("check", "dry-run", "keep-runs", "others"),
+}
 
 
-def add_inputs(parser: argparse.ArgumentParser, workflow: "Workflow", taken: Collection[str]) -> None:
-    """An input whose option is `taken` gets the prefix `--input-`."""
+def add_inputs(parser: argparse.ArgumentParser, workflow: "Workflow") -> None:
     from bioimageflow_nb.graph.nesting import targets_of
 
     group, fields = parser.add_argument_group("inputs of the workflow"), _fields(workflow)
     for name, declared in workflow.inputs.items():
-        word = name.replace("_", "-")
         if field := fields.get(name):
             kind, required = "VALUE", field.required
             note = "required" if required else f"default: {field.default}".replace("%", "%%")
         else:
             kind, required, note = "FILE", bool(targets_of(declared)), "a CSV, TSV or xlsx table"
-        flag = f"--input-{word}" if word in taken else f"--{word}"
-        group.add_argument(flag, dest=_PREFIX + name, metavar=kind, required=required, help=note)
+        group.add_argument(_flag(name), dest=_PREFIX + name, metavar=kind, required=required, help=note)
 
 
-def given_in(options: argparse.Namespace, workflow: "Workflow") -> dict[str, Any]:
-    fields = _fields(workflow)
+def given_in(options: argparse.Namespace) -> dict[str, Any]:
+    fields = _fields(options.workflow)
     return {
         name: _value(text, fields[name]) if name in fields else _table(Path(text))
-        for name in workflow.inputs
+        for name in options.workflow.inputs
         if (text := getattr(options, _PREFIX + name)) is not None
     }
+
+
+def unset_in(options: argparse.Namespace) -> list[str]:
+    """The options that were left out, and have no default but None. A tool may still need one of them."""
+    return [
+        _flag(name)
+        for name, field in _fields(options.workflow).items()
+        if getattr(options, _PREFIX + name) is None and field.default is None
+    ]
+
+
+def _flag(name: str) -> str:
+    word = name.replace("_", "-")
+    return f"--input-{word}" if word in _TAKEN else f"--{word}"
 
 
 def _fields(workflow: "Workflow") -> dict[str, Field]:

@@ -10,6 +10,8 @@ DONE, FAILED, INCOMPLETE, OUTDATED, INTERRUPTED = 0, 1, 3, 4, 130
 
 
 def report_failures(workflow: "Workflow") -> int:
-    for _, (node, row, error, _) in workflow.failures.iterrows():
-        print(f"Failed: {row} in {node}: {error}", file=sys.stderr)
-    return DONE if workflow.failures.empty else INCOMPLETE
+    """Rows that failed alike share a line."""
+    failures = workflow.failures
+    for (node, error), alike in failures.groupby(["node", "error"], sort=False):
+        print(f"Failed: {', '.join(alike['row'])} in {node}: {error}", file=sys.stderr)
+    return DONE if failures.empty else INCOMPLETE

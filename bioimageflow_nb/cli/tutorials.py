@@ -17,6 +17,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    if options.folder.is_file():
+        raise NotADirectoryError(f"{options.folder} is a file. Name a folder for the tutorials.")
     for name, content in _files():
         path = options.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
