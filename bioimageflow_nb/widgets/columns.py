@@ -33,9 +33,11 @@ class ImageColumn:
     def of(cls, images: Images) -> "ImageColumn":
         if isinstance(images, Node):
             raise TypeError(f"Pick a column of the node, as in {images.name}[{next(image_outputs(images), 'path')!r}].")
+        if isinstance(images, pd.DataFrame):
+            raise TypeError(f"Pick a column of the table, as in table[{next(iter(image_columns(images)), 'path')!r}].")
         if not isinstance(images, ColumnRef):
             return cls(images)
-        table = stored_table(images.node)
+        table, _ = stored_table(images.node)
         if images.column not in table:
             raise missing_column(images.node.name, images.column, table.columns)
         return cls(table[images.column], holds_labels(images.node, images.column))
@@ -101,13 +103,14 @@ def place_of(node: Node) -> tuple["Workflow", str]:
     return workflow, name
 
 
-def stored_table(node: Node) -> pd.DataFrame:
-    """Looking at a result never starts a run."""
+def stored_table(node: Node) -> tuple[pd.DataFrame, bool]:
+    """The rows that are up to date, and whether those are all. Looking at a result never starts a run."""
     workflow, name = place_of(node)
-    table = workflow.peek(name, inputs=(inputs := shown_inputs(workflow)))
-    if table is None or (not len(table) and not workflow.plan(inputs=inputs)[name].cached):
-        raise ValueError(f"Node '{name}' has no up-to-date rows yet. Call wf.compute({name!r}) first.")
-    return table
+    target = workflow._flat(shown_inputs(workflow), [name]).node(name)
+    result = workflow._stored(target).get(target.name)
+    if result is None or not (result.is_complete or result.table.index):
+        raise ValueError(f"Node '{name}' has no up-to-date rows yet. Press Run, or call wf.compute({name!r}).")
+    return result.table.to_frame(), result.is_complete
 
 
 def image_outputs(node: Node) -> Iterator[str]:

@@ -110,9 +110,10 @@ def _scene(trial: Trial, node: Node, table: pd.DataFrame) -> tuple[Scene | None,
 
 
 def _facts(table: pd.DataFrame) -> str:
-    """The numbers of a single row, or the count and the means of several."""
+    """The numbers of a single row, or the count and the means of several. A mean position says nothing."""
     numbers = table.select_dtypes("number").drop(columns="label", errors="ignore").dropna(axis=1, how="all")
     if len(table) == 1:
         return " · ".join(f"{name} {cell_text(column.iloc[0])}" for name, column in numbers.items())
-    means = [f"mean {name} {cell_text(column.mean())}" for name, column in numbers.items()]
+    measures = (name for name in numbers if not str(name).startswith(("centroid_", "bbox_")) and name != "time")
+    means = [f"mean {str(name).removeprefix('mean_')} {cell_text(numbers[name].mean())}" for name in measures]
     return " · ".join([f"{len(table):,} rows", *means[:2]])

@@ -11,11 +11,13 @@ from bioimageflow_nb.graph.schema import choices_of
 from bioimageflow_nb.widgets.path_picker import PathBrowser
 from bioimageflow_nb.widgets.spelling import from_text, plain, to_text
 
+type OnEdit = Callable[[Callable[[], Any]], None]
+
 
 class Editor(ipywidgets.VBox):
-    """Shows a value, and hands each value that the user enters to `on_edit`."""
+    """Shows a value. For each that the user enters, it hands `on_edit` a function that reads it, and may refuse it."""
 
-    def __init__(self, field: Field, on_edit: Callable[[Any], None]) -> None:
+    def __init__(self, field: Field, on_edit: OnEdit) -> None:
         super().__init__(_dom_classes=["flow-editor"])
         self._field = field
         self._gui = field.gui or GUIMeta()
@@ -37,7 +39,7 @@ class Editor(ipywidgets.VBox):
         raise NotImplementedError
 
     def _watch(self, control: ipywidgets.Widget, read: Callable[[Any], Any] = lambda value: value) -> Any:
-        control.observe(lambda change: self._is_showing or self._on_edit(read(change.new)), "value")
+        control.observe(lambda change: self._is_showing or self._on_edit(lambda: read(change.new)), "value")
         return control
 
 
@@ -94,13 +96,13 @@ class SliderBox(TextBox):
 
 class PathBox(TextBox):
     def _controls(self) -> list[ipywidgets.Widget]:
-        browser = PathBrowser(self._gui.path_picker or PathPicker.BOTH, self._on_edit)
+        browser = PathBrowser(self._gui.path_picker or PathPicker.BOTH, lambda path: self._on_edit(lambda: path))
         browse = ipywidgets.Button(icon="folder-open", tooltip="Browse")
         browse.on_click(lambda _: browser.toggle(self._text.value))
         return [ipywidgets.HBox([*super()._controls(), browse]), browser]
 
 
-def editor_for(field: Field, on_edit: Callable[[Any], None], *, continuous: bool = False) -> Editor:
+def editor_for(field: Field, on_edit: OnEdit, *, continuous: bool = False) -> Editor:
     """With `continuous`, a slider reports while it is dragged, and not only when it is let go."""
     gui = field.gui or GUIMeta()
     if field.types == (bool,):

@@ -74,8 +74,7 @@ class ParameterForm(BoardView):
 
     def _show_values(self, node: Node | None) -> None:
         is_applied = node is not None and self._on_change is None
-        line = python_line(node) if node and is_applied else ""
-        self._code.html = tag("code", line, class_="flow-code", title="The same, in Python") if line else ""
+        self._code.html = python_html(node) if node and is_applied else ""
         self._error.html = ""
         self._enabled.layout.display = None if is_applied else "none"
         if node:
@@ -112,9 +111,9 @@ class ParameterForm(BoardView):
                 groups[gui.group].append(_label(gui.description, kind="flow-help"))
         return [cell for cells in groups.values() for cell in cells]
 
-    def _on_edit(self, node: Node, field: Field, value: Any) -> None:
+    def _on_edit(self, node: Node, field: Field, read: Callable[[], Any]) -> None:
         try:
-            _check_range(field, value)
+            _check_range(field, value := read())
             if self._on_change is None:
                 node.update(**{field.name: value})
             else:
@@ -134,6 +133,11 @@ class ParameterForm(BoardView):
 
     def _still(self) -> Markup:
         return node_html(node) if (node := self._node) else Markup()
+
+
+def python_html(node: Node) -> Markup:
+    line = python_line(node)
+    return tag("code", line, class_="flow-code", title="The same, in Python") if line else Markup()
 
 
 def _label(text: str | None, kind: str = "flow-label") -> ipywidgets.HTML:

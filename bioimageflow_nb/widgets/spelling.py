@@ -1,8 +1,10 @@
 """Write the values of inputs as a user would type them, and read them back."""
 
 import ast
+import contextlib
 import enum
 import os
+import re
 import sys
 from pathlib import Path, PurePath
 from typing import Any
@@ -55,7 +57,10 @@ def to_text(field: Field, value: Any) -> str:
     if value is None:
         return ""
     value = plain(value)
-    return value if isinstance(value, str) and from_text(field, value) == value else repr(value)
+    with contextlib.suppress(ValueError):
+        if isinstance(value, str) and from_text(field, value) == value:
+            return value
+    return repr(value)
 
 
 def from_text(field: Field, text: str) -> Any:
@@ -65,8 +70,12 @@ def from_text(field: Field, text: str) -> Any:
     """
     if not text.strip() and field.nullable:
         return None
+    if field.is_path and (quoted := re.fullmatch(r'\s*"(.+)"\s*', text)):
+        return quoted[1]  # As Windows copies a path.
     if field.types == (str,) or (field.is_path and len(field.types) == 1):
         return text
+    if float in field.types and (parts := re.fullmatch(r"\s*(-?\d+),(\d+)\s*", text)):
+        raise ValueError("Type {0}.{1} for one number, or {0}, {1} with a space for two.".format(*parts.groups()))
     try:
         return ast.literal_eval(text.strip())
     except (ValueError, SyntaxError, TypeError):

@@ -1,10 +1,12 @@
 """The image behind each row of a table, and the place of the row's object in it."""
 
 import functools
+import os
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from bioimageflow_nb.core.suggest import suggest
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.sources import SourceLike, as_source
 from bioimageflow_nb.widgets.columns import ImageColumn, Images, holds_labels, image_columns, place_of
@@ -77,7 +79,11 @@ def _pixel_size(axis: str, *images: SourceLike | None) -> float:
 
 def _named(given: Images, table: pd.DataFrame) -> Images:
     """Text is the name of a column if there is one, and otherwise a path."""
-    return table[given] if isinstance(given, str) and given in table else given
+    if isinstance(given, str) and given in table:
+        return table[given]
+    if isinstance(given, str) and given.isidentifier() and not os.path.exists(given):
+        raise KeyError(f"The table has no column {given!r}. {suggest(given, table.columns, 'columns')}")
+    return given
 
 
 def _from_table(table: pd.DataFrame) -> tuple[Images, Images]:

@@ -61,7 +61,7 @@ class TableView(LastingViewer, VBox):
             raise TypeError(f"TableView takes a DataFrame or a node; got {type(table).__name__}.")
         if page_size < 1:
             raise ValueError(f"page_size must be at least 1; got {page_size}.")
-        self._table = stored_table(table) if isinstance(table, Node) else table.copy(deep=False)
+        self._table, self._is_whole = stored_table(table) if isinstance(table, Node) else (table.copy(deep=False), True)
         self._images = RowImages(self._table, table if isinstance(table, Node) else None, image, labels)
         self._query = TableQuery(self._table)
         self._rows = np.arange(len(self._table))
@@ -87,7 +87,7 @@ class TableView(LastingViewer, VBox):
 
     def filter(self, conditions: Mapping[str, str]) -> None:
         """Replace the filters: "5", ">5", "<=5", "!=5" or "5..9" for numbers, and "part" or "=whole" for text."""
-        filters = {self._position_of(name): text for name, text in conditions.items()}
+        filters = {self._position_of(name): str(text) for name, text in conditions.items()}
         self._query.rows(filters)  # Raises on a faulty one, which the browser would only show.
         self._pages.filters = {str(number): text for number, text in filters.items()}
 
@@ -128,6 +128,8 @@ class TableView(LastingViewer, VBox):
         summary = f"{start + 1:,}–{start + len(rows):,} of {count:,} rows" if rows else "No rows"
         if count < len(self._table):
             summary += f" (filtered from {len(self._table):,})"
+        if not self._is_whole:
+            summary += ". Rows that failed or have yet to run are missing."
         lines = [self._line(row) for row in rows]
         self._pages.shown = {"rows": lines, "page": page, "pages": pages, "summary": summary, "problem": self._problem}
 

@@ -17,8 +17,8 @@ from bioimageflow_nb.widgets.columns import place_of
 from bioimageflow_nb.widgets.comparison import QUICK_VOXELS, Side, centre_of, quick_region
 from bioimageflow_nb.widgets.image_view import ImageView
 from bioimageflow_nb.widgets.inputs import shown_inputs
-from bioimageflow_nb.widgets.markup import Markup, tag
-from bioimageflow_nb.widgets.parameter_form import ParameterForm
+from bioimageflow_nb.widgets.markup import Markup, join, tag
+from bioimageflow_nb.widgets.parameter_form import ParameterForm, python_html
 from bioimageflow_nb.widgets.scene import Scene
 from bioimageflow_nb.widgets.viewer import LastingViewer
 from bioimageflow_nb.workflow.trial import Region, Rows, Trial
@@ -97,6 +97,8 @@ class Tuner(LastingViewer, ipywidgets.HBox):
         """Give the node the values being tried. The next run computes it with them."""
         self._node.update(**self.changes)
         self.reset()
+        hint = tag("div", "Applied. To keep it after a restart, copy this into a cell:", class_="flow-muted")
+        self._message.html = join([hint, python_html(self._node)])
 
     def reset(self) -> None:
         """Go back to the workflow's values."""

@@ -105,6 +105,7 @@ def test_an_edit_reaches_the_node_and_its_line_of_python_does_the_same(form, nod
         ("size", "", "valid integer"),
         ("size", "-1", "no size below 0"),
         ("sigma", "1, 21", "no sigma above 20"),
+        ("sigma", "1,5", "Type 1.5 for one number, or 1, 5 with a space for two. It stays 2.0."),
         ("size", "<b>", "&lt;b&gt;"),
     ],
 )
@@ -157,9 +158,14 @@ def test_paths_are_picked_by_walking_through_folders(form, node, tmp_path):
     assert control(form, "folder").value == "plate"
 
 
-@given(st.none() | st.integers() | st.text() | st.sampled_from(["1", "None", "'a'", " ", "[1]", "1e5"]))
+def test_a_path_is_taken_with_the_quotes_that_windows_copies(form, node, tmp_path):
+    control(form, "folder").value = f'"{tmp_path / "plate 1"}"'
+    assert node.constants == {"folder": tmp_path / "plate 1"}
+
+
+@given(st.none() | st.integers() | st.text() | st.sampled_from(["1", "None", "'a'", " ", "[1]", "1e5", "1,5"]))
 def test_a_text_box_gives_back_what_it_shows(value):
-    field = Field("channel", int | str | None)
+    field = Field("channel", int | float | str | None)
     assert from_text(field, to_text(field, value)) == value
 
 

@@ -1,8 +1,11 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from bioimageflow_nb import open_source
+from bioimageflow_nb import Workflow, open_source, view
+from bioimageflow_nb.tools import GaussianSmooth
 from bioimageflow_nb.widgets import TableView
 
 HOSTILE = "<img src=x onerror=alert(1)>"
@@ -31,6 +34,7 @@ def centre_label(viewer):
         ({"area": ">3.5"}, "c"),
         ({"area": ">= 3.5"}, "ac"),
         ({"area": "!=10"}, "ad"),
+        ({"area": 10}, "c"),
         ({"area": "-1..4"}, "ad"),
         ({"id": "9223372036854775806"}, "b"),
         ({"name": "IMG1"}, "ad"),
@@ -95,6 +99,35 @@ def test_selecting_an_object_shows_it_in_its_own_image(showing, study):
     raw = open_source(study.folder / "images" / "nuclei_2.tif")
     assert f"value {raw[tuple(shown.viewer.cursor)]} " in shown.viewer.readout
     assert len({row["thumbnail"] for row in shown._pages.shown["rows"]}) == 8
+
+
+@pytest.mark.filterwarnings("ignore:.*failed")
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_table_that_lacks_a_failed_row_says_so(showing, study, is_nested):
+    node, damaged = study.smooth, study.folder / "images" / "nuclei_2.tif"
+    if is_nested:
+        with Workflow(name="inner") as inner:
+            inner.output("image", GaussianSmooth()(image=inner.input("raw", Path), sigma=1)["image"])
+        with study.wf:
+            node = inner(raw=study.raw["path"])
+    damaged.write_text("no image")
+    study.wf.compute(node, on_error="continue")
+
+    partial = showing(TableView(node))
+
+    assert partial.rows.index.tolist() == ["nuclei_1.tif", "nuclei_3.tif"]
+    assert "are missing" in partial._pages.shown["summary"]
+    damaged.unlink()
+    study.wf.compute(node)
+    assert showing(TableView(node))._pages.shown["summary"] == "1–2 of 2 rows"
+
+
+def test_a_mistyped_column_is_not_taken_for_a_path(showing, study):
+    files = study.wf.compute(study.raw)
+    with pytest.raises(KeyError, match="Did you mean: path"):
+        TableView(files, image="pth")
+    with pytest.raises(TypeError, match=r"as in table\['path'\]"):
+        view(files)
 
 
 def test_a_centroid_in_micrometres_is_turned_into_pixels(showing, study):

@@ -1,3 +1,4 @@
+import re
 import tempfile
 from pathlib import Path
 
@@ -68,6 +69,7 @@ def test_steps_upstream_run_for_one_image_and_give_what_a_run_gives(showing, stu
     tuner.apply()
 
     assert tuner.changes == {}
+    assert ".update(min_size=300)" in tuner._message.html
     np.testing.assert_array_equal(pixels(study.wf.compute(study.nuclei).iloc[2:], "labels"), tried)
 
 
@@ -78,6 +80,7 @@ def test_stored_results_upstream_are_used(showing, study, scratch):
 
     assert not list(scratch.rglob("*.tif"))
     assert len(tuner.before) == study.wf.peek(study.nuclei)["count"].iloc[0]
+    assert re.findall(r"mean (\w+)", tuner._before._caption.html) == ["area", "intensity"]
 
 
 def test_a_region_cuts_every_input_alike(showing, study):
