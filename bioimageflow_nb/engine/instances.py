@@ -19,10 +19,17 @@ def borrowed(tool: ProcessingTool, state: str, count: int) -> Iterator[list[Proc
     made_for, instances = _idle.pop(id(tool), (state, []))
     _idle[id(tool)] = (state, [])
     if made_for != state or not instances:
-        instances = [copy.copy(tool)]
+        instances = [_first_copy(tool)]
     shared = {id(value): value for value in vars(tool).values() if isinstance(value, SYNCHRONIZERS)}
     instances += [copy.deepcopy(tool, dict(shared)) for _ in range(count - len(instances))]
     try:
         yield instances[:count]
     finally:
         _idle[id(tool)] = (state, instances)
+
+
+def _first_copy(tool: ProcessingTool) -> ProcessingTool:
+    """It shares the tool's attributes but for the dicts, in which a model would outlive the copy that loaded it."""
+    twin = copy.copy(tool)
+    vars(twin).update({name: dict(value) for name, value in vars(tool).items() if type(value) is dict})
+    return twin

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
+from bioimageflow_nb.engine.memory import MEMORY
 from bioimageflow_nb.engine.recipes import Recipe
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.scope import Scope, paths_in
@@ -87,14 +88,16 @@ class Job(ABC):
     def change_since_start(self, *, files_only: bool = False) -> str | None:
         """What no longer fits the node's key. `files_only` leaves out folders, which are slow to list."""
         if self._change is None and not self.recipe.identity.is_current():
-            self._change = "its code"
+            self.note_change("its code")
         paths = (path for path in self.shared_files if not (files_only and os.path.isdir(path)))
         # A change that is undone has still reached the rows that ran meanwhile.
-        self._change = self._change or next(filter(self.scope.fingerprints.has_changed, paths), None)
+        if self._change is None and (path := next(filter(self.scope.fingerprints.has_changed, paths), None)):
+            self.note_change(path)
         return self._change
 
-    def note_change(self, path: str) -> None:
-        self._change = self._change or path
+    def note_change(self, what: str) -> None:
+        self._change = self._change or what
+        MEMORY.distrust()
 
     def provenance(self) -> dict[str, Any]:
         return {

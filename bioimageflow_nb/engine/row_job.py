@@ -74,7 +74,9 @@ class RowJob(Job):
 
     def checkpoint_key(self, rows: list[int]) -> str:
         """Unfinished work is of no use once an input was written to, since some of it may have read another content."""
-        return digest_of([self.row_keys[rows[0]], list(map(last_change, self.files_of(rows)))])
+        key = digest_of([*(self.row_keys[row] for row in rows), list(map(last_change, self.files_of(rows)))])
+        # No later run may find work that was begun with other code than the node's key says.
+        return digest_of([key, self.scope.lease]) if self.change_since_start(files_only=True) else key
 
     def checkpoint(self, rows: list[int]) -> Checkpoint:
         return self.scope.storage.checkpoint(self.recipe.id, self.checkpoint_key(rows))

@@ -20,9 +20,11 @@ from bioimageflow_nb.engine.attempt import Attempt
 from bioimageflow_nb.engine.errors import InputChangedError
 from bioimageflow_nb.engine.events import Emitter, ProgressEvent, Status
 from bioimageflow_nb.engine.instances import borrowed
+from bioimageflow_nb.engine.memory import MEMORY
 from bioimageflow_nb.engine.placement import is_built_in
 from bioimageflow_nb.engine.remote import RemoteTool
 from bioimageflow_nb.engine.row_job import RowJob
+from bioimageflow_nb.engine.scope import paths_in
 from bioimageflow_nb.engine.task import Task
 from bioimageflow_nb.execution import Cancelled, Monitor, available_cpus, monitored, run_items
 from bioimageflow_nb.execution.environments import WorkerPool
@@ -86,7 +88,8 @@ class RowRunner:
         self.report("started")
         job = self._job
         # An instance may have loaded a model from a file, and must not outlive that file's content.
-        state = job.recipe.identity.digest + "".join(job.constant_files.values())
+        era = MEMORY.refresh(job.recipe.identity, job.files, paths_in(job.recipe.values))
+        state = era + job.recipe.identity.digest + "".join(job.constant_files.values())
         if self._missing and job.recipe.shipment and (pool := get_pool()):
             shipment = job.recipe.shipment._replace(digest=job.recipe.shipment.digest + state)
             self._remote = RemoteTool(job.name, shipment, pool, self._cancel)
@@ -96,7 +99,8 @@ class RowRunner:
                 self._run_calls([[row] for row in retries])
             finally:
                 # A folder is too slow to list after each row, so it is not known which of them saw it change.
-                if self._missing and (changed := job.change_since_start()) and os.path.isdir(changed):
+                folders = filter(os.path.isdir, job.constant_files)
+                if self._missing and job.change_since_start() and any(map(job.scope.fingerprints.has_changed, folders)):
                     job.row_cache.take_back()
                 job.row_cache.close()
         if not self.failures:
@@ -179,7 +183,11 @@ class RowRunner:
                 monitored(Monitor(self._cancel, progress, self._cores_each)),
                 self._around_call(instance, rows, task, segments) as tool,
             ):
-                returned = call_tool(tool, arguments, extras)
+                try:
+                    returned = call_tool(tool, arguments, extras)
+                finally:
+                    if checkpoint and not job.recipe.identity.is_current():
+                        checkpoint.spoil()
                 if task.gave_up:
                     raise Cancelled
                 return per_row(tool, returned, len(rows))
@@ -201,7 +209,11 @@ class RowRunner:
             job.note_change(path)
         for path in dict.fromkeys([path for row in rows for path in job.rows.paths(row)]):
             if path in job.files and (path in written or job.scope.fingerprints.has_changed(path)):
-                raise InputChangedError(f"{path} changed while the workflow was running. Run it again.")
+                MEMORY.distrust()
+                raise InputChangedError(
+                    f"{path} changed while the workflow was running. Run it again. "
+                    "If the tool itself opens it for writing, have it open the file read-only."
+                )
             if path in job.scope.assets and path not in self._sound_folders:
                 self._check_stored(job.scope.assets[path])
 

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any, cast
 
 from bioimageflow_nb.core.arguments import INDEX_SEPARATOR, Arguments
 from bioimageflow_nb.engine.job import Job
+from bioimageflow_nb.engine.memory import MEMORY
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.graph.alignment import Lineage, Split, align, ancestors, common_lineage, exploded, position_of
 from bioimageflow_nb.graph.schema import PATH_TYPES, Schema
 from bioimageflow_nb.graph.table_tool import DataFrameTool, collecting_notices, overrides
 from bioimageflow_nb.store import Table, digest_of
+from bioimageflow_nb.store.stamps import stamps_of, written_since
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,8 +60,12 @@ class TableJob(Job):
         return self.unstored(table, [], facts)
 
     def execute(self) -> Result:
-        _ = self.files  # Fingerprinted before the tool reads them.
-        table, facts = self._outcome
+        stamps = stamps_of(self.files)
+        try:
+            table, facts = self._outcome
+        finally:
+            for path in written_since(stamps):
+                self.note_change(path)
         return self.store(table, [], facts)
 
     def lineage(self, table: Table, facts: dict[str, Any]) -> Lineage:
@@ -105,6 +111,7 @@ class TableJob(Job):
     def _call_tool(self) -> "pd.DataFrame":
         import pandas as pd
 
+        MEMORY.refresh(self.recipe.identity, self.files)
         tool, arguments = copy.copy(self.tool), Arguments(**copy.deepcopy(self.recipe.values))
         merged = tool.merge_dataframes(self._frames(), arguments)
         frame = tool.transform(merged, arguments) if isinstance(merged, pd.DataFrame) else merged

@@ -12,26 +12,31 @@ from bioimageflow_nb.core.tool import ProcessingTool
 from bioimageflow_nb.engine.task import Task
 from bioimageflow_nb.execution.monitor import report_step
 from bioimageflow_nb.store.checkpoints import Checkpoint
-from bioimageflow_nb.store.stamps import Stamps, stamps_of, written_since
+from bioimageflow_nb.store.stamps import Stamps, at_other_times, stamps_of, written_since
 
 
 class RowCall(NamedTuple):
-    """One call of a processing method. `offered` holds the output paths of each row, and `files` what it reads."""
+    """One call of a processing method.
+
+    Attributes:
+        offered: The output paths of each row.
+        files: What it reads, with the stamps under which the kernel saw the content that the rows' keys stand for.
+    """
 
     rows: list[int]
     arguments: list[Arguments]
     offered: list[dict[str, Any]]
     context: ExecutionContext | None
     checkpoint: Checkpoint | None
-    files: list[str]
+    files: Stamps
 
 
 class Answer(NamedTuple):
     """
     Attributes:
         sizes: Of the files that the call wrote, by which the kernel knows that it sees them whole.
-        stamps: Of the files that it read, from before it began.
-        written: Those of them that were written to while it ran.
+        stamps: Of the files that it did not find as the kernel had seen them, from before it began.
+        written: The files that were written to while it ran.
     """
 
     rows: list[int]
@@ -61,7 +66,8 @@ class RowCalls:
         named = [value for row in outputs for values in row for value in values if type(value) is str]
         paths = [*(str(path) for each in call.offered for path in each.values()), *filter(os.path.isabs, named)]
         sizes = {path: size_of(path) for path in paths if os.path.exists(path)}
-        return Answer(call.rows, outputs, call.offered, sizes, stamps, written_since(stamps))
+        unexpected = at_other_times(stamps, call.files)
+        return Answer(call.rows, outputs, call.offered, sizes, unexpected, written_since(stamps))
 
     def __repr__(self) -> str:
         return f"{len(self.calls)} calls of {type(self.tool).__name__}"

@@ -27,7 +27,7 @@ from bioimageflow_nb.execution.sites import Site
 from bioimageflow_nb.execution.tasks.executor import NotTried, TaskCounts, TaskDied, run_tasks
 from bioimageflow_nb.sources import open_source
 from bioimageflow_nb.store import digest_of
-from bioimageflow_nb.store.stamps import written_since_elsewhere
+from bioimageflow_nb.store.stamps import Stamps, at_other_times, stamps_of
 from bioimageflow_nb.toolcode.by_value import loose_code_by_value
 
 # An image with more voxels than this in one time point has its blocks spread over tasks. A smaller one is one item.
@@ -58,14 +58,23 @@ class TaskRunner(RowRunner):
             return super().run(get_pool)
         # Every try of these rows writes to one attempt, so that tasks which are still running are still of use.
         self._attempt = Attempt(job, self._missing, self._bookmark.keep(self._attempt.folder))
-        with loose_code_by_value(job.recipe.identity):
-            super().run(get_pool)
+        try:
+            with loose_code_by_value(job.recipe.identity):
+                super().run(get_pool)
+        finally:
+            self._disown_if_changed()
         if not self.failures:
             self._bookmark.remove()
             shutil.rmtree(self._folder, ignore_errors=True)
         return None
 
+    def _disown_if_changed(self, *, files_only: bool = False) -> None:
+        """No later run may take over the answers to other code or constants than the node's key says."""
+        if self._job.change_since_start(files_only=files_only):
+            self._bookmark.remove()
+
     def _run_calls(self, calls: list[list[int]]) -> list[int]:
+        self._disown_if_changed(files_only=True)
         large = {rows[0] for rows in calls if self._is_large(rows[0])}
         retries = self._run_packed([rows for rows in calls if rows[0] not in large])
         if self._keep_going or not self.failures:
@@ -101,21 +110,30 @@ class TaskRunner(RowRunner):
             return []
         # Groups of rows, and the single rows that are tried after a group has failed, are numbered alike.
         are_groups = any(len(call.rows) > 1 for call in prepared.values())
+        answered: set[int] = set()
+
+        def receive(item: int, answer: Answer) -> None:
+            # A group of an earlier run may have begun at the same row and held others.
+            if answer.rows == prepared[item].rows:
+                answered.add(item)
+                self._receive(item, answer)
+
         failures = run_tasks(
             RowCalls(self._portable(self._job.tool), prepared),
             sorted(prepared),
-            folder=self._folder / (f"groups-{digest_of(calls)}" if are_groups else "rows"),
+            folder=self._folder / ("groups" if are_groups else "rows"),
             identity=self._identity,
             job_type=self._site.job_type,
             config=self._site.config,
             workers=self._site.workers,
-            on_done=self._receive,
+            on_done=receive,
             on_status=self._show,
             on_step=self._report_progress,
             cancel=self._cancel,
             max_failures=None if self._keep_going or are_groups else 1,
         )
-        retries = []
+        unanswered = prepared.keys() - answered - {failure.item for failure in failures}
+        retries = [row for item in sorted(unanswered) for row in prepared[item].rows]
         for failure in failures:
             rows = prepared[failure.item].rows
             if len(rows) > 1 and not self._job.mixes_rows:
@@ -132,13 +150,17 @@ class TaskRunner(RowRunner):
         ]
         context = self._attempt.context(rows) if "context" in job.method_parameters else None
         checkpoint = job.checkpoint(rows) if "task" in job.method_parameters else None
-        return RowCall(rows, arguments, offered, context, checkpoint, job.files_of(rows))
+        return RowCall(rows, arguments, offered, context, checkpoint, self._stamps_as_keyed(rows))
+
+    def _stamps_as_keyed(self, rows: list[int]) -> Stamps:
+        stamps, has_changed = stamps_of(self._job.files_of(rows)), self._job.scope.fingerprints.has_changed
+        return {path: None if stamp is None or has_changed(path) else stamp for path, stamp in stamps.items()}
 
     def _receive(self, _: int, answer: Answer) -> None:
         try:
             self._await_files(answer.sizes)
             # The task may have run long ago, while a file had another content than it had before and has now.
-            written = answer.written | written_since_elsewhere(answer.stamps)
+            written = answer.written | at_other_times(answer.stamps, stamps_of(answer.stamps)).keys()
             self._check_inputs_unchanged(answer.rows, written)
             results = [
                 self._attempt.collect(row, outputs, offered, answer.rows[0])

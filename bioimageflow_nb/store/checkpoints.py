@@ -15,6 +15,7 @@ class Checkpoint:
         self._place = rows_folder, "unfinished", key
         self._folder: Path | None = None
         self._lock: Any = None
+        self._is_spoiled = False
 
     def claim(self) -> Path:
         """The folder. While another process is at work in it, a new one, which no later try will find."""
@@ -27,12 +28,16 @@ class Checkpoint:
         self._folder.mkdir(exist_ok=True)
         return self._folder
 
+    def spoil(self) -> None:
+        """Have it removed even after an error."""
+        self._is_spoiled = True
+
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         try:
-            if self._folder is not None and (error_type is None or self._lock is None):
+            if self._folder is not None and (error_type is None or self._lock is None or self._is_spoiled):
                 # Moved away first: the next try would take what a kill left of it for finished work.
                 with contextlib.suppress(FileNotFoundError):
                     remove_folder(self._folder.rename(self._folder.with_suffix(f".{unique_name()}")))

@@ -23,10 +23,9 @@ def written_since(stamps: Stamps) -> set[str]:
     return {path for path, stamp in stamps.items() if _stamp(path) != stamp}
 
 
-def written_since_elsewhere(stamps: Stamps) -> set[str]:
-    """For stamps from another machine, which may number the inodes of a shared drive in its own way."""
-    now = stamps_of(stamps)
-    return {path for path, stamp in stamps.items() if _time(now[path]) != _time(stamp)}
+def at_other_times(stamps: Stamps, others: Stamps) -> Stamps:
+    """Those that differ from `others` of another machine, which may number a shared drive's inodes in its own way."""
+    return {path: stamp for path, stamp in stamps.items() if _time(others.get(path)) != _time(stamp)}
 
 
 def last_change(path: str) -> tuple[int, int] | None:

@@ -3,10 +3,11 @@
 import contextlib
 import functools
 import textwrap
+from types import SimpleNamespace
+from typing import Any
 
 from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.toolcode.definitions import SourceNotFoundError, definition_of
-from bioimageflow_nb.toolcode.values import digest_of
 from bioimageflow_nb.toolcode.walk import Walk
 
 
@@ -27,8 +28,13 @@ class ToolIdentity:
                 f"{type(tool).__name__} uses {problem}. The cache could not notice when that changes. Make it an "
                 f"input of the tool (a path, for data), or create it inside the method that uses it."
             )
-        self.digest = digest_of([self._walk.description, sorted(self._walk.definitions)])
+        self.digest = self._walk.digest
         self.loose_modules = self._walk.loose_modules
+        # The helpers under `functools.cache`, each with the digest of what it alone leads to.
+        self.memos: dict[Any, str] = {
+            memo: Walk(SimpleNamespace(memo=memo), False, frozenset(self._walk.written)).digest
+            for memo in self._walk.memos
+        }
 
     @property
     def versions(self) -> dict[str, str]:

@@ -212,5 +212,5 @@ def _wrapper(value: Any) -> tuple[Any, ...] | None:
     if isinstance(value, functools.cached_property):
         return functools.cached_property, (value.func,)
     if isinstance(value, functools._lru_cache_wrapper) and version_of(value.__module__) is None:
-        return rebuild.memoized, (value.__wrapped__, value.cache_parameters()["maxsize"])
+        return rebuild.memoized, (value.__wrapped__, *value.cache_parameters().values())
     return (rebuild.synchronizer, (_FRESH[type(value)],)) if type(value) in _FRESH else None

@@ -31,11 +31,12 @@ class Walk(Describer):
         written: The names of the variables that the code is known to change.
     """
 
-    def __init__(self, tool: BaseTool, dev_mode: bool, written: frozenset[str]) -> None:
+    def __init__(self, tool: object, dev_mode: bool, written: frozenset[str]) -> None:
         super().__init__()
         self.definitions: list[str] = []
         self.loose_modules: set[str] = set()
         self.functions: list[types.FunctionType] = []
+        self.memos: set[Any] = set()
         self.versions: dict[str, str] = {}
         self.problems: list[str] = []
         self.read: set[str] = set()
@@ -51,6 +52,15 @@ class Walk(Describer):
         self._modules: list[types.ModuleType] = []
         self._tools: list[object] = []
         self.description = [self._value(type(tool)), self._members(tool), *self._named_members()]
+
+    @property
+    def digest(self) -> str:
+        return digest_of([self.description, sorted(self.definitions)])
+
+    def _contents(self, value: Any) -> object:
+        if isinstance(value, functools._lru_cache_wrapper) and not self._version(value.__module__):
+            self.memos.add(value)
+        return super()._contents(value)
 
     def _variable(self, variable: Variable, kind: _Kind, module: str | None) -> object:
         value = variable.read()

@@ -1,3 +1,4 @@
+import functools
 import os
 import random
 import subprocess
@@ -9,10 +10,12 @@ import psutil
 import pytest
 
 from bioimageflow_nb import InputChangedError, IOModel, ProcessingTool, Template, Workflow
+from bioimageflow_nb.engine import row_runner
 from bioimageflow_nb.engine.task_runner import TaskRunner
+from bioimageflow_nb.execution.tasks.journal import RESULT, read_records
 from bioimageflow_nb.tools import Generate
 from tests.backends import wait_until
-from tests.toys import Read, Unlucky, listed, write
+from tests.toys import Read, Unlucky, generated, listed, row_tool, write
 
 pytestmark = pytest.mark.timeout(400)
 ROWS = 12
@@ -126,3 +129,85 @@ def test_an_input_that_had_another_content_while_its_task_ran_gives_no_result(tm
             node.compute()
 
     assert node.compute()["number"].tolist() == [1]
+
+
+def test_an_input_that_is_touched_after_its_task_has_read_it_keeps_its_result(tmp_path, monkeypatch):
+    receive = TaskRunner._receive
+
+    def touch_and_receive(*arguments):
+        os.utime(tmp_path / "data/a.txt", (1, 1))
+        receive(*arguments)
+
+    monkeypatch.setattr(TaskRunner, "_receive", touch_and_receive)
+
+    assert Read()(path=listed(tmp_path, {"job_type": "subprocess"}, a=1)[1]).compute()["number"].tolist() == [1]
+
+
+def test_the_answers_of_code_that_was_edited_in_mid_run_are_not_taken_over(tmp_path):
+    def edit(event):
+        nonlocal factor
+        factor = 0 if (event.node_name, event.status) == ("divide", "started") else factor
+
+    factor, (wf, values) = 2, generated(tmp_path, [1, 0], job_type="subprocess", max_workers=1, on_progress=edit)
+    divide = row_tool(lambda self, arguments, task: self.Outputs(result=6 // (arguments.value + factor)))
+    node = divide(value=values, name="divide")
+    with pytest.raises(ZeroDivisionError):
+        node.compute()
+
+    factor, wf.on_progress = 2, None
+
+    assert node.compute()["result"].tolist() == [2, 3]
+
+
+def test_a_cached_helper_of_a_cell_travels_to_a_task(tmp_path):
+    @functools.cache
+    def factorial(number):
+        return number * factorial(number - 1) if number else 1
+
+    tool = row_tool(lambda self, arguments, task: self.Outputs(result=factorial(arguments.value)))
+
+    assert tool(value=generated(tmp_path, [4], job_type="subprocess")[1]).compute()["result"].tolist() == [24]
+
+
+@pytest.mark.parametrize(("size_then", "calls"), [(2, "01 23 45"), (4, "01 2 23 3 4 45 5")])
+def test_the_groups_that_tasks_have_done_are_taken_over_if_they_fit(tmp_path, monkeypatch, size_then, calls):
+    class Negate(ProcessingTool):
+        independent_rows = True
+
+        class Inputs(IOModel):
+            value: int
+
+        class Outputs(IOModel):
+            negative: int
+
+        def process_batch(self, arguments_list):
+            with (tmp_path / "calls").open("a") as file:
+                print("".join(str(each.value) for each in arguments_list), file=file)
+            return [self.Outputs(negative=-each.value) for each in arguments_list]
+
+    def interrupt_once_all_are_done(event):
+        if event.status == "row_complete":
+            wait_until(is_done)
+            raise KeyboardInterrupt
+
+    def is_done():
+        return sum(record.kind == RESULT for record in read_records(next(tmp_path.rglob("0.journal")))) == 3
+
+    monkeypatch.setattr(row_runner, "_BATCH_ROWS", 2)
+    wf, values = generated(tmp_path, range(6), job_type="subprocess", max_workers=1)
+    node, wf.on_progress = Negate()(value=values), interrupt_once_all_are_done
+    with pytest.raises(KeyboardInterrupt):
+        node.compute()
+    monkeypatch.setattr(row_runner, "_BATCH_ROWS", size_then)
+    wf.on_progress = None
+
+    assert node.compute()["negative"].tolist() == [0, -1, -2, -3, -4, -5]
+    assert sorted((tmp_path / "calls").read_text().split()) == calls.split()
+
+
+def test_a_lock_that_cannot_travel_is_refused_with_advice(tmp_path):
+    lock = threading.Lock()
+    tool = row_tool(lambda self, arguments, task: self.Outputs(result=lock.locked()))
+
+    with pytest.raises(TypeError, match=r"(?s)lock.*cannot be sent to a task. Create it inside"):
+        tool(value=generated(tmp_path, [1], job_type="subprocess")[1]).compute()

@@ -9,7 +9,7 @@ import pytest
 from bioimageflow_nb import InputChangedError, IOModel, provenance
 from bioimageflow_nb.core.journal import journal_line
 from tests.faults.scenes import build, numbers
-from tests.toys import Read, Unlucky, calls_of, listed, write
+from tests.toys import Read, Unlucky, calls_of, listed, table_tool, write
 
 
 def once_at(wf, node, status, action):
@@ -169,3 +169,15 @@ def test_an_empty_marker_as_a_power_cut_leaves_it_does_no_harm(used_store):
     (used_store / "bioimageflow-store.json").write_bytes(b"")
 
     assert calls_of(build(used_store)) == ["Read b", "Scale b"]
+
+
+def test_an_input_that_is_copied_over_itself_while_a_table_tool_reads_it_leaves_nothing_stored(tmp_path):
+    def read(table):
+        (path,) = map(Path, table["path"])
+        path.write_text("1")
+        table["number"] = int(path.read_text())
+        path.write_text("12")
+        return table
+
+    with pytest.warns(UserWarning, match=r"not stored, since .*a\.txt changed"):
+        table_tool(read)(listed(tmp_path, a=12)[1]).compute()

@@ -95,8 +95,8 @@ def tool_base() -> type:
     return ProcessingTool
 
 
-def memoized(wrapped: Any, size: int | None) -> Any:
-    return functools.lru_cache(size)(wrapped)
+def memoized(wrapped: Any, size: int | None, typed: bool) -> Any:
+    return functools.lru_cache(size, typed)(wrapped)
 
 
 def synchronizer(kind: str) -> Any:

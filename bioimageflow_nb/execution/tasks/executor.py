@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import io
+import pickle
 import secrets
 import threading
 from array import array
@@ -212,7 +213,11 @@ def _in_charge_of(backend: Backend[Any]) -> Iterator[None]:
 
 
 def _write_function(folder: Path, function: Callable[[int], Any]) -> None:
-    Pickler(pickled := io.BytesIO()).dump(function)
+    try:
+        Pickler(pickled := io.BytesIO()).dump(function)
+    except (TypeError, pickle.PicklingError) as error:
+        error.add_note("The function uses an object that cannot be sent to a task. Create it inside the function.")
+        raise
     files.write_atomically(folder / "function.pkl", pickled.getvalue())
     try:
         source = inspect.getsource(inspect.unwrap(function))

@@ -1,5 +1,6 @@
 """Pickle a function for a task: with its lines for tracebacks, and with the place of any versioned package."""
 
+import functools
 import linecache
 import marshal
 import pkgutil
@@ -9,7 +10,7 @@ from typing import Any
 
 import cloudpickle
 
-from bioimageflow_nb.core.worker.rebuild import provide_packages
+from bioimageflow_nb.core.worker.rebuild import memoized, provide_packages
 
 
 class Pickler(cloudpickle.Pickler):
@@ -23,7 +24,14 @@ class Pickler(cloudpickle.Pickler):
                 name = f"{value.__module__}:{value.__qualname__}"
                 if pkgutil.resolve_name(name) is value:
                     return _from_package, ({package.__name__: package.__file__}, name)
+        if isinstance(value, functools._lru_cache_wrapper) and _travels_by_value(value):
+            return memoized, (value.__wrapped__, *value.cache_parameters().values())  # Else only its name would go.
         return super().reducer_override(value)
+
+
+def _travels_by_value(function: Any) -> bool:
+    by_value = {"__main__", None, *cloudpickle.list_registry_pickle_by_value()}
+    return function.__module__ in by_value or "<" in getattr(function, "__qualname__", "<")
 
 
 def _from_package(location: dict[str, str], name: str) -> Any:
