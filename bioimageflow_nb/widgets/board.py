@@ -14,12 +14,13 @@ from typing import TYPE_CHECKING, ClassVar
 from bioimageflow_nb.engine.errors import WorkflowCancelledError
 from bioimageflow_nb.engine.events import ProgressEvent, describe
 from bioimageflow_nb.engine.handle import RunHandle
+from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.run import Run
 from bioimageflow_nb.graph.nesting import WorkflowNode
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.widgets.chore import Chore
 from bioimageflow_nb.widgets.inputs import shown_inputs
-from bioimageflow_nb.widgets.states import NodeState, describe_error, plan_states
+from bioimageflow_nb.widgets.states import NodeState, describe_error, is_table_step, plan_states
 from bioimageflow_nb.widgets.tally import Failure, Tally
 from bioimageflow_nb.widgets.wiring import wiring_of
 
@@ -67,6 +68,7 @@ class Board:
         self._last_rows: dict[str, ProgressEvent] = {}
         self._with_steps: set[str] = set()
         self._runs: frozenset[Run] = frozenset()
+        self._run_tables: dict[str, Result] = {}
         self._planned: dict[str, NodeState] = {}
         # How often the plan has been outdated, and how many of those times the one at hand takes in.
         self._changes = self._planned_changes = 0
@@ -118,6 +120,12 @@ class Board:
             return None if name is None else self.workflow._node(name)
         except KeyError:
             return None
+
+    def result_of_last_run(self, name: str) -> Result | None:
+        """Of a table tool, unless the workflow has been edited since. The store lacks one that has holes."""
+        with self.lock:
+            self._read_inbox()
+            return self._run_tables.get(name) if self.edits == self._edits_before_run else None
 
     def select(self, name: str | None) -> None:
         """Selecting a node within nested workflows unfolds them."""
@@ -256,12 +264,14 @@ class Board:
 
     def _follow(self, runs: frozenset[Run]) -> None:
         if runs and not self._runs:
-            self.tallies, self.notices = {}, []
+            self.tallies, self.notices, self._run_tables = {}, [], {}
         for run in runs - self._runs:
             self.starts += 1
             self.tallies |= {name: Tally() for name in run.recipes}
         for run in self._runs - runs:
-            self.notices += [f"{name}: {text}" for name, each in run.scope.results.items() for text in each.notices]
+            results = run.scope.results
+            self.notices += [f"{name}: {text}" for name, each in results.items() for text in each.notices]
+            self._run_tables |= {name: each for name, each in results.items() if is_table_step(self.node(name))}
         for tally in () if runs else self.tallies.values():
             if tally.status == "running":
                 tally.end("failed" if tally.failures else "cancelled")
@@ -284,7 +294,11 @@ class Board:
             return self._folded(name)
         planned, tally = self._planned.get(name, NodeState()), self.tallies.get(name)
         status = _STATUS_IN_RUN.get(tally.status) if tally else None
-        if not (tally and status) or (self.edits != self._edits_before_run and status != "running"):
+        if not (tally and status):
+            return planned
+        # An edit that left the finished rows cached did not reach the node, so it has not mended the failed ones.
+        still_fails = status == "failed" and planned.rows_to_run and 0 < tally.done == planned.rows_cached
+        if self.edits != self._edits_before_run and not (status == "running" or still_fails):
             return planned
         is_outdated = self.is_running or self.is_planning
         if status == "failed" and (is_outdated or planned.status != "cached"):

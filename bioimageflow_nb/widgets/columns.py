@@ -13,6 +13,7 @@ from bioimageflow_nb.graph.node import ColumnRef, Node, missing_column
 from bioimageflow_nb.sources import SourceLike
 from bioimageflow_nb.sources.opening import READERS
 from bioimageflow_nb.widgets.inputs import shown_inputs
+from bioimageflow_nb.widgets.states import NotStoredError, is_table_step
 
 if TYPE_CHECKING:
     from bioimageflow_nb.workflow.workflow import Workflow
@@ -109,7 +110,10 @@ def stored_table(node: Node) -> tuple[pd.DataFrame, bool]:
     target = workflow._flat(shown_inputs(workflow), [name]).node(name)
     result = workflow._stored(target).get(target.name)
     if result is None or not (result.is_complete or result.table.index):
-        raise ValueError(f"Node '{name}' has no up-to-date rows yet. Press Run, or call wf.compute({name!r}).")
+        advice = f"call wf.compute({name!r})"
+        if is_table_step(node):
+            advice = f"show the table that wf.compute({name!r}, on_error='continue') returns"
+        raise NotStoredError(f"Node '{name}' has no up-to-date rows stored. Press Run, or {advice}.")
     return result.table.to_frame(), result.is_complete
 
 

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from bioimageflow_nb.engine.plan import ALWAYS_RUNS
 from bioimageflow_nb.engine.reasons import counted
 from bioimageflow_nb.graph.nesting import WorkflowNode, tool_nodes
 from bioimageflow_nb.graph.node import Node
@@ -74,6 +75,12 @@ def subtitle_of(node: Node) -> str:
 
 
 def _status_line(state: NodeState) -> str:
+    """
+    >>> _status_line(NodeState("stale", "3 new files", 10, 7)), _status_line(NodeState("stale", ALWAYS_RUNS))
+    ('stale · 3 to run', 'runs every time')
+    """
+    if state.reason == ALWAYS_RUNS:
+        return ALWAYS_RUNS
     if state.status == "cached" and state.rows_total is not None:
         return f"cached · {_rounded(state.rows_total)} {'row' if state.rows_total == 1 else 'rows'}"
     if state.status in ("stale", "new", "failed") and state.rows_to_run:

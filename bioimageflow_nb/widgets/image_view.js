@@ -35,6 +35,7 @@ function stage({ get, set, watch, cleanups }) {
   }
 
   function zoomBy(factor, [down, across] = [0, 0]) {
+    if (!shown) return;
     const [y, x, zoom] = camera();
     const next = clamp(zoom * factor, ...get("about").zooms);
     move(y + down / zoom - down / next, x + across / zoom - across / next, next);
@@ -80,7 +81,7 @@ function stage({ get, set, watch, cleanups }) {
     if (grabbed) move(y - (down - grabbed.at[0]) / zoom, x - (across - grabbed.at[1]) / zoom, zoom);
     else set("cursor", [Math.floor(y + down / zoom), Math.floor(x + across / zoom)]);
   };
-  canvas.ondblclick = (event) => shown && zoomBy(event.shiftKey ? 0.5 : 2, offset(event));
+  canvas.ondblclick = (event) => zoomBy(event.shiftKey ? 0.5 : 2, offset(event));
   canvas.onwheel = (event) => {
     // Until the picture is clicked, the wheel goes on scrolling the notebook. A pinch arrives as Ctrl and wheel.
     if (!shown || !(event.ctrlKey || document.activeElement === canvas)) return;

@@ -5,10 +5,17 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from bioimageflow_nb.engine.plan import STATUS_LABELS, Plan
+from bioimageflow_nb.graph.nesting import WorkflowNode
+from bioimageflow_nb.graph.node import Node
+from bioimageflow_nb.graph.table_tool import DataFrameTool
 from bioimageflow_nb.widgets.inputs import shown_inputs
 
 if TYPE_CHECKING:
     from bioimageflow_nb.workflow.workflow import Workflow
+
+
+class NotStoredError(ValueError):
+    """A node has no rows to show."""
 
 
 class Look(NamedTuple):
@@ -70,6 +77,11 @@ def plan_states(workflow: "Workflow") -> tuple[dict[str, NodeState], str]:
         return states_of(workflow.plan(inputs=shown_inputs(workflow))), ""
     except Exception as error:
         return {}, describe_error(error)
+
+
+def is_table_step(node: Node | None) -> bool:
+    """Whether a node makes its table whole, so that the store has all of it or nothing."""
+    return node is not None and isinstance(node.tool, DataFrameTool) and not isinstance(node, WorkflowNode)
 
 
 def describe_error(error: BaseException) -> str:

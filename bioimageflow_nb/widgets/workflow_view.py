@@ -14,7 +14,7 @@ from bioimageflow_nb.widgets.markup import Markup
 from bioimageflow_nb.widgets.parameter_form import ParameterForm
 from bioimageflow_nb.widgets.plan_table import PlanTable
 from bioimageflow_nb.widgets.progress_view import ProgressView, RunControls
-from bioimageflow_nb.widgets.states import describe_error
+from bioimageflow_nb.widgets.states import NotStoredError, describe_error
 
 if TYPE_CHECKING:
     from bioimageflow_nb.workflow.workflow import Inputs, Workflow
@@ -112,10 +112,19 @@ class WorkflowView(BoardView):
         if name is None:
             return Panel(note("Select a node in the graph.", "hint"))
         try:
-            return (widgets.TableView if tab == _RESULTS else widgets.Tuner)(self._board.workflow._node(name))
+            return self._results(name) if tab == _RESULTS else widgets.Tuner(self._board.workflow._node(name))
         except Exception as error:
-            is_refusal = type(error) is ValueError
+            is_refusal = type(error) in (ValueError, NotStoredError)
             return Panel(note(str(error), "hint") if is_refusal else note(describe_error(error), "warning"))
+
+    def _results(self, name: str) -> ipywidgets.Widget:
+        try:
+            return widgets.TableView(self._board.workflow._node(name))
+        except NotStoredError:
+            if (result := self._board.result_of_last_run(name)) is None:
+                raise
+        remark = "As of the last run" + ("." if result.is_complete else ", without the rows that failed.")
+        return ipywidgets.VBox([Panel(note(remark, "hint")), widgets.TableView(result.table.to_frame())])
 
     def _still(self) -> Markup:
         return self.graph._still()

@@ -14,7 +14,7 @@ import pytest
 
 from bioimageflow_nb import IOModel, ProcessingTool, ProgressEvent, Workflow, samples, tool, widgets
 from bioimageflow_nb.graph.errors import BindingError
-from bioimageflow_nb.tools import Files, GaussianSmooth, Generate
+from bioimageflow_nb.tools import Files, GaussianSmooth, Generate, SaveTable
 from bioimageflow_nb.widgets import GraphView, ParameterForm, PlanTable, ProgressView, WorkflowView, board_view
 from bioimageflow_nb.widgets.board_view import Panel
 
@@ -203,6 +203,34 @@ def test_failed_rows_show_with_their_tracebacks_up_to_a_limit(tmp_path, make):
     assert HOSTILE not in markup(view)
     wf.nodes["first"].update(fail_below=0)
     until(lambda: cards(view.graph)["first"] != "failed")
+
+
+@pytest.mark.filterwarnings("ignore:.*row failed")
+def test_a_failure_outlasts_an_edit_that_does_not_reach_it(wf, make):
+    wf.nodes["first"].update(fail_below=1)
+    graph = make(GraphView, wf)
+    wf.compute(on_error="continue")
+
+    wf.nodes["second"].update(factor=3)
+
+    until(lambda: not graph._board.is_planning)
+    shows(graph, "cached", "failed", "waiting")
+
+
+@pytest.mark.filterwarnings("ignore:.*row failed")
+@pytest.mark.parametrize(("fail_below", "values"), [(0, [0, 2, 4, 6]), (1, [2, 4, 6])])
+def test_a_table_that_is_not_stored_shows_as_of_the_last_run_until_an_edit(wf, make, fail_below, values):
+    wf.nodes["first"].update(fail_below=fail_below)
+    view = make(WorkflowView, wf)
+    view.selected = SaveTable()(wf.nodes["first"], path="table.csv")
+    view._tabs.selected_index = view._tabs.titles.index("Results")
+
+    wf.compute(on_error="continue")
+
+    until(lambda: [table.rows["y"].tolist() for table in parts(view, widgets.TableView)] == [values])
+    assert ("without the rows that failed" in text(view)) == bool(fail_below)
+    wf.nodes["first"].update(factor=3)
+    until(lambda: "no up-to-date rows" in text(view))
 
 
 def test_a_view_shows_the_failure_of_the_run_before_it(wf, make):
