@@ -1,5 +1,9 @@
 """Separable filters as banded matrix products, with a mirrored border.
 
+A band holds the kernel once in each row, one place further on each time, so its product with a window of a line
+gives several filtered values at once. The last two axes are filtered patch by patch (`_Planes`), and any earlier
+ones after them (`_Volumes`). Buffers, and the windows onto them, are made once and used for every patch.
+
 A threshold often follows a filter, so a voxel's value must not change with the block that it is computed in, not
 even in its last bit. BLAS adds in another order at the ragged edge of a product, so no product has one. The border
 is mirrored in the data and not in the weights, and sums are in float64: the float32 routines for AVX2 add in an
@@ -45,6 +49,16 @@ def correlate(data: Array, roi: Roi, kernels: Mapping[int, Array], result: Array
         stacks.filter(data[index], result[index])
 
 
+class _Stretch(NamedTuple):
+    """A part of an axis. `read` of the data go to `loaded` of a buffer, and give `length` values for `wanted`."""
+
+    read: slice
+    loaded: slice
+    mirrored: list[tuple[slice, slice]]  # Each part of the buffer that lies outside the data, with its mirror image
+    wanted: slice
+    length: int
+
+
 class _Axis(NamedTuple):
     """The positions from `start` to `stop` that are wanted along an axis of `size`."""
 
@@ -68,27 +82,18 @@ class _Axis(NamedTuple):
         rows[:, : len(self.kernel)] = self.kernel
         return rows.reshape(-1)[:-step].reshape(step, -1)  # In shorter rows, each kernel lies one place further on.
 
-    def stretches(self, length: int) -> list["_Stretch"]:
+    def stretches(self, length: int) -> list[_Stretch]:
         return [self._stretch(start, min(start + length, self.stop)) for start in range(self.start, self.stop, length)]
 
-    def _stretch(self, start: int, stop: int) -> "_Stretch":
+    def _stretch(self, start: int, stop: int) -> _Stretch:
         first, last = start - self.halo // 2, stop + self.halo // 2
+        # The buffer holds `first` to `last`, and the data fill it from `begin` to `end`.
         begin, end, total = max(0, -first), min(last, self.size) - first, last - first
         mirrored = [(slice(0, begin), slice(2 * begin, begin, -1))] if begin else []
         if end < total:
             mirrored.append((slice(total - 1, end - 1, -1), slice(2 * end - total - 1, end - 1)))
         wanted = slice(start - self.start, stop - self.start)
         return _Stretch(slice(first + begin, first + end), slice(begin, end), mirrored, wanted, stop - start)
-
-
-class _Stretch(NamedTuple):
-    """A part of an axis. `read` of the data go to `loaded` of a buffer, and give `length` values for `wanted`."""
-
-    read: slice
-    loaded: slice
-    mirrored: list[tuple[slice, slice]]  # Each part of the buffer that lies outside the data, with its mirror image
-    wanted: slice
-    length: int
 
 
 def _filter_for(axes: Sequence[_Axis], count: int) -> "_Planes | _Volumes":
@@ -108,11 +113,15 @@ class _Planes:
         self._patches = list(itertools.product(down.stretches(height), along.stretches(width)))
         self._count = count = _fitting_a_patch(count, height * width)
         self._halo = down.halo
+
+        # A patch goes from `raw`, filtered along its rows into `across`, and down its columns into `_done`.
         rows = (height + down.halo) * count
-        raw, across = (np.zeros((_round_up(rows, _ROWS), size)) for size in (width + along.halo, width))
+        raw = np.zeros((_round_up(rows, _ROWS), width + along.halo))
+        across = np.zeros((len(raw), width))
         self._raw = raw[:rows].reshape(-1, count, raw.shape[1])
         self._done = np.empty((height, count, width))
 
+        # Both views have the axes (group of rows, step along them, row, position).
         self._row_band = np.ascontiguousarray(along.band(_ROW_STEP).T)
         groups = raw.reshape(-1, _ROWS, raw.shape[1])
         self._row_inputs = _windows(groups.T, _ROW_STEP, along.halo).transpose(3, 0, 2, 1)
@@ -135,9 +144,9 @@ class _Planes:
             loaded[..., outside] = loaded[..., inside]
         for outside, inside in rows.mirrored:
             self._raw[outside] = self._raw[inside]
+        groups = math.ceil((rows.length + self._halo) * self._count / _ROWS)
         steps = math.ceil(columns.length / _ROW_STEP)
-        used = slice(math.ceil((rows.length + self._halo) * self._count / _ROWS)), slice(steps)
-        np.matmul(self._row_inputs[used], self._row_band, out=self._row_outputs[used])
+        np.matmul(self._row_inputs[:groups, :steps], self._row_band, out=self._row_outputs[:groups, :steps])
         self._columns.multiply(rows.length, slice(0, count), steps * _ROW_STEP)
         return self._done[: rows.length, :count, : columns.length]
 
@@ -149,23 +158,24 @@ class _Volumes:
         first, second, *middle, last = axes
         (self._slices,) = first.stretches(first.length)
         self._later = _filter_for(axes[1:], first.length + first.halo)
-        self._width = last.length
-        depth, rest = _round_up(first.length, _COLUMN_STEP), [axis.length for axis in middle]
-        rest.append(_round_up(last.length, _ROW_STEP))
+        self._width, self._padded_width = last.length, _round_up(last.length, _ROW_STEP)
+        depth = _round_up(first.length, _COLUMN_STEP)
+        rest = [*(axis.length for axis in middle), self._padded_width]
         self._partial = np.empty((depth + first.halo, second.length, *rest))
+        # The padding is never filled, and a NaN left in that memory would survive the band's zeros.
         self._partial[first.length + first.halo :] = self._partial[..., last.length :] = 0
         self._done = np.empty((depth, _fitting_a_patch(second.length, depth * math.prod(rest)), *rest))
         self._columns = _Columns(first, self._partial, self._done)
 
     def filter(self, images: Array, result: Array) -> None:
-        slices, partial, (_, count, *_, padded) = self._slices, self._partial, self._done.shape
+        slices, partial, count = self._slices, self._partial, self._done.shape[1]
         for image, target in zip(images, result, strict=True):
             self._later.filter(image[slices.read], partial[slices.loaded, ..., : self._width])
             for outside, inside in slices.mirrored:
                 partial[outside] = partial[inside]
             for start in range(0, partial.shape[1], count):
                 stop = min(start + count, partial.shape[1])
-                self._columns.multiply(slices.length, slice(start, stop), padded)
+                self._columns.multiply(slices.length, slice(start, stop), self._padded_width)
                 target[:, start:stop] = self._done[: slices.length, : stop - start, ..., : self._width]
 
 
