@@ -1,5 +1,7 @@
 """Open a row's image by its axes, and store a result in the format that suits its size."""
 
+import os
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -55,8 +57,28 @@ def open_labels(path: Path) -> Source:
     return source
 
 
+def open_objects(path: Path) -> Source:
+    """Like `open_labels`, for a tool that takes each value for one object."""
+    labels = open_labels(path)
+    if labels.dtype == np.uint8 and labels.size <= SMALL_VOXELS:
+        values = labels[...]
+        if 0 < np.count_nonzero(values == 255) == np.count_nonzero(values):
+            # With no file's name in it, Python shows the warning once for the folder.
+            warnings.warn(
+                f"Labels in {os.path.dirname(path)} hold only 0 and 255, as a mask does, so all of it counts as one "
+                "object. To tell its objects apart, pass it through LabelObjects first.",
+                stacklevel=1,
+            )
+    return labels
+
+
 def open_ids(path: Path) -> Source:
     """Like `open_image`, for whole numbers. Labels that were saved with a colour for each id are their ids."""
+    if os.path.splitext(path)[1].lower() in (".jpg", ".jpeg"):
+        raise ValueError(
+            f"{path} is a JPEG, whose compression has changed its values, so it is no mask or labels. Save it as a "
+            "TIFF or a PNG where it was made, or recover a mask with Threshold()(image=..., value=127)."
+        )
     source = open_array(path)
     if isinstance(source, PictureSource) and source.ndim == 3 and has_palette_on_black(path):
         source = open_array(path, INDICES)

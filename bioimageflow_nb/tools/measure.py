@@ -57,12 +57,12 @@ class MeasureObjects(ProcessingTool):
         from bioimageflow_nb.tools.images import (
             calibration,
             check_same_grid,
-            open_labels,
+            open_objects,
             open_one_channel,
             timed_frames,
         )
 
-        sources = [open_labels(arguments.labels)]
+        sources = [open_objects(arguments.labels)]
         if arguments.image is not None:
             sources.append(open_one_channel(arguments.image, arguments.channel))
             check_same_grid(dict(zip((arguments.labels, arguments.image), sources, strict=True)))
@@ -161,9 +161,9 @@ class CompareToTruth(ProcessingTool):
 def _overlaps(first: Path, second: Path) -> Iterator[tuple[int | None, "ContingencyTable"]]:
     """For each time point, how many pixels each label of one file shares with each label of another."""
     from bioimageflow_nb.blocks.evaluation import contingency_table
-    from bioimageflow_nb.tools.images import check_same_grid, open_labels, timed_frames
+    from bioimageflow_nb.tools.images import check_same_grid, open_objects, timed_frames
 
-    sources = {path: open_labels(path) for path in (first, second)}
+    sources = {path: open_objects(path) for path in (first, second)}
     check_same_grid(sources)
     return ((time, contingency_table(*pair)) for time, pair in timed_frames(sources[first], sources[second]))
 

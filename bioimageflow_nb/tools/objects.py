@@ -24,11 +24,11 @@ class ExpandLabels(ProcessingTool):
         labels: LabelsFile = Template("{labels.base}_expanded.tif")
 
     def process_row(self, arguments: Arguments) -> Outputs:
-        from bioimageflow_nb.tools.images import fill, frames, open_labels
+        from bioimageflow_nb.tools.images import fill, frames, open_objects
         from bioimageflow_nb.tools.operations import expand_labels
 
         check_at_least(0, distance=arguments.distance)
-        labels = open_labels(arguments.labels)
+        labels = open_objects(arguments.labels)
 
         def write(expanded: "Source") -> None:
             for frame, target in zip(frames(labels), frames(expanded), strict=True):
@@ -56,13 +56,13 @@ class FilterObjects(ProcessingTool):
         count: int
 
     def process_row(self, arguments: Arguments) -> Outputs:
-        from bioimageflow_nb.tools.images import fill_labels, open_labels
+        from bioimageflow_nb.tools.images import fill_labels, open_objects
         from bioimageflow_nb.tools.operations import filter_objects
 
         sizes = arguments.min_size, math.inf if arguments.max_size is None else arguments.max_size
         if sizes[0] > sizes[1]:
             raise ValueError(f"min_size {sizes[0]} is above max_size {sizes[1]}, so no object could stay.")
-        labels = open_labels(arguments.labels)
+        labels = open_objects(arguments.labels)
         keep = partial(filter_objects, sizes=sizes, border_axes=arguments.border_axes * arguments.exclude_border)
         path, count = fill_labels(arguments.labels_output, labels, keep, labels.dtype)
         return self.Outputs(labels=path, count=count)

@@ -12,6 +12,7 @@ from bioimageflow_nb.tools.sheets.values import Cell, Columns
 from bioimageflow_nb.tools.wells import ROWS, well_name
 
 _WELL = re.compile(r"(metadata)?(wells?(position|name|id|location)?|position)")
+_COLUMN = re.compile("[0-9]{1,2}")
 _PLATE = re.compile(r"plate|barcode", re.IGNORECASE)
 # What people write in the corner of a grid when it does not name the values.
 _NO_NAME = re.compile(r"(rows?|wells?)?(col(umn)?s?)?|plate\d*")
@@ -31,6 +32,8 @@ def find_grids(lines: list[Line], path: Path) -> list[Grid]:
             beneath = lines[row + 1 : row + len(ROWS) + 2]  # One more would repeat a letter.
             body = list(takewhile(lambda below: below.cell(corner).upper() in ROWS, beneath))  # noqa: B023
             if body:
+                _check_no_columns_follow(line, body[0], corner, numbers, path)
+                _check_no_rows_follow(beneath[len(body) :], body[-1], corner, path)
                 title = lines[row - 1] if row else Line(0, [])
                 is_title = title.cell(corner).upper() not in ROWS
                 name = (title.cell(corner) or title.cell(corner + 1)) if is_title else ""
@@ -39,7 +42,7 @@ def find_grids(lines: list[Line], path: Path) -> list[Grid]:
 
 
 def _runs_of_numbers(line: Line) -> Iterator[tuple[int, list[int]]]:
-    numbers = [int(cell) if re.fullmatch("[0-9]{1,2}", cell) else 0 for cell in line.cells]
+    numbers = [int(cell) if _COLUMN.fullmatch(cell) else 0 for cell in line.cells]
     # A line of a long table may hold rising numbers too, but beside its well.
     wells = {cell for cell in line.cells if well_name(cell) or cell.upper() in ROWS} if any(numbers) else set()
     for corner in range(len(numbers) - 2):
@@ -47,6 +50,32 @@ def _runs_of_numbers(line: Line) -> Iterator[tuple[int, list[int]]]:
             run = list(takewhile(bool, numbers[corner + 1 : corner + 101]))
             if len(run) > 1 and run == sorted(set(run)) and wells <= {line.cells[corner]}:
                 yield corner, run
+
+
+def _check_no_columns_follow(head: Line, first: Line, corner: int, numbers: list[int], path: Path) -> None:
+    """Higher numbers after a gap, with no row letters of their own, are more of the same plate."""
+    place = next((place for place in range(corner + len(numbers) + 1, len(head.cells)) if head.cells[place]), None)
+    if place is None or first.cell(place - 1).upper() in ROWS:
+        return
+    if _COLUMN.fullmatch(number := head.cells[place]) and int(number) > numbers[-1]:
+        raise ValueError(
+            f"Line {head.number} of {path} has a gap between the grid's columns {numbers[-1]} and {number}. "
+            "Delete the column that has no number."
+        )
+
+
+def _check_no_rows_follow(beneath: list[Line], last: Line, corner: int, path: Path) -> None:
+    """A note or a mistyped letter would end the grid early, and its other wells would be lost."""
+    # A letter further on more likely starts a key, as N for a negative control does.
+    upcoming = ROWS[ROWS.index(last.cell(corner).upper()) + 1 :][:2]
+    for line in takewhile(lambda line: corner not in dict(_runs_of_numbers(line)), beneath):
+        letter = line.cell(corner).upper()
+        is_mistyped = line is beneath[0] and line.number == last.number + 1 and re.fullmatch(r"\w\W?", letter)
+        if any(line.cells[corner + 1 :]) and (letter in upcoming or is_mistyped):
+            raise ValueError(
+                f"Line {beneath[0].number} of {path} ends the grid, since {beneath[0].cell(corner)!r} is no row "
+                f"letter, so the wells of line {line.number} would be lost. Mend the letter, or delete the line."
+            )
 
 
 def _grid_wells(body: list[Line], corner: int, numbers: list[int], path: Path) -> dict[str, Cell]:

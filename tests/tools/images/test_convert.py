@@ -8,11 +8,20 @@ import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 from ome_zarr_models.v05.image import Image
 from ome_zarr_models.v05.image_label import ImageLabel
+from PIL import Image as Picture
 from skimage.transform import downscale_local_mean
 
 from bioimageflow_nb import Workflow
 from bioimageflow_nb.sources import open_source
-from bioimageflow_nb.tools import ExtractChannel, LabelObjects, ReadImage, SaveOmeZarr, Threshold
+from bioimageflow_nb.tools import (
+    ExtractChannel,
+    FilterObjects,
+    LabelObjects,
+    MeasureObjects,
+    ReadImage,
+    SaveOmeZarr,
+    Threshold,
+)
 
 OVULE = "plantseg_ovule/sample_ovule.h5"
 
@@ -42,6 +51,25 @@ def test_a_last_axis_of_size_one_does_not_make_a_plane_a_volume(row, tmp_path):
     labels = open_source(row(LabelObjects, mask=tmp_path / "mask.npy").labels)
 
     assert (labels.axes, labels.shape) == ("YX", (8, 8))
+
+
+def test_a_jpeg_is_no_mask_until_it_is_thresholded(row, tmp_path):
+    Picture.fromarray(np.kron(np.diag([255, 0, 255]), np.ones((5, 5))).astype("uint8")).save(path := tmp_path / "a.JPG")
+
+    with pytest.raises(ValueError, match="is a JPEG, whose compression"):
+        row(LabelObjects, mask=path)
+    assert row(LabelObjects, mask=row(Threshold, image=path, value=127).mask).count == 2
+
+
+@pytest.mark.parametrize("tool", [MeasureObjects, FilterObjects])
+def test_a_mask_in_place_of_labels_is_pointed_out(run, tiff, tool):
+    with pytest.warns(UserWarning, match="only 0 and 255.* LabelObjects first"):
+        run(tool, labels=tiff(np.diag([255, 0, 255]).astype("uint8")))
+
+
+@pytest.mark.filterwarnings("error")
+def test_255_is_a_label_like_any_other(run, tiff):
+    assert run(MeasureObjects, labels=tiff(np.diag([255, 0, 7]).astype("uint8")))["label"].tolist() == [7, 255]
 
 
 def test_one_dataset_of_several_keeps_its_values_and_pixel_size(shared_data, row, size):

@@ -115,6 +115,10 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(read, content, messa
         (ReadPlateMap, "from,to\nA1,B1\n", "well_column="),
         (ReadPlateMap, GRID + "B,x,y,z\n", "Line 4 .* repeats the row B"),
         (ReadPlateMap, GRID + "C,x,1,5,z\n", "Line 4 .* 'z' beyond"),
+        (ReadPlateMap, GRID + "From here on, day 2\nC,,y\n", "Line 4 .* ends the grid.* wells of line 5 would be lost"),
+        (ReadPlateMap, GRID + ",x,y\nD,x,y\n", "Line 4 .* '' is no row letter"),
+        (ReadPlateMap, GRID + "C.,x,y\n", "Line 4 .* 'C.' is no row letter"),
+        (ReadPlateMap, ",1,2,,3,4\nA,x,y,,u,v\n", "Line 1 .* gap between the grid's columns 2 and 3"),
         (ReadPlateMap, GRID + GRID, "has 2 grids"),
         (ReadPlateMap, f"Plate 1\n{GRID}\nPlate 2\n{GRID}", "For several plates"),
     ],
@@ -206,6 +210,7 @@ def test_a_workbook_that_needs_a_word(read, tmp_path):
     "content",
     [
         GRID,
+        GRID + ",low,mid,high\n\nKey:\nA,control\nN,negative\n",
         "Plate 1\n\nRow" + GRID.replace(",1,2", ",01,02").replace("\nB", "\n\nb") + "\nMade on Monday\n",
         GRID.replace("\n", "\n,").replace(",1,2", ",,1,2").replace(",", ";"),
         workbook([None, 1, 2, 10], ["A", "DMSO", None, "Taxol"], ["B", "001", "1E5"]),
