@@ -142,8 +142,19 @@ class Concat(QuickTableTool):
         import pandas as pd
 
         _first(dfs, self)
+        for name in _numbers_beside_text(dfs):
+            self.warn(
+                f"'{name}' holds numbers in one table and text in another, and 1 never equals '1'. Give both one type: "
+                f"a table from a file is read as text with text_columns=[{name!r}]."
+            )
         in_all = [name for name in dfs[0].columns if all(name in df.columns for df in dfs)]
         return pd.concat(_nullable(df, in_all).rename(index=f"{number}/{{}}".format) for number, df in enumerate(dfs))
+
+
+def _numbers_beside_text(dfs: list["pd.DataFrame"]) -> list[str]:
+    filled = [df.dropna(axis="columns", how="all") for df in dfs]
+    texts = {name for df in filled for name in df if df[name].dtype == "str"}
+    return sorted({str(name) for df in filled for name in df if name in texts and df[name].dtype.kind in "iuf"})
 
 
 def _first(dfs: list["pd.DataFrame"], tool: QuickTableTool) -> "pd.DataFrame":

@@ -3,7 +3,7 @@
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from bioimageflow_nb.tools.sheets.values import Cell, Columns, is_missing, is_number, marks_that_fit
 from bioimageflow_nb.tools.table_base import listed
@@ -19,7 +19,7 @@ _PASTED = str.maketrans("‐–—−", "----", "\u00ad\u200b\u2060\ufeff")
 _REMEDY = "Mend it, or name the column in text_columns=."
 
 
-def doubts(columns: Columns, decimal: str | None) -> Iterator[str]:
+def doubts(columns: Columns, numeric: Container[str], decimal: str | None) -> Iterator[str]:
     """Last lines that are no data, dates that have lost their format, numbers that became text, and near twins."""
     yield from _footer(list(columns.values()))
     for name, cells in columns.items():
@@ -28,7 +28,7 @@ def doubts(columns: Columns, decimal: str | None) -> Iterator[str]:
                 f"Line {days[0].line} has {days[0].text} in '{name}', which looks like a spreadsheet's count of days "
                 "and is not read as a date. Format the column as dates there, or name it in text_columns=."
             )
-        if not marks_that_fit(cells, decimal):
+        if name not in numeric:
             yield from _spoilt_numbers(name, [cell for cell in cells if not is_missing(cell.text)], decimal)
             yield from itertools.islice(_near_twins(name, cells), _MOST_TWINS)
 

@@ -1,6 +1,7 @@
 """Find the names of the columns, beneath any title, and the cells under each."""
 
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 from bioimageflow_nb.tools.sheets.lines import Line
@@ -22,12 +23,13 @@ def columns_under_header(lines: list[Line], header_row: int | None, path: Path) 
         raise ValueError(f"Line {header_row} of {path} is empty, so it cannot be the header. Lines count from 1.")
     # Files that were pasted together repeat their header.
     body = [line for line in lines if line.number > header.number and line.cells != header.cells]
-    _check_shape(header, body, path)
-    return {
-        name or f"column_{position + 1}": [Cell(line.number, line.cell(position)) for line in body]
-        for position, name in enumerate(" ".join(name.split()) for name in header.cells)
+    names = {
+        position: " ".join(name.split()) or f"column_{position + 1}"
+        for position, name in enumerate(header.cells)
         if name or any(line.cell(position) for line in body)
     }
+    _check_shape(header, names.values(), body, path)
+    return {name: [Cell(line.number, line.cell(position)) for line in body] for position, name in names.items()}
 
 
 def _find_header(lines: list[Line]) -> Line:
@@ -46,9 +48,9 @@ def _find_header(lines: list[Line]) -> Line:
     return first if is_set_apart and not any(map(is_number, first.cells)) else wide[0]
 
 
-def _check_shape(header: Line, body: list[Line], path: Path) -> None:
+def _check_shape(header: Line, names: Iterable[str], body: list[Line], path: Path) -> None:
     advice = f"If line {header.number} is not the header, say which is with header_row=."
-    if repeated := [name for name, count in Counter(header.cells).items() if name and count > 1]:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"Line {header.number} of {path} names the column {repeated[0]!r} twice. Rename one. {advice}")
     for line in body:
         if len(line.cells) > len(header.cells):

@@ -10,7 +10,7 @@ from bioimageflow_nb.tools.sheets.doubts import doubts
 from bioimageflow_nb.tools.sheets.header import columns_under_header
 from bioimageflow_nb.tools.sheets.lines import Line
 from bioimageflow_nb.tools.sheets.plate_maps import columns_of_grids, find_grids, with_wells
-from bioimageflow_nb.tools.sheets.values import Columns, typed_table
+from bioimageflow_nb.tools.sheets.values import Columns, decimal_marks, typed_table
 from bioimageflow_nb.tools.table_base import QuickTableTool, names_in
 
 if TYPE_CHECKING:
@@ -39,9 +39,11 @@ class ReadTable(QuickTableTool):
         for name in as_text:
             if name not in columns:
                 raise ValueError(f"{arguments.path} has no column {name!r}. {suggest(name, columns, 'columns')}")
-        for doubt in doubts({name: cells for name, cells in columns.items() if name not in as_text}, arguments.decimal):
+        to_type = {name: cells for name, cells in columns.items() if name not in as_text}
+        marks = decimal_marks(to_type, arguments.decimal, separator)
+        for doubt in doubts(to_type, marks, arguments.decimal):
             self.warn(f"{arguments.path.name}: {doubt}")
-        return typed_table(columns, as_text, arguments.decimal, separator, arguments.path)
+        return typed_table(columns, as_text, marks, separator, arguments.path)
 
     def _columns(self, lines: list[Line], arguments: Arguments) -> Columns:
         return columns_under_header(lines, arguments.header_row, arguments.path)

@@ -15,6 +15,7 @@ class Cell(NamedTuple):
 
 
 type Columns = dict[str, list[Cell]]
+type Marks = dict[str, list[str]]
 
 _NO_NUMBER = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "#div/0!"}
 _TRUTHS = {"true": True, "false": False}
@@ -40,23 +41,33 @@ def is_number(text: str) -> bool:
     return any(pattern.fullmatch(text) for pattern in _NUMBER.values())
 
 
+def decimal_marks(columns: Columns, decimal: str | None, separator: str | None) -> Marks:
+    """The marks that each column of numbers may have. `decimal` is the one that the user named, if any."""
+    # A workbook's own numbers come with a point in every language, and so say nothing about those typed as text.
+    stored = {
+        name: ["."]
+        for name, cells in columns.items()
+        if separator is None and not any("," in cell.text for cell in cells) and marks_that_fit(cells, ".")
+    }
+    typed = {name: marks_that_fit(cells, decimal) for name, cells in columns.items() if name not in stored}
+    # A column that only one mark fits settles the columns that both do.
+    settled = {fitting[0] for fitting in typed.values() if len(fitting) == 1}
+    return stored | {
+        name: list(settled) if len(settled) == 1 else fitting for name, fitting in typed.items() if fitting
+    }
+
+
 def typed_table(
-    columns: Columns, as_text: Container[str], decimal: str | None, separator: str | None, path: Path
+    columns: Columns, as_text: Container[str], marks: Marks, separator: str | None, path: Path
 ) -> "pd.DataFrame":
-    """`decimal` is the mark that the user named, if any."""
     import pandas as pd
 
-    marks = {name: [] if name in as_text else marks_that_fit(cells, decimal) for name, cells in columns.items()}
-    # A column that only one mark fits settles the columns that both do.
-    settled = {fitting[0] for fitting in marks.values() if len(fitting) == 1}
     table = {}
     for name, cells in columns.items():
         texts = [cell.text for cell in cells]
-        if marks[name]:
-            fitting = marks[name] if len(marks[name]) == 1 or len(settled) != 1 else list(settled)
-            table[name] = _numbers(
-                texts, fitting[0] if len(fitting) == 1 else _usual_mark(name, cells, separator, path)
-            )
+        if name in marks:
+            mark = marks[name][0] if len(marks[name]) == 1 else _usual_mark(name, cells, separator, path)
+            table[name] = _numbers(texts, mark)
         elif name not in as_text and any(texts) and all(text.lower() in _TRUTHS for text in texts if text):
             table[name] = pd.Series(
                 [_TRUTHS.get(text.lower()) for text in texts], dtype=bool if all(texts) else "boolean"

@@ -144,3 +144,12 @@ def test_concat_prefixes_labels_and_traces_them(wf, folder, table):
 @pytest.mark.parametrize("values", [[1, 2], [0.5, 1], ["001", "1E5"], [(1, 2), None], [True, False], []])
 def test_generate_keeps_its_values(wf, values):
     assert Generate()(column_name="v", values=values).compute()["v"].tolist() == values
+
+
+def test_stacking_numbers_on_text_is_pointed_out(wf, table):
+    doses = Concat()(table(dose=[1, 2], note=[0.5, 1.0]), table(dose=["1", "control"], note=[None, None]))
+
+    with pytest.warns(UserWarning, match="'dose' holds numbers in one table and text in another") as caught:
+        doses.compute()
+
+    assert len(caught) == 1

@@ -108,6 +108,8 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(read, content, messa
         (ReadTable, "Areas\nx,1\ny,2\n", "Line 2 .* holds numbers"),
         (ReadPlateMap, "A1,x\nA2,y\n", "starts with the well A1"),
         (ReadTable, "a,b,a\n1,2,3\n", "names the column 'a' twice"),
+        (ReadTable, 'dose uM,"dose\nuM"\n1,2\n', "names the column 'dose uM' twice"),
+        (ReadTable, ",column_1,x\n1,2,3\n", "names the column 'column_1' twice"),
         (ReadTable, "a,b\n1,2\n1,2,5\n", "Line 3 .* has 3 cells"),
         (ReadTable, 'a,b\n1,"open\n2,3\n', "Line 2 .* quotation marks"),
         (ReadPlateMap, "well,drug\nA1,x\nA2-A4,y\n", "Line 3 .* 'A2-A4' in 'well', which is no well"),
@@ -190,6 +192,18 @@ def test_a_workbook_is_read_as_it_looks(read):
         "dose": [0.5, 2],
         "day": ["2024-02-01", "later"],
     }
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_numbers_typed_as_text_do_not_change_those_that_a_workbook_stores(read, decimal):
+    book = workbook(["typed", "stored"], ["0,5", 1.125])
+
+    assert read(ReadTable, book, decimal=decimal) == {"typed": [0.5], "stored": [1.125]}
+
+
+def test_stored_numbers_do_not_settle_those_typed_as_text(read):
+    with pytest.raises(ValueError, match=r"may be 1125 or 1\.125"):
+        read(ReadTable, workbook(["typed", "stored"], ["1,125", 0.5]))
 
 
 def test_a_workbook_that_needs_a_word(read, tmp_path):
