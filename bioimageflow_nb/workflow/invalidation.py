@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from bioimageflow_nb.engine.memory import MEMORY
 from bioimageflow_nb.engine.planner import Planner
 from bioimageflow_nb.engine.run import Settings
 from bioimageflow_nb.graph.node import Node, in_order
@@ -30,4 +31,5 @@ def invalidate(
             recipes.update([made_from["recipe"]] if made_from else [])
     for recipe in recipes:
         storage.forget_rows(recipe)
+    MEMORY.distrust()  # A model that a tool still holds would give the old numbers again.
     return removed
