@@ -1,4 +1,4 @@
-"""Makes the pictures of docs/widgets.md. It runs only when it is named: pytest tests/browser/workflow_screenshots.py"""
+"""Makes the manual's pictures of a workflow. It runs only when named: pytest tests/browser/workflow_screenshots.py"""
 
 import io
 from pathlib import Path
@@ -56,3 +56,10 @@ def test_take_the_screenshots(notebook):
     page.evaluate("document.activeElement.blur()")
     page.wait_for_timeout(500)
     save(view, "workflow-dark.png")
+
+    notebook.run("from bioimageflow_nb.widgets import Tuner\n_ = nuclei.update(min_size=0)")
+    page.set_viewport_size({"width": 1280, "height": 1200})
+    tuner = notebook.run("tuner = Tuner(nuclei)\ntuner.set(min_size=330)\ntuner").locator(".bifv-tuner")
+    expect(tuner.locator(".bifv-scale:visible")).to_have_text(["20 µm"] * 2)
+    page.wait_for_timeout(2000)
+    Image.open(io.BytesIO(tuner.screenshot(scale="css"))).save(IMAGES / "tuner.webp", quality=85)

@@ -240,6 +240,20 @@ def test_a_view_shows_the_failure_of_the_run_before_it(wf, make):
     assert "is no 0 Traceback" in text(make(ProgressView, wf))
 
 
+def test_a_terminals_bar_starts_afresh_after_a_run_that_failed(wf, capsys):
+    wf._progress_listeners.append(widgets.ProgressBars())
+    wf.nodes["first"].update(fail_below=1)
+    with pytest.raises(ValueError, match="is no 0"):
+        wf.compute()
+
+    wf.nodes["first"].update(fail_below=0).compute()
+
+    assert re.findall(r"first .* (\d)/4 \S+, (\w+)", capsys.readouterr().err.replace("\r", "\n")) == [
+        ("0", "failed"),
+        ("4", "completed"),
+    ]
+
+
 def test_a_run_that_cannot_start_says_why(wf, make):
     wf.disable("numbers")
     view = make(ProgressView, wf)
