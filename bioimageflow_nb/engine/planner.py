@@ -120,8 +120,8 @@ class Planner:
     def _reason(self, recipe: Recipe, job: Job | None, entry: NodePlan) -> str:
         latest = self._storage.views.latest(recipe.name)
         if not (latest and (before := self._storage.records.provenance(*latest))):
-            return f"{counted(entry.rows_cached, 'row')} done before" if entry.rows_cached else "never run"
-        changes = recipe_changes(before, {**recipe.description, "inputs": recipe.inputs}, self._storage.codec)
+            return self._reason_if_never_finished(recipe, entry)
+        changes = self._edits_since(before, recipe)
         if job and job.has_all_rows and recipe.name in self.scope.results:
             changes += self._data_changes(job, before)
         elif job:
@@ -133,6 +133,19 @@ class Planner:
         if latest[0] == entry.final_result_key:
             return "invalidated"
         return f"{', '.join(entry.upstream)} changed" if entry.upstream else "its table changed"
+
+    def _reason_if_never_finished(self, recipe: Recipe, entry: NodePlan) -> str:
+        """One bad file keeps a node from finishing, however often it runs."""
+        if entry.rows_cached:
+            return f"{counted(entry.rows_cached, 'row')} done before"
+        recent = self._storage.views.recent(recipe.name)
+        if not (recent and (before := self._storage.records.provenance(*recent))):
+            return "never run"
+        waiting = f"after {', '.join(entry.pending_upstreams)}" if entry.pending_upstreams else "never finished"
+        return "; ".join(self._edits_since(before, recipe)) or waiting
+
+    def _edits_since(self, before: dict[str, Any], recipe: Recipe) -> list[str]:
+        return recipe_changes(before, {**recipe.description, "inputs": recipe.inputs}, self._storage.codec)
 
     def _data_changes(self, job: Job, before: dict[str, Any]) -> list[str]:
         if "labels" not in before:

@@ -1,9 +1,11 @@
 """Run each node once its inputs are done, and independent branches side by side."""
 
+import contextlib
 import contextvars
 import graphlib
 import queue
 import threading
+import time
 from collections import deque
 
 from bioimageflow_nb.engine.errors import WorkflowCancelledError
@@ -32,6 +34,8 @@ class _Scheduler:
         self._order = graphlib.TopologicalSorter({name: recipe.upstream for name, recipe in run.recipes.items()})
         self._waiting: deque[Job] = deque()
         self._running = 0
+        # The threads keep this themselves, since an interrupt may strike between an event and its counting.
+        self._at_work: set[str] = set()
         self._ended: queue.SimpleQueue[tuple[str, BaseException | None]] = queue.SimpleQueue()
 
     def run(self) -> None:
@@ -41,7 +45,9 @@ class _Scheduler:
                 self._advance()
         except BaseException as first:
             self._run.cancel.set()
-            errors = [first, *(self._wait()[1] for _ in range(self._running))]
+            while self._at_work:
+                time.sleep(0.005)
+            errors = [first, *(self._ended.get()[1] for _ in range(self._ended.qsize()))]
             # One branch's error cancels the others, and is the one to report.
             cause = next((error for error in errors if error and not isinstance(error, WorkflowCancelledError)), first)
             if cause is first:
@@ -64,6 +70,7 @@ class _Scheduler:
             self._running += 1
         if self._running:
             name, error = self._wait()
+            self._running -= 1
             if error:
                 raise error
             self._order.done(name)
@@ -78,14 +85,17 @@ class _Scheduler:
         self._order.done(name)
 
     def _work(self, job: Job) -> None:
+        self._at_work.add(job.name)
         try:
             self._run.execute(job)
         except BaseException as error:
             self._ended.put((job.name, error))
         else:
             self._ended.put((job.name, None))
+        finally:
+            self._at_work.remove(job.name)
 
     def _wait(self) -> tuple[str, BaseException | None]:
-        ended = self._ended.get()
-        self._running -= 1
-        return ended
+        while True:
+            with contextlib.suppress(queue.Empty):
+                return self._ended.get(timeout=0.2)  # On Windows, Ctrl-C does not end a wait.

@@ -17,6 +17,7 @@ from bioimageflow_nb.store.files import (
 from bioimageflow_nb.store.links import POINTER
 
 _RUN_ID = re.compile(r"\d{8}T\d{6}\.\d{6}-[0-9a-f]{4}")
+_RECENT_RUNS = 10
 
 
 class Selection(NamedTuple):
@@ -39,6 +40,13 @@ class Views:
         """The key and the record that the node last finished with."""
         latest = Selection.read_from(read_json(self._latest_link(node)))
         return latest[1:] if latest else None
+
+    def recent(self, node: str) -> tuple[str, str] | None:
+        """The same, or a record with rows missing, from one of the last few runs."""
+        folder = os.path.join(self._folder, "runs")
+        runs = list(filter(_RUN_ID.fullmatch, names_in(folder)))[::-1][:_RECENT_RUNS]
+        links = (read_json(os.path.join(folder, run, "nodes", distinct_file_name(node), "result.json")) for run in runs)
+        return next((each[1:] for each in map(Selection.read_from, links) if each), None)
 
     def latest_success(self) -> str | None:
         return (read_json(os.path.join(self._folder, "runs", f"latest-success{POINTER}")) or {}).get("run_id")

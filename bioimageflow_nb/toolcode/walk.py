@@ -173,6 +173,8 @@ class Walk(Describer):
             return family, self._value([[(member.name, member.value) for member in kind], written])
         fields = fields_of(kind).values() if issubclass(kind, IOModel) else ()
         annotations = [(field.name, self._value(field.annotation)) for field in fields]
+        for name, field in vars(kind).get("__pydantic_fields__", {}).items():  # Its defaults are no attributes.
+            annotations.append((name, self._value([field.default, field.default_factory])))
         return kind.__name__, family, annotations, self._members(kind)
 
     def _members(self, owner: object) -> object:

@@ -181,3 +181,13 @@ def test_an_input_that_is_copied_over_itself_while_a_table_tool_reads_it_leaves_
 
     with pytest.warns(UserWarning, match=r"not stored, since .*a\.txt changed"):
         table_tool(read)(listed(tmp_path, a=12)[1]).compute()
+
+
+def test_the_plan_names_an_edit_although_a_bad_file_has_let_no_run_finish(tmp_path):
+    write(tmp_path, a=1, b="bad")
+    with pytest.warns(UserWarning, match="1 row failed"):
+        build(tmp_path / "store").compute(on_error="continue")
+
+    plan = build(tmp_path / "store", factor=3).plan()
+
+    assert (plan["scale"].reason, plan["read"].reason) == ("factor: 2 → 3", "after scale")

@@ -144,3 +144,15 @@ def test_what_a_run_with_no_fingerprints_has_loaded_is_forgotten_too(tmp_path):
     for number, fingerprint in (1, "path"), (2, "content"):
         with listed(tmp_path, {"fingerprint": fingerprint}, a=number)[0]:
             assert WithHelper()(path=tmp_path / "data/a.txt").compute()["number"].tolist() == [number]
+
+
+def test_invalidating_forgets_what_was_loaded_from_a_file_that_no_input_names(tmp_path):
+    write(tmp_path, a=1)
+    wf, values = generated(tmp_path, [0])
+    node = row_tool(lambda self, arguments, task: self.Outputs(result=load(tmp_path / "data/a.txt")))(value=values)
+    node.compute()
+    write(tmp_path, a=2)
+
+    wf.invalidate(node)
+
+    assert node.compute()["result"].tolist() == [2]

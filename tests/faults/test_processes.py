@@ -4,11 +4,12 @@ import itertools
 import os
 import shutil
 import signal
+import sys
 
 import pytest
 
 from tests.faults.scenes import PARTS, build, numbers, resumable
-from tests.toys import CALLS, write
+from tests.toys import CALLS, Read, Scale, listed, write
 
 
 @pytest.fixture
@@ -97,3 +98,21 @@ def test_four_processes_compute_while_a_fifth_cleans(elsewhere, tmp_path):
 
     assert (statuses, sum(map(int, freed)) > 0) == ([0] * 5, True)
     assert numbers(build(tmp_path / "store", 3)) == [3, 6, 9]
+
+
+@pytest.mark.timeout(60)
+def test_an_interrupt_at_the_moment_that_a_branch_ends_hangs_nothing(tmp_path):
+    def interrupt(frame, event, function):
+        if (event, frame.f_code.co_name) == ("c_return", "_wait") and function.__name__ == "get":
+            raise KeyboardInterrupt
+
+    wf, files = listed(tmp_path, a=1)
+    branches = Read()(path=files, name="read"), Scale()(path=files)
+    sys.setprofile(interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            wf.compute(*branches)
+    finally:
+        sys.setprofile(None)
+
+    assert wf.compute(*branches)["read"]["number"].tolist() == [1]

@@ -55,6 +55,7 @@ THINGS = {
     "namespace": "thing = types.SimpleNamespace(size=1)",
     "dataclass": "@dataclasses.dataclass\nclass B:\n a: list = dataclasses.field(default_factory=list)\nthing = B([1])",
     "dataclass default": "@dataclasses.dataclass(frozen=True, slots=True)\nclass thing:\n a: int = 1",
+    "pydantic default": "import pydantic\nclass thing(pydantic.BaseModel):\n a: int\n b: int = 1",
     "named tuple": "thing = collections.namedtuple('Box', 'a')(1)",
     "typed named tuple": "class thing(typing.NamedTuple):\n a: int = 1",
     "enum": "class Mode(enum.Enum):\n A = 1\nthing = Mode.A",
