@@ -45,18 +45,18 @@ def per_axis(value: int | Sequence[int], ndim: int, name: str, minimum: int = 0)
 
 def make_blocking(shape: Sequence[int], block_shape: Sequence[int]) -> Blocking:
     """The blocks of a whole array, numbered in scan order as the runner numbers them."""
-    from bioimage_cpp.utils import Blocking
+    import bioimage_cpp
 
-    return Blocking([0] * len(shape), list(shape), list(block_shape))
+    return bioimage_cpp.utils.Blocking([0] * len(shape), list(shape), list(block_shape))
 
 
 def with_halo(block: Block, halo: Shape, shape: Shape) -> BlockWithHalo:
     """Widen `block` by `halo`, as far as the array goes."""
-    from bioimage_cpp.utils import Block, BlockWithHalo
+    import bioimage_cpp
 
     begin = [max(0, start - margin) for start, margin in zip(block.begin, halo, strict=True)]
     end = [min(size, stop + margin) for stop, margin, size in zip(block.end, halo, shape, strict=True)]
-    return BlockWithHalo(Block(begin, end), block)
+    return bioimage_cpp.utils.BlockWithHalo(bioimage_cpp.utils.Block(begin, end), block)
 
 
 def choose_block_shape(

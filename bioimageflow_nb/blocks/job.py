@@ -35,9 +35,9 @@ class Job:
     blocking: Any = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        from bioimage_cpp.utils import Blocking
+        import bioimage_cpp
 
-        object.__setattr__(self, "blocking", Blocking(*self.grid))
+        object.__setattr__(self, "blocking", bioimage_cpp.utils.Blocking(*self.grid))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Job, (self.function, self.inputs, self.outputs, self.mask, self.grid, self.halo, self.skip_empty)

@@ -29,7 +29,7 @@ class ReadImage(ProcessingTool):
         image: AnyImageFile = Template("{image.base}.tif")
 
     def process_row(self, arguments: Arguments) -> Outputs:
-        from bioimageflow_nb.blocks.morphology.space import Space
+        from bioimageflow_nb.blocks.morphology import space
         from bioimageflow_nb.sources.metadata import Metadata, channel_axis
         from bioimageflow_nb.tools.images import named_axes, open_array, save, tidy
 
@@ -45,8 +45,8 @@ class ReadImage(ProcessingTool):
             source.channel_names = Metadata.checked(source.shape, axes, None, arguments.channel_names).channel_names
         image = tidy(source, arguments.image)
         if arguments.pixel_size is not None:
-            space = Space(image)
-            image.pixel_size = dict(zip(space.names, space.lengths(arguments.pixel_size, "pixel_size"), strict=True))
+            grid = space.Space(image)
+            image.pixel_size = dict(zip(grid.names, grid.lengths(arguments.pixel_size, "pixel_size"), strict=True))
         return self.Outputs(image=save(arguments.image_output, image))
 
 

@@ -121,11 +121,11 @@ class MissingPathError(FileNotFoundError, ValueError):
 
 
 def _files_of_image(path: str) -> set[str]:
-    from bioimageflow_nb.sources.files import reading
+    from bioimageflow_nb.sources import files
     from bioimageflow_nb.sources.tiff.series import files_of_its_image
 
     try:
-        with reading(path):
+        with files.reading(path):
             return files_of_its_image(path) if named_in(path) else set()
     except OSError:  # Its row will say what is wrong.
         return set()

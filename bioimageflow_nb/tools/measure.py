@@ -52,7 +52,7 @@ class MeasureObjects(ProcessingTool):
         unit: str
 
     def process_row(self, arguments: Arguments) -> list[Outputs]:
-        from bioimageflow_nb.blocks.morphology.measurements import measure_columns
+        from bioimageflow_nb.blocks.morphology import measurements
         from bioimageflow_nb.blocks.operation import spread_options
         from bioimageflow_nb.tools.images import (
             calibration,
@@ -72,7 +72,9 @@ class MeasureObjects(ProcessingTool):
         unit = "px" if pixel_size is None else "µm"
         rows = []
         for time, (labels, *image) in timed_frames(*sources):
-            columns = measure_columns(labels, image[0] if image else None, pixel_size, None, spread_options())
+            columns = measurements.measure_columns(
+                labels, image[0] if image else None, pixel_size, None, spread_options()
+            )
             # Naming every field spares each of very many objects the search for defaults.
             shared = dict.fromkeys(fields_of(self.Outputs).keys() - columns.keys()) | {"time": time, "unit": unit}
             rows += [

@@ -84,14 +84,14 @@ def _mark_peaks(distances: Source, reach: Shape, target: Source) -> None:
 
 
 def expand_labels(labels: Source, distance: float, target: Source) -> None:
-    from bioimage_cpp.distance import distance_transform
+    import bioimage_cpp
 
     steps = voxel_steps(labels)
 
     def expand(ids: Array) -> Array:
         if not ids.any():
             return ids
-        gaps, nearest = distance_transform(ids == 0, sampling=steps, return_indices=True)
+        gaps, nearest = bioimage_cpp.distance.distance_transform(ids == 0, sampling=steps, return_indices=True)
         return np.where(gaps <= np.float32(distance), ids[tuple(nearest)], ids)
 
     map_blocks(expand, labels, target, halo=[int(distance / step) + 1 for step in steps])

@@ -95,10 +95,12 @@ def distance_transform(
 
 
 def _distances(values: Array, steps: Steps) -> Array:
-    from bioimage_cpp.distance import distance_transform as transform
+    import bioimage_cpp
 
     foreground = np.ascontiguousarray(values, dtype=bool)
-    return np.full(values.shape, np.inf, np.float32) if foreground.all() else transform(foreground, steps)
+    if foreground.all():
+        return np.full(values.shape, np.inf, np.float32)
+    return bioimage_cpp.distance.distance_transform(foreground, steps)
 
 
 class _NearDistances:

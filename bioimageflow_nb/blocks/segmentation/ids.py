@@ -17,9 +17,9 @@ def number_objects(count: int, links: Links) -> Array:
     >>> number_objects(4, [(np.array([3]), np.array([1]))])
     array([1, 2, 3, 2])
     """
-    from bioimage_cpp.utils import UnionFind
+    import bioimage_cpp
 
-    sets = UnionFind(count)
+    sets = bioimage_cpp.utils.UnionFind(count)
     for pair in links:
         sets.merge(np.stack(pair, axis=1, dtype=np.uint64, casting="unsafe"))
     roots = sets.element_labeling().view(np.int64)

@@ -82,9 +82,10 @@ def find_pieces(array: Array, connectivity: int) -> Runs:
     runs = Runs.encode(array)
     as_ids(runs.values, "Without a threshold, the input of label", "Pass threshold= to say what is foreground.")
     if len(runs.values) > array.size * _NOISE_RUNS_PER_VOXEL and array.ndim in (2, 3) and array.dtype.kind in "bu":
-        from bioimage_cpp.segmentation import label as label_voxels
+        import bioimage_cpp
 
-        return runs.with_values(label_voxels(array, connectivity=connectivity).ravel()[runs.starts].view(np.int64))
+        labels = bioimage_cpp.segmentation.label(array, connectivity=connectivity)
+        return runs.with_values(labels.ravel()[runs.starts].view(np.int64))
     return runs.with_values(number_objects(len(runs.values), runs.touching(connectivity)))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import psutil
 
-from bioimageflow_nb.blocks.copying import convert
+from bioimageflow_nb.blocks import copying
 from bioimageflow_nb.sources import Source, as_source
 from bioimageflow_nb.sources.indexing import Array, Shape
 from bioimageflow_nb.tools.authoring.image_fields import Kind
@@ -55,7 +55,7 @@ def as_stored(value: Any, kind: Kind, what: str) -> Array:
         return array != 0
     if array.min(initial=0) < 0:
         raise ValueError(f"{what} holds the label {array.min()}. Labels must be positive, with 0 for the background.")
-    return convert(array, np.dtype("uint32" if array.max(initial=0) < 2**32 else "uint64"))
+    return copying.convert(array, np.dtype("uint32" if array.max(initial=0) < 2**32 else "uint64"))
 
 
 def described(array: Array, like: Source | None) -> Source:
