@@ -52,9 +52,9 @@ def decimal_marks(columns: Columns, decimal: str | None, separator: str | None) 
     typed = {name: marks_that_fit(cells, decimal) for name, cells in columns.items() if name not in stored}
     # A column that only one mark fits settles the columns that both do.
     settled = {fitting[0] for fitting in typed.values() if len(fitting) == 1}
-    return stored | {
-        name: list(settled) if len(settled) == 1 else fitting for name, fitting in typed.items() if fitting
-    }
+    # But between commas, a quoted "1,2" is as likely a list.
+    is_settled = len(settled) == 1 and settled != {separator}
+    return stored | {name: list(settled) if is_settled else fitting for name, fitting in typed.items() if fitting}
 
 
 def typed_table(
@@ -62,11 +62,11 @@ def typed_table(
 ) -> "pd.DataFrame":
     import pandas as pd
 
-    table = {}
+    table, may_group = {}, separator == ";" or (separator == "," and [","] in marks.values())
     for name, cells in columns.items():
         texts = [cell.text for cell in cells]
         if name in marks:
-            mark = marks[name][0] if len(marks[name]) == 1 else _usual_mark(name, cells, separator, path)
+            mark = marks[name][0] if len(marks[name]) == 1 else _usual_mark(name, cells, path, may_group=may_group)
             table[name] = _numbers(texts, mark)
         elif name not in as_text and any(texts) and all(text.lower() in _TRUTHS for text in texts if text):
             table[name] = pd.Series(
@@ -83,10 +83,10 @@ def marks_that_fit(cells: list[Cell], decimal: str | None) -> list[str]:
     return [mark for mark in decimal or _NUMBER if texts and all(map(_NUMBER[mark].fullmatch, texts))]
 
 
-def _usual_mark(name: str, cells: list[Cell], separator: str | None, path: Path) -> str:
-    """A point is a decimal point, except between semicolons, where it may well group thousands."""
+def _usual_mark(name: str, cells: list[Cell], path: Path, *, may_group: bool) -> str:
+    """A point is a decimal point, except where the file suggests that it `may_group` thousands."""
     for line, text in cells:
-        if "," in text or ("." in text and separator == ";"):
+        if "," in text or ("." in text and may_group):
             raise ValueError(
                 f"Line {line} of {path} has {text!r} in '{name}', which may be {_number(text, '.'):g} or "
                 f"{_number(text, ','):g}. Name the decimal mark with decimal='.' or decimal=','."

@@ -87,6 +87,7 @@ def test_what_is_a_number(read, cells, values):
     ("content", "message", "option", "values"),
     [
         ("a;x\nq;1,234\n", "Line 2 .* '1,234' in 'x', which may be 1234 or 1.234", {"decimal": ","}, [1.234]),
+        ('a,x\n"1,2",1.125\n', "'1.125' in 'x', which may be 1.125 or 1125", {"text_columns": "a"}, [1.125]),
         ("a;x\nq;1.234\n", "Name the decimal mark", {"decimal": ","}, [1234]),
         ("x\nµ\n".encode("cp1252"), "Save it as 'CSV UTF-8'", {"encoding": "cp1252"}, ["µ"]),
         ("x\nµ\n".encode("utf-16"), "encoding='utf-16'", {"encoding": "utf-16"}, ["µ"]),
