@@ -144,7 +144,8 @@ wf.show()
 
     still = notebook.run("from IPython.display import Latex\ndisplay(wf, refused, refuse, wf.plan(), Latex('$y$'))")
     expect(page.locator(".jp-RenderedLatex mjx-container")).to_have_count(1)
-    expect(still.locator("b", has_text=HOSTILE)).to_have_count(2)
+    expect(still.get_by_text(f"{HOSTILE}: never finished")).to_have_count(1)
+    expect(still.locator("b", has_text=HOSTILE)).to_have_count(3)
     assert page.locator("mjx-container").count() == 1
     assert page.locator("img[src=x]").count() == 0
     assert page.evaluate("window.pwned") is None
