@@ -37,10 +37,13 @@ def slurm(require):
 
 @pytest.fixture(scope="module")
 def dask_client():
+    import dask
     from distributed import Client, LocalCluster
 
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
     with (
+        # Or the cluster gives up a killed worker that takes over 15 s to restart, as on a busy machine.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "10m"}),
         LocalCluster(n_workers=2, threads_per_worker=1, scheduler_kwargs={"dashboard": False}, **loopback) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):

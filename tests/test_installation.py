@@ -77,7 +77,8 @@ def test_the_main_job_runs_and_the_widgets_show(tmp_path, require, origin, pytho
     require(origin != "git" or (ROOT / ".git").exists(), "this is not a git clone")
     installed = Environment(tmp_path, os.environ["PYTHON313"] if python == "3.13" else sys.executable)
     if origin == "wheel":
-        installed.run(find_uv_bin(), "build", "--out-dir", "dist", ROOT)  # The wheel is built from the sdist.
+        # The wheel is built from the sdist.
+        installed.run(find_uv_bin(), "build", "--python", installed.prefix, "--out-dir", "dist", ROOT)
     package = next(tmp_path.glob("dist/*.whl"), f"git+{ROOT.as_uri()}")
 
     if versions == "newest":

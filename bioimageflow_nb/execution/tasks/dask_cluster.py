@@ -60,6 +60,8 @@ class DaskCluster(Backend[DaskConfig]):
     def close(self) -> None:
         if self._client.status == "running":
             self._client.unpublish_dataset(self._name)
+            for future in self._futures:  # While a traceback held them, a lost worker would have them run again.
+                future.release()
 
 
 def _client_of(config: DaskConfig) -> Any:
