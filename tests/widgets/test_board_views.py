@@ -97,8 +97,12 @@ def cards(graph, key="status"):
 
 
 def shows(graph, *statuses):
+    def is_drawn():
+        with graph._board.lock:  # Or the other views might be in the middle of the same redrawing.
+            return tuple(cards(graph).values()) == statuses
+
     with contextlib.suppress(AssertionError):
-        return until(lambda: tuple(cards(graph).values()) == statuses)
+        return until(is_drawn)
     pytest.fail(f"The graph shows {cards(graph)}, not {statuses}. {graph._board.plan_error}")
 
 
