@@ -36,7 +36,7 @@ class DigestMemo:
     def _remembered(self, read: Callable[[str], str], topic: str, path: str, status: os.stat_result) -> str:
         with self._lock:
             if self._known is None:
-                self._known = {state: digest for batch in self._journal.read() for state, digest in batch}
+                self._known = self._saved()
         state = f"{topic}{_state(status)} {path}"
         if state in self._known:
             return self._known[state]
@@ -48,9 +48,12 @@ class DigestMemo:
                 self._unsaved.append((state, digest))
         return digest
 
+    def _saved(self) -> dict[str, str]:
+        return {state: digest for batch in self._journal.read() for state, digest in batch}
+
     def prune(self) -> None:
         """Forget the files that have since changed or gone. No run may be in progress."""
-        entries = {state: digest for batch in self._journal.read() for state, digest in batch}
+        entries = self._saved()
         if len(kept := [entry for entry in entries.items() if _is_current(entry[0])]) < len(entries):
             self._journal.replace([kept] if kept else [])
 
