@@ -159,8 +159,8 @@ def reduce_blocks[Total, Part](
 
     if not is_direct(sources[0], options):
         # Nothing is written and there is no halo, so smaller blocks cost no time, and spare memory.
-        voxels = BLOCK_VOXELS // (2 * len(sources))
-        options["block_shape"] = choose_block_shape(sources[0], (), options.get("block_shape"), voxels=voxels)
+        given = options.get("block_shape")
+        options["block_shape"] = choose_block_shape(sources[0], (), given, voxels=BLOCK_VOXELS // 2)
         run_blocks(
             lambda block, inputs, _, mask: summarize(to_roi(block), inputs, mask),
             sources,

@@ -16,12 +16,23 @@ def run_bounds(*arrays: NDArray[Any]) -> NDArray[np.intp]:
     array([0, 1, 3, 6])
     """
     first, *others = (array.reshape(-1) for array in arrays)
-    is_bound = np.empty(first.size + 1, dtype=bool)
+    words = np.empty(first.size // 8 + 1, np.uint64)
+    words[-1] = 0
+    is_bound = words.view(bool)[: first.size + 1]
     np.not_equal(first[1:], first[:-1], out=is_bound[1:-1])
     for other in others:
         is_bound[1:-1] |= other[1:] != other[:-1]
     is_bound[:: max(arrays[0].shape[-1], 1)] = True
-    return np.flatnonzero(is_bound)
+    return _true_bytes(words)
+
+
+def _true_bytes(words: NDArray[np.uint64]) -> NDArray[np.intp]:
+    """As `np.flatnonzero` of the booleans in `words`. Where few are true, skipping eight at a time is quicker."""
+    filled = np.flatnonzero(words != 0)
+    if 3 * len(filled) > len(words):
+        return np.flatnonzero(words.view(bool))
+    found = np.flatnonzero(words[filled].view(bool))
+    return filled[found >> 3] << 3 | found & 7
 
 
 def group(ids: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 from bioimageflow_nb.blocks.grid import choose_block_shape, to_roi, with_halo, write_unit
+from bioimageflow_nb.blocks.heap import keep_freed_memory
 from bioimageflow_nb.sources import Source, WrapperSource
 from bioimageflow_nb.sources.indexing import Roi, Shape
 
@@ -44,6 +45,7 @@ class Job:
 
     def cached(self) -> Self:
         """The job as one process runs it, with sources that keep the chunks which its blocks share."""
+        keep_freed_memory()
         inputs = tuple(with_cache(source, self.grid.block_shape, self.halo) for source in self.inputs)
         return replace(self, inputs=inputs, mask=None if self.mask is None else self.mask.cached(_MASK_CACHE_BYTES))
 

@@ -95,10 +95,9 @@ class ContingencyTable:
     @classmethod
     def _tally(cls, a: NDArray[Any], b: NDArray[Any], counts: NDArray[Any]) -> Self:
         """Add up the `counts` of each pair of labels."""
+        a, b, counts = _sum_pairs(a, b, counts)
         (labels_a, rows), (labels_b, columns) = group(a), group(b)
-        cells, entries = group(rows * len(labels_b) + columns)
-        rows, columns = np.divmod(cells, len(labels_b))
-        return cls(labels_a, labels_b, rows, columns, _sum_by(entries, counts, len(cells)))
+        return cls(labels_a, labels_b, rows, columns, counts)
 
     @classmethod
     def _of_block(cls, a: NDArray[Any], b: NDArray[Any]) -> Self:
@@ -139,6 +138,32 @@ def is_among(labels: NDArray[Any], chosen: LabelSet) -> NDArray[np.bool_]:
         raise TypeError(f"Labels to ignore must be integers; got {chosen!r}.")
     limits = np.iinfo(labels.dtype)
     return np.isin(labels, np.array([int(id_) for id_ in ids if limits.min <= id_ <= limits.max], labels.dtype))
+
+
+def _sum_pairs(a: NDArray[Any], b: NDArray[Any], counts: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+    """The distinct pairs of labels in ascending order, with the sum of each one's counts."""
+    bits_a, bits_b, bits_count = map(_bits_needed, (a, b, counts))
+    if bits_a + bits_b + bits_count > 63:
+        (labels_a, rows), (labels_b, columns) = group(a), group(b)
+        cells, entries = group(rows * len(labels_b) + columns)
+        rows, columns = np.divmod(cells, len(labels_b))
+        return labels_a[rows], labels_b[columns], _sum_by(entries, counts, len(cells))
+    # Where all three fit into one number, sorting those is several times quicker than finding their order.
+    keys = a.view(np.int64) << bits_b
+    keys |= b.view(np.int64)
+    keys <<= bits_count
+    keys |= counts
+    keys.sort()
+    cells = keys >> bits_count
+    firsts = run_bounds(cells)[:-1]
+    keys &= 2**bits_count - 1
+    cells = cells[firsts]
+    return (cells >> bits_b).view(a.dtype), (cells & 2**bits_b - 1).view(b.dtype), np.add.reduceat(keys, firsts)
+
+
+def _bits_needed(numbers: NDArray[Any]) -> int:
+    """All 64 if one of them is negative."""
+    return int(numbers.view(np.uint64).max(initial=0)).bit_length()
 
 
 def _sum_by(groups: NDArray[np.intp], counts: NDArray[Any], length: int) -> NDArray[np.int64]:

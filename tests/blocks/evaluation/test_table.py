@@ -57,6 +57,15 @@ def test_table_equals_a_count_of_pairs(sides, dtypes, seed, masked, workers):
         assert table.n_points == len(in_a)
 
 
+@pytest.mark.parametrize("bits", range(58, 65))
+@pytest.mark.parametrize("bits_of_a", [0, 20, 57])
+def test_ids_that_just_fit_one_number_with_their_count_and_those_that_just_do_not(bits, bits_of_a):
+    first, second = 2**bits_of_a - 1, 2 ** (bits - bits_of_a) - 1
+    a, b = (np.repeat(np.array(ids, np.uint64), [7, 1, 7]) for ids in ([first, 0, first], [second, 1, second]))
+
+    assert entries(contingency_table(a, b)) == [((0, 1), 1), ((first, second), 14)]
+
+
 def test_a_voxel_is_dropped_if_either_label_is_ignored():
     table = contingency_table(np.array([1, 1, 2, 2, 3]), np.array([7, 8, 7, 8, 8])).drop_ignore([1, 99], 7)
     assert entries(table) == [((2, 8), 1), ((3, 8), 1)]
