@@ -28,6 +28,7 @@ READERS = {
     **dict.fromkeys([".tif", ".tiff", ".btf", ".tf8", ".lsm", ".stk", ".svs", ".qptiff"], "tiff.reader"),
     **dict.fromkeys([".png", ".jpg", ".jpeg", ".bmp"], "pictures"),
     **dict.fromkeys([".h5", ".hdf5", ".hdf"], "hdf5"),
+    **dict.fromkeys([".czi", ".nd2", ".lif"], "vendor"),
     ".npy": "npy",
 }
 
@@ -60,8 +61,9 @@ def open_source(path: PathLike, internal_path: str | None = None, mode: str = "r
     """Open an image without reading its pixels.
 
     Args:
-        path: A TIFF, PNG, JPEG, BMP, HDF5 or .npy file, a zarr, OME-Zarr or N5 folder, or the URL of a zarr.
-        internal_path: Which array of a container that holds several. For a TIFF, the number of the series.
+        path: A TIFF, PNG, JPEG, BMP, HDF5 or .npy file, a zarr, OME-Zarr or N5 folder, or the URL of a zarr. With
+            the extra `bioio`, also a CZI, ND2 or LIF file.
+        internal_path: Which array of a container that holds several. For a TIFF's series or a scene, its number.
         mode: "r" to read, or "r+" to also write to a zarr, N5 or HDF5 array.
     """
     if mode not in ("r", "r+"):

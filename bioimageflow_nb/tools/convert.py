@@ -19,7 +19,7 @@ class ReadImage(ProcessingTool):
     class Inputs(IOModel):
         image: ImageFile
         dataset: Annotated[
-            str | int | None, GUIMeta("Dataset", "Its name in an HDF5 file or zarr group, or its number in a TIFF.")
+            str | int | None, GUIMeta("Dataset", "Its name in an HDF5 file or zarr group. In other files, its number.")
         ] = None
         axes: Annotated[str | None, GUIMeta("Axes", "One of TCZYXS for each axis of the file, such as CZYX.")] = None
         pixel_size: PixelSize = None

@@ -263,12 +263,12 @@ def test_a_link_shares_the_storage_of_its_target(tmp_path):
 
 
 def test_paths_that_are_no_image(tmp_path):
-    (tmp_path / "notes.czi").touch()
+    (tmp_path / "notes.docx").touch()
 
     with pytest.raises(FileNotFoundError, match=r"gone\.tif"):
         open_source(tmp_path / "gone.tif")
     with pytest.raises(ValueError, match="Convert it to OME-Zarr"):
-        open_source(tmp_path / "notes.czi")
+        open_source(tmp_path / "notes.docx")
     with pytest.raises(ValueError, match="no zarr or N5"):
         open_source(tmp_path)
     with pytest.raises(ValueError, match="use create_source"):

@@ -1,0 +1,144 @@
+import pickle
+import struct
+import sys
+
+import numpy as np
+import pytest
+from pylibCZIrw import czi
+from scipy import ndimage
+
+from bioimageflow_nb import Workflow, open_source
+from bioimageflow_nb.blocks import filters
+from bioimageflow_nb.sources import ChannelSource
+from bioimageflow_nb.tools import CrossJoin, Files, Generate, LabelObjects, MeasureObjects, ReadImage, Threshold
+
+STACK = np.random.default_rng(0).integers(0, 4000, (2, 3, 40, 50), dtype="uint16")
+SCENES = '<Scenes><Scene Index="0" Name="A1"/><Scene Index="1" Name="B7"/></Scenes>'
+
+
+def write_czi(path, *scenes):
+    """CZYX stacks, through Zeiss' own library."""
+    with czi.create_czi(str(path)) as file:
+        for scene, stack in enumerate(scenes):
+            for c, z in np.ndindex(stack.shape[:2]):
+                file.write(stack[c, z, ..., None], location=(100 * scene, 0), plane={"C": c, "Z": z}, scene=scene)
+        file.write_metadata(channel_names={0: "DAPI", 1: "GFP"}, scale_x=0.5e-6, scale_y=0.5e-6, scale_z=2e-6)
+    return path
+
+
+def describe_scenes(path):
+    """As ZEN does. The library does not, so its description of the document makes room."""
+    data = path.read_bytes()
+    start, stop = data.index(b"</Dimensions>"), data.index(b"</Application>") + len(b"</Application>")
+    path.write_bytes(data[:start] + f"<S>{SCENES}</S></Dimensions></Image>".encode().ljust(stop - start) + data[stop:])
+    return path
+
+
+def write_lif(path, stack):
+    """One ZYX series of 16 bits, with voxels of 2 × 0.5 × 0.5 µm."""
+    dimensions = "".join(
+        f'<DimensionDescription DimID="{number}" NumberOfElements="{size}" Origin="0" Length="{(size - 1) * step}e-6" '
+        f'Unit="m" BytesInc="{stride}" BitInc="0"/>'
+        for number, size, step, stride in zip((3, 2, 1), stack.shape, (2, 0.5, 0.5), stack.strides, strict=True)
+    )
+    channel = (
+        '<ChannelDescription DataType="0" ChannelTag="0" Resolution="16" Min="0" Max="65535" LUTName="Gray" '
+        'NameOfMeasuredQuantity="" Unit="" IsLUTInverted="0" BytesInc="0" BitInc="0"/>'
+    )
+    xml = (
+        '<LMSDataContainerHeader Version="2"><Element Name="project"><Children><Element Name="Series001"><Data><Image>'
+        f"<ImageDescription><Channels>{channel}</Channels><Dimensions>{dimensions}</Dimensions></ImageDescription>"
+        f'</Image></Data><Memory Size="{stack.nbytes}" MemoryBlockID="MemBlock_1"/></Element></Children></Element>'
+        "</LMSDataContainerHeader>"
+    )
+    header = struct.pack("<BI", 0x2A, len(xml)) + xml.encode("utf-16-le")
+    block = struct.pack("<BQBI", 0x2A, stack.nbytes, 0x2A, 10) + "MemBlock_1".encode("utf-16-le")
+    path.write_bytes(b"".join(struct.pack("<II", 0x70, len(part)) + part for part in (header, block)) + stack.tobytes())
+    return path
+
+
+def test_a_czi_gives_its_pixels_and_their_description(tmp_path):
+    source = open_source(write_czi(tmp_path / "día [1].CZI", STACK))
+
+    assert (source.axes, source.channel_names) == ("CZYX", ("DAPI", "GFP"))
+    assert source.pixel_size == pytest.approx({"Z": 2, "Y": 0.5, "X": 0.5})
+    np.testing.assert_array_equal(source[...], STACK, strict=True)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(source))[1, 1:, 7:30:2, 9], STACK[1, 1:, 7:30:2, 9])
+
+
+def test_a_lif_gives_its_pixels_and_their_size(tmp_path):
+    source = open_source(write_lif(tmp_path / "a.lif", STACK[0]))
+
+    assert source.axes == "ZYX"
+    assert source.pixel_size == pytest.approx({"Z": 2, "Y": 0.5, "X": 0.5})
+    np.testing.assert_array_equal(source[1:, 5:, :20], STACK[0, 1:, 5:, :20], strict=True)
+
+
+def test_blocks_on_threads_read_one_file(tmp_path):
+    channel = ChannelSource(open_source(write_czi(tmp_path / "a.czi", STACK)), "GFP")
+
+    result = filters.median(channel, 1, block_shape=(2, 16, 16), num_workers=3)
+
+    np.testing.assert_array_equal(result, ndimage.median_filter(STACK[1], 3, mode="mirror"))
+
+
+def test_the_colours_of_a_czi_come_as_red_green_and_blue(tmp_path):
+    with czi.create_czi(str(tmp_path / "a.czi")) as file:
+        file.write(np.full((4, 5, 3), [10, 20, 200], "uint8"))  # Bgr24
+    source = open_source(tmp_path / "a.czi")
+
+    assert (source.axes, source.pixel_size, source[0, 0].tolist()) == ("YXS", None, [200, 20, 10])
+    assert ChannelSource(source, "red")[2, 3] == 200
+
+
+def test_overlapping_tiles_are_one_image(tmp_path):
+    plane = STACK[0, 0]
+    with czi.create_czi(str(tmp_path / "a.czi")) as file:
+        for y, x in [(0, 0), (0, 22), (18, 0), (18, 22)]:
+            file.write(plane[y : y + 22, x : x + 28, None], location=(x - 9, y + 7))
+
+    np.testing.assert_array_equal(open_source(tmp_path / "a.czi")[3:, 11:], plane[3:, 11:], strict=True)
+
+
+def test_one_of_several_scenes_must_be_picked(tmp_path):
+    path = describe_scenes(write_czi(tmp_path / "a.czi", STACK, STACK + 1))
+
+    with pytest.raises(ValueError, match=r"(?s)Pick one of '0', '1'.*called 'A1', 'B7'"):
+        open_source(path)
+    np.testing.assert_array_equal(open_source(path, "1")[...], STACK + 1)
+
+
+def test_scenes_that_bioio_would_leave_out_are_an_error(tmp_path):
+    with pytest.raises(OSError, match="holds 2 scenes but describes 1"):
+        open_source(write_czi(tmp_path / "a.czi", STACK, STACK))
+
+
+def test_a_workflow_measures_each_scene(tmp_path):
+    scenes = np.zeros((2, 2, 3, 20, 20), "uint16")
+    scenes[0, 0, 1, 2:4, 2:7] = scenes[1, 0, :2, 5:9, 5:9] = 900
+    path = describe_scenes(write_czi(tmp_path / "a.czi", *scenes))
+
+    with Workflow(tmp_path / "results") as wf:
+        rows = CrossJoin()(Files()(path=path), Generate()(column_name="scene", values=[0, 1]))
+        raw = ReadImage()(image=rows["path"], dataset=rows["scene"])
+        mask = Threshold()(image=raw["image"], channel="DAPI")
+        cells = MeasureObjects()(labels=LabelObjects()(mask=mask["mask"])["labels"])
+
+    assert wf.compute(cells)["area"].tolist() == pytest.approx([10 * 0.5, 32 * 0.5])
+
+
+@pytest.mark.parametrize("name", ["a.czi", "a.lif"])
+def test_a_file_that_is_cut_off_is_named(tmp_path, name):
+    path = write_czi(tmp_path / name, STACK) if name == "a.czi" else write_lif(tmp_path / name, STACK[0])
+    path.write_bytes(path.read_bytes()[:9000])
+
+    with pytest.raises(OSError, match=f"Cannot read .*{name}"):
+        open_source(path)[...]
+
+
+def test_a_missing_plugin_is_named(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "bioio_nd2", None)
+    (tmp_path / "a.nd2").touch()
+
+    with pytest.raises(ValueError, match="pip install bioio-nd2"):
+        open_source(tmp_path / "a.nd2")
