@@ -12,16 +12,16 @@ _QUIET_SECONDS = 1.0
 class Progress:
     """Counts finished blocks. A run that ends within a second draws nothing."""
 
-    def __init__(self, name: str, total: int) -> None:
+    def __init__(self, name: str, total: int, done: int = 0) -> None:
         self._name = name
         self._total = total
-        self._done = 0
+        self._done = done
         self._note = ""
         self._monitor = current_monitor()
         self._started = time.monotonic()
         self._bar: Any = None
         if self._monitor is not None:
-            self._monitor.report(name, 0, total)
+            self._monitor.report(name, done, total)
 
     def advance(self) -> None:
         self._done += 1

@@ -10,6 +10,7 @@ from typing import Any
 
 from bioimageflow_nb.blocks.blas import single_threaded_blas
 from bioimageflow_nb.blocks.errors import MAX_FAILURES, RunnerError
+from bioimageflow_nb.blocks.finished import journal_of_pass
 from bioimageflow_nb.blocks.grid import per_axis
 from bioimageflow_nb.blocks.job import BlockFunction, Job, check_sources, plan_grid
 from bioimageflow_nb.blocks.operation import current_run, operation, reattach
@@ -26,6 +27,7 @@ from bioimageflow_nb.execution import (
 from bioimageflow_nb.execution.config import config_for
 from bioimageflow_nb.sources import SourceLike, as_source
 from bioimageflow_nb.sources.indexing import Roi
+from bioimageflow_nb.store.segments import Segments
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,8 @@ def _run_blocks(
 
     job_type, workers = options["job_type"], count_workers(options["num_workers"])
     if job_type == "local" or (run := current_run.get()) is None:
-        _Execution(job.cached(), block_ids, name, deliver).run(workers)
+        with journal_of_pass(writers if values is None and on_result is None else ()) as journal:
+            _Execution(job.cached(), block_ids, name, deliver, journal).run(workers)
     else:
         from bioimageflow_nb.blocks.distributed.stage import run_stage
 
@@ -170,9 +173,19 @@ def count_workers(num_workers: int | None) -> int:
 class _Execution:
     """One pass on threads. Values are handed on in block order, so no result depends on thread timing."""
 
-    def __init__(self, job: Job, block_ids: Sequence[int], name: str, deliver: Callable[[int, Any], None]) -> None:
+    def __init__(
+        self,
+        job: Job,
+        block_ids: Sequence[int],
+        name: str,
+        deliver: Callable[[int, Any], None],
+        journal: Segments | None,
+    ) -> None:
         self._job = job
-        self._block_ids = block_ids
+        self._journal = journal
+        self._total = len(block_ids)
+        done = set(journal.read()) if journal else None
+        self._block_ids = [each for each in block_ids if each not in done] if done else block_ids
         self._name = name
         self._deliver = deliver
         self._waiting: dict[int, Any] = {}
@@ -184,7 +197,7 @@ class _Execution:
         cancel = monitor.cancel if monitor else threading.Event()
         workers = min(workers, len(self._block_ids))
         with (
-            closing(Progress(self._name, len(self._block_ids))) as self._progress,
+            closing(Progress(self._name, self._total, self._total - len(self._block_ids))) as self._progress,
             single_threaded_blas if workers > 1 or monitor else nullcontext(),
             # An operation that a block's function calls starts no threads and draws no bar of its own.
             monitored(Monitor(cancel, report=lambda *_: None, workers=1)),
@@ -214,6 +227,8 @@ class _Execution:
             self._deliver(due, self._waiting.pop(due))
             self._delivered += 1
         if block_id not in self._errors:
+            if self._journal:
+                self._journal.append(block_id)
             self._progress.advance()
 
     def _failure(self) -> RunnerError:
@@ -222,7 +237,7 @@ class _Execution:
         given_up = f", and {len(untried)} more were not tried" if untried else ""
         return RunnerError(
             f"{self._job.describe_failure(self._name, first, self._errors[first])}\n"
-            f"{len(self._errors)} of {len(self._block_ids)} blocks failed{given_up}. "
+            f"{len(self._errors)} of {self._total} blocks failed{given_up}. "
             "This error's failed_block_ids lists those that remain to be done.",
             [*sorted(self._errors), *untried],
         )

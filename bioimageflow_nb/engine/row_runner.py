@@ -78,6 +78,8 @@ class RowRunner:
         self._remote: RemoteTool | None = None
         self._sound_folders: set[str] = set()
         self._lock = threading.Lock()
+        # A user's tool may draw random numbers, so that the blocks of two tries would not make one image.
+        self._is_repeatable = is_built_in(type(job.tool).__module__)
         # The library's own tools open the file of a shared array, which spares them a copy.
         self._takes_shared_arrays = not is_built_in(
             (job.tool.process_batch if job.is_batch else job.tool.process_row).__module__
@@ -171,16 +173,18 @@ class RowRunner:
     def _invoke(self, rows: list[int], arguments: list[Arguments], segments: list[str]) -> list[Any]:
         job = self._job
         progress = functools.partial(self._report_progress, rows[0])
-        checkpoint = job.checkpoint(rows) if "task" in job.method_parameters else None
+        takes_task = "task" in job.method_parameters
+        checkpoint = job.checkpoint(rows) if takes_task or self._is_repeatable else None
         task = Task(self._cancel, progress, checkpoint)
-        extras: dict[str, Any] = {"task": task} if checkpoint else {}
+        folder = (lambda: task.checkpoint_dir) if self._is_repeatable else None
+        extras: dict[str, Any] = {"task": task} if takes_task else {}
         if "context" in job.method_parameters:
             extras["context"] = self._attempt.context(rows)
         instance = self._instances.pop()
         try:
             with (
                 checkpoint or contextlib.nullcontext(),
-                monitored(Monitor(self._cancel, progress, self._cores_each)),
+                monitored(Monitor(self._cancel, progress, self._cores_each, folder)),
                 self._around_call(instance, rows, task, segments) as tool,
             ):
                 try:

@@ -29,7 +29,7 @@ class Task:
     @cached_property
     def checkpoint_dir(self) -> Path:
         """A folder that the next try of this same row finds as this one left it. It is removed once the row returns."""
-        assert self._checkpoint, "Only a tool that takes `task` gets here, and its rows have checkpoints."
+        assert self._checkpoint, "The rows of built-in tools, and of those that take `task`, have checkpoints."
         return self._checkpoint.claim()
 
     @property

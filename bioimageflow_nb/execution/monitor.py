@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from pathlib import Path
 
 
 class Cancelled(Exception):
@@ -19,11 +20,13 @@ class Monitor:
         cancel: Set to ask the work to stop.
         report: Takes what is being done, the number of items done and their total, in place of a progress bar.
         workers: How many threads the work may use by default, so that nested pools share the cores.
+        checkpoint: Gives a folder that the next try of this same work finds as this one left it.
     """
 
     cancel: threading.Event
     report: Callable[[str | None, int | None, int | None], None]
     workers: int | None = None
+    checkpoint: Callable[[], Path] | None = None
 
 
 _current: ContextVar[Monitor | None] = ContextVar("monitor", default=None)

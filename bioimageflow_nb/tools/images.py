@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from bioimageflow_nb.blocks import copy
 from bioimageflow_nb.blocks.common import temporary_array
-from bioimageflow_nb.blocks.operation import current_run, spread_options
+from bioimageflow_nb.blocks.operation import spread_options
 from bioimageflow_nb.sources import ChannelSource, RoiSource, Source, as_source, create_source, open_source, write_tiff
 from bioimageflow_nb.sources.axes import evident_axes, guess_axes
 from bioimageflow_nb.sources.creating import shards_to_spare_files
@@ -21,6 +21,7 @@ from bioimageflow_nb.sources.metadata import channel_axis
 from bioimageflow_nb.sources.pictures import INDICES, PictureSource, has_palette_on_black
 from bioimageflow_nb.sources.views import names_of_channels
 from bioimageflow_nb.tools.lazy import Arranged, WholeNumbers
+from bioimageflow_nb.tools.unfinished import begun_or_new
 
 # Up to here an image is held in memory and stored as a TIFF. A larger one goes block by block into an OME-Zarr.
 SMALL_VOXELS = 2**25
@@ -162,12 +163,11 @@ def fill(
             path, shape, dtype, shards=shards, axes=axes, pixel_size=sizes, channel_names=names, overwrite=True
         )
 
-    # Where tasks fill the array, an earlier try may have begun it.
-    target = run.create_once(path, create) if (run := current_run.get()) else create(path)
-    if stored.axes != like.axes:
-        own_axes = (stored.axes or "").replace("C", "S" if "S" in (like.axes or "") else "C")
-        target = Arranged(target, like.axes or "", own_axes)
-    write(target)
+    with begun_or_new(path, create) as target:
+        if stored.axes != like.axes:
+            own_axes = (stored.axes or "").replace("C", "S" if "S" in (like.axes or "") else "C")
+            target = Arranged(target, like.axes or "", own_axes)
+        write(target)
     return path
 
 

@@ -1,0 +1,36 @@
+"""Remember which blocks of an array threads have written, so that the same work can go on after an interrupt."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+
+from bioimageflow_nb.sources import Source
+from bioimageflow_nb.store.segments import Segments
+
+_watched: ContextVar[tuple[Source, Iterator[Path]] | None] = ContextVar("watched", default=None)
+
+
+@contextmanager
+def keeping_blocks(array: Source, folder: Path) -> Iterator[None]:
+    """Within the block, a pass that does nothing but write to `array` leaves out what an earlier try has finished.
+
+    All else is done again. So the work must give the same values each time, and write each voxel in one pass only.
+    """
+    token = _watched.set((array, (folder / str(number) for number in itertools.count())))
+    try:
+        yield
+    finally:
+        _watched.reset(token)
+
+
+@contextmanager
+def journal_of_pass(outputs: Sequence[Source]) -> Iterator[Segments | None]:
+    """The ids of the finished blocks of the next pass, if its blocks are to be kept."""
+    watched = _watched.get()
+    if watched and outputs and all(map(watched[0].shares_storage, outputs)):
+        with closing(Segments(str(next(watched[1])))) as journal:
+            yield journal
+    else:
+        yield None
