@@ -6,7 +6,7 @@ import os
 import threading
 from typing import Any
 
-from bioimageflow_nb.sources.files import FileSource, Location, no_such_array, reading
+from bioimageflow_nb.sources.files import FileSource, Location, UnreadableError, no_such_array, reading
 from bioimageflow_nb.sources.indexing import Array, Roi, roi_shape
 from bioimageflow_nb.sources.metadata import Metadata, to_pixel_size
 
@@ -24,15 +24,61 @@ def open_file(location: Location) -> "VendorSource":
         # A chunk would otherwise be a whole stack.
         reader = plugin.Reader(location.path, **({} if kind == "nd2" else {"chunk_dims": ["Y", "X", "S"]}))
         scenes = {str(number): name for number, name in enumerate(reader.scenes)}
-        if kind == "czi" and (count := int(reader.metadata.findtext(".//Image/SizeS", "1"))) > len(scenes):
-            raise ValueError(f"it holds {count} scenes but describes {len(scenes)}, so bioio would leave some out")
     if (number := location.internal_path or ("0" if len(scenes) == 1 else "")) not in scenes:
         choice = no_such_array(location, list(scenes))
         choice.add_note(f"The scenes, from 0 on, are called {', '.join(map(repr, list(scenes.values())[:20]))}.")
         raise choice
     with reading(location):
         reader.set_scene(int(number))
+        if obstacle := _OBSTACLES[kind](location.path, int(number), reader):
+            raise UnreadableError(f"Cannot read {location}: {obstacle}. Export it as an OME-TIFF or an OME-Zarr.")
         return VendorSource(location, reader, kind)
+
+
+def _czi_obstacle(path: str, number: int, reader: Any) -> str | None:
+    from aicspylibczi import CziFile  # What the plugin reads with.
+
+    with open(path, "rb") as stream:
+        file = CziFile(stream)
+        spans = file.get_dims_shape()
+        count = sum(len(range(*each.get("S", (0, 1)))) for each in spans)
+        if count > len(reader.scenes):
+            return f"it holds {count} scenes but describes {len(reader.scenes)}, so bioio would leave some out"
+        if any(len(range(*each.get("B", (0, 1)))) > 1 for each in spans):
+            return "it holds several acquisition blocks, of which bioio would read only the first"
+        types = {str(each.text) for each in file.meta.iterfind(".//Image/Dimensions/Channels/Channel/PixelType")}
+        if len(types) > 1:
+            return f"its channels are {' and '.join(sorted(types))}, and bioio would force them into one type"
+        if count > 1 and file.is_mosaic():
+            boxes = [box for _, box in sorted(file.get_all_mosaic_scene_bounding_boxes().items())]
+            for other, box in enumerate(boxes):
+                if other != number and _overlap(box, boxes[number]):
+                    return f"it overlaps scene {other} on the stage, and bioio would mix their tiles"
+    return None
+
+
+def _overlap(a: Any, b: Any) -> bool:
+    return a.x < b.x + b.w and b.x < a.x + a.w and a.y < b.y + b.h and b.y < a.y + a.h
+
+
+def _lif_obstacle(path: str, number: int, reader: Any) -> str | None:
+    from liffile import LifFile  # What the plugin reads with.
+
+    with LifFile(path) as file:
+        axes = "".join(file.images[number].sizes)
+    if "S" in axes:
+        return "it is from a colour camera, which bioio does not read"
+    if set(axes) - set("MTCZYX") or not axes.replace("C", "").endswith("YX"):
+        return f"its axes are {axes}, and bioio reads only YX planes along Z, time, channels and tiles"
+    return None
+
+
+def _nd2_obstacle(path: str, number: int, reader: Any) -> str | None:
+    return "it is from a colour camera, and bioio does not tell red from blue" if "S" in reader.dims.order else None
+
+
+# Why bioio would misread a scene, or fail on it as if the file were damaged.
+_OBSTACLES = {"czi": _czi_obstacle, "lif": _lif_obstacle, "nd2": _nd2_obstacle}
 
 
 class VendorSource(FileSource):
@@ -44,8 +90,6 @@ class VendorSource(FileSource):
         self._is_tiled = kind == "czi" and "M" in reader.dims.order
         self._lock = threading.Lock()  # A plugin opens and closes its file around each read.
         self._sizes = self._lazy.sizes if self._is_tiled else dict(reader.dims.items())
-        if "S" in self._sizes and kind == "nd2":
-            raise ValueError("it is from a colour camera, and bioio does not tell red from blue")
         self._letters = axes = "".join(axis for axis, size in self._sizes.items() if size > 1 or axis in "YX")
         names = tuple(map(str, reader.channel_names or ())) if "C" in axes else ()
         super().__init__(
@@ -77,4 +121,5 @@ def _pixel_size(reader: Any, axes: str, kind: str) -> dict[str, float] | None:
     sizes = reader.physical_pixel_sizes._asdict()
     if kind == "nd2" and sizes["X"] == sizes["Y"] == 1:  # It was never calibrated.
         return None
-    return to_pixel_size((axis, size, "µm") for axis, size in sizes.items() if axis in axes)
+    # A stack that was taken from the top down has a negative step in a LIF.
+    return to_pixel_size((axis, abs(size or 0), "µm") for axis, size in sizes.items() if axis in axes)

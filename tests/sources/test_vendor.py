@@ -1,4 +1,5 @@
 import pickle
+import re
 import struct
 import sys
 
@@ -34,20 +35,23 @@ def describe_scenes(path):
     return path
 
 
-def write_lif(path, stack):
-    """One ZYX series of 16 bits, with voxels of 2 × 0.5 × 0.5 µm."""
+def write_lif(path, stack, axes="ZYX", z_step=2):
+    """One series of 16 bits, with pixels of 0.5 µm."""
+    layout = dict(zip(axes, zip(stack.shape, stack.strides, strict=True), strict=True))
+    count, channel_stride = layout.pop("C", None) or layout.pop("S", (1, 0))
     dimensions = "".join(
-        f'<DimensionDescription DimID="{number}" NumberOfElements="{size}" Origin="0" Length="{(size - 1) * step}e-6" '
-        f'Unit="m" BytesInc="{stride}" BitInc="0"/>'
-        for number, size, step, stride in zip((3, 2, 1), stack.shape, (2, 0.5, 0.5), stack.strides, strict=True)
+        f'<DimensionDescription DimID="{"XYZTλ".index(axis) + 1}" NumberOfElements="{size}" Origin="0" Unit="m" '
+        f'Length="{(size - 1) * (z_step if axis == "Z" else 0.5)}e-6" BytesInc="{stride}" BitInc="0"/>'
+        for axis, (size, stride) in layout.items()
     )
-    channel = (
-        '<ChannelDescription DataType="0" ChannelTag="0" Resolution="16" Min="0" Max="65535" LUTName="Gray" '
-        'NameOfMeasuredQuantity="" Unit="" IsLUTInverted="0" BytesInc="0" BitInc="0"/>'
+    channels = "".join(
+        f'<ChannelDescription DataType="0" ChannelTag="0" Resolution="16" Min="0" Max="65535" LUTName="{name}" '
+        f'NameOfMeasuredQuantity="" Unit="" IsLUTInverted="0" BytesInc="{number * channel_stride}" BitInc="0"/>'
+        for number, name in enumerate(["Blue", "Green", "Red"][:count])
     )
     xml = (
         '<LMSDataContainerHeader Version="2"><Element Name="project"><Children><Element Name="Series001"><Data><Image>'
-        f"<ImageDescription><Channels>{channel}</Channels><Dimensions>{dimensions}</Dimensions></ImageDescription>"
+        f"<ImageDescription><Channels>{channels}</Channels><Dimensions>{dimensions}</Dimensions></ImageDescription>"
         f'</Image></Data><Memory Size="{stack.nbytes}" MemoryBlockID="MemBlock_1"/></Element></Children></Element>'
         "</LMSDataContainerHeader>"
     )
@@ -66,12 +70,19 @@ def test_a_czi_gives_its_pixels_and_their_description(tmp_path):
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(source))[1, 1:, 7:30:2, 9], STACK[1, 1:, 7:30:2, 9])
 
 
-def test_a_lif_gives_its_pixels_and_their_size(tmp_path):
-    source = open_source(write_lif(tmp_path / "a.lif", STACK[0]))
+@pytest.mark.parametrize("z_step", [2, -2])
+def test_a_lif_gives_its_pixels_and_their_description(tmp_path, z_step):
+    source = open_source(write_lif(tmp_path / "a.lif", STACK.swapaxes(0, 1).copy(), "ZCYX", z_step))
 
-    assert source.axes == "ZYX"
+    assert (source.axes, source.channel_names) == ("CZYX", ("Blue", "Green"))
     assert source.pixel_size == pytest.approx({"Z": 2, "Y": 0.5, "X": 0.5})
-    np.testing.assert_array_equal(source[1:, 5:, :20], STACK[0, 1:, 5:, :20], strict=True)
+    np.testing.assert_array_equal(source[:, 1:, 5:, :20], STACK[:, 1:, 5:, :20], strict=True)
+
+
+@pytest.mark.parametrize(("axes", "message"), [("λYX", "axes are λYX"), ("YZX", "axes are YZX"), ("YXS", "colour")])
+def test_a_lif_that_bioio_cannot_read_is_not_called_damaged(tmp_path, axes, message):
+    with pytest.raises(OSError, match=f"{message}.* Export it"):
+        open_source(write_lif(tmp_path / "a.lif", STACK[0, ..., :3].copy(), axes))
 
 
 def test_blocks_on_threads_read_one_file(tmp_path):
@@ -111,6 +122,37 @@ def test_one_of_several_scenes_must_be_picked(tmp_path):
 def test_scenes_that_bioio_would_leave_out_are_an_error(tmp_path):
     with pytest.raises(OSError, match="holds 2 scenes but describes 1"):
         open_source(write_czi(tmp_path / "a.czi", STACK, STACK))
+
+
+def write_tiled_scenes(path, distance):
+    with czi.create_czi(str(path)) as file:
+        for scene, x in [(0, 0), (0, 25), (1, 0), (1, 25)]:
+            file.write(STACK[scene, 0, :, x : x + 25, None], location=(x + scene * distance, 0), scene=scene)
+        file.write_metadata(scale_x=1e-6, scale_y=1e-6)
+    return describe_scenes(path)
+
+
+def test_tiled_scenes_are_never_mixed(tmp_path):
+    np.testing.assert_array_equal(open_source(write_tiled_scenes(tmp_path / "a.czi", 50), "0")[...], STACK[0, 0])
+    with pytest.raises(OSError, match="overlaps scene 1"):
+        open_source(write_tiled_scenes(tmp_path / "b.czi", 49), "0")
+
+
+def test_a_deeper_channel_is_not_wrapped_around(tmp_path):
+    with czi.create_czi(str(tmp_path / "a.czi")) as file:
+        for channel, dtype in enumerate(["uint8", "uint16"]):
+            file.write(STACK[0, 0, ..., None].astype(dtype), plane={"C": channel})
+
+    with pytest.raises(OSError, match="channels are Gray16 and Gray8"):
+        open_source(tmp_path / "a.czi")
+
+
+def test_acquisition_blocks_are_not_left_out(tmp_path):
+    path = write_czi(tmp_path / "a.czi", STACK)
+    path.write_bytes(re.sub(rb"Z(?=\0{3}[\x00-\x02]\0{3}\x01\0{3})", b"B", path.read_bytes()))  # Renames the axis.
+
+    with pytest.raises(OSError, match="several acquisition blocks"):
+        open_source(path)
 
 
 def test_a_workflow_measures_each_scene(tmp_path):
