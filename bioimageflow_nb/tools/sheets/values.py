@@ -67,6 +67,8 @@ def typed_table(
         texts = [cell.text for cell in cells]
         if name in marks:
             mark = marks[name][0] if len(marks[name]) == 1 else _usual_mark(name, cells, path, may_group=may_group)
+            if separator is None and mark == ",":
+                _check_no_stored_fraction(name, cells, path)
             table[name] = _numbers(texts, mark)
         elif name not in as_text and any(texts) and all(text.lower() in _TRUTHS for text in texts if text):
             table[name] = pd.Series(
@@ -92,6 +94,16 @@ def _usual_mark(name: str, cells: list[Cell], path: Path, *, may_group: bool) ->
                 f"{_number(text, ','):g}. Name the decimal mark with decimal='.' or decimal=','."
             )
     return "."
+
+
+def _check_no_stored_fraction(name: str, cells: list[Cell], path: Path) -> None:
+    """Beside a 12,5 that was typed as text, a workbook's own 3.125 would be read as thousands."""
+    for line, text in cells:
+        if text.count(".") == 1 and "," not in text:
+            raise ValueError(
+                f"Line {line} of {path} has {text} in '{name}', beside numbers with a decimal comma, which the sheet "
+                "holds as text. Type those again as numbers, or name the column in text_columns=."
+            )
 
 
 def _number(text: str, mark: str) -> float:

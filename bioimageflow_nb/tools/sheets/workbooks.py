@@ -28,8 +28,7 @@ def workbook_lines(path: Path, name: str | None) -> list[Line]:
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         with _opened(path, results=False) as book:
             name = _sheet_name(book, name, path)
-            with _parsing(path), book[name]._get_source() as stream:  # A streamed sheet does not tell its merged cells.
-                xml = stream.read()
+            xml = _sheet_xml(name, path)
             rows = _rows(book[name], path) if _FORMULA.search(xml) else ()
             formulas = {cell.coordinate for _, row in rows for cell in row if cell.data_type == "f"}
         with _opened(path, results=True) as book:
@@ -72,6 +71,19 @@ def _opened(path: Path, *, results: bool) -> Iterator[Any]:
             book = openpyxl.load_workbook(stream, read_only=True, data_only=results, keep_links=False)
         with closing(book):
             yield book
+
+
+def _sheet_xml(name: str, path: Path) -> bytes:
+    """A streamed sheet does not tell its merged cells."""
+    from openpyxl.reader.excel import ExcelReader
+
+    with path.open("rb") as stream, _parsing(path):
+        reader = ExcelReader(stream, read_only=True, keep_links=False)
+        reader.read_manifest()
+        reader.read_workbook()
+        return reader.archive.read(
+            next(part.target for sheet, part in reader.parser.find_sheets() if sheet.name == name)
+        )
 
 
 def _rows(sheet: Any, path: Path) -> Iterator[tuple[int, tuple[Any, ...]]]:

@@ -207,6 +207,11 @@ def test_stored_numbers_do_not_settle_those_typed_as_text(read):
         read(ReadTable, workbook(["typed", "stored"], ["1,125", 0.5]))
 
 
+def test_a_stored_fraction_is_not_read_as_thousands(read):
+    with pytest.raises(ValueError, match=r"Line 2 .* has 3\.125 in 'dose', beside numbers with a decimal comma"):
+        read(ReadTable, workbook(["dose"], [3.125], ["12,5"]))
+
+
 def test_a_workbook_that_needs_a_word(read, tmp_path):
     book = workbook(["x"], ["=1+1"])
     book.create_sheet("Other").append(["y"])
