@@ -2,6 +2,7 @@
 
 import fnmatch
 import os
+import re
 from collections import Counter
 from collections.abc import Container, Iterator
 from pathlib import Path
@@ -24,6 +25,7 @@ _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "__pycache__"}
 _ARRAY_SUFFIXES = (".zarr", ".n5")
 _ARRAY_MARKERS = ("zarr.json", ".zarray", ".zgroup")
 _OTHER_SPELLING = {".tif": ".tiff", ".tiff": ".tif", ".jpg": ".jpeg", ".jpeg": ".jpg"}
+_MOST_OPENED = 8  # OME-TIFFs of one folder.
 _COLUMNS = ("path", "filename", "stem")
 _PLATE_COLUMNS = ("plate", "well", "field")
 
@@ -102,13 +104,11 @@ class Files(QuickTableTool):
                 self.warn(f"{pattern!r} leaves out the files that end in {other} ({len(missed)}): {listed(missed)}.")
 
     def _warn_of_split_images(self, paths: list[str]) -> None:
-        """Only the first OME-TIFF of each folder is opened, since a listing must stay quick."""
         folders: dict[str, list[str]] = {}
         for path in filter(may_have_companions, paths):
             folders.setdefault(os.path.dirname(path), []).append(path)
         for folder, files in folders.items():
-            together = _files_of_image(files[0]) if len(files) > 1 else set()
-            if len(together) > 1 and len(parts := [each for each in files if os.path.realpath(each) in together]) > 1:
+            if len(files) > 1 and (parts := _parts_of_one_image(files)):
                 self.warn(
                     f"{listed(map(os.path.basename, parts))} in {folder} are parts of one image. Each of their rows "
                     f"opens all of it, so it counts {len(parts)} times. List one file of each image, with pattern=."
@@ -120,15 +120,33 @@ class MissingPathError(FileNotFoundError, ValueError):
     """Either kind of handler catches it."""
 
 
-def _files_of_image(path: str) -> set[str]:
-    from bioimageflow_nb.sources import files
-    from bioimageflow_nb.sources.tiff.series import files_of_its_image
+def _parts_of_one_image(files: list[str]) -> list[str]:
+    """A listing must stay quick, so of names that differ only in their numbers just the first is opened."""
+    firsts: dict[str, str] = {}
+    for path in files:
+        firsts.setdefault(re.sub(r"\d+", "0", path), path)
+    seen: set[str] = set()
+    for path in list(firsts.values())[:_MOST_OPENED]:
+        for image in () if os.path.realpath(path) in seen else _images_of_set(path):
+            seen |= image
+            if len(image) > 1 and len(parts := [each for each in files if os.path.realpath(each) in image]) > 1:
+                return parts
+    return []
+
+
+def _images_of_set(path: str) -> list[set[str]]:
+    """The files of each image that this file describes."""
+    from bioimageflow_nb.sources.files import reading
+    from bioimageflow_nb.sources.tiff.series import files_of, open_tiff
 
     try:
-        with files.reading(path):
-            return files_of_its_image(path) if named_in(path) else set()
+        with reading(path):
+            if not named_in(path):
+                return []
+            with open_tiff(path) as file:
+                return list(map(files_of, file.series))
     except OSError:  # Its row will say what is wrong.
-        return set()
+        return []
 
 
 def _row(path: str) -> dict[str, str]:

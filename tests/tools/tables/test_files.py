@@ -98,6 +98,14 @@ def test_the_files_of_one_image_do_not_count_twice_silently(wf, tmp_path):
     assert [open_source(path)[:, 0, 0].tolist() for path in paths] == [[1, 2], [1, 2], [3, 4], [3, 4]]
 
 
+def test_a_split_image_is_noticed_after_whole_ones(wf, tmp_path):
+    tifffile.imwrite(tmp_path / "0_overview.ome.tif", np.zeros((5, 6), "uint8"))
+    write_ome_set(tmp_path, [1], [2, 3])
+
+    with pytest.warns(UserWarning, match=r"'2.ome.tif', '3.ome.tif' in .* are parts of one image"):
+        Files()(path=tmp_path, pattern="*.tif").compute()
+
+
 @pytest.mark.filterwarnings("error")
 def test_each_file_of_a_set_of_positions_is_its_own_position(wf, tmp_path):
     write_ome_set(tmp_path, [1], [2], [3])
