@@ -126,7 +126,7 @@ def _summarised(
             )
     if "unit" in objects.columns:
         _check_one_unit(objects["unit"], numbers, groups)
-        if "unit" not in groups.columns:
+        if "unit" not in names_in(arguments.by):  # The images may have a unit of their own, such as that of a dose.
             summary["unit"] = objects["unit"].groupby(numbers).first().reindex(every)
     clashes = {name: free_name(name, {*groups.columns, *summary}) for name in summary if name in groups.columns}
     return pd.concat([groups.rename(columns=clashes), pd.DataFrame(summary).set_axis(groups.index)], axis="columns")

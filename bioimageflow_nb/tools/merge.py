@@ -1,6 +1,7 @@
 """Make one table of several."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -104,16 +105,24 @@ class JoinOnColumn(QuickTableTool):
         # In a left join the right table is a lookup, whose unused rows are no news.
         if arguments.how != "left":
             self._report([right[position] for position in lone_right], "right", keeps_right, arguments)
+        self._report_repeats(left, partners, arguments)
         found = [partners.get(key, [-1] if keeps_left else []) for key in left]
         left_rows = [row for row, others in enumerate(found) for _ in others]
         return left_rows, [other for others in found for other in others], lone_right if keeps_right else []
+
+    def _report_repeats(self, left: list[Any], partners: dict[Any, list[int]], arguments: Arguments) -> None:
+        if keys := [key for key, count in Counter(left).items() if count > 1 and len(partners.get(key, ())) > 1]:
+            self.warn(
+                f"Both tables have several rows with the same {arguments.join_column!r}, and each is paired with each: "
+                f"{_listed_keys(keys)}. If another column tells them apart, such as the plate, add it to join_column."
+            )
 
     def _report(self, keys: list[Any], side: str, are_kept: bool, arguments: Arguments) -> None:
         if keys:
             fate = "kept with empty values" if are_kept else "left out"
             self.warn(
                 f"Rows of the {side} table with no partner in {arguments.join_column!r} are {fate} ({len(keys)}): "
-                f"{listed(key if len(key) > 1 else key[0] for key in keys)}."
+                f"{_listed_keys(keys)}."
             )
 
 
@@ -221,6 +230,10 @@ def _keys_of(left: "pd.DataFrame", right: "pd.DataFrame", names: list[str], numb
     for columns in zip(names, ours, theirs, strict=True):
         _check_key_types(*columns)
     return list(zip(*ours, strict=True)), list(zip(*theirs, strict=True))
+
+
+def _listed_keys(keys: list[Any]) -> str:
+    return listed(key if len(key) > 1 else key[0] for key in keys)
 
 
 def _is_whole(key: tuple[Any, ...]) -> bool:

@@ -122,6 +122,14 @@ def test_units_are_never_mixed(wf, table):
         Aggregate()(rows, by="well", columns="unit").compute()
 
 
+def test_the_unit_of_a_dose_is_not_taken_for_that_of_an_area(images, cells):
+    dosed = CrossJoin()(images, Generate()(column_name="unit", values=["µM"]))
+
+    first = Aggregate()(cells, dosed).compute().iloc[0]
+
+    assert (first["unit"], first["unit_1"]) == ("px", "µM")
+
+
 def test_spellings_of_one_well_or_accent_are_one_group(wf, table):
     rows = table(well=["A1", "a01", "A2"], drug=["caf\u00e9", "cafe\u0301", "caf\u00e9"])
 

@@ -153,3 +153,10 @@ def test_stacking_numbers_on_text_is_pointed_out(wf, table):
         doses.compute()
 
     assert len(caught) == 1
+
+
+def test_a_join_that_forgets_the_plate_is_pointed_out(table):
+    wells = {"plate": [1, 2], "well": ["A01", "A01"]}
+
+    with pytest.warns(UserWarning, match="several rows with the same 'well', and each is paired with each: 'A01'"):
+        JoinOnColumn()(table(**wells), table(**wells, drug=["x", "y"]), join_column="well").compute()
