@@ -99,7 +99,7 @@ def _usual_mark(name: str, cells: list[Cell], path: Path, *, may_group: bool) ->
 def _check_no_stored_fraction(name: str, cells: list[Cell], path: Path) -> None:
     """Beside a 12,5 that was typed as text, a workbook's own 3.125 would be read as thousands."""
     for line, text in cells:
-        if text.count(".") == 1 and "," not in text:
+        if re.fullmatch(r"-?\d+\.\d*[1-9]", text):  # A stored fraction never ends in 0.
             raise ValueError(
                 f"Line {line} of {path} has {text} in '{name}', beside numbers with a decimal comma, which the sheet "
                 "holds as text. Type those again as numbers, or name the column in text_columns=."

@@ -210,6 +210,7 @@ def test_stored_numbers_do_not_settle_those_typed_as_text(read):
 def test_a_stored_fraction_is_not_read_as_thousands(read):
     with pytest.raises(ValueError, match=r"Line 2 .* has 3\.125 in 'dose', beside numbers with a decimal comma"):
         read(ReadTable, workbook(["dose"], [3.125], ["12,5"]))
+    assert read(ReadTable, workbook(["dose"], ["1.250"], ["12,5"])) == {"dose": [1250, 12.5]}
 
 
 def test_a_workbook_that_needs_a_word(read, tmp_path):
