@@ -16,7 +16,8 @@ class Asset(NamedTuple):
     Attributes:
         digest: Equal for equal content, and unique where that is too large to read. None for an output outside
             the store, which need only exist.
-        stamp: A file's modification time, or a digest of the names and sizes in a folder.
+        stamp: A file's modification time, or a digest of the names and sizes in a folder, and of the times unless
+            it is too large to read.
     """
 
     path: str
@@ -41,8 +42,10 @@ def seal(path: str) -> Asset:
     for member in (os.path.join(path, name) for name, _ in members):
         _make_read_only(member, os.lstat(member))
     size = sum(each.st_size for _, each in members)
-    contents = ((name, content_digest(os.path.join(path, name))) for name, _ in members)
-    return Asset(path, unique_name() if size > CONTENT_LIMIT else digest_of(list(contents)), size, _layout(members))
+    if size > CONTENT_LIMIT:
+        return Asset(path, unique_name(), size, _layout(members))
+    contents = [(name, content_digest(os.path.join(path, name))) for name, _ in members]
+    return Asset(path, digest_of(contents), size, _layout_with_times(members))
 
 
 def _make_read_only(path: str, status: os.stat_result) -> None:
@@ -61,7 +64,7 @@ def damage_of(asset: Asset, memo: DigestMemo) -> str | None:
     if asset.digest is None:
         return None
     if asset.is_folder:
-        is_whole = stat.S_ISDIR(status.st_mode) and _layout(list(files_under(asset.path))) == asset.stamp
+        is_whole = stat.S_ISDIR(status.st_mode) and _is_folder_whole(asset, memo)
         return None if is_whole else "has lost or changed some of its files"
     if status.st_size != asset.size:
         return f"has {status.st_size} bytes instead of {asset.size}"
@@ -69,6 +72,20 @@ def damage_of(asset: Asset, memo: DigestMemo) -> str | None:
     if status.st_mtime_ns != asset.stamp and asset.size <= CONTENT_LIMIT:
         return None if memo.digest(asset.path, status) == asset.digest else "has been edited"
     return None
+
+
+def _is_folder_whole(asset: Asset, memo: DigestMemo) -> bool:
+    members = list(files_under(asset.path))
+    if asset.size > CONTENT_LIMIT:
+        return _layout(members) == asset.stamp
+    if _layout_with_times(members) == asset.stamp:
+        return True
+    contents = ((name, memo.digest(os.path.join(asset.path, name), status)) for name, status in members)
+    return sum(status.st_size for _, status in members) == asset.size and digest_of(list(contents)) == asset.digest
+
+
+def _layout_with_times(members: list[tuple[str, os.stat_result]]) -> str:
+    return digest_of([(name, status.st_size, status.st_mtime_ns) for name, status in members])
 
 
 def _layout(members: list[tuple[str, os.stat_result]]) -> str:

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import stat
 from pathlib import Path
@@ -99,7 +100,8 @@ def test_a_lost_output_is_not_taken_from_the_row_cache(tmp_path, wf):
     assert calls_of(wf) == ["Read c", "Scale a", "Scale c"]
 
 
-def test_a_folder_output_that_lost_a_file_is_noticed(tmp_path):
+@pytest.mark.parametrize("replacement", [None, "2"])
+def test_a_folder_output_is_noticed_to_lose_or_change_a_file_but_may_get_new_times(tmp_path, replacement):
     class Chunked(Scale):
         def process_row(self, arguments):
             arguments.scaled.mkdir()
@@ -107,7 +109,14 @@ def test_a_folder_output_that_lost_a_file_is_noticed(tmp_path):
             return self.Outputs(scaled=arguments.scaled)
 
     node = Chunked()(path=listed(tmp_path, a=1)[1])
-    Path(node.compute()["scaled"].item(), "chunk").unlink()
+    chunk = Path(node.compute()["scaled"].item(), "chunk")
+    os.utime(chunk, (1, 1))  # As in a copy of the store.
+    assert node.compute()["scaled"].item() == str(chunk.parent)
+
+    chunk.unlink()  # zarr replaces a chunk, so that being read-only does not protect it.
+    if replacement:
+        chunk.write_text(replacement)
+        os.utime(chunk, (2, 2))
 
     with pytest.raises(CacheCorruptionError, match="has lost or changed some of its files"):
         node.compute()
