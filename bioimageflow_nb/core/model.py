@@ -193,4 +193,8 @@ def fields_of(model: type[IOModel] | None) -> dict[str, Field]:
             name: Field(name, annotation, getattr(model, name, MISSING))
             for name, annotation in model._get_all_annotations().items()
         }
+    for name, field in model._fields.items():
+        # IPython's autoreload edits a default in place.
+        if (default := getattr(model, name, MISSING)) is not field.default:
+            model._fields[name] = Field(name, field.annotation, default)
     return model._fields

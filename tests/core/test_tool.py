@@ -8,6 +8,7 @@ import pytest
 
 import bioimageflow_nb
 from bioimageflow_nb import GENERAL_ENV, GUIMeta, ImageSpec, IOModel, ProcessingTool, serialize_input_schema
+from bioimageflow_nb.core.model import fields_of
 
 POSTPONED_TOOL = """
 from __future__ import annotations
@@ -83,6 +84,16 @@ def test_postponed_annotations_see_the_names_of_the_function_around_them():
     )
 
     assert names["make"](int)._get_all_annotations() == {"size": int}
+
+
+def test_a_default_that_autoreload_edits_in_place_is_the_new_one():
+    class Inputs(IOModel):
+        sigma: float = 1.0
+
+    assert fields_of(Inputs)["sigma"].default == 1
+    Inputs.sigma = 2.0
+
+    assert fields_of(Inputs)["sigma"].default == 2
 
 
 def test_a_concrete_tool_needs_a_processing_method():
