@@ -67,12 +67,13 @@ def per_row(tool: ProcessingTool, returned: Any, rows: int) -> list[Any]:
 def _converter(field: Field) -> Callable[[Any], Any]:
     if field.is_path:
         return os.path.abspath
-    if len(field.types) == 1 and field.types[0] in _SCALARS:
-        return _SCALARS[field.types[0]]
+    kinds = [_plain_type(each) for each in field.types]
+    if len(kinds) == 1 and kinds[0] in _SCALARS:
+        return _SCALARS[kinds[0]]
 
     def convert(value: Any) -> Any:
         value = _plain(value)
-        if not any(_accepts(each, value) for each in field.types):
+        if not any(_accepts(each, value) for each in kinds):
             raise TypeError
         return value.value if isinstance(value, Enum) else value
 
@@ -88,6 +89,17 @@ def _accepts(annotation: Any, value: Any) -> bool:
     if isinstance(kind, type) and issubclass(kind, Enum):
         return any(value in (member, member.value) for member in kind)
     return not isinstance(kind, type) or isinstance(value, (int, float) if kind is float else kind)
+
+
+def _plain_type(annotation: Any) -> Any:
+    """`float` for `np.float32`, and so on, since NumPy's scalars are stored as Python's."""
+    if isinstance(annotation, type) and annotation.__module__ == "numpy":
+        for abstract, plain in ((numbers.Integral, int), (numbers.Real, float)):
+            if issubclass(annotation, abstract):
+                return plain
+        if annotation.__name__ in ("bool", "bool_"):
+            return bool
+    return annotation
 
 
 def _plain(value: Any) -> Any:

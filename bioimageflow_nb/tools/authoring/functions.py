@@ -4,11 +4,12 @@ import functools
 import inspect
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, overload
 
 from bioimageflow_nb.core import GENERAL_ENV, Arguments, EnvironmentSpec, ProcessingTool, ResourceSpec
+from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.execution import current_monitor
 from bioimageflow_nb.graph.graph import open_graph
 from bioimageflow_nb.graph.node import ColumnRef, Node
@@ -52,6 +53,8 @@ class FunctionTool(ProcessingTool):
         names = list(self.Outputs._names)
         if not self._gives_record:
             return {names[0]: item}
+        if isinstance(item, dict) and item.keys() == set(names):
+            return dict(item)
         if not all(hasattr(item, name) for name in names):
             raise TypeError(f"{type(self).__name__} must return the record that it declares; got {item!r:.80}.")
         return {name: getattr(item, name) for name in names}
@@ -72,6 +75,8 @@ class _WholeImageFunction(FunctionTool):
         like = next(iter(sources.values()), None)
         if not self._gives_rows:
             return self._row(returned, arguments, like, "")
+        if isinstance(returned, str) or not isinstance(returned, Iterable):
+            raise TypeError(f"{type(self).__name__} must return a list, which may be empty; got {returned!r:.80}.")
         return [self._row(item, arguments, like, f"_{number}") for number, item in enumerate(returned)]
 
     def _row(self, item: Any, arguments: Arguments, like: Any, mark: str) -> Any:
@@ -80,7 +85,7 @@ class _WholeImageFunction(FunctionTool):
 
         columns = self._columns(item)
         for name, kind in image_kinds(self.Outputs).items():
-            if columns[name] is not None:
+            if columns[name] is not None or not fields_of(self.Outputs)[name].nullable:
                 array = arrays.as_stored(columns[name], kind, f"Output '{name}' of {type(self).__name__}")
                 path: Path = output_path(arguments, name)
                 columns[name] = save(path.with_stem(path.stem + mark), arrays.described(array, like))
@@ -116,8 +121,8 @@ def tool(
     """Make a tool of an annotated function.
 
     `Image`, `Mask` and `Labels` arrive as arrays, and are stored with the first image's axes and pixel size in the
-    column `image`, `mask` or `labels`. Any other result goes to a column named after the function. A NamedTuple or
-    a dataclass gives several columns, and a list several rows.
+    column `image`, `mask` or `labels`. Any other result goes to a column named after the function. A NamedTuple, a
+    TypedDict or a dataclass gives several columns, and a list several rows.
 
     Args:
         function: Its parameters are the inputs. It gains `channel`, which picks one channel of each `Image`.

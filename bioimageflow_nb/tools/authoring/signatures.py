@@ -13,7 +13,7 @@ from bioimageflow_nb.core.model import MISSING, Field
 from bioimageflow_nb.tools.authoring.image_fields import kind_of
 
 TASK = "task"
-_MANY = (list, collections.abc.Sequence, collections.abc.Iterable, collections.abc.Iterator)
+_MANY = (list, collections.abc.Sequence, collections.abc.Iterable, collections.abc.Iterator, collections.abc.Generator)
 _PLAIN_DEFAULTS = (bool, int, float, str)
 
 
@@ -22,7 +22,7 @@ class Signature:
     """
     Attributes:
         gives_rows: The function returns a list, of which each item is a row.
-        gives_record: An item is a NamedTuple or a dataclass, of which each field is a column.
+        gives_record: An item is a NamedTuple, a TypedDict or a dataclass, of which each field is a column.
     """
 
     inputs: list[Field]
@@ -32,21 +32,37 @@ class Signature:
 
     @classmethod
     def of(cls, function: Callable[..., Any], local_names: dict[str, Any]) -> Self:
-        name = function.__name__
+        name = getattr(function, "__name__", None)
+        if name is None:
+            raise TypeError(f"@tool takes a function; got {function!r:.80}. Call that from an annotated `def`.")
         hints = typing.get_type_hints(function, localns=local_names, include_extras=True)
+        if hints.get(TASK) in _PLAIN_DEFAULTS:
+            raise TypeError(f"{name} cannot have an input called 'task', which gets the progress handle. Rename it.")
         parameters = [each for each in inspect.signature(function).parameters.values() if each.name != TASK]
         inputs = [_input(parameter, hints, name) for parameter in parameters]
         returned = hints.get("return", type(None))
         if returned is type(None):
             raise TypeError(f"{name} must say what it returns, as in `-> Image` or `-> float`.")
-        gives_rows = get_origin(returned) in _MANY
+        gives_rows = get_origin(returned) in _MANY and bool(get_args(returned))
         item = get_args(returned)[0] if gives_rows else returned
-        gives_record = dataclasses.is_dataclass(item) or (isinstance(item, type) and hasattr(item, "_fields"))
+        gives_record = _is_record(item)
         if gives_record:
             columns = typing.get_type_hints(item, localns=local_names, include_extras=True)
+            columns = columns or dict.fromkeys(getattr(item, "_fields", None) or (), Any)  # `collections.namedtuple`
+        elif records := [each for each in Field("", item).types if _is_record(each)]:
+            raise TypeError(
+                f"{name} must return the same columns each time, and declares {item}. "
+                f"Declare list[{records[0].__name__}], and return [] where there is no row."
+            )
         else:
             columns = {kind_of(Field("", item)) or name: item}
         return cls(inputs, [_output(*column, name) for column in columns.items()], gives_rows, gives_record)
+
+
+def _is_record(kind: Any) -> bool:
+    return isinstance(kind, type) and (
+        dataclasses.is_dataclass(kind) or typing.is_typeddict(kind) or hasattr(kind, "_fields")
+    )
 
 
 def _input(parameter: inspect.Parameter, hints: dict[str, Any], function: str) -> Field:
@@ -66,6 +82,8 @@ def _input(parameter: inspect.Parameter, hints: dict[str, Any], function: str) -
 def _output(name: str, annotation: Any, function: str) -> Field:
     field = Field(name, annotation)
     _refuse_bare_array(field, f"Output '{name}' of {function}")
+    if any(getattr(each, "__name__", "") == "DataFrame" for each in field.types):
+        raise TypeError(f"{function} cannot return a DataFrame. Return a list of NamedTuples, one for each row.")
     if any(kind_of(Field("", part)) for each in field.types for part in get_args(each)):
         raise TypeError(f"{function} returns images inside a {annotation}. Return a NamedTuple, to name each column.")
     if kind_of(field) == "image" and field.image_spec == ImageSpec():

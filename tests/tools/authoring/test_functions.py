@@ -1,5 +1,7 @@
+from collections import namedtuple
+from collections.abc import Generator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 import pytest
@@ -22,6 +24,7 @@ from bioimageflow_nb import (
 from bioimageflow_nb.tools import Files, LabelObjects, MeasureObjects
 
 RAMP = np.arange(48, dtype="uint16").reshape(6, 8)
+Pair = namedtuple("Pair", "low high")
 
 
 @tool
@@ -169,6 +172,24 @@ def test_editing_the_function_or_a_tool_that_it_calls_reruns_it(tmp_path):
     assert [run("x * 2"), run("x * 2  # Twice."), run("x * 3")] == [(False, 7), (True, 7), (False, 10)]
 
 
+@pytest.mark.parametrize(
+    ("declared", "value", "columns"),
+    [
+        (Pair, Pair(1, 2), {"low": [1], "high": [2]}),
+        (TypedDict("Row", {"low": int}), {"low": 1}, {"low": [1]}),
+        (Generator[int], (1, 2), {"give": [1, 2]}),
+        (np.float64, np.float64(0.5), {"give": [0.5]}),
+        (np.integer | None, np.uint8(3), {"give": [3]}),
+    ],
+)
+def test_other_usual_ways_to_declare_a_result(start, declared, value, columns):
+    @tool
+    def give(image: Image) -> declared:
+        return value
+
+    assert give(image=start(RAMP)["path"]).compute().to_dict("list") == columns
+
+
 def test_postponed_annotations_see_local_records(start):
     class Local(NamedTuple):
         value: "int"
@@ -209,6 +230,9 @@ def test_environment_and_resources_are_those_of_the_tool():
         ("(image: Image) -> tuple[Labels, int]", "Return a NamedTuple"),
         ("(*images: Image) -> int", "name of its own"),
         ("(name: str) -> int", "names the node"),
+        ("(task: str) -> int", "progress handle"),
+        ("(image: Image) -> __import__('pandas').DataFrame", "list of NamedTuples"),
+        ("(image: Image) -> Pair | None", r"Declare list\[Pair\]"),
     ],
 )
 def test_a_signature_that_cannot_work_is_refused_at_once(definition, message):
@@ -223,6 +247,8 @@ def test_a_signature_that_cannot_work_is_refused_at_once(definition, message):
         (Labels, np.full((2, 2), 1.5), "astype"),
         (Labels, np.full((2, 2), -1), "must be positive"),
         (Image, 3, "2 or more axes"),
+        (Image, None, "must be an image.*got None"),
+        (list[str], "ab", "must return a list"),
     ],
 )
 def test_a_result_that_is_not_what_was_declared_names_its_row(start, declared, value, message):
