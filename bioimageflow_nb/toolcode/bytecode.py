@@ -6,7 +6,9 @@ Compiled code is what really runs. Its source may have been edited since the imp
 import dis
 import functools
 import hashlib
+import re
 from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import CodeType
 
@@ -25,6 +27,8 @@ class CodeSummary:
         attributes: The attribute names that it reads or imports.
         imports: The modules that it imports, with leading dots for a relative import.
         written: The names of the variables that it may assign or change in place; an attribute's after a dot.
+        recalled: The names, in the same form, of the variables that it reads other than to change them.
+        texts: Its string literals, except one that says where to save something.
     """
 
     digest: str = ""
@@ -32,6 +36,8 @@ class CodeSummary:
     attributes: set[str] = field(default_factory=set)
     imports: set[str] = field(default_factory=set)
     written: set[str] = field(default_factory=set)
+    recalled: set[str] = field(default_factory=set)
+    texts: set[str] = field(default_factory=set)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -46,7 +52,7 @@ def summarize(code: CodeType) -> CodeSummary:
         if isinstance(step.argval, CodeType):
             inner = summarize(step.argval)
             lines.append(inner.digest)
-            for names in ("globals", "attributes", "imports", "written"):
+            for names in ("globals", "attributes", "imports", "written", "recalled", "texts"):
                 getattr(summary, names).update(getattr(inner, names))
         elif step.opcode in dis.hasjrel:
             lines.append((step.opname, position(step.argval)))
@@ -63,36 +69,53 @@ def summarize(code: CodeType) -> CodeSummary:
 def _names_in(steps: list[dis.Instruction], code: CodeType) -> CodeSummary:
     summary = CodeSummary()
     is_constructor = code.co_name in ("__init__", "__post_init__")
+    changed: list[dis.Instruction] = []
     for number, step in enumerate(steps):
         if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
             summary.globals.add(step.argval)
         elif step.opname in ("LOAD_ATTR", "IMPORT_FROM"):
             summary.attributes.add(step.argval)
             if step.argval in _MUTATORS:
-                summary.written.update(_names_at_start(step, steps[:number]))
+                changed += _loads_at_start(step, steps[:number])
+        elif step.opname == "LOAD_CONST" and not (number and _is_saver(steps[number - 1])):
+            summary.texts.update(_texts_in(step.argval))
         elif step.opname == "IMPORT_NAME":
             summary.imports.add("." * steps[number - 2].argval + step.argval)
-        elif step.opname == "STORE_ATTR" and is_constructor and not _names_at_start(step, steps[:number]):
+        elif step.opname == "STORE_ATTR" and is_constructor and not _loads_at_start(step, steps[:number]):
             continue  # `self.size = size` fills a new object, and changes none that was there before a run.
         elif step.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR"):
             summary.written.add(_name_of(step))
         if step.opname in ("STORE_ATTR", "STORE_SUBSCR", "DELETE_SUBSCR"):
-            summary.written.update(_names_at_start(step, steps[:number]))
+            changed += _loads_at_start(step, steps[:number])
+    summary.written.update(map(_name_of, changed))
+    offsets = {step.offset for step in changed}
+    summary.recalled = {_name_of(step) for step in steps if step.opname in _NAMED_LOADS and step.offset not in offsets}
+    if not summary.attributes.isdisjoint(("query", "eval")):  # pandas looks up `limit` in "area > @limit".
+        named = {name for text in summary.texts for name in re.findall(r"\B@([^\W\d]\w*)", text)}
+        summary.globals |= named - {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
     return summary
+
+
+def _is_saver(step: dis.Instruction) -> bool:
+    return step.opname in _NAMED_LOADS and step.argval.startswith(("to_", "save", "imsave", "imwrite"))
+
+
+def _texts_in(constant: object) -> Iterator[str]:
+    return (each for each in (constant if isinstance(constant, tuple) else [constant]) if isinstance(each, str))
 
 
 def _name_of(step: dis.Instruction) -> str:
     return f".{step.argval}" if step.opname.endswith("_ATTR") else step.argval
 
 
-def _names_at_start(change: dis.Instruction, steps: list[dis.Instruction]) -> list[str]:
-    """The names that lead to what a step changes: `log` and `calls` in `log.calls[key].append`."""
+def _loads_at_start(change: dis.Instruction, steps: list[dis.Instruction]) -> list[dis.Instruction]:
+    """The loads that lead to what a step changes: of `log` and `calls` in `log.calls[key].append`."""
     target = change.positions
     if target is None:
         return []
     start = (target.lineno, target.col_offset)
     return [
-        _name_of(step)
+        step
         for step in steps
         if step.opname in _NAMED_LOADS
         and step.positions

@@ -2,13 +2,22 @@
 
 import contextlib
 import functools
+import os
 import textwrap
+import warnings
+from collections.abc import Iterator
+from pathlib import PurePath
 from types import SimpleNamespace
 from typing import Any
 
 from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.toolcode.definitions import SourceNotFoundError, definition_of
+from bioimageflow_nb.toolcode.memos import kept_fresh
 from bioimageflow_nb.toolcode.walk import Walk
+
+# Those of images, tables, settings and models. Any other file may as well be a log or a program.
+_DATA_SUFFIXES = (".tif", ".tiff", ".png", ".zarr", ".h5", ".npy", ".npz", ".csv", ".tsv", ".xlsx", ".parquet")
+_DATA_SUFFIXES += (".json", ".yaml", ".yml", ".pt", ".pth", ".onnx", ".pkl", ".joblib", ".ilp")  # type: ignore[assignment]
 
 
 class UncapturableValueError(ValueError):
@@ -27,6 +36,12 @@ class ToolIdentity:
             raise UncapturableValueError(
                 f"{type(tool).__name__} uses {problem}. The cache could not notice when that changes. Make it an "
                 f"input of the tool (a path, for data), or create it inside the method that uses it."
+            )
+        if files := _data_files(self._walk.texts):
+            warnings.warn(
+                f"{type(tool).__name__} names {files[0]} in its code, where the cache does not notice changes to it. "
+                f"If the tool reads it, make it an input that is annotated as a Path.",
+                stacklevel=1,  # One place, so that `plan` and `compute` do not both show it.
             )
         self.digest = self._walk.digest
         self.loose_modules = self._walk.loose_modules
@@ -59,9 +74,21 @@ class ToolIdentity:
         """False once a helper or constant has been redefined, as by a cell that ran beside a background run."""
         return self._walk.variables.are_as_expected()
 
-    def running(self) -> contextlib.AbstractContextManager[None]:
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
         """What the tool itself changes within this block does not count as an edit, meanwhile or afterwards."""
-        return self._walk.variables.running(lambda value: self._walk.describe(value).state)
+        with contextlib.ExitStack() as stack:
+            for memo, starts_as_none in self._walk.handwritten_memos:
+                stack.enter_context(kept_fresh(memo, starts_as_none, self.digest))
+            stack.enter_context(self._walk.variables.running(lambda value: self._walk.describe(value).state))
+            yield
+
+
+def _data_files(texts: set[str | PurePath]) -> list[str]:
+    """Those that exist, also as in `FOLDER / "flat.tif"`."""
+    names = [text for text in map(str, texts) if text.lower().endswith(_DATA_SUFFIXES)]
+    folders = ["", *(str(text) for text in texts if isinstance(text, PurePath))]
+    return sorted(filter(os.path.exists, {os.path.join(folder, name) for folder in folders for name in names}))
 
 
 def identify(tool: BaseTool, *, dev_mode: bool = False) -> ToolIdentity:

@@ -53,12 +53,12 @@ class Variables:
 
     def expect(self, variable: Variable, value: object) -> None:
         self._fixed.append((variable, value))
-        if entries := _entries_of(value):
+        if entries := entries_of(value):
             self._settings.append((value, entries))
 
     def are_as_expected(self) -> bool:
         return all(variable.read() is value for variable, value in self._fixed) and all(
-            _are_same(_entries_of(value), before) for value, before in self._settings
+            _are_same(entries_of(value), before) for value, before in self._settings
         )
 
     @contextlib.contextmanager
@@ -70,6 +70,11 @@ class Variables:
         finally:
             for variable, before in self.changing:
                 _changed_by_runs[variable.key] = state_of(variable.read()), before
+
+
+def is_in_use(variable: Variable) -> bool:
+    """Whether a run that changes it is in progress."""
+    return _changed_by_runs.get(variable.key, (None, None))[0] == _RUNNING
 
 
 def before_runs(variable: Variable, state: str) -> str | None:
@@ -109,7 +114,7 @@ def _are_same(some: list[object], others: list[object]) -> bool:
     return len(some) == len(others) and all(map(operator.is_, some, others))
 
 
-def _entries_of(value: object) -> list[object]:
+def entries_of(value: object) -> list[object]:
     """What a small collection of settings holds, which is cheap enough to check after each row."""
     is_record = isinstance(value, types.SimpleNamespace) or dataclasses.is_dataclass(type(value))
     members = getattr(value, "__dict__", None) if is_record else value

@@ -7,6 +7,7 @@ import importlib.util
 import sys
 import types
 from collections.abc import Iterable, Iterator
+from pathlib import PurePath
 from typing import Any, Literal
 
 from bioimageflow_nb.core.model import IOModel, fields_of, is_bookkeeping
@@ -14,7 +15,7 @@ from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.toolcode.bytecode import summarize
 from bioimageflow_nb.toolcode.installed import LIBRARY, exporter_of, home_of, version_of
 from bioimageflow_nb.toolcode.values import SYNCHRONIZERS, Described, Describer, digest_of
-from bioimageflow_nb.toolcode.variables import Variable, Variables, before_runs, text_that_made
+from bioimageflow_nb.toolcode.variables import Variable, Variables, before_runs, entries_of, text_that_made
 
 # These count only where the code reads an attribute of that name.
 _ABOUT_THE_TOOL = {"display_name", "documentation", "category", "tags", "resources", "environment"}
@@ -41,7 +42,9 @@ class Walk(Describer):
         self.problems: list[str] = []
         self.read: set[str] = set()
         self.written: set[str] = set()
+        self.texts: set[str | PurePath] = set()
         self.variables = Variables()
+        self._recalled: set[str] = set()
         self._known_written = written
         self._version_of = functools.cache(version_of)  # It is asked for each item of a list.
         self._home = home_of(type(tool)) or "__main__"
@@ -56,6 +59,18 @@ class Walk(Describer):
     @property
     def digest(self) -> str:
         return digest_of([self.description, sorted(self.definitions)])
+
+    @property
+    def handwritten_memos(self) -> list[tuple[Variable, bool]]:
+        """The variables that start empty, and that the code fills and reads back. True where one starts as None."""
+        if not self.variables.changing:
+            return []
+        starts_as_none = {digest_of(self._value(None)): True, digest_of(self._value({})): False}
+        return [
+            (variable, starts_as_none[before])
+            for variable, before in self.variables.changing
+            if before in starts_as_none and not self._recalled.isdisjoint([variable.name, f".{variable.name}"])
+        ]
 
     def _contents(self, value: Any) -> object:
         if isinstance(value, functools._lru_cache_wrapper) and not self._version(value.__module__):
@@ -72,6 +87,8 @@ class Walk(Describer):
             return before
         self.variables.expect(variable, value)
         self._watch_attributes(value)
+        if not (isinstance(variable.owner, type) and issubclass(variable.owner, IOModel)) and kind != "default of":
+            self.texts.update(each for each in (value, *entries_of(value)) if isinstance(each, str | PurePath))
         return self._whole(described, variable, kind, module)
 
     def _watch_attributes(self, value: object) -> None:
@@ -145,6 +162,8 @@ class Walk(Describer):
         # IPython's autoreload gives a function new code in place.
         self.variables.expect(Variable(function, "__code__", lambda: function.__code__), function.__code__)
         self.written |= code.written
+        self._recalled |= code.recalled
+        self.texts |= code.texts
         self._attributes |= code.attributes
         self._looks_up_names |= not _LOOKUPS.isdisjoint(code.globals | code.attributes)
         used = [
@@ -249,5 +268,5 @@ def _can_matter(owner: object, name: str, value: object) -> bool:
     """False for what Python or `IOModel` puts in a class by itself, and for locks, which hold no data."""
     if name.startswith("__") and name.endswith("__"):
         function = getattr(value, "__func__", value)
-        return isinstance(function, types.FunctionType) and "__annotate" not in name
+        return isinstance(function, types.FunctionType | functools._lru_cache_wrapper) and "__annotate" not in name
     return not is_bookkeeping(owner, name, value) and not isinstance(value, SYNCHRONIZERS)

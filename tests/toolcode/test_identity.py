@@ -1,4 +1,5 @@
 import importlib
+import os
 import sys
 import textwrap
 
@@ -36,6 +37,8 @@ THINGS = {
     "except clause": "def thing(f):\n try: f()\n except OSError: return 1",
     "partial": "thing = functools.partial(np.clip, a_min=1)",
     "cached helper": "@functools.cache\ndef thing(): return 1",
+    "cached special method": "class thing:\n @functools.cache\n def __call__(self): return 1",
+    "constant in a query": "LIMIT = 1\ndef thing(table): return table.query('area > @LIMIT')",
     "decorator": "def deco(f): return functools.wraps(f)(lambda: f() + 1)\n@deco\ndef thing(): return 0",
     "vectorized helper": "thing = np.vectorize(lambda a: a + 1)",
     "compiled functions": "import math, scipy.special\nthing = [len, math.sqrt, np.clip, np.log, scipy.special.erf, 1]",
@@ -205,6 +208,78 @@ def test_what_a_tool_changes_as_it_runs_is_no_edit_but_what_the_user_changes_is(
     assert identify(names["Tool"]()).digest == identity.digest
     names["log"] = "edited"
     assert identify(names["Tool"]()).digest != identity.digest
+
+
+def run(names, *arguments):
+    with identify(names["Tool"]()).running():
+        return names["thing"](*arguments)
+
+
+@pytest.mark.parametrize(
+    "memo",
+    [
+        "kept = {}\ndef thing():\n if 'a' not in kept: kept['a'] = load()\n return kept['a']",
+        "kept = None\ndef thing():\n global kept\n kept = kept or load()\n return kept",
+        "class Box: kept = None\ndef thing():\n Box.kept = Box.kept or load()\n return Box.kept",
+        "def make(kept=None):\n def get():\n  nonlocal kept\n  kept = kept or load()\n  return kept\n return get\n"
+        "thing = make()",
+    ],
+    ids=["dict", "global", "class attribute", "closure"],
+)
+def test_a_handwritten_memo_outlives_a_run_but_not_an_edit(memo):
+    names = cell(f"SIZE = 1\ndef load(): return [SIZE]\n{memo}{TOOL}")
+    assert run(names) is run(names)
+
+    names["SIZE"] = 2
+
+    assert run(names) == [2]
+
+
+def test_a_handwritten_memo_forgets_just_the_file_that_was_overwritten(tmp_path):
+    names = cell("kept = {}\ndef thing(p):\n if p not in kept: kept[p] = [p.read_text()]\n return kept[p]" + TOOL)
+    one, other = tmp_path / "one", tmp_path / "other"
+    one.write_text("1")
+    other.write_text("1")
+    run(names, one)
+    untouched = run(names, other)
+
+    one.write_text("2")
+    os.utime(one, (1, 1))
+
+    assert run(names, one) == ["2"]
+    assert run(names, other) is untouched
+
+
+def test_what_a_tool_only_collects_is_kept_after_an_edit():
+    names = cell("SIZE = 1\nseen = {}\ndef thing(): seen[SIZE] = True" + TOOL)
+    run(names)
+    names["SIZE"] = 2
+    run(names)
+
+    assert list(names["seen"]) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("thing", "warns"),
+    [
+        ("thing = Path('data/flat.tif')", True),
+        ("thing = {'flat': 'data/flat.tif'}", True),
+        ("def thing(): return open('data/flat.tif')", True),
+        ("DATA = Path('data')\ndef thing(): return DATA / 'flat.tif'", True),
+        ("thing = 'data/absent.tif'", False),
+        ("def thing(figure): figure.savefig('data/flat.tif')", False),
+        ("def thing(flat: Path = Path('data/flat.tif')): pass", False),
+        ("class thing(IOModel): flat: Path = Path('data/flat.tif')", False),
+    ],
+)
+def test_a_data_file_that_the_code_names_is_warned_about(tmp_path, monkeypatch, recwarn, thing, warns):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/flat.tif").touch()
+
+    digest(thing + TOOL)
+
+    assert ["flat.tif in its code" in str(each.message) for each in recwarn] == [True] * warns
 
 
 @pytest.mark.parametrize(
