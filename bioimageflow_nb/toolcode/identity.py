@@ -16,8 +16,12 @@ from bioimageflow_nb.toolcode.memos import kept_fresh
 from bioimageflow_nb.toolcode.walk import Walk
 
 # Those of images, tables, settings and models. Any other file may as well be a log or a program.
-_DATA_SUFFIXES = (".tif", ".tiff", ".png", ".zarr", ".h5", ".npy", ".npz", ".csv", ".tsv", ".xlsx", ".parquet")
-_DATA_SUFFIXES += (".json", ".yaml", ".yml", ".pt", ".pth", ".onnx", ".pkl", ".joblib", ".ilp")  # type: ignore[assignment]
+_DATA_SUFFIXES = (
+    *(".tif", ".tiff", ".png", ".zarr", ".h5", ".npy", ".npz"),
+    *(".csv", ".tsv", ".xlsx", ".parquet"),
+    *(".json", ".yaml", ".yml"),
+    *(".pt", ".pth", ".onnx", ".pkl", ".joblib", ".ilp"),
+)
 
 
 class UncapturableValueError(ValueError):

@@ -85,12 +85,6 @@ def files_of(series: Any) -> set[str]:
     return set(map(os.path.realpath, {page.parent.filehandle.path for page in pages if page is not None}))
 
 
-def files_of_its_image(path: str) -> set[str]:
-    """All the files of the image of which this file holds a part."""
-    with open_tiff(path) as file:
-        return next((files for files in map(files_of, file.series) if os.path.realpath(path) in files), set())
-
-
 def describe(file: Any, number: int, level: Any) -> Description:
     """Describe `level`, one resolution of the series with that number."""
     series = file.series[number]
