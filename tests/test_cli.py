@@ -235,15 +235,19 @@ def test_a_terminated_job_keeps_its_finished_rows():
 def test_the_demo_counts_the_nuclei_and_keeps_file_names_as_text(capsys):
     folder = samples.write_nuclei("samples", 1)
     os.rename(folder / "nuclei_1.tif", folder / "=1+1.tif")
+    (folder / "notes.txt").write_text("Fixed on Monday")
 
     assert command(f"demo {folder}") == 0
-    assert "Images:  1\nNuclei:  19\n" in capsys.readouterr().out
+    printed = capsys.readouterr()
+    assert "Images:  1\nNuclei:  19\n" in printed.out
+    assert re.search("Left out.*: notes.txt\n", printed.err)
     assert pd.read_csv("bif_demo/nuclei.csv")["filename"].tolist() == ["'=1+1.tif"] * 19
     (folder / "broken.tif").write_text("no image")
     assert command(f"demo {folder}") == 3
     assert "Failed: broken.tif" in capsys.readouterr().err
     assert command(f"demo {folder} --pattern .tif") == 1
-    assert "0/1" not in capsys.readouterr().err
+    assert "No image was found" in capsys.readouterr().err
+    assert command(f"demo {folder} --channel GFP") == 1
     assert len(pd.read_csv("bif_demo/nuclei.csv")) == 19
 
 

@@ -1,6 +1,8 @@
 """`bioimageflow-nb demo`: find and measure nuclei."""
 
 import argparse
+import sys
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 
 from bioimageflow_nb.cli.status import FAILED, report_failures
@@ -15,22 +17,27 @@ def add_options(demo: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from bioimageflow_nb.core import Arguments
+    from bioimageflow_nb import tools
     from bioimageflow_nb.execution import available_cpus
     from bioimageflow_nb.samples import write_nuclei
-    from bioimageflow_nb.tools import Collect, Files, GaussianSmooth, LabelObjects, MeasureObjects, SaveTable, Threshold
     from bioimageflow_nb.widgets.terminal import ProgressBars
     from bioimageflow_nb.workflow.workflow import Workflow
 
     folder = options.folder or write_nuclei(options.results / "samples")
     channel = int(options.channel) if options.channel.isdecimal() else options.channel
-    with Workflow(options.results, max_workers=available_cpus(), on_progress=ProgressBars()) as wf:
-        raw = Files()(path=folder, pattern=options.pattern)
-        smooth = GaussianSmooth()(image=raw["path"], sigma=options.sigma, channel=channel)
-        mask = Threshold()(image=smooth["image"], method="otsu")
-        nuclei = LabelObjects()(mask=mask["mask"])
-        cells = MeasureObjects()(labels=nuclei["labels"], image=raw["path"], channel=channel)
-        named = Collect()(raw, cells)
+    with Workflow(options.results, max_workers=available_cpus()) as wf:
+        found = tools.Files()(path=folder, pattern=options.pattern)
+        if not (paths := _images_among(wf.compute(found)["path"].to_dict())):
+            print(f"No image was found in {folder}. For its subfolders, add --pattern '**/*'.", file=sys.stderr)
+            return FAILED
+        raw = tools.FilterRows()(found, column_name="path", values=paths)
+        smooth = tools.GaussianSmooth()(image=raw["path"], sigma=options.sigma, channel=channel)
+        mask = tools.Threshold()(image=smooth["image"], method="otsu")
+        nuclei = tools.LabelObjects()(mask=mask["mask"])
+        cells = tools.MeasureObjects()(labels=nuclei["labels"], image=raw["path"], channel=channel)
+        draft = wf.storage_path / ".nuclei.csv"
+        named = tools.SaveTable()(tools.Collect()(raw, cells), path=draft)
+    wf.on_progress = ProgressBars()
     tables = wf.compute(nuclei, named, on_error="continue")
 
     images, table, saved = tables[nuclei.name], tables[named.name], wf.storage_path / "nuclei.csv"
@@ -38,7 +45,19 @@ def run(options: argparse.Namespace) -> int:
         shown = table[["filename", "label", "area", "centroid_y", "centroid_x", "mean_intensity", "unit"]]
         print(f"\n{shown.round(1).to_string(index=False, max_rows=10)}\n")
     if len(images):  # A slip in an option must not empty the table of the run before.
-        SaveTable().transform(table, Arguments(path=saved))
+        draft.replace(saved)
         print(f"Images:  {len(images)}\nNuclei:  {len(table)}\nTable:   {saved}\nResults: {wf.storage_path}")
+    draft.unlink(missing_ok=True)
     status = report_failures(wf)
     return status if len(images) else FAILED
+
+
+def _images_among(paths: Mapping[Hashable, str]) -> list[str]:
+    """The others are named, since an image in a format that cannot be read may be one of them."""
+    from bioimageflow_nb.sources.opening import READERS
+
+    images = {row: path for row, path in paths.items() if Path(path).suffix.lower() in READERS or Path(path).is_dir()}
+    if others := [str(row) for row in paths if row not in images]:
+        names = ", ".join(others[:5]) + (f" and {len(others) - 5} more" if len(others) > 5 else "")
+        print(f"Left out, as no image in a known format: {names}", file=sys.stderr)
+    return list(images.values())
