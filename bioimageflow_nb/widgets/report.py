@@ -33,6 +33,11 @@ _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 def write_report(workflow: "Workflow", path: str | os.PathLike[str], inputs: "Inputs" = None) -> Path:
+    target = Path(path).expanduser()
+    if target.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(
+            f"A report is a web page, so its name must end in .html; got {path}. A browser prints it as PDF."
+        )
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
@@ -44,7 +49,6 @@ def write_report(workflow: "Workflow", path: str | os.PathLike[str], inputs: "In
     page = tag(
         "html", head, tag("body", *_body(workflow, shown_inputs(workflow) if inputs is None else inputs)), lang="en"
     )
-    target = Path(path).expanduser()
     target.parent.mkdir(parents=True, exist_ok=True)
     target.write_text(f"<!doctype html>\n{page}\n", encoding="utf-8", errors="backslashreplace")
     return target
@@ -72,7 +76,7 @@ def _body(workflow: "Workflow", inputs: "Inputs") -> Iterator[Markup]:
         yield tag("section", *_description(flat.nodes[name], state), *notices, *stored)
     yield tag("h2", "Versions")
     yield table((), [("Python", platform.python_version()), *((name, version(name)) for name in _PACKAGES)])
-    yield table(("node", "digest of its code", "environment"), _provenance(planner))
+    yield tag("div", table(("node", "digest of its code", "environment"), _provenance(planner)), class_="rows")
 
 
 def _provenance(planner: Planner) -> Iterator[tuple[str, str, str]]:

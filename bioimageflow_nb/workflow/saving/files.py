@@ -15,6 +15,8 @@ from bioimageflow_nb.workflow.saving.grammar import Record, checked, node_record
 
 MEMBER = "workflow.json"
 MAX_BYTES = 64 * 2**20
+# Whoever names one of these expects something else, and may have a file of that name.
+_OTHER_WORK = (".py", ".ipynb", ".csv", ".tsv", ".xlsx", ".parquet", ".html")
 _UNREADABLE = (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
@@ -56,7 +58,7 @@ def contents_of(data: Any) -> WorkflowContents:
 
 def read(path: Path) -> Any:
     try:
-        with path.open("rb") as file:
+        with path.expanduser().open("rb") as file:
             content = _bounded(file)
         return json.loads(_unzipped(content) if path.suffix.lower() == ".zip" else content)
     except _UNREADABLE as error:
@@ -81,6 +83,12 @@ def _bounded(file: IO[bytes]) -> bytes:
 
 
 def write(path: Path, data: Record) -> None:
+    path = path.expanduser()
+    if path.is_dir() or path.suffix.lower() in _OTHER_WORK:
+        raise ValueError(
+            f"A workflow is saved as JSON, which does not belong in {path}. Name a file that ends in .json or .zip. "
+            "To save its results, use SaveTable or wf.export_outputs()."
+        )
     content = json.dumps(data, indent=2).encode() + b"\n"
     _refuse_size(len(content))
     if path.suffix.lower() == ".zip":

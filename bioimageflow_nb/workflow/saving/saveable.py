@@ -126,7 +126,7 @@ class Saveable(Graph):
     @classmethod
     def import_archive(cls, path: PathLike, destination: PathLike) -> Self:
         """Load an exported file, and keep it as `workflow.json` in a folder."""
-        data, target = files.read(Path(path)), Path(destination, files.MEMBER)
+        data, target = files.read(Path(path)), Path(destination, files.MEMBER).expanduser()
         if target.exists() and files.read(target) != data:
             raise FileExistsError(f"{target} holds another workflow. Choose another destination.")
         workflow = cls.load(path)
@@ -162,9 +162,11 @@ class Saveable(Graph):
 def _module(given: PathLike | ModuleType) -> ModuleType:
     if isinstance(given, ModuleType):
         return given
-    if isinstance(given, str) and not given.endswith(".py") and not os.path.isfile(given):
+    if isinstance(given, str) and not given.endswith(".py") and not Path(given).expanduser().is_file():
         return importlib.import_module(given)
-    file = Path(given).resolve(strict=True)
+    file = Path(given).expanduser().resolve(strict=True)
+    if file.suffix.lower() in (".json", ".zip"):
+        raise ValueError(f"{given} is not Python. Open a saved workflow with Workflow.load.")
     return Scope(file.parent).load_file(file)
 
 

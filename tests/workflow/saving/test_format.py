@@ -213,3 +213,24 @@ def test_a_saved_tool_may_import_the_names_of_bioimageflow(saved, tmp_path):
     code = f"import sys, bioimageflow_nb as bif; sys.path += [{str(ROOT)!r}]; print(bif.Workflow.load('flow.json'))"
 
     assert "split" in subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+
+
+@pytest.mark.parametrize("name", ["cells.csv", "pipeline.py", "analysis.ipynb"])
+def test_other_work_is_not_replaced_by_an_export_or_a_report(tmp_path, name):
+    (file := tmp_path / name).write_text("mine")
+
+    with pytest.raises(ValueError, match=r"ends in \.json or \.zip"):
+        Workflow().export(file)
+    with pytest.raises(ValueError, match=r"must end in \.html"):
+        Workflow().report(file)
+    assert file.read_text() == "mine"
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+    Workflow(name="mine").export("~/flow.json")
+
+    assert Workflow.load(tmp_path / "flow.json").name == Workflow.load("~/flow.json").name == "mine"
+    with pytest.raises(ValueError, match=r"with Workflow\.load"):
+        Workflow.from_python("~/flow.json")
