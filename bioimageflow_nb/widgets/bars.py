@@ -52,6 +52,8 @@ def _pace(tally: Tally, unit: str) -> str:
     if tally.status == "running" and rate and left is not None:
         speed = f"{rate:,.{0 if rate >= 10 else 1}f} {unit}s/s" if rate >= 1 else f"{duration(1 / rate)}/{unit}"
         return f"{speed} · {duration(left)} left"
+    if tally.status == "completed" and not tally.total:
+        return "no rows"
     if tally.status == "completed":
         return f"done in {duration(max(0.1, tally.seconds))}"
     return f"{tally.failed:,} failed" if tally.failed else tally.status

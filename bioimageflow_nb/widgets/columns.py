@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
@@ -20,7 +21,8 @@ if TYPE_CHECKING:
 
 type Images = SourceLike | ColumnRef | pd.Series[Any] | None
 
-_SUFFIXES = (*READERS, ".zarr", ".n5")
+# A folder's notes and licence may be listed before its images.
+_VALUES_TRIED = 50
 
 
 @dataclass(frozen=True)
@@ -107,8 +109,7 @@ def place_of(node: Node) -> tuple["Workflow", str]:
 def stored_table(node: Node) -> tuple[pd.DataFrame, bool]:
     """The rows that are up to date, and whether those are all. Looking at a result never starts a run."""
     workflow, name = place_of(node)
-    target = workflow._flat(shown_inputs(workflow), [name]).node(name)
-    result = workflow._stored(target).get(target.name)
+    result = workflow._peek(name, shown_inputs(workflow))
     if result is None or not (result.is_complete or result.table.index):
         advice = f"call wf.compute({name!r})"
         if is_table_step(node):
@@ -128,10 +129,15 @@ def holds_labels(node: Node, column: str) -> bool:
 
 
 def image_columns(table: pd.DataFrame) -> list[Any]:
-    """The columns whose first value is the path of an image."""
-    names = []
-    for name, column in table.items():
-        first = column.dropna().head(1).tolist() if column.dtype.kind == "O" else []
-        if first and isinstance(first[0], str | os.PathLike) and str(first[0]).lower().endswith(_SUFFIXES):
-            names += [name] if os.path.exists(first[0]) else []
-    return names
+    """The columns that have the path of an image among their first values."""
+    texts = ((name, column) for name, column in table.items() if column.dtype.kind == "O")
+    return [name for name, column in texts if any(map(_is_image, column.dropna().head(_VALUES_TRIED)))]
+
+
+def _is_image(value: object) -> bool:
+    """A field of a plate is a folder within a zarr."""
+    if not isinstance(value, str | os.PathLike):
+        return False
+    path = PurePath(str(value).lower())
+    is_named_so = path.suffix in READERS or any(part.endswith((".zarr", ".n5")) for part in path.parts)
+    return is_named_so and os.path.exists(value)

@@ -1,5 +1,6 @@
 """The image behind each row of a table, and the place of the row's object in it."""
 
+import contextlib
 import functools
 import os
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from bioimageflow_nb.sources import SourceLike, as_source
 from bioimageflow_nb.widgets.columns import ImageColumn, Images, holds_labels, image_columns, place_of
 from bioimageflow_nb.widgets.inputs import shown_inputs
 from bioimageflow_nb.widgets.pictures import object_png, png_url, thumbnail_png
+from bioimageflow_nb.widgets.scene import Scene
 
 _THUMBNAIL_SIZE = 72  # Twice the size on the screen, for sharp displays.
 _POINT_RADIUS = 10
@@ -39,6 +41,11 @@ class RowImages:
 
     def subject(self, row: int) -> Subject:
         image, labels = (column.at(self._table.index, row) for column in (self._image, self._labels))
+        if image is None and labels is None:
+            raise ValueError(
+                f"No image belongs to the row '{self._table.index[row]}'. A column of a node or of another table is "
+                "matched by the index, so keep the one that compute() gave."
+            )
         # Column by column, since a row taken whole would turn a 64-bit id into a float.
         cells = ((name, column.iloc[row]) for name, column in self._table.items())
         values = {name: value for name, value in cells if pd.api.types.is_scalar(value) and pd.notna(value)}
@@ -90,11 +97,12 @@ def _from_table(table: pd.DataFrame) -> tuple[Images, Images]:
     names = image_columns(table)
     labels = [name for name in names if any(word in str(name).lower() for word in ("label", "mask"))]
     images = [name for name in names if name not in labels]
-    return table[images[0]] if images else None, table[labels[-1]] if labels else None
+    overlay = table[labels[-1]] if labels else None
+    return _fitting([table[name] for name in images], overlay), overlay
 
 
 def _from_node(node: Node) -> tuple[Images, Images]:
-    """The node's own image, or else the nearest that it read. Likewise for labels."""
+    """The node's own labels, or else the nearest; and its own image, one that it read, or the first that fits."""
     workflow, scoped = place_of(node)
     inputs = shown_inputs(workflow)
     traced, node = workflow.trace(scoped, inputs=inputs), workflow._flat(inputs).node(scoped)
@@ -106,6 +114,20 @@ def _from_node(node: Node) -> tuple[Images, Images]:
     images = [name for name in names if name not in labels]
     own = [name for name in names if name.startswith(f"{node.name}.")]
     read = [f"{column.node.name}.{column.column}" for column in node.bindings.values()]
-    image = next((name for name in (*own, *read, *images) if name in images), None)
-    overlay = next((name for name in (*own[::-1], *read, *labels[::-1]) if name in labels), None)
-    return None if image is None else traced[image], None if overlay is None else traced[overlay]
+    overlay = next((traced[name] for name in (*own[::-1], *read, *labels[::-1]) if name in labels), None)
+    return _fitting(
+        [traced[name] for name in dict.fromkeys((*own, *read, *images)) if name in images], overlay
+    ), overlay
+
+
+def _fitting(images: list["pd.Series[Any]"], labels: "pd.Series[Any] | None") -> Images:
+    """The first column that can be shown under the labels, as a file of several scenes, or one since cropped, cannot.
+
+    If there is none it is the first, and a click on a row says what is wrong.
+    """
+    for column in images if len(images) > 1 else ():
+        row = int(column.notna().argmax())
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            Scene(column.iloc[row], ImageColumn(labels).at(column.index, row))
+            return column
+    return images[0] if images else None

@@ -142,6 +142,8 @@ class Tuner(LastingViewer, ipywidgets.HBox):
             self._where.html = tag("span", spans or "whole image", class_="flow-muted")
             self._region_button.disabled = image is None
             self._trial = Trial(self._rows, self._row, region)
+            if region and not self._trial.is_cut:
+                self._where.html = note("Whole image: this step's images cannot be cut to the region.", "warning")
         except Exception as error:  # A step upstream may raise anything, and the next row may suit it.
             self._before.fail(error)
             self._after.fail(error)

@@ -118,6 +118,7 @@ class Trial:
 
     Attributes:
         image: The first image that the row's steps read, cut to the region.
+        is_cut: Whether the region applies. It does not to images of another size than that one.
     """
 
     def __init__(self, rows: Rows, label: str, region: Region | None = None) -> None:
@@ -125,7 +126,7 @@ class Trial:
         self._region = region
         self._scratch = Scratch()
         self._whole = rows.image(label)
-        self.image = self._whole and self._cut(self._whole)
+        part, self.is_cut = self._whole and self._cut(self._whole), False
         self._results: dict[str, Result] = {}
         stored: dict[str, dict[str, dict[str, Any]]] = {}
 
@@ -144,6 +145,7 @@ class Trial:
         for node in missing:
             self._results[node.name] = self._execute(self._with_cropped_constants(node), self._scratch)
         self._node = self._with_cropped_constants(self._node)
+        self.image = part if self.is_cut else self._whole
 
     def run(self, **inputs: Any) -> Outcome:
         """Run the node on the row, with some of its constants replaced."""
@@ -181,7 +183,7 @@ class Trial:
         image = as_image(value) if self._region else None
         if image is None or self._whole is None or _plane(image) != _plane(self._whole):
             return value
-        part = self._cut(image)
+        part, self.is_cut = self._cut(image), True
         path = Path(tempfile.mkdtemp(dir=self._scratch.path), Path(value).name.partition(".")[0] + ".tif")
         write_tiff(path, part[...], axes=part.axes, pixel_size=part.pixel_size, channel_names=part.channel_names)
         return path if isinstance(value, Path) else str(path)

@@ -136,7 +136,8 @@ class Workflow(Saveable):
             engine: One from `create_engine`, to decide how long the workers live.
 
         Returns:
-            The DataFrame of one target, or a dict of those of several by name. With no target, the outputs.
+            The DataFrame of one target, or a dict of those of several by name. With no target, the outputs
+            that `output` declared: an empty table if there are none.
         """
         return self._begin(Targets(self._flat(inputs, targets), targets), dev_mode, on_error, engine)[1]()
 
@@ -184,8 +185,7 @@ class Workflow(Saveable):
 
     def peek(self, node: Node | str, *, inputs: Inputs = None) -> "pd.DataFrame | None":
         """As much of a node's table as is up to date in the store, or None. Nothing runs."""
-        target = self._flat(inputs, [node]).node(node)
-        result = self._stored(target).get(target.name)
+        result = self._peek(node, inputs)
         return result.table.to_frame() if result else None
 
     def trace(self, node: Node | str, *, inputs: Inputs = None) -> "pd.DataFrame":
@@ -305,6 +305,10 @@ class Workflow(Saveable):
     def _needs(self, inputs: Inputs, keep_runs: int = 1, keep_others: bool = True) -> Needs:
         planner = Planner(self._flat(inputs).steps(), self._settings(), dev_mode=False)
         return needs_of(self.name, planner, keep_runs, keep_others)
+
+    def _peek(self, node: Node | str, inputs: Inputs) -> Result | None:
+        target = self._flat(inputs, [node]).node(node)
+        return self._stored(target).get(target.name)
 
     def _stored(self, target: Node) -> dict[str, Result]:
         planner = Planner([target], self._settings(), dev_mode=False)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from bioimageflow_nb import view
 from bioimageflow_nb.sources import Source, as_source
-from bioimageflow_nb.widgets.pictures import thumbnail_png
+from bioimageflow_nb.widgets.pictures import object_png, thumbnail_png
 from bioimageflow_nb.widgets.scene import Camera, Scene
 from bioimageflow_nb.widgets.stack import Grid, Stack
 
@@ -138,3 +138,12 @@ def test_every_type_of_number_can_be_an_image_or_labels(decode, dtype):
 def test_what_cannot_be_shown_is_refused(image, labels, message):
     with pytest.raises(ValueError, match=message):
         thumbnail_png(image, labels)
+
+
+def test_an_object_with_no_signal_is_darker_than_its_bright_neighbour(decode):
+    image = np.random.default_rng(0).integers(100, 110, (200, 200), dtype="uint16")
+    image[120:140, 120:140] = 1000
+
+    dim, bright = (object_png(image, None, dict.fromkeys("YX", (at, at + 20)), None, 72) for at in (20, 120))
+
+    assert decode(dim).max() < 10 < 250 < decode(bright).max()

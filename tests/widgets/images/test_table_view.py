@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bioimageflow_nb import Workflow, open_source, view
-from bioimageflow_nb.tools import GaussianSmooth
+from bioimageflow_nb import Image, Workflow, create_source, open_source, tool, view
+from bioimageflow_nb.tools import GaussianSmooth, LabelObjects, Threshold
 from bioimageflow_nb.widgets import TableView
 
 HOSTILE = "<img src=x onerror=alert(1)>"
@@ -170,3 +170,33 @@ def test_text_stays_text_in_a_saved_notebook(showing):
 
     assert html.count("&lt;img src=x") == 3
     assert "<img" not in html
+
+
+@tool
+def halve(image: Image) -> Image:
+    return image[::2, ::2]
+
+
+def test_labels_go_over_the_first_image_that_fits_them(showing, study):
+    with study.wf:
+        nuclei = LabelObjects()(mask=Threshold()(image=halve(study.raw["path"])["image"])["mask"])
+    study.wf.compute(nuclei)
+
+    (shown := showing(TableView(nuclei))).select(0)
+
+    assert shown.viewer.about["facts"].startswith("128 × 128")
+
+
+def test_images_are_found_after_other_files_and_within_a_plate(showing, tmp_path):
+    create_source(field := tmp_path / "plate.zarr" / "A" / "0.ome.zarr", (8, 9), "uint8")
+    paths = [str(tmp_path / "LICENSE.txt"), str(field.rename(field.with_name("0")))]
+
+    (shown := showing(TableView(pd.DataFrame({"path": paths})))).select(1)
+
+    assert shown.viewer.about["facts"].startswith("8 × 9")
+
+
+def test_a_table_that_lost_its_index_says_why_it_has_no_images(showing, table):
+    (shown := showing(TableView(table.reset_index(), image=pd.Series({"a": np.eye(9)})))).select(0)
+
+    assert "matched by the index" in shown.viewer.picture["problem"]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
-from bioimageflow_nb import BindingError, IOModel, ProcessingTool, Workflow, create_source, open_source
+from bioimageflow_nb import BindingError, Image, IOModel, ProcessingTool, Workflow, create_source, open_source, tool
 from bioimageflow_nb.tools import Files, GaussianSmooth, LabelObjects, Threshold
 from bioimageflow_nb.widgets import Tuner
 
@@ -162,3 +162,19 @@ def test_a_node_with_a_constant_image_can_be_tuned(showing, study):
 def test_an_unknown_row_is_refused(showing, study):
     with pytest.raises(KeyError, match=r"nuclei_1\.tif"):
         Tuner(study.smooth, row="nuclei_1")
+
+
+@tool
+def halve(image: Image) -> Image:
+    return image[::2, ::2]
+
+
+def test_a_region_that_does_not_apply_is_not_claimed(showing, study):
+    with study.wf:
+        mask = Threshold()(image=(small := halve(study.raw["path"]))["image"])
+    study.wf.compute(small)
+
+    tuner = showing(Tuner(mask, region={"Y": (0, 40), "X": (0, 40)}))
+
+    assert pixels(tuner.after, "mask").shape == (128, 128)
+    assert "Whole image" in tuner._where.html
