@@ -129,7 +129,10 @@ class TableJob(Job):
 
     def _checked(self, index: list[str], labels: list[str]) -> list[str]:
         if not self._tables and (label := next((each for each in labels if INDEX_SEPARATOR in each), None)):
-            raise ValueError(f"The row label {label!r} holds '::', which is kept for split rows. Choose another index.")
+            raise ValueError(
+                f"The row label {label!r} holds '::', which is kept for split rows. Choose another index, or keep "
+                "these labels as a column with reset_index()."
+            )
         if len(set(index)) < len(index):
             raise ValueError("The table's row labels repeat. Return it with reset_index(drop=True).")
         return index

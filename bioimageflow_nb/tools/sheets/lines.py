@@ -10,6 +10,10 @@ MAX_CELLS = 20_000_000
 _RULE = re.compile(r"[-–—=_`]*")
 
 
+class StoredFraction(str):
+    """A workbook's own number, whose point is a decimal point whatever the language."""
+
+
 class Line(NamedTuple):
     """`number` counts from 1, as an editor does. `cells` has no empty ones at its end."""
 
@@ -24,7 +28,7 @@ def filled_lines(rows: Iterable[tuple[int, list[str]]], path: Path) -> list[Line
     """Without the rows that are empty or only draw a rule. Short lines count as wide as the widest, as in a table."""
     lines, width = [], 0
     for number, texts in rows:
-        cells = [text.strip() for text in texts]
+        cells = [text if isinstance(text, StoredFraction) else text.strip() for text in texts]
         while cells and not cells[-1]:
             cells.pop()
         # A lone dash is a missing value in a table of one column.

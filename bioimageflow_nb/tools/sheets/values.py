@@ -5,6 +5,8 @@ from collections.abc import Container
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from bioimageflow_nb.tools.sheets.lines import StoredFraction
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -47,7 +49,7 @@ def decimal_marks(columns: Columns, decimal: str | None, separator: str | None) 
     stored = {
         name: ["."]
         for name, cells in columns.items()
-        if separator is None and not any("," in cell.text for cell in cells) and marks_that_fit(cells, ".")
+        if separator is None and not any(map(_has_typed_mark, cells)) and marks_that_fit(cells, ".")
     }
     typed = {name: marks_that_fit(cells, decimal) for name, cells in columns.items() if name not in stored}
     # A column that only one mark fits settles the columns that both do.
@@ -55,6 +57,10 @@ def decimal_marks(columns: Columns, decimal: str | None, separator: str | None) 
     # But between commas, a quoted "1,2" is as likely a list.
     is_settled = len(settled) == 1 and settled != {separator}
     return stored | {name: list(settled) if is_settled else fitting for name, fitting in typed.items() if fitting}
+
+
+def _has_typed_mark(cell: Cell) -> bool:
+    return ("." in cell.text or "," in cell.text) and not isinstance(cell.text, StoredFraction)
 
 
 def typed_table(
@@ -75,7 +81,7 @@ def typed_table(
                 [_TRUTHS.get(text.lower()) for text in texts], dtype=bool if all(texts) else "boolean"
             )
         else:
-            table[name] = pd.Series([text or None for text in texts], dtype="str")
+            table[name] = pd.Series([str(text) or None for text in texts], dtype="str")
     return pd.DataFrame(table)
 
 
@@ -99,7 +105,7 @@ def _usual_mark(name: str, cells: list[Cell], path: Path, *, may_group: bool) ->
 def _check_no_stored_fraction(name: str, cells: list[Cell], path: Path) -> None:
     """Beside a 12,5 that was typed as text, a workbook's own 3.125 would be read as thousands."""
     for line, text in cells:
-        if re.fullmatch(r"-?\d+\.\d*[1-9]", text):  # A stored fraction never ends in 0.
+        if isinstance(text, StoredFraction):
             raise ValueError(
                 f"Line {line} of {path} has {text} in '{name}', beside numbers with a decimal comma, which the sheet "
                 "holds as text. Type those again as numbers, or name the column in text_columns=."

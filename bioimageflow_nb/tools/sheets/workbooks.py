@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from bioimageflow_nb.core.suggest import suggest
-from bioimageflow_nb.tools.sheets.lines import Line, check_bytes, check_cells, filled_lines
+from bioimageflow_nb.tools.sheets.lines import Line, StoredFraction, check_bytes, check_cells, filled_lines
 
 _LAST_ROW = 2**20
 # Real sheets shrink 5 to 50 times.
@@ -148,6 +148,8 @@ def _text(value: Any, number_format: str) -> str:
     """
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         value = int(value)
+    if isinstance(value, float):
+        return StoredFraction(value)
     if type(value) is int and re.fullmatch("0{1,255}", number_format):
         return str(value).zfill(len(number_format))
     return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime.datetime) else str(value)

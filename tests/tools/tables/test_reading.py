@@ -213,6 +213,14 @@ def test_a_stored_fraction_is_not_read_as_thousands(read):
     assert read(ReadTable, workbook(["dose"], ["1.250"], ["12,5"])) == {"dose": [1250, 12.5]}
 
 
+def test_thousands_typed_as_text_follow_the_decimal_mark(read):
+    book = workbook(["cells", "ratio"], ["1.125", 3.125], ["2.375", 0.5])
+
+    assert read(ReadTable, book, decimal=",") == {"cells": [1125, 2375], "ratio": [3.125, 0.5]}
+    assert read(ReadTable, book) == {"cells": [1.125, 2.375], "ratio": [3.125, 0.5]}
+    assert read(ReadTable, book, text_columns="ratio")["ratio"] == ["3.125", "0.5"]
+
+
 def test_a_workbook_that_needs_a_word(read, tmp_path):
     book = workbook(["x"], ["=1+1"])
     book.create_sheet("Other").append(["y"])
