@@ -2,7 +2,7 @@
 
     python benchmarks/suite.py [--data cube "100 nodes"] [--work label] [--environments FOLDER] [--chart FILE]
 
-The whole suite takes about 25 minutes, 12 GB of memory (a peer's matching) and 10 GB in the temporary folder.
+The whole suite takes about 20 minutes, 12 GB of memory (a peer's matching) and 10 GB in the temporary folder.
 The exit status is 1 if an answer differs.
 """
 
