@@ -29,6 +29,7 @@ from bioimageflow_nb.execution.environments import EnvironmentBuildError, Launch
 from bioimageflow_nb.execution.sites import Site
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.store import OutputView, Storage
+from bioimageflow_nb.toolcode import ToolIdentity
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -97,8 +98,8 @@ class Run:
         self._notes = RunNotes(self)
         with self._notes.kept(), contextlib.ExitStack() as running:
             running.callback(self.settings.engine._end_execution)
-            for identity in {recipe.identity for recipe in self.recipes.values()}:
-                running.enter_context(identity.running())
+            if identities := {recipe.identity for recipe in self.recipes.values()}:
+                running.enter_context(ToolIdentity.running(*identities))
             yield
 
     def prepare(self, name: str) -> Job | None:

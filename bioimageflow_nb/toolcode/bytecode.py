@@ -14,8 +14,10 @@ from types import CodeType
 
 # These follow the layout of the source, or whether an import was compiled together with the function.
 _INCIDENTAL = {"NOP", "PUSH_NULL", "EXTENDED_ARG", "RESUME", "NOT_TAKEN"}
-_MUTATORS = {"append", "extend", "insert", "add", "update", "setdefault", "pop", "remove", "discard", "clear"}
+_MUTATORS = {"append", "extend", "insert", "add", "update", "pop", "remove", "discard", "clear"}
 _NAMED_LOADS = {"LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR"}
+_SAVERS = ("to_", "save", "imsave", "imwrite", "write")
+_WRITE_MODES = ("w", "wb", "a", "ab")
 
 
 @dataclass
@@ -28,7 +30,8 @@ class CodeSummary:
         imports: The modules that it imports, with leading dots for a relative import.
         written: The names of the variables that it may assign or change in place; an attribute's after a dot.
         recalled: The names, in the same form, of the variables that it reads other than to change them.
-        texts: Its string literals, except one that says where to save something.
+        texts: Its string literals that may name a file to read.
+        opened: The names of the variables that may name one.
     """
 
     digest: str = ""
@@ -38,6 +41,7 @@ class CodeSummary:
     written: set[str] = field(default_factory=set)
     recalled: set[str] = field(default_factory=set)
     texts: set[str] = field(default_factory=set)
+    opened: set[str] = field(default_factory=set)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -52,7 +56,7 @@ def summarize(code: CodeType) -> CodeSummary:
         if isinstance(step.argval, CodeType):
             inner = summarize(step.argval)
             lines.append(inner.digest)
-            for names in ("globals", "attributes", "imports", "written", "recalled", "texts"):
+            for names in ("globals", "attributes", "imports", "written", "recalled", "texts", "opened"):
                 getattr(summary, names).update(getattr(inner, names))
         elif step.opcode in dis.hasjrel:
             lines.append((step.opname, position(step.argval)))
@@ -75,10 +79,10 @@ def _names_in(steps: list[dis.Instruction], code: CodeType) -> CodeSummary:
             summary.globals.add(step.argval)
         elif step.opname in ("LOAD_ATTR", "IMPORT_FROM"):
             summary.attributes.add(step.argval)
-            if step.argval in _MUTATORS:
+            if step.argval == "setdefault":  # It also reads back.
+                summary.written.update(map(_name_of, _loads_at_start(step, steps[:number])))
+            elif step.argval in _MUTATORS:
                 changed += _loads_at_start(step, steps[:number])
-        elif step.opname == "LOAD_CONST" and not (number and _is_saver(steps[number - 1])):
-            summary.texts.update(_texts_in(step.argval))
         elif step.opname == "IMPORT_NAME":
             summary.imports.add("." * steps[number - 2].argval + step.argval)
         elif step.opname == "STORE_ATTR" and is_constructor and not _loads_at_start(step, steps[:number]):
@@ -90,14 +94,37 @@ def _names_in(steps: list[dis.Instruction], code: CodeType) -> CodeSummary:
     summary.written.update(map(_name_of, changed))
     offsets = {step.offset for step in changed}
     summary.recalled = {_name_of(step) for step in steps if step.opname in _NAMED_LOADS and step.offset not in offsets}
+    for step in _may_name_a_file_to_read(steps):
+        if step.opname == "LOAD_CONST":
+            summary.texts.update(_texts_in(step.argval))
+        elif step.opname in _NAMED_LOADS:
+            summary.opened.add(_name_of(step))
     if not summary.attributes.isdisjoint(("query", "eval")):  # pandas looks up `limit` in "area > @limit".
-        named = {name for text in summary.texts for name in re.findall(r"\B@([^\W\d]\w*)", text)}
+        texts = (text for step in steps if step.opname == "LOAD_CONST" for text in _texts_in(step.argval))
+        named = {name for text in texts for name in re.findall(r"\B@([^\W\d]\w*)", text)}
         summary.globals |= named - {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
     return summary
 
 
-def _is_saver(step: dis.Instruction) -> bool:
-    return step.opname in _NAMED_LOADS and step.argval.startswith(("to_", "save", "imsave", "imwrite"))
+def _may_name_a_file_to_read(steps: list[dis.Instruction]) -> Iterator[dis.Instruction]:
+    """All but what is compared, and what says where to write: `FOLDER / "qc.png"` in `savefig(FOLDER / "qc.png")`."""
+    last_at = {
+        _start_of(step): number for number, step in enumerate(steps)
+    }  # It ends the expression that starts there.
+    unread: set[int] = set()
+    for number, step in enumerate(steps[:-1]):
+        name, argument_end = step.argval if step.opname in _NAMED_LOADS else "", last_at[_start_of(steps[number + 1])]
+        mode = steps[min(argument_end + 1, len(steps) - 1)]
+        is_opened_to_write = name == "open" and mode.opname == "LOAD_CONST" and mode.argval in _WRITE_MODES
+        if is_opened_to_write or name.startswith(_SAVERS):
+            unread.update(range(number + 1, argument_end + 1))
+        if step.opname in ("COMPARE_OP", "CONTAINS_OP") or name in ("write_text", "write_bytes"):
+            unread.add(number - 1)
+    return (step for number, step in enumerate(steps) if number not in unread)
+
+
+def _start_of(step: dis.Instruction) -> object:
+    return step.positions and (step.positions.lineno, step.positions.col_offset)
 
 
 def _texts_in(constant: object) -> Iterator[str]:
@@ -110,14 +137,4 @@ def _name_of(step: dis.Instruction) -> str:
 
 def _loads_at_start(change: dis.Instruction, steps: list[dis.Instruction]) -> list[dis.Instruction]:
     """The loads that lead to what a step changes: of `log` and `calls` in `log.calls[key].append`."""
-    target = change.positions
-    if target is None:
-        return []
-    start = (target.lineno, target.col_offset)
-    return [
-        step
-        for step in steps
-        if step.opname in _NAMED_LOADS
-        and step.positions
-        and (step.positions.lineno, step.positions.col_offset) == start
-    ]
+    return [step for step in steps if step.opname in _NAMED_LOADS and _start_of(step) == _start_of(change)]

@@ -12,7 +12,7 @@ from typing import Any
 
 from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.toolcode.definitions import SourceNotFoundError, definition_of
-from bioimageflow_nb.toolcode.memos import kept_fresh
+from bioimageflow_nb.toolcode.memos import Memo, Tools, kept_fresh
 from bioimageflow_nb.toolcode.walk import Walk
 
 # Those of images, tables, settings and models. Any other file may as well be a log or a program.
@@ -32,18 +32,19 @@ class ToolIdentity:
     """Its `digest` changes whenever the tool may compute something else."""
 
     def __init__(self, tool: BaseTool, dev_mode: bool) -> None:
+        self._name = type(tool).__name__
         # The first walk finds which variables the code writes, which decides how the second describes them.
         self._walk = Walk(tool, dev_mode, frozenset())
         if {name.lstrip(".") for name in self._walk.written} & self._walk.read:
             self._walk = Walk(tool, dev_mode, frozenset(self._walk.written))
         for problem in self._walk.problems:
             raise UncapturableValueError(
-                f"{type(tool).__name__} uses {problem}. The cache could not notice when that changes. Make it an "
+                f"{self._name} uses {problem}. The cache could not notice when that changes. Make it an "
                 f"input of the tool (a path, for data), or create it inside the method that uses it."
             )
         if files := _data_files(self._walk.texts):
             warnings.warn(
-                f"{type(tool).__name__} names {files[0]} in its code, where the cache does not notice changes to it. "
+                f"{self._name} names {files[0]} in its code, where the cache does not notice changes to it. "
                 f"If the tool reads it, make it an input that is annotated as a Path.",
                 stacklevel=1,  # One place, so that `plan` and `compute` do not both show it.
             )
@@ -79,12 +80,16 @@ class ToolIdentity:
         return self._walk.variables.are_as_expected()
 
     @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
-        """What the tool itself changes within this block does not count as an edit, meanwhile or afterwards."""
+    def running(self, *others: "ToolIdentity") -> Iterator[None]:
+        """What the tools of one run change within this block does not count as an edit, meanwhile or afterwards."""
+        users: dict[object, tuple[Memo, Tools]] = {}
         with contextlib.ExitStack() as stack:
-            for memo, starts_as_none in self._walk.handwritten_memos:
-                stack.enter_context(kept_fresh(memo, starts_as_none, self.digest))
-            stack.enter_context(self._walk.variables.running(lambda value: self._walk.describe(value).state))
+            for identity in (self, *others):
+                stack.enter_context(identity._walk.variables.running(identity._walk.describe))
+                for memo in identity._walk.handwritten_memos:
+                    users.setdefault(memo.variable.key, (memo, set()))[1].add((identity._name, identity.digest))
+            for memo, tools in users.values():
+                stack.enter_context(kept_fresh(memo, tools))
             yield
 
 

@@ -1,66 +1,116 @@
-"""Empty a hand-written memo, such as `MODELS = {}` or `MODEL = None`, of what other code or an older file put there.
+"""Hide from a run what other code, or an older file, put in a hand-written memo: `MODELS = {}` or `MODEL = None`.
 
-Its tool is keyed as if it were empty, so a value that outlived an edit would be stored under the new key.
+Its tool is keyed as if it were empty, so a value that outlived an edit would be stored under the new key. What is
+hidden is put back afterwards, since a dict of the user's results looks just like a memo.
 """
 
 import contextlib
 import os
+import threading
 import time
 import types
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePath
+from typing import NamedTuple
 
-from bioimageflow_nb.toolcode.variables import Variable, is_in_use
+from bioimageflow_nb.toolcode.variables import Variable
 
+type _Entries = dict[object, object]
+type Tools = set[tuple[str, str]]  # The name and the digest of each.
 type _Times = list[tuple[int, int]]
 
 
+class Memo(NamedTuple):
+    variable: Variable
+    starts_as_none: bool
+
+    def read(self) -> _Entries:
+        """What replaced None is one entry: even a dict was loaded whole, and must not lose a part."""
+        value = self.variable.read()
+        if self.starts_as_none:
+            return {} if value is None else {None: value}
+        return dict(value) if isinstance(value, dict) else {}
+
+    def write(self, entries: _Entries) -> None:
+        owner, name, value = self.variable.owner, self.variable.name, self.variable.read()
+        if not self.starts_as_none:
+            if isinstance(value, dict):
+                value.clear()
+                value.update(entries)
+        elif isinstance(owner, dict):
+            owner[name] = entries.get(None)
+        else:
+            setattr(owner, "cell_contents" if isinstance(owner, types.CellType) else name, entries.get(None))
+
+
 @dataclass
-class _Filling:
-    """The digests of the tools that have used a memo since it was empty, and the times of the files in each key."""
+class _Use:
+    """Lasts while any run uses a memo. Only the first may hide entries: after that, a row may be about to read one."""
 
-    tools: set[str] = field(default_factory=set)
-    times: dict[object, _Times | None] = field(default_factory=dict)
+    shown: _Entries
+    hidden: _Entries
+    started: int = field(default_factory=time.time_ns)
+    tools: Tools = field(default_factory=set)
+    runs: int = 0
 
 
-_fillings: dict[tuple[int, str], _Filling] = {}
+class _Origin(NamedTuple):
+    """The tools that may have made an entry, and the times of the files that its key names."""
+
+    tools: Tools
+    times: _Times | None
+
+
+_uses: dict[tuple[int, str], _Use] = {}
+_origins: dict[tuple[int, str], dict[object, _Origin]] = {}
+_lock = threading.RLock()  # The garbage collector may end an abandoned run at any point.
 
 
 @contextlib.contextmanager
-def kept_fresh(memo: Variable, starts_as_none: bool, tool_digest: str) -> Iterator[None]:
-    filling = _fillings.setdefault(memo.key, _Filling())
-    if not is_in_use(memo):  # A row at work may be about to read it.
-        if tool_digest not in filling.tools:
-            filling.tools.clear()
-            _empty(memo, starts_as_none)
-        entries = _entries(memo, starts_as_none)
-        for key, times in filling.times.items():
-            if _times_of(key) != times:
-                entries.pop(key, None)
-    filling.tools.add(tool_digest)
-    started = time.time_ns()
+def kept_fresh(memo: Memo, tools: Tools) -> Iterator[None]:
+    """Within this block, the memo holds only what these tools have made of the present files."""
+    place = memo.variable.key
+    with _lock:
+        if place not in _uses:
+            _uses[place] = _begin(memo, tools)
+        use = _uses[place]
+        if edited := {name for name, _ in use.tools - tools} & {name for name, _ in tools - use.tools}:
+            raise RuntimeError(
+                f"{min(edited)} keeps values in '{memo.variable.name}', which a run of another version of it is still "
+                "using. Let that run end or cancel it, or close the iterator that compute_steps returned."
+            )
+        use.tools |= tools
+        use.runs += 1
     try:
         yield
     finally:
-        now = {key: times for key in list(_entries(memo, starts_as_none)) if (times := _times_of(key))}
-        # A file that was written during the run may have been read before that.
-        filling.times = {key: None if max(times)[0] > started else times for key, times in now.items()}
+        with _lock:
+            use.runs -= 1
+            if not use.runs:
+                _end(memo, _uses.pop(place))
 
 
-def _empty(memo: Variable, starts_as_none: bool) -> None:
-    if not starts_as_none:
-        _entries(memo, starts_as_none).clear()
-    elif isinstance(memo.owner, dict):
-        memo.owner[memo.name] = None
-    elif memo.read() is not None:
-        setattr(memo.owner, "cell_contents" if isinstance(memo.owner, types.CellType) else memo.name, None)
+def _begin(memo: Memo, tools: Tools) -> _Use:
+    origins, use = _origins.get(memo.variable.key, {}), _Use({}, {})
+    for key, value in memo.read().items():
+        origin = origins.get(key)
+        is_fresh = origin and origin.tools <= tools and origin.times == _times_of(key)
+        (use.shown if is_fresh else use.hidden)[key] = value
+    if use.hidden:
+        memo.write(use.shown)
+    return use
 
 
-def _entries(memo: Variable, starts_as_none: bool) -> dict[object, object]:
-    """A dict that replaced None was loaded whole, and must not lose a part."""
-    value = memo.read()
-    return value if isinstance(value, dict) and not starts_as_none else {}
+def _end(memo: Memo, use: _Use) -> None:
+    origins, entries = _origins.setdefault(memo.variable.key, {}), memo.read()
+    for key, value in entries.items():
+        if key not in use.shown or use.shown[key] is not value:
+            times = _times_of(key)
+            # A file that was written during the run may have been read before that.
+            origins[key] = _Origin(use.tools, None if times and max(times)[0] > use.started else times)
+    if use.hidden:
+        memo.write(use.hidden | entries)
 
 
 def _times_of(key: object) -> _Times:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bioimageflow_nb.toolcode.values import digest_of
+from bioimageflow_nb.toolcode.values import Described, digest_of
 
 _WATCHED_ENTRIES = 100
 _RUNNING = "any state, since the run has yet to end"
@@ -62,19 +62,14 @@ class Variables:
         )
 
     @contextlib.contextmanager
-    def running(self, state_of: Callable[[Any], str]) -> Iterator[None]:
+    def running(self, describe: Callable[[Any], Described]) -> Iterator[None]:
         for variable, before in self.changing:
             _changed_by_runs[variable.key] = _RUNNING, before
         try:
             yield
         finally:
             for variable, before in self.changing:
-                _changed_by_runs[variable.key] = state_of(variable.read()), before
-
-
-def is_in_use(variable: Variable) -> bool:
-    """Whether a run that changes it is in progress."""
-    return _changed_by_runs.get(variable.key, (None, None))[0] == _RUNNING
+                _changed_by_runs[variable.key] = describe(variable.read()).state, before
 
 
 def before_runs(variable: Variable, state: str) -> str | None:

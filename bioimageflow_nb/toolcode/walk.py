@@ -14,6 +14,7 @@ from bioimageflow_nb.core.model import IOModel, fields_of, is_bookkeeping
 from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.toolcode.bytecode import summarize
 from bioimageflow_nb.toolcode.installed import LIBRARY, exporter_of, home_of, version_of
+from bioimageflow_nb.toolcode.memos import Memo
 from bioimageflow_nb.toolcode.values import SYNCHRONIZERS, Described, Describer, digest_of
 from bioimageflow_nb.toolcode.variables import Variable, Variables, before_runs, entries_of, text_that_made
 
@@ -42,9 +43,11 @@ class Walk(Describer):
         self.problems: list[str] = []
         self.read: set[str] = set()
         self.written: set[str] = set()
-        self.texts: set[str | PurePath] = set()
         self.variables = Variables()
         self._recalled: set[str] = set()
+        self._literals: set[str] = set()
+        self._opened: set[str] = set()
+        self._settings: list[tuple[Variable, object]] = []
         self._known_written = written
         self._version_of = functools.cache(version_of)  # It is asked for each item of a list.
         self._home = home_of(type(tool)) or "__main__"
@@ -61,16 +64,23 @@ class Walk(Describer):
         return digest_of([self.description, sorted(self.definitions)])
 
     @property
-    def handwritten_memos(self) -> list[tuple[Variable, bool]]:
-        """The variables that start empty, and that the code fills and reads back. True where one starts as None."""
+    def handwritten_memos(self) -> list[Memo]:
+        """The variables that start empty, and that the code fills and reads back."""
         if not self.variables.changing:
             return []
         starts_as_none = {digest_of(self._value(None)): True, digest_of(self._value({})): False}
         return [
-            (variable, starts_as_none[before])
+            Memo(variable, starts_as_none[before])
             for variable, before in self.variables.changing
-            if before in starts_as_none and not self._recalled.isdisjoint([variable.name, f".{variable.name}"])
+            if before in starts_as_none and _is_among(variable, self._recalled)
         ]
+
+    @property
+    def texts(self) -> set[str | PurePath]:
+        """The literals and the values of variables that may name a file which the code reads."""
+        values = [value for variable, value in self._settings if _is_among(variable, self._opened)]
+        held = (each for value in values for each in (value, *entries_of(value)))
+        return {*self._literals, *(each for each in held if isinstance(each, str | PurePath))}
 
     def _contents(self, value: Any) -> object:
         if isinstance(value, functools._lru_cache_wrapper) and not self._version(value.__module__):
@@ -88,7 +98,7 @@ class Walk(Describer):
         self.variables.expect(variable, value)
         self._watch_attributes(value)
         if not (isinstance(variable.owner, type) and issubclass(variable.owner, IOModel)) and kind != "default of":
-            self.texts.update(each for each in (value, *entries_of(value)) if isinstance(each, str | PurePath))
+            self._settings.append((variable, value))
         return self._whole(described, variable, kind, module)
 
     def _watch_attributes(self, value: object) -> None:
@@ -163,7 +173,8 @@ class Walk(Describer):
         self.variables.expect(Variable(function, "__code__", lambda: function.__code__), function.__code__)
         self.written |= code.written
         self._recalled |= code.recalled
-        self.texts |= code.texts
+        self._literals |= code.texts
+        self._opened |= code.opened
         self._attributes |= code.attributes
         self._looks_up_names |= not _LOOKUPS.isdisjoint(code.globals | code.attributes)
         used = [
@@ -245,6 +256,10 @@ class Walk(Describer):
         # `import package.module` gives the code the package too.
         parent = sys.modules.get(name.rpartition(".")[0])
         return self._module(module), parent and not parent.__name__.startswith("_") and self._module(parent)
+
+
+def _is_among(variable: Variable, names: set[str]) -> bool:
+    return variable.name in names or f".{variable.name}" in names
 
 
 def _cell_contents(cell: types.CellType) -> object:

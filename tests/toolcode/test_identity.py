@@ -219,12 +219,13 @@ def run(names, *arguments):
     "memo",
     [
         "kept = {}\ndef thing():\n if 'a' not in kept: kept['a'] = load()\n return kept['a']",
+        "kept = {}\ndef thing(): return kept.setdefault('a', load())",
         "kept = None\ndef thing():\n global kept\n kept = kept or load()\n return kept",
         "class Box: kept = None\ndef thing():\n Box.kept = Box.kept or load()\n return Box.kept",
         "def make(kept=None):\n def get():\n  nonlocal kept\n  kept = kept or load()\n  return kept\n return get\n"
         "thing = make()",
     ],
-    ids=["dict", "global", "class attribute", "closure"],
+    ids=["dict", "setdefault", "global", "class attribute", "closure"],
 )
 def test_a_handwritten_memo_outlives_a_run_but_not_an_edit(memo):
     names = cell(f"SIZE = 1\ndef load(): return [SIZE]\n{memo}{TOOL}")
@@ -250,13 +251,64 @@ def test_a_handwritten_memo_forgets_just_the_file_that_was_overwritten(tmp_path)
     assert run(names, other) is untouched
 
 
-def test_what_a_tool_only_collects_is_kept_after_an_edit():
-    names = cell("SIZE = 1\nseen = {}\ndef thing(): seen[SIZE] = True" + TOOL)
+@pytest.mark.parametrize("collect", ["seen[SIZE] = True", "seen[SIZE] = True; return len(seen)"])
+def test_what_a_tool_collects_is_kept_after_an_edit(collect):
+    names = cell(f"SIZE = 1\nseen = {{}}\ndef thing(): {collect}{TOOL}")
     run(names)
     names["SIZE"] = 2
+    edited = identify(names["Tool"]()).digest
     run(names)
 
     assert list(names["seen"]) == [1, 2]
+    assert identify(names["Tool"]()).digest == edited
+
+
+SHARED_MEMO = """
+kept = None
+SIZE = 1
+def thing():
+    global kept
+    kept = kept or [SIZE]
+    return kept
+def peek():
+    global kept
+    kept = kept or [0]
+"""
+
+
+def test_an_edited_tool_is_not_handed_the_memo_of_a_run_in_progress():
+    names = cell(SHARED_MEMO + TOOL)
+    with identify(names["Tool"]()).running():
+        assert run(names) == [1]
+        names["SIZE"] = 2
+        with pytest.raises(RuntimeError, match="Tool keeps values in 'kept', which a run of another version"):
+            run(names)
+
+    assert run(names) == [2]
+
+
+def test_a_run_that_loads_nothing_leaves_another_tools_memo():
+    names = cell(SHARED_MEMO + TOOL + TOOL.replace("Tool(", "Other(").replace("thing", "peek"))
+    model = run(names)
+
+    with identify(names["Other"]()).running():
+        assert names["kept"] is None
+
+    assert run(names) is model
+
+
+@pytest.mark.parametrize("order", [("Tool", "Other"), ("Other", "Tool")])
+def test_a_memo_of_two_tools_does_not_outlive_an_edit_to_either(order):
+    names = cell(SHARED_MEMO + TOOL + TOOL.replace("Tool(", "Other(").replace("thing", "peek"))
+
+    def run_both():
+        first, second = (identify(names[name]()) for name in order)
+        with first.running(second):
+            return names["thing"]()
+
+    assert run_both() is run_both()
+    names["SIZE"] = 2
+    assert run_both() == [2]
 
 
 @pytest.mark.parametrize(
@@ -268,6 +320,15 @@ def test_what_a_tool_only_collects_is_kept_after_an_edit():
         ("DATA = Path('data')\ndef thing(): return DATA / 'flat.tif'", True),
         ("thing = 'data/absent.tif'", False),
         ("def thing(figure): figure.savefig('data/flat.tif')", False),
+        ("DATA = Path('data')\ndef thing(figure): figure.savefig(DATA / 'flat.tif', dpi=72)", False),
+        ("OUT = Path('data/flat.tif')\ndef thing(table): table.to_csv(OUT)", False),
+        ("OUT = Path('data/flat.tif')\ndef thing(): OUT.write_bytes(b'')", False),
+        ("def thing(): return open('data/flat.tif', 'a')", False),
+        ("def thing(): np.save('other.npy', np.load('data/flat.tif'))", True),
+        ("def thing(): return open('data/flat.tif', 'rb')", True),
+        ("def thing(name): return name == 'data/flat.tif'", False),
+        ("SKIP = ['data/flat.tif']\ndef thing(name): return name in SKIP", False),
+        ("def thing(): 'data/flat.tif'", False),
         ("def thing(flat: Path = Path('data/flat.tif')): pass", False),
         ("class thing(IOModel): flat: Path = Path('data/flat.tif')", False),
     ],
