@@ -89,6 +89,8 @@ def write(path: Path, data: Record) -> None:
             f"A workflow is saved as JSON, which does not belong in {path}. Name a file that ends in .json or .zip. "
             "To save its results, use SaveTable or wf.export_outputs()."
         )
+    if path.exists() and path.stat().st_size and not _is_workflow(path):
+        raise FileExistsError(f"{path} holds something other than a saved workflow. Choose another name, or delete it.")
     content = json.dumps(data, indent=2).encode() + b"\n"
     _refuse_size(len(content))
     if path.suffix.lower() == ".zip":
@@ -103,6 +105,15 @@ def write(path: Path, data: Record) -> None:
         os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _is_workflow(path: Path) -> bool:
+    """Of any version, and whether or not it would load."""
+    try:
+        data = read(path)
+    except ValueError:
+        return False
+    return isinstance(data, dict) and ("nodes" in data or "workflow" in data)
 
 
 def _refuse_size(size: int) -> None:

@@ -226,6 +226,20 @@ def test_other_work_is_not_replaced_by_an_export_or_a_report(tmp_path, name):
     assert file.read_text() == "mine"
 
 
+@pytest.mark.parametrize("name", ["images.zip", "settings.json", "well.tif"])
+def test_an_export_replaces_only_a_workflow(tmp_path, name):
+    (file := tmp_path / name).write_text('{"sigma": 2}')
+
+    with pytest.raises(FileExistsError, match="something other than a saved workflow"):
+        Workflow().export(file)
+    assert file.read_text() == '{"sigma": 2}'
+
+    file.unlink()
+    Workflow(name="first").export(file)
+    Workflow(name="second").export(file)
+    assert Workflow.load(file).name == "second"
+
+
 def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
 
