@@ -19,14 +19,20 @@ class Memory:
         self._filled_under: weakref.WeakKeyDictionary[Any, tuple[str, str]] = weakref.WeakKeyDictionary()
 
     def refresh(self, identity: ToolIdentity, files: Mapping[str, str], constants: Iterable[str] = ()) -> str:
-        """Empty the outdated memos of a tool that is about to run. Returns the era.
+        """Before a tool runs, empty its `functools.cache` helpers if another era or other code filled them.
 
         Args:
             files: The fingerprints of what it reads.
             constants: Paths that count by their times too, since a tuner's trial takes no fingerprints.
+
+        Returns:
+            The era, which whatever else keeps a model must not outlive.
         """
-        self._compare(self._fingerprints, files)
-        self._compare(self._times, {path: last_change(path) for path in constants})
+        times = {path: last_change(path) for path in constants}
+        if _differ(self._fingerprints, files) or _differ(self._times, times):
+            self.distrust()
+        self._fingerprints.update(files)
+        self._times.update(times)
         era = self._era
         for memo, code in identity.memos.items():
             if self._filled_under.get(memo) != (era, code):
@@ -37,10 +43,9 @@ class Memory:
     def distrust(self) -> None:
         self._era = unique_name()
 
-    def _compare(self, known: dict[str, object], present: Mapping[str, object]) -> None:
-        if any(known.get(path, now) != now for path, now in present.items()):
-            self.distrust()
-        known.update(present)
+
+def _differ(known: Mapping[str, object], present: Mapping[str, object]) -> bool:
+    return any(known.get(path, now) != now for path, now in present.items())
 
 
 MEMORY = Memory()

@@ -157,10 +157,13 @@ class TaskRunner(RowRunner):
         return {path: None if stamp is None or has_changed(path) else stamp for path, stamp in stamps.items()}
 
     def _receive(self, _: int, answer: Answer) -> None:
+        """While the bookmark lasts, every later try gets this same answer from the journal. So a doubt removes it."""
         try:
             self._await_files(answer.sizes)
             # The task may have run long ago, while a file had another content than it had before and has now.
             written = answer.written | at_other_times(answer.stamps, stamps_of(answer.stamps)).keys()
+            if written:
+                self._bookmark.remove()
             self._check_inputs_unchanged(answer.rows, written)
             results = [
                 self._attempt.collect(row, outputs, offered, answer.rows[0])
@@ -169,11 +172,9 @@ class TaskRunner(RowRunner):
         except Cancelled:
             raise
         except Exception as error:
-            self._bookmark.remove()  # Or the journal would give the same answer to every later try.
+            self._bookmark.remove()
             self._fail(answer.rows, error)
         else:
-            if written:
-                self._bookmark.remove()
             self._record(answer.rows, results)
 
     def _await_files(self, sizes: dict[str, int | None]) -> None:
