@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 from bioimageflow_nb.blocks import copy
 from bioimageflow_nb.blocks.common import temporary_array
 from bioimageflow_nb.blocks.operation import spread_options
+from bioimageflow_nb.execution import Cancelled, current_monitor
 from bioimageflow_nb.sources import ChannelSource, RoiSource, Source, as_source, create_source, open_source, write_tiff
 from bioimageflow_nb.sources.axes import evident_axes, guess_axes
 from bioimageflow_nb.sources.creating import shards_to_spare_files
@@ -119,18 +120,24 @@ def in_memory(array: Any, like: Source) -> Source:
     return source
 
 
-def frames(source: Source) -> list[Source]:
-    """Each time point of a source, or the source itself if it has no time axis."""
-    if "T" not in (source.axes or ""):
-        return [source]
-    axis = (source.axes or "").index("T")
-    return [RoiSource(source, (*[slice(None)] * axis, time), squeeze=True) for time in range(source.shape[axis])]
-
-
 def timed_frames(*sources: Source) -> Iterator[tuple[int | None, Sequence[Source]]]:
     """Each time point, which is None without a time axis, with that frame of every source."""
-    for time, group in enumerate(zip(*map(frames, sources), strict=True)):
-        yield (time if "T" in (sources[0].axes or "") else None), group
+    if "T" not in (sources[0].axes or ""):
+        yield None, sources
+        return
+    groups = list(zip(*map(_frames, sources), strict=True))
+    for time, group in enumerate(groups):
+        # A small frame is processed in one piece, so no runner would report or stop in a long series of them.
+        if monitor := current_monitor():
+            monitor.report("Time points", time, len(groups))
+            if monitor.cancel.is_set():
+                raise Cancelled("The run was cancelled.")
+        yield time, group
+
+
+def _frames(source: Source) -> list[Source]:
+    axis = (source.axes or "").index("T")
+    return [RoiSource(source, (*[slice(None)] * axis, time), squeeze=True) for time in range(source.shape[axis])]
 
 
 def save(path: Path, image: Source) -> Path:
@@ -164,10 +171,7 @@ def fill(
         )
 
     with begun_or_new(path, create) as target:
-        if stored.axes != like.axes:
-            own_axes = (stored.axes or "").replace("C", "S" if "S" in (like.axes or "") else "C")
-            target = Arranged(target, like.axes or "", own_axes)
-        write(target)
+        write(from_ome_order(target, like.axes or ""))
     return path
 
 
@@ -176,7 +180,7 @@ def fill_labels(
 ) -> tuple[Path, int]:
     """Store the labels that `write(frame, target)` finds in each time point. Returns the sum of its counts too."""
     counts: list[int] = []
-    stored = fill(path, like, dtype, lambda labels: counts.extend(map(write, frames(like), frames(labels))))
+    stored = fill(path, like, dtype, lambda out: counts.extend(write(*pair) for _, pair in timed_frames(like, out)))
     return stored, sum(counts)
 
 
@@ -189,6 +193,12 @@ def in_ome_order(source: Source) -> Source:
     arranged = Arranged(source, "".join(axis for axis in "TCZYX" if axis in own_axes), own_axes)
     arranged.channel_names = names_of_channels(source) or None
     return arranged
+
+
+def from_ome_order(stored: Source, axes: str) -> Source:
+    """The reverse of `in_ome_order`, for an image that had these axes."""
+    own_axes = (stored.axes or "").replace("C", "S" if "S" in axes else "C")
+    return stored if stored.axes == axes else Arranged(stored, axes, own_axes)
 
 
 def scratch(like: Source, dtype: DTypeLike) -> AbstractContextManager[Source]:

@@ -24,14 +24,14 @@ class ExpandLabels(ProcessingTool):
         labels: LabelsFile = Template("{labels.base}_expanded.tif")
 
     def process_row(self, arguments: Arguments) -> Outputs:
-        from bioimageflow_nb.tools.images import fill, frames, open_objects
+        from bioimageflow_nb.tools.images import fill, open_objects, timed_frames
         from bioimageflow_nb.tools.operations import expand_labels
 
         check_at_least(0, distance=arguments.distance)
         labels = open_objects(arguments.labels)
 
         def write(expanded: "Source") -> None:
-            for frame, target in zip(frames(labels), frames(expanded), strict=True):
+            for _, (frame, target) in timed_frames(labels, expanded):
                 expand_labels(frame, arguments.distance, target)
 
         return self.Outputs(labels=fill(arguments.labels_output, labels, labels.dtype, write))

@@ -95,6 +95,26 @@ def test_an_interrupt_changes_no_result(study, step, parameters):
     assert study.writes == 2 * writes
 
 
+@pytest.mark.parametrize(
+    ("step", "input"), [(LabelObjects, "mask"), (tools.ExpandLabels, "labels"), (tools.MeasureObjects, "labels")]
+)
+def test_a_series_of_small_frames_reports_each_and_stops_between_them(tmp_path, tiff, step, input):
+    seen = []
+
+    def cancel_at_the_third(event):
+        if event.status == "row_progress":
+            seen.append((event.current, event.maximum))
+            if event.current == 2:
+                workflow.cancel()
+
+    with Workflow(tmp_path / "results", on_progress=cancel_at_the_third) as workflow:
+        node = step()(**{input: tiff(np.ones((9, 4, 5), "uint8"), "TYX")})
+
+    with pytest.raises(WorkflowCancelledError):
+        workflow.compute(node)
+    assert seen == [(0, 9), (1, 9), (2, 9)]
+
+
 def test_no_block_of_an_earlier_input_or_parameter_is_used(study):
     study.start(GaussianSmooth(), SERIES, sigma=2)
     study.interrupt(after=3)
