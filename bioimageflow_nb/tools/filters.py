@@ -20,13 +20,11 @@ class GaussianSmooth(ProcessingTool):
         image: IntensityFile = Template("{image.base}_smooth.tif")
 
     def process_row(self, arguments: Arguments) -> Outputs:
-        from bioimageflow_nb.blocks.filters import gaussian_smoothing
         from bioimageflow_nb.tools.images import fill, open_image
+        from bioimageflow_nb.tools.operations import smooth
 
         image = open_image(arguments.image, arguments.channel)
-        path = fill(
-            arguments.image_output, image, "float32", lambda out: gaussian_smoothing(image, arguments.sigma, out)
-        )
+        path = fill(arguments.image_output, image, "float32", lambda out: smooth(image, arguments.sigma, out))
         return self.Outputs(image=path)
 
 

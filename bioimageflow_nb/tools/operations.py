@@ -7,16 +7,27 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from bioimageflow_nb.blocks import copy, map_blocks, morphology, segmentation, stats
+from bioimageflow_nb.blocks import copy, filters, map_blocks, morphology, segmentation, stats
 from bioimageflow_nb.blocks.morphology.extremes import ball_extreme, box_maximum
 from bioimageflow_nb.sources import FilterSource, Source, WrapperSource
 from bioimageflow_nb.sources.filtered import Sigma, per_spatial_axis
 from bioimageflow_nb.sources.indexing import Array, Roi, Shape, roi_shape
-from bioimageflow_nb.tools.images import scratch, voxel_steps
+from bioimageflow_nb.tools.images import scratch, space_axes, voxel_steps
 from bioimageflow_nb.tools.lazy import Combined
 
 _NEAR_PEAK, _PEAK = 1, 2
 _SURROUND = 1.6  # The ratio of widths at which a difference of Gaussians is closest to their Laplacian.
+
+
+def smooth(image: Source, sigma: Sigma, target: Source) -> None:
+    # The filter would take the Z, Y and X of a stack for the three axes of a plane with channels or time points.
+    widths = zip(image.axes or "", per_spatial_axis(image, sigma, "sigma", neutral=0), strict=True)
+    if any(width for axis, width in widths if axis not in "ZYX"):
+        raise ValueError(
+            f"sigma={sigma} would blur across the channels or time points of an image with the axes {image.axes}. "
+            f"Give one number, or one for each of {', '.join(space_axes(image))}."
+        )
+    filters.gaussian_smoothing(image, sigma, target)
 
 
 def subtract_background(image: Source, radius: float, target: Source) -> None:

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
 from skimage import morphology
 
 from bioimageflow_nb.sources import create_source, open_source
-from bioimageflow_nb.tools import Project, SubtractBackground
+from bioimageflow_nb.tools import GaussianSmooth, Project, SubtractBackground
 
 SPOTS = "imagej_tiffs/xyzc_16bit__spots.tif"
 
@@ -63,3 +64,15 @@ def test_nan_does_not_spread_into_the_background(row, tiff):
 def test_a_radius_that_would_leave_nothing_is_refused(row, tiff):
     with pytest.raises(ValueError, match="radius must be a number of at least 1"):
         row(SubtractBackground, image=tiff(np.eye(5)), radius=0.5)
+
+
+@pytest.mark.parametrize(("axes", "sigma"), [("CYX", (1, 2, 2)), ("TYX", (1, 2, 2)), ("YXS", (0, 2, 2))])
+def test_the_sigma_of_a_stack_does_not_blur_across_channels_or_time(row, tiff, axes, sigma):
+    pixels = np.random.default_rng(0).integers(0, 255, [12 if axis in "YX" else 3 for axis in axes], "uint8")
+    path, within_planes = tiff(pixels, axes), tuple(2 * (axis in "YX") for axis in axes)
+    expected = ndimage.gaussian_filter(pixels.astype(float), within_planes, mode="mirror", truncate=3)
+
+    with pytest.raises(ValueError, match=f"axes {axes}. Give one number, or one for each of Y, X"):
+        row(GaussianSmooth, image=path, sigma=sigma)
+    for harmless in (2, 2), within_planes:
+        assert_allclose(open_source(row(GaussianSmooth, image=path, sigma=harmless).image)[...], expected, atol=1e-3)
