@@ -19,9 +19,9 @@ from bioimageflow_nb.sources import Source, create_source, open_source
 from bioimageflow_nb.sources.indexing import Array, Roi
 from bioimageflow_nb.sources.kernels import relative, widen
 from bioimageflow_nb.sources.metadata import channel_axis
+from bioimageflow_nb.sources.views import names_of_channels
 from bioimageflow_nb.store.segments import Segments
 from bioimageflow_nb.tools import images
-from bioimageflow_nb.tools.authoring.arrays import described
 from bioimageflow_nb.tools.authoring.block_tool import BlockTool
 from bioimageflow_nb.tools.authoring.blocks import Blocks, checkpoint_of, open_block_inputs
 from bioimageflow_nb.tools.authoring.image_fields import output_path
@@ -39,8 +39,7 @@ class BlockRun:
     def run(self, task: Any) -> dict[str, Path]:
         """The path of each output."""
         if self._count == 1:
-            results = self._compute(self._first_block())
-            return {name: images.save(self._path(name), self._whole(*result)) for name, result in results.items()}
+            return {name: self._save(name, *result) for name, result in self._compute(self._first_block()).items()}
         with checkpoint_of(task) as folder:
             return self._run_blocks(folder)
 
@@ -53,7 +52,8 @@ class BlockRun:
             done = set(journal.read())
             if not done or not all(path.exists() for path in paths.values()):
                 shutil.rmtree(folder, ignore_errors=True)
-                self._begin(paths, first or self._compute(self._first_block()))
+                first = first or self._compute(self._first_block())
+                self._begin(paths, first)
                 journal.append(0)
                 done = {0}
             targets = {name: open_source(path, mode="r+") for name, path in paths.items()}
@@ -62,7 +62,7 @@ class BlockRun:
                 self._map(self._fill_block, remaining, list(targets.values()))
             else:
                 self._on_threads(remaining, list(targets.values()), journal)
-        return {name: self._deliver(name, paths[name], target) for name, target in targets.items()}
+        return {name: self._deliver(name, paths[name], target, first) for name, target in targets.items()}
 
     def _begin(self, paths: dict[str, Path], first: dict[str, tuple[Array, str]]) -> None:
         """Create the outputs, whose types and channels the first block's results tell."""
@@ -73,7 +73,6 @@ class BlockRun:
         for name, (array, axes) in first.items():
             stored = "".join(axis for axis in _STORED_ORDER if axis in axes.replace("S", "C"))
             channels = array.shape[axis] if (axis := channel_axis(axes)) is not None else 0
-            names = self._first.channel_names
             target = create_source(
                 paths[name],
                 [sizes.get(axis, channels) for axis in stored],
@@ -81,7 +80,7 @@ class BlockRun:
                 [chunks.get(axis, 1) for axis in stored],
                 axes=stored,
                 pixel_size=self._grid.pixel_size,
-                channel_names=names if names and len(names) == channels else None,
+                channel_names=names_of_channels(self._described(array, axes)) or None,
             )
             self._write(target, roi, array, axes)
 
@@ -124,16 +123,23 @@ class BlockRun:
         order = [axes.replace("S", "C").index(axis) for axis in target.axes or ""]
         target[self._blocks.along(target.axes, roi)] = convert(array.transpose(order), target.dtype)
 
-    def _deliver(self, name: str, path: Path, target: Source) -> Path:
+    def _deliver(self, name: str, path: Path, target: Source, first: dict[str, tuple[Array, str]] | None) -> Path:
         if target.size <= images.SMALL_VOXELS:
-            return images.save(self._path(name), target)
+            axes = target.axes or ""
+            if "C" in axes:  # The channels go back to where the function has them, which only a result tells.
+                _, axes = (first or self._compute(self._first_block()))[name]
+            return self._save(name, images.from_ome_order(target, axes)[...], axes)
         final = self._path(name).with_suffix(".ome.zarr")
         shutil.rmtree(final, ignore_errors=True)  # A task that is run again finds what it delivered before.
         return path.replace(final)
 
-    def _whole(self, array: Array, axes: str) -> Source:
-        source = described(array, self._first)
+    def _save(self, name: str, array: Array, axes: str) -> Path:
+        return images.save(self._path(name), self._described(array, axes))
+
+    def _described(self, array: Array, axes: str) -> Source:
+        source, names = images.in_memory(array, self._grid), self._first.channel_names or ()
         source.axes = axes
+        source.channel_names = names if "C" in axes and array.shape[axes.index("C")] == len(names) else None
         return source
 
     def _first_block(self) -> Roi:

@@ -97,10 +97,56 @@ def test_a_block_has_all_its_colours_and_may_merge_them(start, block_shape):
 
     table = parts(image=start(colour)["path"]).compute()
 
-    inverted = open_source(table["inverted"].iloc[0])
-    channels_last = np.moveaxis(np.asarray(inverted), inverted.axes.replace("S", "C").index("C"), -1)
-    np.testing.assert_array_equal(channels_last, 255 - colour)
+    assert open_source(table["inverted"].iloc[0]).axes == "YXS"
+    np.testing.assert_array_equal(pixels(table, "inverted"), 255 - colour)
     np.testing.assert_array_equal(pixels(table, "bright"), colour.min(axis=-1) > 50)
+
+
+@pytest.mark.parametrize("interrupted", [False, True])
+@pytest.mark.parametrize(("axes", "added"), [("ZCYX", None), ("ZYXC", None), ("ZYX", 0), ("ZYX", -1)])
+def test_blocks_leave_the_channels_of_a_tiff_where_the_function_has_them(start, axes, added, interrupted):
+    @tool(halo=0, block_shape=(2, 4, 4))
+    def same(image: Image, added: int | None) -> Image:
+        return image if added is None else np.stack([image, image + 1], added)
+
+    def cancel_once(event):
+        if event.current == 3 and pending:
+            pending.pop().cancel()
+
+    image = np.resize(NOISE, [{"Z": 5, "C": 2, "Y": 9, "X": 10}[axis] for axis in axes])
+    sizes = {"Z": 2.0, "Y": 0.5, "X": 0.5}
+    node = same(image=start(image, axes=axes, pixel_size=sizes, on_progress=cancel_once)["path"], added=added)
+    if pending := [node.workflow] * interrupted:
+        with pytest.raises(WorkflowCancelledError):
+            node.compute()
+
+    result = open_source(node.compute()["image"].iloc[0])
+
+    assert (result.axes, result.pixel_size) == ({None: axes, 0: "CZYX", -1: "ZYXC"}[added], sizes)
+    np.testing.assert_array_equal(result[...], same(image, added))
+
+
+@pytest.mark.parametrize(("kept", "names"), [(slice(None), ("DAPI", "GFP")), (slice(1), None), (0, None)])
+def test_channels_keep_their_names_only_if_all_stay(start, kept, names):
+    @tool(halo=0, block_shape=(2, 9, 10))
+    def pick(image: Image) -> Image:
+        return image[:, kept]
+
+    raw = start(np.resize(NOISE, (5, 2, 9, 10)), axes="ZCYX", channel_names=["DAPI", "GFP"])
+
+    assert open_source(pick(image=raw["path"]).compute()["image"].iloc[0]).channel_names == names
+
+
+def test_the_colours_of_a_large_result_keep_their_names(start, monkeypatch):
+    @tool(halo=0, block_shape=(16, 16))
+    def opaque(image: Image) -> Image:
+        return image[..., :3]
+
+    monkeypatch.setattr(images, "SMALL_VOXELS", 100)
+
+    result = open_source(opaque(image=start(np.dstack([NOISE] * 4))["path"]).compute()["image"].iloc[0])
+
+    assert (result.axes, result.channel_names) == ("CYX", ("red", "green", "blue"))
 
 
 @pytest.mark.parametrize("stop", ["cancel", "error"])
