@@ -1,5 +1,6 @@
 """Open a row's image by its axes, and store a result in the format that suits its size."""
 
+import math
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -223,8 +224,15 @@ def space_axes(source: Source) -> str:
 
 def calibration(*sources: Source) -> dict[str, float] | None:
     """The first pixel size that is known along every axis in space."""
-    known = (each.pixel_size for each in sources if set(space_axes(each)) <= set(each.pixel_size or ()))
-    return next(known, None)
+    known = [sizes for each in sources if (sizes := each.pixel_size) and set(space_axes(each)) <= set(sizes)]
+    for other in known[1:]:
+        if not all(math.isclose(known[0][axis], other[axis], rel_tol=0.01) for axis in space_axes(sources[0])):
+            warnings.warn(
+                f"Images that lie on one another state different pixel sizes, {known[0]} and {other} µm. The first is "
+                "used. Give the right one as pixel_size=, to MeasureObjects or to ReadImage.",
+                stacklevel=1,
+            )
+    return known[0] if known else None
 
 
 def voxel_steps(source: Source) -> tuple[float, ...]:

@@ -187,6 +187,17 @@ def test_spots_per_nucleus_line_up_with_the_nucleis_measurements(tmp_path, tiff)
     assert rows == [[0, 1, 0], [0, 2, 2], [0, 3, 0], [1, 1, 0], [1, 2, 1]]
 
 
+def test_labels_with_another_pixel_size_than_their_image_are_warned_of(row, tiff):
+    labels, image, rounded = (
+        tiff(np.ones((4, 5), "uint8"), "YX", pixel_size={"Y": s, "X": s}) for s in (2, 0.5, 2.001)
+    )
+
+    with pytest.warns(UserWarning, match="different pixel sizes"):
+        assert row(MeasureObjects, labels=labels, image=image).area == 80
+    assert row(MeasureObjects, labels=labels, image=image, pixel_size=0.5).area == 5
+    assert row(MeasureObjects, labels=labels, image=rounded).area == 80
+
+
 def test_scores_by_hand(row, tiff):
     found, truth = (
         tiff(np.array([[1, 1, 2, 2, 0, 3, 3, 0]], "uint8")),
