@@ -4,7 +4,7 @@ import shutil
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,8 @@ from bioimageflow_nb.tools.authoring.block_tool import BlockTool
 from bioimageflow_nb.tools.authoring.blocks import Blocks, checkpoint_of, open_block_inputs
 from bioimageflow_nb.tools.authoring.image_fields import output_path
 
+type _Results = dict[str, tuple[Array, str]]  # Each output's values and axes.
+
 _STORED_ORDER = "TCZYX"
 
 
@@ -39,21 +41,21 @@ class BlockRun:
     def run(self, task: Any) -> dict[str, Path]:
         """The path of each output."""
         if self._count == 1:
-            return {name: self._save(name, *result) for name, result in self._compute(self._first_block()).items()}
+            return {name: self._save(name, *result) for name, result in self._first_results().items()}
         with checkpoint_of(task) as folder:
             return self._run_blocks(folder)
 
     def _run_blocks(self, checkpoint: Path) -> dict[str, Path]:
         folder = checkpoint / "x".join(map(str, self._block_shape))
         paths = {name: folder / f"{name}.ome.zarr" for name in self._blocks.output_kinds}
-        # Tasks keep journals of their own, by stage, so there every try has the same two stages.
-        first = self._map(self._compute_block, [0])[0] if spread_options() else None
+        first = cache(self._first_results)
+        if spread_options():  # Tasks keep journals of their own, by stage, so there every try has the same two stages.
+            first()
         with closing(Segments(str(folder / "done"))) as journal:
             done = set(journal.read())
             if not done or not all(path.exists() for path in paths.values()):
                 shutil.rmtree(folder, ignore_errors=True)
-                first = first or self._compute(self._first_block())
-                self._begin(paths, first)
+                self._begin(paths, first())
                 journal.append(0)
                 done = {0}
             targets = {name: open_source(path, mode="r+") for name, path in paths.items()}
@@ -64,7 +66,12 @@ class BlockRun:
                 self._on_threads(remaining, list(targets.values()), journal)
         return {name: self._deliver(name, paths[name], target, first) for name, target in targets.items()}
 
-    def _begin(self, paths: dict[str, Path], first: dict[str, tuple[Array, str]]) -> None:
+    def _first_results(self) -> _Results:
+        if self._count > 1 and spread_options():
+            return self._map(self._compute_block, [0])[0]
+        return self._compute(self._first_block())
+
+    def _begin(self, paths: dict[str, Path], first: _Results) -> None:
         """Create the outputs, whose types and channels the first block's results tell."""
         roi = self._first_block()
         grid_axes = self._grid.axes or ""
@@ -107,14 +114,14 @@ class BlockRun:
         with monitored(outer and Monitor(outer.cancel, report, outer.workers)):
             self._map(fill_and_journal, block_ids, outputs)
 
-    def _compute_block(self, block: Any, *_: object, targets: object) -> dict[str, tuple[Array, str]]:
+    def _compute_block(self, block: Any, *_: object, targets: object) -> _Results:
         return self._compute(to_roi(block))
 
     def _fill_block(self, block: Any, *_: object, targets: Sequence[Source]) -> None:
         for target, (array, axes) in zip(targets, self._compute(to_roi(block)).values(), strict=True):
             self._write(target, to_roi(block), array, axes)
 
-    def _compute(self, roi: Roi) -> dict[str, tuple[Array, str]]:
+    def _compute(self, roi: Roi) -> _Results:
         outer = widen(roi, self._blocks.halo, self._grid.shape)
         results = self._blocks.process(outer).items()
         return {name: (array[self._blocks.along(axes, relative(roi, outer))], axes) for name, (array, axes) in results}
@@ -123,11 +130,11 @@ class BlockRun:
         order = [axes.replace("S", "C").index(axis) for axis in target.axes or ""]
         target[self._blocks.along(target.axes, roi)] = convert(array.transpose(order), target.dtype)
 
-    def _deliver(self, name: str, path: Path, target: Source, first: dict[str, tuple[Array, str]] | None) -> Path:
+    def _deliver(self, name: str, path: Path, target: Source, first: Callable[[], _Results]) -> Path:
         if target.size <= images.SMALL_VOXELS:
             axes = target.axes or ""
             if "C" in axes:  # The channels go back to where the function has them, which only a result tells.
-                _, axes = (first or self._compute(self._first_block()))[name]
+                _, axes = first()[name]
             return self._save(name, images.from_ome_order(target, axes)[...], axes)
         final = self._path(name).with_suffix(".ome.zarr")
         shutil.rmtree(final, ignore_errors=True)  # A task that is run again finds what it delivered before.
