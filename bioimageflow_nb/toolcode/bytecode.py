@@ -108,12 +108,12 @@ def _names_in(steps: list[dis.Instruction], code: CodeType) -> CodeSummary:
 
 def _may_name_a_file_to_read(steps: list[dis.Instruction]) -> Iterator[dis.Instruction]:
     """All but what is compared, and what says where to write: `FOLDER / "qc.png"` in `savefig(FOLDER / "qc.png")`."""
-    last_at = {
-        _start_of(step): number for number, step in enumerate(steps)
-    }  # It ends the expression that starts there.
+    # The last step that starts at a place ends the expression that starts there.
+    last_at = {_start_of(step): number for number, step in enumerate(steps)}
     unread: set[int] = set()
     for number, step in enumerate(steps[:-1]):
-        name, argument_end = step.argval if step.opname in _NAMED_LOADS else "", last_at[_start_of(steps[number + 1])]
+        name = step.argval if step.opname in _NAMED_LOADS else ""
+        argument_end = last_at[_start_of(steps[number + 1])]
         mode = steps[min(argument_end + 1, len(steps) - 1)]
         is_opened_to_write = name == "open" and mode.opname == "LOAD_CONST" and mode.argval in _WRITE_MODES
         if is_opened_to_write or name.startswith(_SAVERS):

@@ -115,9 +115,8 @@ def _from_node(node: Node) -> tuple[Images, Images]:
     own = [name for name in names if name.startswith(f"{node.name}.")]
     read = [f"{column.node.name}.{column.column}" for column in node.bindings.values()]
     overlay = next((traced[name] for name in (*own[::-1], *read, *labels[::-1]) if name in labels), None)
-    return _fitting(
-        [traced[name] for name in dict.fromkeys((*own, *read, *images)) if name in images], overlay
-    ), overlay
+    candidates = [traced[name] for name in dict.fromkeys((*own, *read, *images)) if name in images]
+    return _fitting(candidates, overlay), overlay
 
 
 def _fitting(images: list["pd.Series[Any]"], labels: "pd.Series[Any] | None") -> Images:
