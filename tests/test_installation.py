@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import subprocess
 import sys
 import tomllib
 from pathlib import Path
@@ -13,6 +12,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 from uv import find_uv_bin
+
+from tests.kernels import run_with_kernel
 
 ROOT = Path(__file__).parents[1]
 MAIN_JOB = """
@@ -53,7 +54,7 @@ class Environment:
     def run(self, *command):
         inherited = {name: value for name, value in os.environ.items() if name not in NOT_INHERITED}
         own = {"VIRTUAL_ENV": self.prefix, "JUPYTER_DATA_DIR": self.folder, "IPYTHONDIR": self.folder}
-        done = subprocess.run(command, cwd=self.folder, env=inherited | own, capture_output=True, encoding="utf-8")
+        done = run_with_kernel(command, cwd=self.folder, env=inherited | own)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 

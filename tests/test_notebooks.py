@@ -4,12 +4,13 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import nbformat
 import pytest
+
+from tests.kernels import run_with_kernel
 
 FOLDER = Path(__file__).parents[1] / "notebooks"
 each_tutorial = pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem)
@@ -21,7 +22,7 @@ def nbval(text, folder):
     options = ["-c", "pytest.ini", "--nbval", "--nbval-current-env", "--nbval-sanitize-with", FOLDER / "sanitize.cfg"]
     command = [sys.executable, "-m", "pytest", "-p", "nbval.plugin", *options, "tutorial.ipynb"]
     environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    return run_with_kernel(command, cwd=folder, env=environment)
 
 
 @pytest.mark.timeout(600)
