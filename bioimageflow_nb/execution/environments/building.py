@@ -22,6 +22,8 @@ _PROBE = "import json, os, sys; print(json.dumps([sys.executable, dict(os.enviro
 _STAGES = {"lock_resolution": "solving", "conda_install": "installing", "validation": "checking"}
 # These describe the kernel's own Python, and its way of showing plots.
 _KERNELS_OWN = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "MPLBACKEND")
+_ATTEMPTS = 5
+_DISTURBED = "changed while being captured"
 _configured: dict[str, Any] = {}
 
 
@@ -67,6 +69,9 @@ def build(
     """Build the environment unless it exists. Of several processes that ask at once, one builds and the rest wait."""
     import wetlands
 
+    def report_stage(stage: str) -> None:
+        report(f"Environment '{spec.name}': {stage}")
+
     settings = {**_configured, **config}
     home = Path(os.environ.get("BIOIMAGEFLOW_HOME") or Path.home() / ".bioimageflow")
     root = Path(settings.get("wetlands_instance_path") or home / "wetlands").expanduser().absolute()
@@ -76,10 +81,9 @@ def build(
         # Named by its recipe, so an edit builds a new one rather than replace one that another kernel is using.
         name = f"{re.sub(r'[^A-Za-z0-9]+', '-', spec.name).strip('-')[:40] or 'env'}-{recipe.recipe_hash[:12]}".lower()
         with wetlands.EnvironmentManager(root, pixi_executable=pixi, network=settings.get("network")) as manager:
-            operation = manager.provision(name, recipe)
-            _follow(operation, lambda stage: report(f"Environment '{spec.name}': {stage}"), cancel)
-            python, variables = json.loads(operation.wait_for().run(["python", "-c", _PROBE]).stdout.splitlines()[-1])
-        report(f"Environment '{spec.name}': ready")
+            built = _provision(manager, name, recipe, report_stage, cancel)
+            python, variables = json.loads(built.run(["python", "-c", _PROBE]).stdout.splitlines()[-1])
+        report_stage("ready")
     except (wetlands.OperationError, ValueError, TypeError) as error:
         raise EnvironmentBuildError(
             f"The environment '{spec.name}' cannot be built from {spec.dependencies}:\n{_reason(error)}"
@@ -112,7 +116,27 @@ def wetlands_spec(spec: EnvironmentSpec) -> Any:
     )
 
 
-def _follow(operation: Any, report: Callable[[str], None], cancel: threading.Event) -> None:
+def _provision(manager: Any, name: str, recipe: Any, report: Callable[[str], None], cancel: threading.Event) -> Any:
+    """Environments share files through hard links, and Wetlands' last check takes a new link for a changed file.
+
+    So another build, or the removal of an environment, can fail this one. By then its packages are in the cache.
+    """
+    import wetlands
+
+    for _ in range(_ATTEMPTS):
+        try:
+            return _follow(manager.provision(name, recipe), report, cancel)
+        except wetlands.OperationError as error:
+            if _DISTURBED not in _reason(error):
+                raise
+            disturbance = error
+    raise ValueError(
+        f"Its files changed while they were checked, {_ATTEMPTS} times in a row. "
+        "Try again when no other environment is being built or removed."
+    ) from disturbance
+
+
+def _follow(operation: Any, report: Callable[[str], None], cancel: threading.Event) -> Any:
     stages: dict[str, None] = {}
     operation.listen(lambda event: event.stage in _STAGES and stages.setdefault(_STAGES[event.stage]))
     reported = 0
