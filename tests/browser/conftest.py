@@ -112,6 +112,8 @@ class Servers:
 
     def __init__(self, home):
         self.home = home
+        # Below those that the system hands out, one of which another test might get before our server has bound it.
+        self._ports = iter(range(20_000 + secrets.randbelow(10_000), 32_768))
         folders = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "JUPYTERLAB_WORKSPACES_DIR")
         self.environment = {name: str(home / name) for name in (*folders, "IPYTHONDIR")}
         self.environment["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
@@ -124,10 +126,11 @@ class Servers:
         _write_json(self.settings / "notebook-extension" / "tracker.jupyterlab-settings", {"windowingMode": "none"})
         _write_json(self.settings / "apputils-extension" / "themes.jupyterlab-settings", {})
 
-    @staticmethod
-    def free_port():
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            return listener.getsockname()[1]
+    def free_port(self):
+        for port in self._ports:
+            with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+                return port
+        raise OSError("No port is free.")
 
     @contextlib.contextmanager
     def serving(self, module, options, health_url):
