@@ -8,16 +8,15 @@ import functools
 import hashlib
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import CodeType
+
+from bioimageflow_nb.toolcode.named_files import may_name_a_file_to_read
+from bioimageflow_nb.toolcode.steps import NAMED_LOADS, name_of, start_of, texts_in
 
 # These follow the layout of the source, or whether an import was compiled together with the function.
 _INCIDENTAL = {"NOP", "PUSH_NULL", "EXTENDED_ARG", "RESUME", "NOT_TAKEN"}
 _MUTATORS = {"append", "extend", "insert", "add", "update", "pop", "remove", "discard", "clear"}
-_NAMED_LOADS = {"LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR"}
-_SAVERS = ("to_", "save", "imsave", "imwrite", "write")
-_WRITE_MODES = ("w", "wb", "a", "ab")
 
 
 @dataclass
@@ -80,7 +79,7 @@ def _names_in(steps: list[dis.Instruction], code: CodeType) -> CodeSummary:
         elif step.opname in ("LOAD_ATTR", "IMPORT_FROM"):
             summary.attributes.add(step.argval)
             if step.argval == "setdefault":  # It also reads back.
-                summary.written.update(map(_name_of, _loads_at_start(step, steps[:number])))
+                summary.written.update(map(name_of, _loads_at_start(step, steps[:number])))
             elif step.argval in _MUTATORS:
                 changed += _loads_at_start(step, steps[:number])
         elif step.opname == "IMPORT_NAME":
@@ -88,53 +87,21 @@ def _names_in(steps: list[dis.Instruction], code: CodeType) -> CodeSummary:
         elif step.opname == "STORE_ATTR" and is_constructor and not _loads_at_start(step, steps[:number]):
             continue  # `self.size = size` fills a new object, and changes none that was there before a run.
         elif step.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR"):
-            summary.written.add(_name_of(step))
+            summary.written.add(name_of(step))
         if step.opname in ("STORE_ATTR", "STORE_SUBSCR", "DELETE_SUBSCR"):
             changed += _loads_at_start(step, steps[:number])
-    summary.written.update(map(_name_of, changed))
+    summary.written.update(map(name_of, changed))
     offsets = {step.offset for step in changed}
-    summary.recalled = {_name_of(step) for step in steps if step.opname in _NAMED_LOADS and step.offset not in offsets}
-    for step in _may_name_a_file_to_read(steps):
-        if step.opname == "LOAD_CONST":
-            summary.texts.update(_texts_in(step.argval))
-        elif step.opname in _NAMED_LOADS:
-            summary.opened.add(_name_of(step))
+    summary.recalled = {name_of(step) for step in steps if step.opname in NAMED_LOADS and step.offset not in offsets}
+    readable = may_name_a_file_to_read(steps)
+    summary.texts = set(texts_in(readable))
+    summary.opened = {name_of(step) for step in readable if step.opname in NAMED_LOADS}
     if not summary.attributes.isdisjoint(("query", "eval")):  # pandas looks up `limit` in "area > @limit".
-        texts = (text for step in steps if step.opname == "LOAD_CONST" for text in _texts_in(step.argval))
-        named = {name for text in texts for name in re.findall(r"\B@([^\W\d]\w*)", text)}
+        named = {name for text in texts_in(steps) for name in re.findall(r"\B@([^\W\d]\w*)", text)}
         summary.globals |= named - {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
     return summary
 
 
-def _may_name_a_file_to_read(steps: list[dis.Instruction]) -> Iterator[dis.Instruction]:
-    """All but what is compared, and what says where to write: `FOLDER / "qc.png"` in `savefig(FOLDER / "qc.png")`."""
-    # The last step that starts at a place ends the expression that starts there.
-    last_at = {_start_of(step): number for number, step in enumerate(steps)}
-    unread: set[int] = set()
-    for number, step in enumerate(steps[:-1]):
-        name = step.argval if step.opname in _NAMED_LOADS else ""
-        argument_end = last_at[_start_of(steps[number + 1])]
-        mode = steps[min(argument_end + 1, len(steps) - 1)]
-        is_opened_to_write = name == "open" and mode.opname == "LOAD_CONST" and mode.argval in _WRITE_MODES
-        if is_opened_to_write or name.startswith(_SAVERS):
-            unread.update(range(number + 1, argument_end + 1))
-        if step.opname in ("COMPARE_OP", "CONTAINS_OP") or name in ("write_text", "write_bytes"):
-            unread.add(number - 1)
-    return (step for number, step in enumerate(steps) if number not in unread)
-
-
-def _start_of(step: dis.Instruction) -> object:
-    return step.positions and (step.positions.lineno, step.positions.col_offset)
-
-
-def _texts_in(constant: object) -> Iterator[str]:
-    return (each for each in (constant if isinstance(constant, tuple) else [constant]) if isinstance(each, str))
-
-
-def _name_of(step: dis.Instruction) -> str:
-    return f".{step.argval}" if step.opname.endswith("_ATTR") else step.argval
-
-
 def _loads_at_start(change: dis.Instruction, steps: list[dis.Instruction]) -> list[dis.Instruction]:
     """The loads that lead to what a step changes: of `log` and `calls` in `log.calls[key].append`."""
-    return [step for step in steps if step.opname in _NAMED_LOADS and _start_of(step) == _start_of(change)]
+    return [step for step in steps if step.opname in NAMED_LOADS and start_of(step) == start_of(change)]

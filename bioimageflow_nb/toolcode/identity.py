@@ -2,26 +2,17 @@
 
 import contextlib
 import functools
-import os
 import textwrap
 import warnings
 from collections.abc import Iterator
-from pathlib import PurePath
 from types import SimpleNamespace
 from typing import Any
 
 from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.toolcode.definitions import SourceNotFoundError, definition_of
 from bioimageflow_nb.toolcode.memos import Memo, Tools, kept_fresh
+from bioimageflow_nb.toolcode.named_files import data_files
 from bioimageflow_nb.toolcode.walk import Walk
-
-# Those of images, tables, settings and models. Any other file may as well be a log or a program.
-_DATA_SUFFIXES = (
-    *(".tif", ".tiff", ".png", ".zarr", ".h5", ".npy", ".npz"),
-    *(".csv", ".tsv", ".xlsx", ".parquet"),
-    *(".json", ".yaml", ".yml"),
-    *(".pt", ".pth", ".onnx", ".pkl", ".joblib", ".ilp"),
-)
 
 
 class UncapturableValueError(ValueError):
@@ -42,7 +33,7 @@ class ToolIdentity:
                 f"{self._name} uses {problem}. The cache could not notice when that changes. Make it an "
                 f"input of the tool (a path, for data), or create it inside the method that uses it."
             )
-        if files := _data_files(self._walk.texts):
+        if files := data_files(self._walk.texts):
             warnings.warn(
                 f"{self._name} names {files[0]} in its code, where the cache does not notice changes to it. "
                 f"If the tool reads it, make it an input that is annotated as a Path.",
@@ -91,13 +82,6 @@ class ToolIdentity:
             for memo, tools in users.values():
                 stack.enter_context(kept_fresh(memo, tools))
             yield
-
-
-def _data_files(texts: set[str | PurePath]) -> list[str]:
-    """Those that exist, also as in `FOLDER / "flat.tif"`."""
-    names = [text for text in map(str, texts) if text.lower().endswith(_DATA_SUFFIXES)]
-    folders = ["", *(str(text) for text in texts if isinstance(text, PurePath))]
-    return sorted(filter(os.path.exists, {os.path.join(folder, name) for folder in folders for name in names}))
 
 
 def identify(tool: BaseTool, *, dev_mode: bool = False) -> ToolIdentity:
