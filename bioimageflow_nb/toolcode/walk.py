@@ -127,7 +127,8 @@ class Walk(Describer):
                 return version
             if text := text_that_made(opaque, variable, module, is_written=self._is_written(variable, kind)):
                 return description, text
-        self.problems.append(f"the {kind} '{variable.name}', which holds a {type(opaque[0]).__name__}")
+        cure = " (if it is a memo that was filled outside a run, empty it)" if self._is_written(variable, kind) else ""
+        self.problems.append(f"the {kind} '{variable.name}', which holds a {type(opaque[0]).__name__}{cure}")
         return None
 
     def _version(self, module: str | None) -> str | None:

@@ -236,6 +236,17 @@ def test_a_handwritten_memo_outlives_a_run_but_not_an_edit(memo):
     assert run(names) == [2]
 
 
+def test_a_memo_that_a_direct_call_has_filled_is_refused_with_its_cure():
+    names = cell("kept = {}\ndef thing(): return kept.setdefault('a', np.random.default_rng(0))" + TOOL)
+    names["thing"]()
+
+    with pytest.raises(UncapturableValueError, match=r"'kept', which holds a Generator .*outside a run, empty it"):
+        run(names)
+
+    names["kept"].clear()
+    assert run(names) is run(names)
+
+
 def test_a_handwritten_memo_forgets_just_the_file_that_was_overwritten(tmp_path):
     names = cell("kept = {}\ndef thing(p):\n if p not in kept: kept[p] = [p.read_text()]\n return kept[p]" + TOOL)
     one, other = tmp_path / "one", tmp_path / "other"
