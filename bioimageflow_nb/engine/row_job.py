@@ -1,21 +1,20 @@
 """A node that runs a `ProcessingTool`: its table is put together from cached rows and fresh ones."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any, cast
 
-from bioimageflow_nb.core.arguments import INDEX_SEPARATOR
-from bioimageflow_nb.core.model import Field, fields_of
+from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.tool import ProcessingTool, is_batch_tool
+from bioimageflow_nb.engine import row_table
 from bioimageflow_nb.engine.job import Job
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.row_inputs import RowInputs, names_files
-from bioimageflow_nb.graph.alignment import Lineage, Split, common_lineage
-from bioimageflow_nb.store import Asset, RowCache, RowResult, Table, digest_of
+from bioimageflow_nb.graph.alignment import Lineage
+from bioimageflow_nb.store import RowCache, RowResult, Table, digest_of
 from bioimageflow_nb.store.checkpoints import Checkpoint
 from bioimageflow_nb.store.stamps import last_change
-from bioimageflow_nb.store.table import Column
 
 
 class RowJob(Job):
@@ -38,7 +37,7 @@ class RowJob(Job):
 
     @cached_property
     def rows(self) -> RowInputs:
-        self._lineage_of(self.upstream)  # Raises before unrelated rows are paired.
+        row_table.input_lineage(self, self.upstream)  # Raises before unrelated rows are paired.
         return RowInputs(self.recipe, self.scope)
 
     @cached_property
@@ -86,10 +85,10 @@ class RowJob(Job):
 
     def preview(self) -> Result:
         """The table of the rows that are done."""
-        return self.unstored(*self._assemble(), is_complete=None not in self.done)
+        return self.unstored(*row_table.assemble(self), is_complete=None not in self.done)
 
     def finish(self) -> Result:
-        return self.preview() if None in self.done else self.store(*self._assemble())
+        return self.preview() if None in self.done else self.store(*row_table.assemble(self))
 
     def provenance(self) -> dict[str, Any]:
         silent = {
@@ -101,48 +100,9 @@ class RowJob(Job):
         return super().provenance() | rows
 
     def lineage(self, table: Table, facts: dict[str, Any]) -> Lineage:
-        lineage = self._lineage_of(facts["descends_from"])
-        return lineage.then(Split(self.name, facts["splits"], lambda: table.index)) if facts["splits"] else lineage
-
-    def _lineage_of(self, upstream: Iterable[str]) -> Lineage:
-        lineages = {name: self.upstream[name].lineage for name in upstream}
-        return common_lineage(self.name, lineages) if lineages else Lineage(self.name)
-
-    def _assemble(self) -> tuple[Table, list[Asset], dict[str, Any]]:
-        index: list[str] = []
-        values: list[list[Any]] = []
-        assets: dict[str, Asset] = {}
-        splits: dict[str, int] = {}
-        scalars = {}
-        for label, result in zip(self.rows.index, self.done, strict=True):
-            if result is None:
-                continue
-            values += result.outputs
-            for asset in result.assets:
-                assets[asset.path] = asset
-            if len(result.outputs) == 1:
-                index.append(label)
-            elif result.outputs:
-                splits[label] = len(result.outputs)
-                index += [f"{label}{INDEX_SEPARATOR}{number}" for number in range(len(result.outputs))]
-            elif self.tool.zero_row_scalar_outputs:
-                scalars[label] = self.tool.zero_row_scalar_outputs
-        columns = {}
-        for number, field in enumerate(fields_of(self.tool.Outputs).values()):
-            column = [row[number] for row in values]
-            if field.name not in self.tool.optional_outputs or any(value is not None for value in column):
-                columns[field.name] = Column(_kind(field), field.nullable, column)
-        table = Table.from_columns(index, columns, self.scope.storage.codec)
-        facts = {"rows": len(self.done), "descends_from": self.rows.upstream, "splits": splits}
-        return table, list(assets.values()), {**facts, "scalar_outputs": scalars}
+        return row_table.lineage_of(self, table, facts)
 
 
 @lru_cache(maxsize=256)
 def _parameters_of(function: Callable[..., Any]) -> frozenset[str]:
     return frozenset(inspect.signature(function).parameters)
-
-
-def _kind(field: Field) -> type | None:
-    if field.is_path:
-        return str
-    return field.types[0] if field.types in ((int,), (float,), (bool,), (str,)) else None
