@@ -31,7 +31,7 @@ class ChunkedSource(FileSource):
 
     @functools.cached_property
     def levels(self) -> tuple[Source, ...]:
-        from bioimageflow_nb.sources.folders import open_folder
+        from bioimageflow_nb.sources.formats.folders import open_folder
 
         return (self, *map(open_folder, self.coarser_levels))
 

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from bioimageflow_nb.sources import ome_zarr
 from bioimageflow_nb.sources.base import Source
 from bioimageflow_nb.sources.files import has_backslash, is_url
+from bioimageflow_nb.sources.formats import ome_zarr
 from bioimageflow_nb.sources.indexing import Shape
 from bioimageflow_nb.sources.metadata import ATTRIBUTE, Metadata, default_axes
 from bioimageflow_nb.sources.opening import READERS, PathLike, open_source
@@ -133,7 +133,7 @@ def shards_to_spare_files(shape: Shape, axes: str) -> Shape | None:
 
 def _make_room(target: Path, overwrite: bool) -> None:
     """Called once all else is checked, so that a refusal never costs the data that was there."""
-    from bioimageflow_nb.sources.folders import holds_one_image
+    from bioimageflow_nb.sources.formats.folders import holds_one_image
 
     if target.is_file() or (target.is_dir() and any(target.iterdir())):
         if not overwrite:

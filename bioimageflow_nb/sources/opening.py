@@ -79,7 +79,7 @@ def open_source(path: PathLike, internal_path: str | None = None, mode: str = "r
     if is_url(where) and reader:
         raise ValueError(f"Only zarr and OME-Zarr are read from a URL. Download {where} first.")
     if is_url(where) or os.path.isdir(where):
-        from bioimageflow_nb.sources.folders import open_folder
+        from bioimageflow_nb.sources.formats.folders import open_folder
 
         return open_folder(location)
     if not os.path.exists(where):
@@ -88,7 +88,7 @@ def open_source(path: PathLike, internal_path: str | None = None, mode: str = "r
         raise ValueError(f"Cannot tell how to read {where}. Convert it to OME-Zarr or to one of {', '.join(READERS)}.")
     if location.writable and reader != "hdf5":
         raise ValueError(f"{where} cannot be written region by region. Use create_source('name.zarr', ...).")
-    return importlib.import_module(f"{__package__}.{reader}").open_file(location)
+    return importlib.import_module(f"{__package__}.formats.{reader}").open_file(location)
 
 
 def _is_instance(module: str, name: str) -> Callable[[Any], bool]:
@@ -107,7 +107,7 @@ def _from_zarr(array: Any) -> Source:
 
 
 def _from_h5py(dataset: Any) -> Source:
-    from bioimageflow_nb.sources.hdf5 import OpenHdf5Source
+    from bioimageflow_nb.sources.formats.hdf5 import OpenHdf5Source
 
     return OpenHdf5Source(dataset)
 

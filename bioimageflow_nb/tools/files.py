@@ -137,7 +137,7 @@ def _parts_of_one_image(files: list[str]) -> list[str]:
 def _images_of_set(path: str) -> list[set[str]]:
     """The files of each image that this file describes."""
     from bioimageflow_nb.sources.files import reading
-    from bioimageflow_nb.sources.tiff.series import files_of, open_tiff
+    from bioimageflow_nb.sources.formats.tiff.series import files_of, open_tiff
 
     try:
         with reading(path):

@@ -19,8 +19,8 @@ from bioimageflow_nb.sources import ChannelSource, RoiSource, Source, as_source,
 from bioimageflow_nb.sources.axes import evident_axes, guess_axes
 from bioimageflow_nb.sources.creating import shards_to_spare_files
 from bioimageflow_nb.sources.files import SeveralArraysError
+from bioimageflow_nb.sources.formats.pictures import INDICES, PictureSource, has_palette_on_black
 from bioimageflow_nb.sources.metadata import channel_axis
-from bioimageflow_nb.sources.pictures import INDICES, PictureSource, has_palette_on_black
 from bioimageflow_nb.sources.views import names_of_channels
 from bioimageflow_nb.tools.lazy import Arranged, WholeNumbers
 from bioimageflow_nb.tools.unfinished import begun_or_new

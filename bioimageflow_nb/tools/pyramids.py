@@ -10,9 +10,9 @@ from numpy.typing import DTypeLike
 
 from bioimageflow_nb.blocks import copy, downsample, stats
 from bioimageflow_nb.sources import ChannelSource, Source, create_source
+from bioimageflow_nb.sources.formats.ome_zarr import image_attributes, write_group
 from bioimageflow_nb.sources.indexing import Shape
 from bioimageflow_nb.sources.metadata import Metadata
-from bioimageflow_nb.sources.ome_zarr import image_attributes, write_group
 from bioimageflow_nb.tools.images import in_ome_order, space_axes, voxel_steps
 from bioimageflow_nb.tools.lazy import Arranged, Combined
 

@@ -21,7 +21,7 @@ def fields_of_plate(path: str) -> Iterator[tuple[str, str, str]]:
 
 
 def _attributes(path: str) -> dict[str, Any]:
-    from bioimageflow_nb.sources.folders import read_node
+    from bioimageflow_nb.sources.formats.folders import read_node
 
     node = read_node(path)
     return node.attributes.get("ome", node.attributes) if node else {}

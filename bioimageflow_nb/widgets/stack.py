@@ -8,9 +8,9 @@ import numpy as np
 
 from bioimageflow_nb.sources import Source, SourceLike, as_source
 from bioimageflow_nb.sources.axes import guess_axes
+from bioimageflow_nb.sources.formats.pictures import PictureSource
 from bioimageflow_nb.sources.indexing import Array
 from bioimageflow_nb.sources.metadata import channel_axis
-from bioimageflow_nb.sources.pictures import PictureSource
 
 type Position = Mapping[str, int]
 

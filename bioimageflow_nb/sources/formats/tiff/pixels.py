@@ -12,9 +12,9 @@ from typing import Any, BinaryIO, Self
 
 import numpy as np
 
+from bioimageflow_nb.sources.formats.tiff.envelopes import Envelope
 from bioimageflow_nb.sources.indexing import Array, Roi, Shape, roi_shape
 from bioimageflow_nb.sources.limits import check_piece
-from bioimageflow_nb.sources.tiff.envelopes import Envelope
 
 _PAGE_AXES = 5  # tifffile's normal form of a page: separate samples, depth, height, width, interleaved samples.
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from bioimageflow_nb.sources import ome_zarr
 from bioimageflow_nb.sources.chunked import ChunkedSource, TensorStoreSource, ZarrSource
 from bioimageflow_nb.sources.files import (
     Location,
@@ -18,6 +17,7 @@ from bioimageflow_nb.sources.files import (
     no_such_array,
     reading,
 )
+from bioimageflow_nb.sources.formats import ome_zarr
 from bioimageflow_nb.sources.metadata import Metadata
 
 

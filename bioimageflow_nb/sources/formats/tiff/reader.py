@@ -7,10 +7,10 @@ from typing import Any
 
 from bioimageflow_nb.sources.base import Source
 from bioimageflow_nb.sources.files import FileSource, Location, no_such_array, reading
+from bioimageflow_nb.sources.formats.tiff.envelopes import Envelope, Recent
+from bioimageflow_nb.sources.formats.tiff.pixels import PagedPixels, RawPixels
+from bioimageflow_nb.sources.formats.tiff.series import Description, describe, files_of, find_images, open_tiff
 from bioimageflow_nb.sources.indexing import Array, Roi
-from bioimageflow_nb.sources.tiff.envelopes import Envelope, Recent
-from bioimageflow_nb.sources.tiff.pixels import PagedPixels, RawPixels
-from bioimageflow_nb.sources.tiff.series import Description, describe, files_of, find_images, open_tiff
 
 # The last plain image that was parsed, by its file's size and suffix.
 _parsed = Recent[tuple[Envelope, RawPixels, Any, Description]]()

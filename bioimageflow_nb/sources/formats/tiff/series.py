@@ -13,9 +13,9 @@ from xml.etree import ElementTree
 
 import tifffile
 
+from bioimageflow_nb.sources.formats.tiff.integrity import check_announced_planes, check_page_chain, logging_on_success
 from bioimageflow_nb.sources.indexing import Shape
 from bioimageflow_nb.sources.metadata import ATTRIBUTE, Metadata, to_pixel_size
-from bioimageflow_nb.sources.tiff.integrity import check_announced_planes, check_page_chain, logging_on_success
 
 _PREVIEWS = ("thumbnail", "label", "macro", "overview")
 

@@ -10,9 +10,9 @@ from urllib.parse import quote
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bioimageflow_nb.sources.formats.tiff.envelopes import Envelope, Recent
 from bioimageflow_nb.sources.indexing import Array
 from bioimageflow_nb.sources.metadata import ATTRIBUTE, Metadata
-from bioimageflow_nb.sources.tiff.envelopes import Envelope, Recent
 
 _UNNAMED_AXES = {2: "YX", 3: "ZYX", 4: "TZYX", 5: "TZCYX"}
 _OME_TYPES = ("uint8", "uint16", "uint32", "int8", "int16", "int32", "float32", "float64")

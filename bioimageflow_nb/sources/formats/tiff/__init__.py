@@ -1,5 +1,5 @@
 """TIFF files: plain, ImageJ and OME."""
 
-from bioimageflow_nb.sources.tiff.writer import write_tiff
+from bioimageflow_nb.sources.formats.tiff.writer import write_tiff
 
 __all__ = ["write_tiff"]
