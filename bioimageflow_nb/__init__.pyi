@@ -28,6 +28,7 @@ from bioimageflow_nb.core import (
     parse_index_lineage,
     save_image,
 )
+from bioimageflow_nb.core.ids import IdsOf
 from bioimageflow_nb.core.shm import create_shared_output, open_shared_array
 from bioimageflow_nb.engine.engines import DefaultEngine, EnvironmentLifetime, SequentialEngine
 from bioimageflow_nb.engine.errors import (
@@ -121,6 +122,7 @@ __all__ = [
     "ExecutionContext",
     "GUIMeta",
     "IOModel",
+    "IdsOf",
     "Image",
     "ImageShared",
     "ImageSpec",

@@ -210,7 +210,8 @@ def test_f13_an_image_with_no_object_is_counted_and_gives_no_row(tmp_path):
         nuclei = LabelObjects()(mask=files["path"])
         cells = MeasureObjects()(labels=nuclei["labels"])
     usual = cells.compute()
-    assert (usual.index.tolist(), nuclei.compute()["count"].tolist()) == (["a.tif::0", "a.tif::1", "c.tif"], [2, 0, 1])
+    assert usual.index.tolist() == ["a.tif::0", "a.tif::1", "c.tif::0"]
+    assert nuclei.compute()["count"].tolist() == [2, 0, 1]
 
     files.update(pattern="b.tif")
 

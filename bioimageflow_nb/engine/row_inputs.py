@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, cast
 from bioimageflow_nb.core.model import Field, fields_of
 from bioimageflow_nb.core.suggest import suggest
 from bioimageflow_nb.core.tool import ProcessingTool, is_batch_tool
+from bioimageflow_nb.engine.objects import check_one_segmentation
 from bioimageflow_nb.engine.paths import as_path
 from bioimageflow_nb.engine.recipes import Recipe
 from bioimageflow_nb.engine.scope import Scope, paths_in
@@ -63,6 +64,10 @@ class RowInputs:
             values[name] = as_path(value) if type(value) is str and _is_only_path(self._fields[name]) else value
         return values
 
+    def values(self, name: str) -> list[Any]:
+        """What one input holds in each row."""
+        return self._columns[name] if name in self._bindings else [self._values[name]] * len(self.index)
+
     def paths(self, row: int) -> list[str]:
         """The files that the row's columns name."""
         return [path for column in self._paths.values() for path in column[row]]
@@ -88,6 +93,9 @@ class RowInputs:
 
     def keys(self, shared: object, *, with_index: bool) -> list[str]:
         """Each row's key. It holds all that the tool can see of the row, so it survives rows being added."""
+        # No row is run or taken from the cache without its key, while a whole stored table needs no check.
+        lineages = [self._scope.results[name].lineage for name in self.upstream]
+        check_one_segmentation(self._recipe.name, lineages, self._scope.storage.codec.expand)
         prefix = digest_of([shared, list(self._columns)])
         tokens = [self._tokens(name) for name in self._columns]
         if with_index:

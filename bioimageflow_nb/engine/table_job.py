@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 from bioimageflow_nb.core.arguments import INDEX_SEPARATOR, Arguments
 from bioimageflow_nb.engine.job import Job
 from bioimageflow_nb.engine.memory import MEMORY
+from bioimageflow_nb.engine.objects import check_one_segmentation
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.graph.alignment import Lineage, Split, align, ancestors, common_lineage, exploded, position_of
 from bioimageflow_nb.graph.schema import PATH_TYPES, Schema
@@ -75,6 +76,8 @@ class TableJob(Job):
         lineage = self._tables[position].lineage if self._merges_itself else self._merged_lineage
         if relation in ("root", "regrouped"):
             lineage = Lineage(lineage.root)
+        elif relation == "coarser" and lineage.splits and lineage.splits[-1].objects:
+            lineage = Lineage(lineage.root, lineage.splits[:-1])
         return lineage.then(Split(self.name)) if relation in ("split", "regrouped") else lineage
 
     @property
@@ -94,6 +97,7 @@ class TableJob(Job):
         parents = [result.table.index for result in self._tables]
         if parents and (self.tool._groups_rows or not self._merges_itself):
             _ = self._merged_lineage  # Raises before unrelated rows are joined.
+            check_one_segmentation(self.name, [each.lineage for each in self._tables], self.scope.storage.codec.expand)
         if parents and not self._merges_itself:
             parents = [align(parents)[0]]
         try:
@@ -171,7 +175,9 @@ def _descent(labels: list[str], parents: list[list[str]]) -> list[Any]:
         if all(label in positions or label in coarser for label in labels):
             if repeats:
                 return ["regrouped", number]
-            return ["same" if any(INDEX_SEPARATOR in label for label in labels) else "root", number]
+            if not any(INDEX_SEPARATOR in label for label in labels):
+                return ["root", number]
+            return ["same" if any(label in positions for label in labels) else "coarser", number]
     return ["new", 0]
 
 

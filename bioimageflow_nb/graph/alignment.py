@@ -9,17 +9,33 @@ from bioimageflow_nb.graph.errors import IndexAlignmentError
 
 
 @dataclass(frozen=True, eq=False)
+class Objects:
+    """Where the ids of a table of objects come from.
+
+    Attributes:
+        images: For each row that has objects, whether they have a time, and the label images that their ids may be of.
+        made_from: For each node so far that made label images from others, by the path of each: whether it is declared
+            to have their ids, and their paths.
+    """
+
+    images: Mapping[str, tuple[bool, Sequence[str]]]
+    made_from: Sequence[Mapping[str, tuple[bool, Sequence[str]]]]
+
+
+@dataclass(frozen=True, eq=False)
 class Split:
     """A node that turned single rows into several.
 
     Attributes:
-        children: How many rows each split row became. None for a table tool, whose numbering means nothing outside it.
+        children: How many rows each split row became. None where their order means nothing outside the node.
         index: Gives the node's rows.
+        objects: Where the rows are objects, and so are named by `object_row`.
     """
 
     node: str
     children: Mapping[str, int] | None = None
     index: Callable[[], Sequence[str]] = tuple
+    objects: Objects | None = None
 
 
 @dataclass(frozen=True)
@@ -36,6 +52,8 @@ class Lineage:
 def common_lineage(node: str, lineages: Mapping[str, Lineage]) -> Lineage:
     """The finest of the lineages of a node's inputs, given by the name of each.
 
+    Two tables of objects pass. Whether their ids agree may take a look at their images, which is for the engine.
+
     Raises:
         IndexAlignmentError: If equal labels in two of them would not mean the same thing.
     """
@@ -49,10 +67,13 @@ def common_lineage(node: str, lineages: Mapping[str, Lineage]) -> Lineage:
                 f"with JoinOnColumn or CrossJoin, and take every column from the joined table."
             )
         for ours, theirs in zip(finest.splits, lineage.splits, strict=False):
-            if ours.node != theirs.node and (_diverges(ours, theirs) or _diverges(theirs, ours)):
+            if ours.node == theirs.node or (ours.objects and theirs.objects):
+                continue
+            if _diverges(ours, theirs) or _diverges(theirs, ours):
                 raise IndexAlignmentError(
                     f"{opening} '{ours.node}' and '{theirs.node}' have split the same rows in different ways. "
-                    f"Say how they pair with JoinOnColumn or CrossJoin."
+                    f"Say how they pair with JoinOnColumn or CrossJoin. Objects pair by themselves where each tool "
+                    "returns one row for each id, in a column `label: int`, with `time: int` in a series."
                 )
     return finest
 
@@ -62,6 +83,15 @@ def _diverges(one: Split, other: Split) -> bool:
         return True
     unsplit = set(other.index())
     return any(other.children.get(row, 1 if row in unsplit else count) != count for row, count in one.children.items())
+
+
+def object_row(image: str, label: int, time: int | None = None) -> str:
+    """The row of an object: the same in every table, whichever other objects that has. Rows count from 0, ids from 1.
+
+    >>> object_row("a.tif", 1), object_row("a.tif", 8, time=3)
+    ('a.tif::0', 'a.tif::t3_7')
+    """
+    return f"{image}{INDEX_SEPARATOR}{'' if time is None else f't{time}_'}{label - 1}"
 
 
 def align(indexes: Sequence[Sequence[str]]) -> tuple[list[str], list[Sequence[int]]]:

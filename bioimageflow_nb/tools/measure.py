@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from bioimageflow_nb.core import Arguments, Category, Connectable, GUIMeta, IOModel, ProcessingTool
+from bioimageflow_nb.core.ids import IdsOf
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.tools.fields import Channel, ImageFile, LabelsFile, PixelSize
 
@@ -16,7 +17,8 @@ class MeasureObjects(ProcessingTool):
     """One row for each object, with its size, place and shape, and its intensity in `image` if that is given.
 
     `unit` says whether lengths, and so `area` (the volume in 3D), are in "µm" or in "px". They are in µm where the
-    pixel size is known. Bounding boxes are always in pixels, their ends excluded. A time series adds `time`.
+    pixel size is known, and images that differ in that are an error. Bounding boxes are always in pixels, their ends
+    excluded. A time series adds `time`.
     """
 
     category = Category.MEASUREMENT
@@ -31,7 +33,7 @@ class MeasureObjects(ProcessingTool):
 
     class Outputs(IOModel):
         time: int | None = None
-        label: int
+        label: Annotated[int, IdsOf("labels")]
         area: float
         centroid_z: float | None = None
         centroid_y: float
@@ -50,6 +52,10 @@ class MeasureObjects(ProcessingTool):
         bbox_max_y: int
         bbox_max_x: int
         unit: str
+
+    def unit_of(self, row: dict[str, Any]) -> str:
+        """That of `area`. The engine refuses a table in which it differs from image to image."""
+        return f"{row['unit']}{'²' if row['centroid_z'] is None else '³'}"
 
     def process_row(self, arguments: Arguments) -> list[Outputs]:
         from bioimageflow_nb.blocks.morphology import measurements
@@ -87,8 +93,8 @@ class MeasureObjects(ProcessingTool):
 class AssignToParents(ProcessingTool):
     """Count the objects of `labels` in each object of `parents`, such as the spots in each nucleus.
 
-    There is one row for each parent, also for one without children, in the order of `MeasureObjects`. A child belongs
-    to the parent that holds most of its pixels, the lowest label winning a tie. One that overlaps none is not counted.
+    There is one row for each parent, also for one without children. A child belongs to the parent that holds most of
+    its pixels, the lowest label winning a tie. One that overlaps none is not counted.
     """
 
     category = Category.MEASUREMENT
@@ -100,7 +106,7 @@ class AssignToParents(ProcessingTool):
 
     class Outputs(IOModel):
         time: int | None = None
-        label: int
+        label: Annotated[int, IdsOf("parents")]
         child_count: int
 
     def process_row(self, arguments: Arguments) -> list[Outputs]:

@@ -1,10 +1,11 @@
-"""Tools that turn labels into labels. Objects keep their ids, so that tables of both can be joined on `label`."""
+"""Tools that turn labels into labels. Objects keep their ids, so that the tables of both pair by `label`."""
 
 import math
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from bioimageflow_nb.core import Arguments, Category, GUIMeta, IOModel, ProcessingTool, Template
+from bioimageflow_nb.core.ids import IdsOf
 from bioimageflow_nb.tools.fields import LabelsFile, MinSize, check_at_least
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ class ExpandLabels(ProcessingTool):
         distance: Annotated[float, GUIMeta("Distance", "In pixels.", min=0, max=100, step=1)] = 5.0
 
     class Outputs(IOModel):
-        labels: LabelsFile = Template("{labels.base}_expanded.tif")
+        labels: Annotated[LabelsFile, IdsOf("labels")] = Template("{labels.base}_expanded.tif")
 
     def process_row(self, arguments: Arguments) -> Outputs:
         from bioimageflow_nb.tools.images import fill, open_objects, timed_frames
@@ -52,7 +53,7 @@ class FilterObjects(ProcessingTool):
         ] = "ZYX"
 
     class Outputs(IOModel):
-        labels: LabelsFile = Template("{labels.base}_kept.tif")
+        labels: Annotated[LabelsFile, IdsOf("labels")] = Template("{labels.base}_kept.tif")
         count: int
 
     def process_row(self, arguments: Arguments) -> Outputs:
