@@ -4,6 +4,7 @@ from bioimageflow_nb.sources.base import Source, SourceSpec, from_spec
 from bioimageflow_nb.sources.creating import create_source
 from bioimageflow_nb.sources.filtered import FilterSource
 from bioimageflow_nb.sources.formats.tiff import write_tiff
+from bioimageflow_nb.sources.metadata import ImageInfo
 from bioimageflow_nb.sources.opening import SourceLike, as_source, open_source, register_source
 from bioimageflow_nb.sources.values import CastSource, RescaleSource, ThresholdSource
 from bioimageflow_nb.sources.views import ChannelSource, ResizedSource, RoiSource
@@ -13,6 +14,7 @@ __all__ = [
     "CastSource",
     "ChannelSource",
     "FilterSource",
+    "ImageInfo",
     "RescaleSource",
     "ResizedSource",
     "RoiSource",

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from bioimageflow_nb.sources import indexing
 from bioimageflow_nb.sources.indexing import Array, Index, Roi, Shape
-from bioimageflow_nb.sources.metadata import Metadata
+from bioimageflow_nb.sources.metadata import ImageInfo
 
 if TYPE_CHECKING:
     import dask.array
@@ -48,7 +48,17 @@ class Source(ABC):
         axes: One letter per axis, such as "CZYX" or "YXS" (colour samples), or None when the file does not say.
         pixel_size: Micrometres per pixel along the calibrated axes, such as {"Y": 0.5, "X": 0.5}, or None.
         channel_names: One name per channel, or None.
+        time_step: Seconds from one frame to the next, or None.
+        origin: Where the centre of the first pixel lies along the calibrated axes, in µm. None if unknown or at 0.
+        channel_colors: The colour of each channel, such as "00FF00", or None.
     """
+
+    axes: str | None = None
+    pixel_size: dict[str, float] | None = None
+    channel_names: tuple[str, ...] | None = None
+    time_step: float | None = None
+    origin: dict[str, float] | None = None
+    channel_colors: tuple[str, ...] | None = None
 
     def __init__(
         self,
@@ -58,17 +68,14 @@ class Source(ABC):
         chunks: Shape | None = None,
         shards: Shape | None = None,
         writable: bool = False,
-        metadata: Metadata | None = None,
+        metadata: ImageInfo | None = None,
     ) -> None:
         self.shape: Shape = tuple(map(int, shape))
         self.dtype: np.dtype[Any] = np.dtype(dtype).newbyteorder("=")
         self.chunks = chunks
         self.shards = shards
         self.writable = writable
-        metadata = metadata or Metadata()
-        self.axes = metadata.axes
-        self.pixel_size = metadata.pixel_size
-        self.channel_names = metadata.channel_names
+        self.info = metadata or ImageInfo()
 
     @abstractmethod
     def _getitem(self, roi: Roi) -> Array:
@@ -77,6 +84,16 @@ class Source(ABC):
     def _setitem(self, roi: Roi, value: Array) -> None:
         """Write `value`, which has this source's dtype and the shape of `roi`."""
         raise NotImplementedError(f"{type(self).__name__} says that it is writable, but has no _setitem.")
+
+    @property
+    def info(self) -> ImageInfo:
+        """The whole description as one value. Assigning one keeps what fits this source's shape."""
+        fields = self.axes, self.pixel_size, self.channel_names, self.time_step, self.origin, self.channel_colors
+        return ImageInfo(*fields).fitted(self.shape)
+
+    @info.setter
+    def info(self, info: ImageInfo) -> None:
+        vars(self).update(vars(info.fitted(self.shape)))
 
     @property
     def ndim(self) -> int:

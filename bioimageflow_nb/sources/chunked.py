@@ -9,9 +9,9 @@ import numpy as np
 import tensorstore as ts
 
 from bioimageflow_nb.sources.base import Source, SourceSpec
-from bioimageflow_nb.sources.files import FileSource, Location, reading
+from bioimageflow_nb.sources.files import FileSource, Location, announce, reading
 from bioimageflow_nb.sources.indexing import Array, Roi
-from bioimageflow_nb.sources.metadata import Metadata
+from bioimageflow_nb.sources.metadata import ImageInfo
 
 
 def open_store(driver: str, path: str, *, cache_bytes: int = 0, **spec: Any) -> Any:
@@ -39,7 +39,9 @@ class ChunkedSource(FileSource):
 class TensorStoreSource(ChunkedSource):
     """A local zarr or N5 array."""
 
-    def __init__(self, location: Location, driver: str, metadata: Metadata, cache_bytes: int = 0) -> None:
+    def __init__(self, location: Location, driver: str, metadata: ImageInfo, cache_bytes: int = 0) -> None:
+        if not location.writable:
+            announce(location.path)
         self._store = store = open_store(driver, location.path, cache_bytes=cache_bytes)
         self._driver = driver
         chunks, shards = store.chunk_layout.read_chunk.shape, store.chunk_layout.write_chunk.shape
@@ -49,8 +51,7 @@ class TensorStoreSource(ChunkedSource):
         )
 
     def cached(self, nbytes: int) -> Source:
-        metadata = Metadata(self.axes, self.pixel_size, self.channel_names)
-        return TensorStoreSource(self._location, self._driver, metadata, nbytes)
+        return TensorStoreSource(self._location, self._driver, self.info, nbytes)
 
     def _getitem(self, roi: Roi) -> Array:
         with reading(self._location):
@@ -64,7 +65,7 @@ class TensorStoreSource(ChunkedSource):
 class ZarrSource(ChunkedSource):
     """A zarr array in any store, with any codec."""
 
-    def __init__(self, location: Location, array: Any, metadata: Metadata) -> None:
+    def __init__(self, location: Location, array: Any, metadata: ImageInfo) -> None:
         super().__init__(
             location, array.shape, array.dtype, chunks=array.chunks, shards=array.shards, metadata=metadata
         )
@@ -87,7 +88,7 @@ class OpenZarrSource(ZarrSource):
         root = store.fs.unstrip_protocol(store.path).removeprefix("file://") if is_remote else str(store)
         location = Location(root.rstrip("/"), array.path or None, "r" if array.read_only else "r+")
         names = getattr(array.metadata, "dimension_names", None)
-        super().__init__(location, array, Metadata.of_array(array.attrs, names))
+        super().__init__(location, array, ImageInfo.of_array(array.attrs, names))
 
     def to_spec(self) -> SourceSpec:
         if self._location.path.startswith("memory://"):

@@ -15,10 +15,10 @@ from numpy.typing import DTypeLike
 
 from bioimageflow_nb.sources.base import Source
 from bioimageflow_nb.sources.files import has_backslash, is_url
-from bioimageflow_nb.sources.formats import ome_zarr
+from bioimageflow_nb.sources.formats import n5, ome_zarr
 from bioimageflow_nb.sources.indexing import Shape
-from bioimageflow_nb.sources.metadata import ATTRIBUTE, Metadata, default_axes
-from bioimageflow_nb.sources.opening import READERS, PathLike, open_source
+from bioimageflow_nb.sources.metadata import ATTRIBUTE, ImageInfo, default_axes
+from bioimageflow_nb.sources.opening import PathLike, open_source, reader_of
 
 _BLOSC = {"cname": "lz4", "clevel": 5}  # About twice as fast as zstd at level 1, for somewhat larger files.
 _CHUNK_VOXELS = 64**3
@@ -32,7 +32,7 @@ class _Layout:
     dtype: np.dtype[Any]
     chunks: Shape
     shards: Shape | None
-    metadata: Metadata
+    info: ImageInfo
 
 
 def create_source(
@@ -45,6 +45,10 @@ def create_source(
     axes: str | None = None,
     pixel_size: Mapping[str, float] | None = None,
     channel_names: Sequence[str] | None = None,
+    time_step: float | None = None,
+    origin: Mapping[str, float] | None = None,
+    channel_colors: Sequence[str] | None = None,
+    info: ImageInfo | None = None,
     overwrite: bool = False,
 ) -> Source:
     """Create a compressed array of zeros on disk, and open it for writing.
@@ -58,19 +62,35 @@ def create_source(
         axes: One capital per axis, such as "CZYX". Where names are needed, the end of "TCZYX" by default.
         pixel_size: Micrometres per pixel, such as {"Z": 2.0, "Y": 0.5, "X": 0.5}.
         channel_names: One name per channel.
+        time_step: Seconds from one frame to the next.
+        origin: Where the centre of the first pixel lies, in µm, such as {"Y": 100, "X": 200}.
+        channel_colors: One colour per channel, such as "00FF00".
+        info: All of these at once, such as another source's `info`. Those that are given beside it win.
         overwrite: Whether to replace an array, image or HDF5 file that is already at `path`.
     """
     target = Path(os.path.expanduser(path))
     name = target.name.lower()
-    reader = READERS.get(target.suffix.lower())
+    reader = reader_of(name)
     if is_url(str(path)) or reader not in (None, "hdf5"):
         raise ValueError(
             f"Cannot create {path}: only a local .zarr, .ome.zarr, .n5 or .h5 can be written region by region. "
             "For a TIFF, pass a whole array to write_tiff."
         )
     size, is_image = tuple(map(operator.index, shape)), name.endswith(".ome.zarr")
-    axes = axes or (default_axes(len(size)) if is_image else None)
-    layout = _plan(size, np.dtype(dtype), chunks, shards, Metadata.checked(size, axes, pixel_size, channel_names))
+    info = (
+        (info or ImageInfo())
+        .updated(axes=axes)
+        .fitted(size)
+        .updated(
+            pixel_size=pixel_size,
+            channel_names=channel_names,
+            time_step=time_step,
+            origin=origin,
+            channel_colors=channel_colors,
+        )
+    )
+    info = info.updated(axes=info.axes or (default_axes(len(size)) if is_image else None))
+    layout = _plan(size, np.dtype(dtype), chunks, shards, info.checked(size))
     create = (
         _create_hdf5 if reader else _create_n5 if name.endswith(".n5") else _create_image if is_image else _create_zarr
     )
@@ -81,17 +101,17 @@ def create_source(
 
 
 def _plan(
-    shape: Shape, dtype: np.dtype[Any], chunks: Sequence[int] | None, shards: Sequence[int] | None, metadata: Metadata
+    shape: Shape, dtype: np.dtype[Any], chunks: Sequence[int] | None, shards: Sequence[int] | None, info: ImageInfo
 ) -> _Layout:
     if dtype.kind not in "biufc" or min(shape, default=-1) < 0:
         raise ValueError(f"An array needs a numeric dtype and a shape of one or more sizes; got {dtype} and {shape}.")
     outer = None if shards is None else _checked_piece("shards", shards, shape)
-    inner = _default_chunks(shape, metadata.axes) if chunks is None else _checked_piece("chunks", chunks, shape)
+    inner = _default_chunks(shape, info.axes) if chunks is None else _checked_piece("chunks", chunks, shape)
     if outer and any(shard % chunk for shard, chunk in zip(outer, inner, strict=True)):
         raise ValueError(f"shards {outer} must be a multiple of chunks {inner}.")
     if math.prod(inner) * dtype.itemsize > _MAX_CHUNK_BYTES:
         raise ValueError(f"A chunk must be under 2 GiB; got {inner} of {dtype}. Use smaller chunks.")
-    return _Layout(shape, dtype.newbyteorder("="), inner, outer, metadata)
+    return _Layout(shape, dtype.newbyteorder("="), inner, outer, info)
 
 
 def _checked_piece(name: str, piece: Sequence[int], shape: Shape) -> Shape:
@@ -148,7 +168,7 @@ def _make_room(target: Path, overwrite: bool) -> None:
 
 
 def _create_image(target: Path, layout: _Layout, overwrite: bool) -> None:
-    attributes = ome_zarr.image_attributes(layout.metadata, layout.dtype)
+    attributes = ome_zarr.image_attributes(layout.info, layout.dtype)
     _make_room(target, overwrite)
     _create_zarr(target / "0", layout, overwrite)
     ome_zarr.write_group(target, attributes)
@@ -168,9 +188,9 @@ def _create_zarr(target: Path, layout: _Layout, overwrite: bool) -> None:
         "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": layout.shards or layout.chunks}},
         "codecs": codecs,
     }
-    if axes := layout.metadata.axes:
+    if axes := layout.info.axes:
         metadata["dimension_names"] = [None if letter == "Q" else letter.lower() for letter in axes]
-        metadata["attributes"] = {ATTRIBUTE: layout.metadata.to_attribute()}
+        metadata["attributes"] = {ATTRIBUTE: layout.info.to_attribute()}
     _create_store("zarr3", target, metadata, overwrite)
 
 
@@ -185,7 +205,8 @@ def _create_n5(target: Path, layout: _Layout, overwrite: bool) -> None:
         "blockSize": layout.chunks[::-1],
         "dataType": layout.dtype.name,
         "compression": {"type": "gzip", "level": 1},  # The one that every N5 reader has.
-        ATTRIBUTE: layout.metadata.to_attribute(),
+        **n5.attributes_of(layout.info),
+        ATTRIBUTE: layout.info.to_attribute(),
     }
     _create_store("n5", target, metadata, overwrite)
 
@@ -211,7 +232,9 @@ def _create_hdf5(target: Path, layout: _Layout, overwrite: bool) -> None:
         dataset = file.create_dataset(
             "data", layout.shape, layout.dtype, chunks=chunks, compression="gzip", compression_opts=1, shuffle=True
         )
-        dataset.attrs[ATTRIBUTE] = json.dumps(layout.metadata.to_attribute())
-        sizes = layout.metadata.pixel_size or {}
+        dataset.attrs[ATTRIBUTE] = json.dumps(layout.info.to_attribute())
+        for dimension, letter in zip(dataset.dims, layout.info.axes or "", strict=False):
+            dimension.label = letter.lower()
+        sizes = layout.info.pixel_size or {}
         if set(sizes) == set("ZYX"):
             dataset.attrs["element_size_um"] = [sizes[axis] for axis in "ZYX"]

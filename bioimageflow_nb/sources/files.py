@@ -1,13 +1,18 @@
 """What all sources that are opened from a path have in common."""
 
+import importlib
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 from bioimageflow_nb.sources.base import Source, SourceSpec, Storage, from_spec
 from bioimageflow_nb.sources.limits import LimitError, check_layout
+
+RAW = "raw"
+"""The `internal_path` of a picture's or an ImageJ TIFF's numbers as they are stored, neither turned nor calibrated."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,25 @@ class Location:
     @property
     def writable(self) -> bool:
         return self.mode == "r+"
+
+
+@dataclass(frozen=True)
+class Scene:
+    """One of the images that a file or a set of files holds.
+
+    Attributes:
+        number: Its number in the file or the set, from 0.
+        name: What the file calls it, or "".
+        path: What opens it: the file's path or, if that has several images, "file/number".
+        files: The real paths of the files that hold its pixels, where there may be several.
+        is_alone: Whether those files hold no other image.
+    """
+
+    number: int
+    name: str
+    path: str
+    files: frozenset[str] = frozenset()
+    is_alone: bool = False
 
 
 class UnreadableError(OSError):
@@ -51,6 +75,31 @@ def reading(where: object) -> Iterator[None]:
         ) from error
 
 
+def open_binary(path: str) -> BinaryIO:
+    """Every reader that takes a stream gets it here."""
+    return open(path, "rb")
+
+
+def read_bytes(path: str) -> bytes:
+    with open_binary(path) as stream:
+        return stream.read()
+
+
+def announce(path: str) -> None:
+    """Raise Python's own audit event for a file or folder that a library opens from C, so that the cache sees it."""
+    sys.audit("open", path, "r", os.O_RDONLY)
+
+
+def import_reader(module: str, path: str) -> Any:
+    """Import a library that only some formats need."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ValueError(
+            f"To read {path}, run `pip install {module.replace('_', '-')}`, or export it as an OME-TIFF or an OME-Zarr."
+        ) from error
+
+
 def is_url(path: str) -> bool:
     return "://" in path
 
@@ -60,6 +109,12 @@ def has_backslash(path: str) -> bool:
     return os.sep == "/" and "\\" in path
 
 
+def check_whole(location: Location, *views: str) -> None:
+    """Refuse an `internal_path` for a file of one image, unless it names one of the `views` of that image."""
+    if location.internal_path not in (None, *views):
+        raise ValueError(f"{location.path} holds one image, so leave out internal_path={location.internal_path!r}.")
+
+
 def choose_array(location: Location, names: Sequence[str]) -> str:
     """The only array of a container, provided that `location` asks for no other."""
     if len(names) != 1 or location.internal_path:
@@ -67,14 +122,18 @@ def choose_array(location: Location, names: Sequence[str]) -> str:
     return names[0]
 
 
-def no_such_array(location: Location, names: Sequence[str]) -> ValueError:
+def no_such_scene(location: Location, names: Sequence[str]) -> ValueError:
+    return no_such_array(location, names, " In a workflow, Files()(..., scenes=True) gives a row for each.")
+
+
+def no_such_array(location: Location, names: Sequence[str], advice: str = "") -> ValueError:
     """The error for a location that does not single out one of a container's arrays."""
     if not names:
         return ValueError(f"{location.path} holds no array.")
     problem = f"has no array {location.internal_path!r}" if location.internal_path else f"holds {len(names)} arrays"
     listing = ", ".join(map(repr, names[:20])) + (", ..." if len(names) > 20 else "")
     error = SeveralArraysError(
-        f"{location.path} {problem}. Pick one of {listing}, as in open_source({location.path!r}, {names[0]!r})."
+        f"{location.path} {problem}. Pick one of {listing}, as in open_source({location.path!r}, {names[0]!r}).{advice}"
     )
     error.example = names[0]
     return error

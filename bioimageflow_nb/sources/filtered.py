@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from bioimageflow_nb.sources.base import Source
 from bioimageflow_nb.sources.indexing import Array, Roi
 from bioimageflow_nb.sources.kernels import FILTERS, Filter, Scales, relative, widen
+from bioimageflow_nb.sources.metadata import ImageInfo
 from bioimageflow_nb.sources.opening import SourceLike
 from bioimageflow_nb.sources.wrapper import WrapperSource
 
@@ -59,9 +61,10 @@ class FilterSource(WrapperSource):
         self.shape = (count, *self.shape)
         self.chunks = None if self.chunks is None else (count, *self.chunks)
         self.shards = None
-        self.channel_names = None
-        self.axes = f"C{self.axes}" if self.axes and "C" not in self.axes else None
-        self.pixel_size = self.pixel_size if self.axes else None
+        axes = f"C{self.axes}" if self.axes and "C" not in self.axes else None
+        self.info = (
+            replace(self.source.info, axes=axes, channel_names=None, channel_colors=None) if axes else ImageInfo()
+        )
 
     def _getitem(self, roi: Roi) -> Array:
         added = self.ndim - self.source.ndim

@@ -4,13 +4,14 @@ import importlib
 import os
 import sys
 from collections.abc import Callable
+from pathlib import PurePath
 from typing import Any, Protocol
 
 import numpy as np
 
 from bioimageflow_nb.sources.arrays import ArraySource, DaskSource
 from bioimageflow_nb.sources.base import Source
-from bioimageflow_nb.sources.files import Location, is_url
+from bioimageflow_nb.sources.files import Location, Scene, is_url
 
 
 class _Indexable(Protocol):
@@ -29,6 +30,9 @@ READERS = {
     **dict.fromkeys([".png", ".jpg", ".jpeg", ".bmp"], "pictures"),
     **dict.fromkeys([".h5", ".hdf5", ".hdf"], "hdf5"),
     **dict.fromkeys([".czi", ".nd2", ".lif"], "vendor"),
+    **dict.fromkeys([".mrc", ".mrcs", ".rec", ".st", ".map"], "mrc"),
+    **dict.fromkeys([".nii", ".nii.gz"], "nifti"),
+    ".ims": "imaris",
     ".npy": "npy",
 }
 
@@ -61,8 +65,8 @@ def open_source(path: PathLike, internal_path: str | None = None, mode: str = "r
     """Open an image without reading its pixels.
 
     Args:
-        path: A TIFF, PNG, JPEG, BMP, HDF5 or .npy file, a zarr, OME-Zarr or N5 folder, or the URL of a zarr. With
-            the extra `bioio`, also a CZI, ND2 or LIF file.
+        path: A file in one of the formats of the manual, a zarr, OME-Zarr or N5 folder, or the URL of a zarr. It may
+            go on into the file, as "plate.czi/3" does.
         internal_path: Which array of a container that holds several. For a TIFF's series or a scene, its number.
         mode: "r" to read, or "r+" to also write to a zarr, N5 or HDF5 array.
     """
@@ -74,8 +78,9 @@ def open_source(path: PathLike, internal_path: str | None = None, mode: str = "r
 
         given = url2pathname(given.removeprefix("file://"))
     where = given.rstrip("/") if is_url(given) else os.path.abspath(os.path.expanduser(given))
-    location = Location(where, None if internal_path is None else str(internal_path).strip("/") or None, mode)
-    reader = READERS.get(os.path.splitext(where)[1].lower())
+    where, inner = split_at_file(where)
+    inner = "/".join(filter(None, [inner, None if internal_path is None else str(internal_path).strip("/")]))
+    location, reader = Location(where, inner or None, mode), reader_of(where)
     if is_url(where) and reader:
         raise ValueError(f"Only zarr and OME-Zarr are read from a URL. Download {where} first.")
     if is_url(where) or os.path.isdir(where):
@@ -88,7 +93,43 @@ def open_source(path: PathLike, internal_path: str | None = None, mode: str = "r
         raise ValueError(f"Cannot tell how to read {where}. Convert it to OME-Zarr or to one of {', '.join(READERS)}.")
     if location.writable and reader != "hdf5":
         raise ValueError(f"{where} cannot be written region by region. Use create_source('name.zarr', ...).")
-    return importlib.import_module(f"{__package__}.formats.{reader}").open_file(location)
+    return _module(reader).open_file(location)
+
+
+def reader_of(path: str) -> str | None:
+    name = path.lower()
+    return next((reader for suffix, reader in READERS.items() if name.endswith(suffix)), None)
+
+
+def _module(reader: str) -> Any:
+    return importlib.import_module(f"{__package__}.formats.{reader}")
+
+
+def split_at_file(path: str) -> tuple[str, str]:
+    """For a path that goes on into an image file, such as "plate.czi/3", the file and the rest. Else `path` and ""."""
+    file = path
+    while not is_url(path) and not os.path.exists(file) and file != os.path.dirname(file):
+        file = os.path.dirname(file)
+    if file == path or not (os.path.isfile(file) and reader_of(file)):
+        return path, ""
+    return file, os.path.relpath(path, file).replace(os.sep, "/")
+
+
+def is_image_path(path: PathLike) -> bool:
+    """Whether something is at `path` that is named like an image, a scene of one, or a part of a zarr or N5."""
+    file = split_at_file(os.fspath(path))[0]
+    is_in_store = any(part.endswith((".zarr", ".n5")) for part in PurePath(file.lower()).parts)
+    return (is_in_store or reader_of(file) is not None) and os.path.exists(file)
+
+
+def scenes_in(path: str) -> list[Scene]:
+    """The images that have pixels in a file or a folder. Whatever cannot hold several is one, and is not opened."""
+    scenes = []
+    if os.path.isdir(path):
+        scenes = _module("folders").list_series(path)
+    elif (reader := reader_of(path)) in ("tiff.reader", "vendor", "imaris"):
+        scenes = _module(reader).list_scenes(path)
+    return scenes or [Scene(0, "", path)]
 
 
 def _is_instance(module: str, name: str) -> Callable[[Any], bool]:

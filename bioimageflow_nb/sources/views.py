@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -41,18 +42,13 @@ class RoiSource(WrapperSource):
         self._narrow_description()
 
     def _narrow_description(self) -> None:
-        channels = channel_axis(self.axes)
-        if self.channel_names and channels is not None:
-            names = tuple(self.channel_names[index] for index in self._ranges[channels])
-            self.channel_names = names if channels in self._kept else None
+        info = self.info.cropped(self._ranges)
+        if channel_axis(self.axes) not in self._kept:
+            info = replace(info, channel_names=None, channel_colors=None)
         self.shape = tuple(len(self._ranges[axis]) for axis in self._kept)
         self.chunks = self.chunks and tuple(self.chunks[axis] for axis in self._kept)
         self.shards = self.shards and tuple(self.shards[axis] for axis in self._kept)
-        if self.axes:
-            self.axes = "".join(self.axes[axis] for axis in self._kept)
-            self.pixel_size = {
-                axis: size for axis, size in (self.pixel_size or {}).items() if axis in self.axes
-            } or None
+        self.info = replace(info, axes=self.axes and "".join(self.axes[axis] for axis in self._kept))
 
     def _parameters(self) -> dict[str, Any]:
         return {"roi": self._roi, "squeeze": self._squeeze}
@@ -143,11 +139,7 @@ class ResizedSource(WrapperSource):
             )
         self._order = order
         self.shape, self.chunks, self.shards = new, None, None
-        if self.pixel_size:
-            zoom = {axis: n / m for axis, n, m in zip((self.axes or "ZYX")[::-1], old[::-1], new[::-1], strict=False)}
-            self.pixel_size = {axis: size * zoom.get(axis, 1) for axis, size in self.pixel_size.items()}
-        if (channels := channel_axis(self.axes)) is not None and old[channels] != new[channels]:
-            self.channel_names = None
+        self.info = self.source.info.resampled([before / after for before, after in zip(old, new, strict=True)])
 
     def _parameters(self) -> dict[str, Any]:
         return {"shape": self.shape, "order": self._order}

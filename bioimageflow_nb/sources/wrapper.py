@@ -6,7 +6,6 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from bioimageflow_nb.sources.base import Source, SourceSpec, Storage
-from bioimageflow_nb.sources.metadata import Metadata
 from bioimageflow_nb.sources.opening import SourceLike, as_source
 
 
@@ -24,7 +23,7 @@ class WrapperSource(Source):
             inner.dtype if dtype is None else dtype,
             chunks=inner.chunks,
             shards=inner.shards,
-            metadata=Metadata(inner.axes, inner.pixel_size, inner.channel_names),
+            metadata=inner.info,
         )
 
     def _parameters(self) -> dict[str, Any]:

@@ -24,13 +24,14 @@ class ReadImage(ProcessingTool):
         axes: Annotated[str | None, GUIMeta("Axes", "One of TCZYXS for each axis of the file, such as CZYX.")] = None
         pixel_size: PixelSize = None
         channel_names: Annotated[list[str] | None, GUIMeta("Channel names")] = None
+        time_step: Annotated[float | None, GUIMeta("Time step", "Seconds from one frame to the next.")] = None
 
     class Outputs(IOModel):
         image: AnyImageFile = Template("{image.base}.tif")
 
     def process_row(self, arguments: Arguments) -> Outputs:
         from bioimageflow_nb.blocks.morphology import space
-        from bioimageflow_nb.sources.metadata import Metadata, channel_axis
+        from bioimageflow_nb.sources.metadata import ImageInfo, channel_axis
         from bioimageflow_nb.tools.images import named_axes, open_array, save, tidy
 
         source = open_array(arguments.image, None if arguments.dataset is None else str(arguments.dataset))
@@ -38,15 +39,19 @@ class ReadImage(ProcessingTool):
             if not set("YX") <= set(arguments.axes) <= set("TCZYXS"):
                 raise ValueError(f"axes must have Y and X, and may add T, C, Z and S; got {arguments.axes!r}.")
             if channel_axis(source.axes) != channel_axis(arguments.axes):
-                source.channel_names = None
-            source.axes = Metadata.checked(source.shape, arguments.axes, None, None).axes
+                source.channel_names = source.channel_colors = None
+            source.axes = ImageInfo(arguments.axes).checked(source.shape).axes
         if arguments.channel_names is not None:
             axes = named_axes(source, arguments.image)
-            source.channel_names = Metadata.checked(source.shape, axes, None, arguments.channel_names).channel_names
+            stated = ImageInfo(axes, channel_names=tuple(arguments.channel_names))
+            source.channel_names = stated.checked(source.shape).channel_names
         image = tidy(source, arguments.image)
         if arguments.pixel_size is not None:
             grid = space.Space(image)
             image.pixel_size = dict(zip(grid.names, grid.lengths(arguments.pixel_size, "pixel_size"), strict=True))
+        if arguments.time_step is not None:
+            stated = ImageInfo(named_axes(source, arguments.image), time_step=arguments.time_step)
+            image.time_step = stated.checked(source.shape).time_step
         return self.Outputs(image=save(arguments.image_output, image))
 
 

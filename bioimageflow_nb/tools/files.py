@@ -4,14 +4,13 @@ import fnmatch
 import os
 import re
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from bioimageflow_nb.core import Arguments, Connectable, GUIMeta, IOModel, PathPicker
 from bioimageflow_nb.core.names import split_format
 from bioimageflow_nb.graph.schema import Schema, column_schema, declared_columns
-from bioimageflow_nb.store.companions import may_have_companions, named_in
 from bioimageflow_nb.store.files import is_store
 from bioimageflow_nb.tools.table_base import Parameters, QuickTableTool, as_label, listed
 from bioimageflow_nb.tools.wells import composed
@@ -20,21 +19,28 @@ from bioimageflow_nb.tools.zarr_plates import fields_of_plate, is_plate
 if TYPE_CHECKING:
     import pandas as pd
 
+    from bioimageflow_nb.sources.files import Scene
+
 _HIDDEN = (".", "~$")
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "__pycache__"}
 _ARRAY_SUFFIXES = (".zarr", ".n5")
 _ARRAY_MARKERS = ("zarr.json", ".zarray", ".zgroup")
 _OTHER_SPELLING = {".tif": ".tiff", ".tiff": ".tif", ".jpg": ".jpeg", ".jpeg": ".jpg"}
+_OME_TIFF = (".ome.tif", ".ome.tiff", ".ome.btf")
 _MOST_OPENED = 8  # OME-TIFFs of one folder.
 _COLUMNS = ("path", "filename", "stem")
-_PLATE_COLUMNS = ("plate", "well", "field")
+_PLATE_COLUMNS = ("plate", "well", "field", "acquisition")
+_SCENE_COLUMNS = {"scene": "int", "scene_name": "str"}
+
+type _Rows = dict[str, dict[str, Any]]
 
 
 class Files(QuickTableTool):
     """One row for each file of a folder, in natural order, labelled by its path within the folder.
 
     Hidden files are left out, and a zarr or N5 folder is one item. `stem` is the name without its format's ending.
-    An OME-Zarr plate, given as `path` or in `files`, has one row for each field, with its `plate`, `well` and `field`.
+    An OME-Zarr plate, given as `path` or in `files`, has one row for each field, with its `plate`, `well`, `field`
+    and `acquisition`. With `scenes`, a file of several images has a row for each, with its `scene` and `scene_name`.
     """
 
     accepts_upstream = False
@@ -48,6 +54,9 @@ class Files(QuickTableTool):
         files: Annotated[list[Path] | None, GUIMeta("Files", "In place of a folder.", Connectable.NEVER)] = None
         pattern: Annotated[str, GUIMeta("Pattern", "Such as *.tif, in any letter case.", Connectable.NEVER)] = "*"
         recursive: Annotated[bool, GUIMeta("Subfolders", "Look in subfolders too.", Connectable.NEVER)] = False
+        scenes: Annotated[
+            bool, GUIMeta("Scenes", "Open each file, and give a row for each scene or position.", Connectable.NEVER)
+        ] = False
 
     class Outputs(IOModel):
         path: Path
@@ -57,22 +66,25 @@ class Files(QuickTableTool):
     @classmethod
     def resolve_outputs(cls, inputs: Parameters = None) -> Schema | None:
         given = (inputs or {}).get("files") or [(inputs or {}).get("path")]
-        has_plate = isinstance(given, list) and any(isinstance(path, Path) and is_plate(str(path)) for path in given)
-        return declared_columns(cls) | {name: column_schema("str") for name in _PLATE_COLUMNS if has_plate}
+        paths = [str(path) for path in given if isinstance(path, Path)] if isinstance(given, list) else []
+        added = _added_columns(paths, bool((inputs or {}).get("scenes")))
+        return declared_columns(cls) | {name: column_schema(kind) for name, kind in added.items()}
 
     def transform(self, df: "pd.DataFrame", arguments: Arguments) -> "pd.DataFrame":
         import pandas as pd
 
         if (arguments.path is None) == (arguments.files is None):
             raise ValueError("Files needs either path= (a folder) or files= (a list), and not both.")
+        given = [arguments.path] if arguments.files is None else arguments.files
         if arguments.files is None and not _is_item(str(arguments.path)):
             found = self._scan(str(arguments.path), arguments.pattern, arguments.recursive)
             rows = {name: _row(path) for name, path in found.items()}
         else:
-            rows = dict(_given_rows([arguments.path] if arguments.files is None else arguments.files))
-        self._warn_of_split_images([row["path"] for row in rows.values()])
-        columns = [*_COLUMNS, *(_PLATE_COLUMNS if any("well" in row for row in rows.values()) else ())]
-        return pd.DataFrame(list(rows.values()), [as_label(name) for name in rows], columns, dtype="str")
+            rows = dict(_given_rows(given))
+        added = _added_columns(list(map(str, given)), arguments.scenes)
+        rows = _by_scene(rows) if "scene" in added else _without_repeats(rows)
+        table = pd.DataFrame(list(rows.values()), [as_label(name) for name in rows], [*_COLUMNS, *added], dtype="str")
+        return table.astype({"scene": "int64"}) if "scene" in added else table
 
     def _scan(self, folder: str, pattern: str, recursive: bool) -> dict[str, str]:
         from natsort import natsorted, ns
@@ -103,53 +115,88 @@ class Files(QuickTableTool):
             if missed:
                 self.warn(f"{pattern!r} leaves out the files that end in {other} ({len(missed)}): {listed(missed)}.")
 
-    def _warn_of_split_images(self, paths: list[str]) -> None:
-        folders: dict[str, list[str]] = {}
-        for path in filter(may_have_companions, paths):
-            folders.setdefault(os.path.dirname(path), []).append(path)
-        for folder, files in folders.items():
-            if len(files) > 1 and (parts := _parts_of_one_image(files)):
-                self.warn(
-                    f"{listed(map(os.path.basename, parts))} in {folder} are parts of one image. Each of their rows "
-                    f"opens all of it, so it counts {len(parts)} times. List one file of each image, with pattern=."
-                )
-                return
-
 
 class MissingPathError(FileNotFoundError, ValueError):
     """Either kind of handler catches it."""
 
 
-def _parts_of_one_image(files: list[str]) -> list[str]:
+def _added_columns(given: list[str], scenes: bool) -> dict[str, str]:
+    """An OME-Zarr that is given by name is quick to look into, so its fields or series are always listed."""
+    stores = [path for path in given if os.path.isdir(path) and _is_item(path)]
+    has_scenes = scenes or any(len(_scenes_in(path)) > 1 for path in stores)
+    return dict.fromkeys(_PLATE_COLUMNS if any(map(is_plate, stores)) else (), "str") | (
+        _SCENE_COLUMNS if has_scenes else {}
+    )
+
+
+def _scenes_in(path: str) -> list["Scene"]:
+    from bioimageflow_nb.sources.files import Scene
+    from bioimageflow_nb.sources.opening import scenes_in
+
+    try:
+        return scenes_in(path)
+    except OSError:  # Its row will say what is wrong.
+        return [Scene(0, "", path)]
+
+
+def _each_scene_once(paths: Iterable[str]) -> Iterator[list["Scene"]]:
+    """For each file its scenes, without those that are spread over several files and came with an earlier one."""
+    seen: set[tuple[int, frozenset[str]]] = set()
+    spent: set[str] = set()  # Files with nothing more in them, which need not be opened.
+    for path in paths:
+        real = os.path.realpath(path)
+        scenes = [] if real in spent else [each for each in _scenes_in(path) if (each.number, each.files) not in seen]
+        for scene in scenes:
+            if others := scene.files - {real}:
+                seen.add((scene.number, scene.files))
+                spent |= others if scene.is_alone else set()
+        yield scenes
+
+
+def _by_scene(files: _Rows) -> _Rows:
+    rows: _Rows = {}
+    found = _each_scene_once(file["path"] for file in files.values())
+    for (name, file), scenes in zip(files.items(), found, strict=True):
+        for scene in scenes:
+            row = file | {"path": scene.path, "scene": scene.number, "scene_name": scene.name}
+            if scene.path == file["path"]:
+                rows[name] = row
+            else:
+                rows[f"{name}/{scene.number}"] = row | {"stem": f"{file['stem']}_{scene.number}"}
+    return rows
+
+
+def _without_repeats(rows: _Rows) -> _Rows:
+    """Each file of a multi-file OME-TIFF opens the whole image, so only the first stands for it."""
+    folders: dict[str, list[str]] = {}
+    for row in rows.values():
+        if row["path"].lower().endswith(_OME_TIFF):
+            folders.setdefault(os.path.dirname(row["path"]), []).append(row["path"])
+    suspects = [path for files in folders.values() if len(files) > 1 and _has_split_image(files) for path in files]
+    repeats = {path for path, scenes in zip(suspects, _each_scene_once(suspects), strict=True) if not scenes}
+    return {name: row for name, row in rows.items() if row["path"] not in repeats}
+
+
+def _has_split_image(files: list[str]) -> bool:
     """A listing must stay quick, so of names that differ only in their numbers just the first is opened."""
     firsts: dict[str, str] = {}
     for path in files:
         firsts.setdefault(re.sub(r"\d+", "0", path), path)
-    seen: set[str] = set()
-    for path in list(firsts.values())[:_MOST_OPENED]:
-        for image in () if os.path.realpath(path) in seen else _images_of_set(path):
-            seen |= image
-            if len(image) > 1 and len(parts := [each for each in files if os.path.realpath(each) in image]) > 1:
-                return parts
-    return []
+    return any(map(_describes_split_image, list(firsts.values())[:_MOST_OPENED]))
 
 
-def _images_of_set(path: str) -> list[set[str]]:
-    """The files of each image that this file describes."""
+def _describes_split_image(path: str) -> bool:
     from bioimageflow_nb.sources.files import reading
-    from bioimageflow_nb.sources.formats.tiff.series import files_of, open_tiff
+    from bioimageflow_nb.sources.formats.tiff.series import images_in
 
     try:
-        with reading(path):
-            if not named_in(path):
-                return []
-            with open_tiff(path) as file:
-                return list(map(files_of, file.series))
+        with reading(path), images_in(path) as images:
+            return any(len(image.files) > 1 for image in images.values())
     except OSError:  # Its row will say what is wrong.
-        return []
+        return False
 
 
-def _row(path: str) -> dict[str, str]:
+def _row(path: str) -> dict[str, Any]:
     try:
         path.encode()
     except UnicodeEncodeError:
@@ -158,15 +205,16 @@ def _row(path: str) -> dict[str, str]:
     return {"path": path, "filename": name, "stem": split_format(name)[0]}
 
 
-def _given_rows(files: list[Path]) -> Iterator[tuple[str, dict[str, str]]]:
+def _given_rows(files: list[Path]) -> Iterator[tuple[str, dict[str, Any]]]:
     for name, path in _given(files).items():
         if not is_plate(path):
             yield name, _row(path)
             continue
         plate = split_format(os.path.basename(path))[0]
-        for inner, well, field in fields_of_plate(path):
-            row = {"path": os.path.join(path, *inner.split("/")), "filename": inner, "stem": f"{plate}_{well}_{field}"}
-            yield f"{name}/{inner}", row | {"plate": plate, "well": well, "field": field}
+        for inner, *place in fields_of_plate(path):
+            stem = f"{plate}_{place[0]}_{inner.rpartition('/')[2]}"
+            row = {"path": os.path.join(path, *inner.split("/")), "filename": inner, "stem": stem}
+            yield f"{name}/{inner}", row | dict(zip(_PLATE_COLUMNS, [plate, *place], strict=True))
 
 
 def _given(files: list[Path]) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from bioimageflow_nb.blocks import copy, downsample, stats
 from bioimageflow_nb.sources import ChannelSource, Source, create_source
 from bioimageflow_nb.sources.formats.ome_zarr import image_attributes, write_group
 from bioimageflow_nb.sources.indexing import Shape
-from bioimageflow_nb.sources.metadata import Metadata
+from bioimageflow_nb.sources.metadata import to_colors
 from bioimageflow_nb.tools.images import in_ome_order, space_axes, voxel_steps
 from bioimageflow_nb.tools.lazy import Arranged, Combined
 
@@ -28,16 +29,17 @@ def write_ome_zarr(path: Path, image: Source, labels: Mapping[str, Source], leve
     for name, objects in labels.items():
         dtype = objects.dtype if objects.dtype.kind in "iu" else np.dtype(np.uint32)
         _write_levels(path / "labels" / name, Arranged(objects, image.axes or ""), dtype, halvings, averaged=False)
-        attributes = image_attributes(Metadata(image.axes, image.pixel_size), dtype, factors)
+        attributes = image_attributes(replace(image.info, channel_names=None, channel_colors=None), dtype, factors)
         attributes["ome"]["image-label"] = {"source": {"image": "../../"}}
         write_group(path / "labels" / name, attributes)
     if labels:
         write_group(path / "labels", {"ome": {"version": "0.5", "labels": list(labels)}})
     coarsest = _write_levels(path, image, "uint8" if image.dtype == bool else image.dtype, halvings, averaged=True)
-    metadata = Metadata(image.axes, image.pixel_size, image.channel_names)
-    attributes = image_attributes(metadata, coarsest.dtype, factors, averaged=True)
+    info = image.info
+    colors = info.channel_colors or to_colors(_COLOURS.get(name, "FFFFFF") for name in info.channel_names or ())
+    attributes = image_attributes(replace(info, channel_colors=colors), coarsest.dtype, factors, averaged=True)
     for index, channel in enumerate(attributes["ome"].get("omero", {}).get("channels", ())):
-        channel |= _display(ChannelSource(coarsest, index), channel["label"])
+        channel |= _display(ChannelSource(coarsest, index), channel.get("label"))
     write_group(path, attributes)
 
 
@@ -66,9 +68,9 @@ def _write_levels(path: Path, source: Source, dtype: DTypeLike, halvings: Sequen
     return level
 
 
-def _display(channel: Source, name: str) -> dict[str, Any]:
+def _display(channel: Source, name: str | None) -> dict[str, Any]:
     """A contrast at which a viewer shows something."""
     finite = Combined(lambda values: np.where(np.isfinite(values), values, 0), channel, dtype=channel.dtype)
     low, high = map(float, stats.min_and_max(finite))
     window = {"min": low, "max": high, "start": low, "end": high}
-    return {"color": _COLOURS.get(name, "FFFFFF"), "window": window, "active": name != "alpha"}
+    return {"window": window, "active": name != "alpha"}

@@ -1,6 +1,7 @@
 """The fields of an OME-Zarr plate."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,25 +12,34 @@ def is_plate(path: str) -> bool:
     return os.path.isdir(path) and "plate" in _attributes(path)
 
 
-def fields_of_plate(path: str) -> Iterator[tuple[str, str, str]]:
-    """Each field's path within the plate, its well and its name, in natural order."""
+def fields_of_plate(path: str) -> Iterator[tuple[str, str, str, str | None]]:
+    """Each image's path within the plate, its well, its field and its acquisition, in natural order.
+
+    Where a plate was imaged several times, the images of a well have distinct names though they show the same fields.
+    So those of each acquisition are numbered from 0.
+    """
     from natsort import natsorted
 
-    for well in natsorted(_parts(path, "plate", "wells"), key=lambda well: (len(well.partition("/")[0]), well)):
-        for field in natsorted(_parts(os.path.join(path, well), "well", "images")):
-            yield f"{well}/{field}", well_name(well) or well, field
+    wells = natsorted(_parts(path, "plate", "wells"), key=lambda well: (len(well.partition("/")[0]), well))
+    images = {well: _parts(os.path.join(path, well), "well", "images") for well in wells}
+    has_cycles = len({image.get("acquisition") for each in images.values() for image in each.values()}) > 1
+    for well in wells:
+        counts = Counter[str | None]()
+        for name in natsorted(images[well]):
+            cycle = None if (stated := images[well][name].get("acquisition")) is None else str(stated)
+            yield f"{well}/{name}", well_name(well) or well, str(counts[cycle]) if has_cycles else name, cycle
+            counts[cycle] += 1
 
 
 def _attributes(path: str) -> dict[str, Any]:
-    from bioimageflow_nb.sources.formats.folders import read_node
+    from bioimageflow_nb.sources.formats.folders import ome_attributes
 
-    node = read_node(path)
-    return node.attributes.get("ome", node.attributes) if node else {}
+    return ome_attributes(path)
 
 
-def _parts(path: str, kind: str, key: str) -> list[str]:
+def _parts(path: str, kind: str, key: str) -> dict[str, dict[str, Any]]:
     try:
-        return [str(entry["path"]) for entry in _attributes(path)[kind][key]]
+        return {str(entry["path"]): entry for entry in _attributes(path)[kind][key]}
     except (KeyError, TypeError):
         raise ValueError(
             f"{path} should be an OME-Zarr {kind}, but it is missing or does not list its {key}. "

@@ -1,5 +1,6 @@
 """Find the array that a zarr, OME-Zarr or N5 folder (or URL) stands for."""
 
+import itertools
 import json
 import os
 from collections.abc import Iterator
@@ -10,15 +11,18 @@ from typing import Any
 from bioimageflow_nb.sources.chunked import ChunkedSource, TensorStoreSource, ZarrSource
 from bioimageflow_nb.sources.files import (
     Location,
+    Scene,
     UnreadableError,
     choose_array,
     has_backslash,
     is_url,
     no_such_array,
+    no_such_scene,
+    read_bytes,
     reading,
 )
-from bioimageflow_nb.sources.formats import ome_zarr
-from bioimageflow_nb.sources.metadata import Metadata
+from bioimageflow_nb.sources.formats import n5, ome_zarr
+from bioimageflow_nb.sources.metadata import ImageInfo
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ def _read_json(folder: str, name: str) -> dict[str, Any] | None:
     try:
         with reading(path):
             if not is_url(path):
-                return dict(json.loads(Path(path).read_bytes()))
+                return dict(json.loads(read_bytes(path)))
             import fsspec
 
             filesystem, key = fsspec.url_to_fs(path)
@@ -72,10 +76,30 @@ def open_folder(location: Location) -> ChunkedSource:
         raise FileNotFoundError(f"There is no zarr array or OME-Zarr image at {path}. Give the URL of one.")
     if not os.path.isdir(path):
         raise no_such_array(location, list(_find_arrays(location.path)))
+    if len(series := list_series(path)) > 1:
+        raise no_such_scene(Location(path), [os.path.relpath(scene.path, path) for scene in series])
     names = list(_find_arrays(path))
     if not names and node is None:
         raise ValueError(f"{path} is a folder, but no zarr or N5. To read an image in it, give that file's path.")
     return open_folder(Location(path, choose_array(Location(path), names), location.mode))
+
+
+def ome_attributes(path: str) -> dict[str, Any]:
+    node = read_node(path)
+    return node.attributes.get("ome", node.attributes) if node else {}
+
+
+def list_series(path: str) -> list[Scene]:
+    """The images of a folder that bioformats2raw wrote. Empty for a plate, and for any other folder."""
+    root = ome_attributes(path)
+    if "bioformats2raw.layout" not in root or "plate" in root:
+        return []
+    numbered = itertools.takewhile(lambda name: read_node(f"{path}/{name}"), map(str, itertools.count()))
+    scenes = []
+    for number, name in enumerate(ome_attributes(f"{path}/OME").get("series") or numbered):
+        image = (ome_attributes(f"{path}/{name}").get("multiscales") or [{}])[0]
+        scenes.append(Scene(number, str(image.get("name") or ""), os.path.join(path, *str(name).split("/"))))
+    return scenes
 
 
 def _open_finest_level(location: Location) -> ChunkedSource:
@@ -94,7 +118,7 @@ def holds_one_image(path: str) -> bool:
     return node is not None and (node.is_array or bool(_levels(path, node)))
 
 
-def _levels(path: str, node: Node | None) -> dict[str, Metadata]:
+def _levels(path: str, node: Node | None) -> dict[str, ImageInfo]:
     with reading(path):
         return ome_zarr.read_levels(node.attributes) if node and node.driver != "n5" else {}
 
@@ -114,7 +138,7 @@ def _open_array(location: Location, node: Node) -> ChunkedSource:
     image, levels = _enclosing_image(path)
     name = path[len(image) + 1 :]
     with reading(location):
-        metadata = levels.get(name) or Metadata.of_array(node.attributes, node.dimension_names)
+        metadata = levels.get(name) or _own_info(path, node)
         source = _open_pixels(location, node.driver, metadata)
     if source.axes and len(source.axes) != source.ndim:
         raise ValueError(f"{location} has the shape {source.shape}, but its metadata names the axes {source.axes!r}.")
@@ -124,7 +148,17 @@ def _open_array(location: Location, node: Node) -> ChunkedSource:
     return source
 
 
-def _enclosing_image(path: str) -> tuple[str, dict[str, Metadata]]:
+def _own_info(path: str, node: Node) -> ImageInfo:
+    if node.driver != "n5":
+        return ImageInfo.of_array(node.attributes, node.dimension_names)
+    folder, _, name = path.rpartition("/")
+    # Without its factors, the group's resolution is only that of the finest level.
+    group = read_node(folder) if name == "s0" or "downsamplingFactors" in node.attributes else None
+    shared = {key: group.attributes[key] for key in n5.INHERITED if group and key in group.attributes}
+    return n5.read_info(shared | node.attributes)
+
+
+def _enclosing_image(path: str) -> tuple[str, dict[str, ImageInfo]]:
     """The OME-Zarr image of which the array at `path` is a level, with all its levels."""
     group = path
     for _ in range(2):  # A level is named like "0" or like "scale0/image".
@@ -140,7 +174,7 @@ def _enclosing_image(path: str) -> tuple[str, dict[str, Metadata]]:
     return path, {}
 
 
-def _open_pixels(location: Location, driver: str, metadata: Metadata) -> ChunkedSource:
+def _open_pixels(location: Location, driver: str, metadata: ImageInfo) -> ChunkedSource:
     if driver == "n5" and has_backslash(location.path):
         raise ValueError("N5 cannot be read at a path with a backslash, so move it first")
     if not is_url(location.path) and not has_backslash(location.path):

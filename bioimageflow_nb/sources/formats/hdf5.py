@@ -9,52 +9,81 @@ from dataclasses import replace
 from typing import Any
 
 import h5py
+import numpy as np
 
 from bioimageflow_nb.sources.base import Source, SourceSpec
-from bioimageflow_nb.sources.files import FileSource, Location, choose_array, reading
+from bioimageflow_nb.sources.files import FileSource, Location, announce, choose_array, reading
 from bioimageflow_nb.sources.indexing import Array, Roi
-from bioimageflow_nb.sources.metadata import ATTRIBUTE, Metadata, to_pixel_size
+from bioimageflow_nb.sources.metadata import ATTRIBUTE, ImageInfo, to_axes
+from bioimageflow_nb.sources.units import to_pixel_size, to_seconds, to_time_step
 
 # HDF5 refuses to open for writing a file that another thread has open for reading. h5py runs one call at a time anyway.
 _one_at_a_time = threading.RLock()
 
 
 @contextmanager
-def _open(path: str, mode: str = "r") -> Iterator[Any]:
+def open_hdf5(path: str, mode: str = "r") -> Iterator[Any]:
     with _one_at_a_time, h5py.File(path, mode) as file:
         yield file
 
 
 def open_file(location: Location) -> Source:
-    with reading(location.path), _open(location.path) as file:
+    if not location.writable:
+        announce(location.path)
+    with reading(location.path), open_hdf5(location.path) as file:
         named = file.get(location.internal_path) if location.internal_path else None
         if isinstance(named, h5py.Dataset):
+            if not location.writable:
+                _announce_linked_files(named)
             return Hdf5Source(location, named)
         names: list[str] = []
         file.visititems(lambda name, item: names.append(name) if isinstance(item, h5py.Dataset) and item.ndim else None)
     return open_file(replace(location, internal_path=choose_array(location, names)))
 
 
-def _read_metadata(dataset: Any) -> Metadata:
-    if ATTRIBUTE in dataset.attrs:
-        return Metadata.from_attribute(json.loads(dataset.attrs[ATTRIBUTE]))
-    named = Metadata.of_array({}, [dimension.label for dimension in dataset.dims])
-    sizes = dataset.attrs.get("element_size_um", ())  # The convention of Fiji's HDF5 plugin and of PlantSeg.
+def _read_info(dataset: Any) -> ImageInfo:
+    attributes = dataset.attrs
+    info = ImageInfo.from_attribute(json.loads(attributes[ATTRIBUTE])) if ATTRIBUTE in attributes else ImageInfo()
+    sizes = np.ravel(attributes.get("element_size_um", ()))[-3:]  # From Fiji's HDF5 plugin, or PlantSeg.
     spatial = "ZYX"[-min(len(sizes), dataset.ndim) :] if len(sizes) else ""
-    axes = named.axes or (spatial if len(spatial) == dataset.ndim else None)
-    return Metadata(axes, to_pixel_size((axis, sizes[i - len(spatial)], "µm") for i, axis in enumerate(spatial)))
+    info = info.updated(
+        axes=to_axes(dimension.label for dimension in dataset.dims),
+        pixel_size=to_pixel_size((axis, sizes[place - len(spatial)], "µm") for place, axis in enumerate(spatial)),
+    )
+    if "axistags" in attributes:
+        info = info.updated(**vars(_ilastik_info(attributes, dataset.ndim)))
+    return info.updated(axes=info.axes or (spatial if len(spatial) == dataset.ndim else None))
+
+
+def _ilastik_info(attributes: Any, ndim: int) -> ImageInfo:
+    tags = json.loads(attributes["axistags"])["axes"]
+    if len(tags) != ndim:
+        raise ValueError(f"it has {ndim} axes, but its axistags name {len(tags)}")
+    units = json.loads(attributes.get("axis_units", "{}"))
+    steps = [(tag["key"].upper(), tag.get("resolution"), units.get(tag["key"])) for tag in tags]
+    return ImageInfo(
+        to_axes(tag["key"] for tag in tags),
+        to_pixel_size(steps),
+        time_step=next((to_time_step(to_seconds(step, unit)) for axis, step, unit in steps if axis == "T"), None),
+    )
+
+
+def _announce_linked_files(dataset: Any) -> None:
+    path = dataset.file.filename  # Another file's, behind an external link.
+    parts = [part.file_name for part in dataset.virtual_sources()] if dataset.is_virtual else []
+    for name in {os.path.basename(path), *parts} - {"."}:
+        announce(os.path.join(os.path.dirname(path), name))
 
 
 class Hdf5Source(FileSource):
     """A dataset whose file is open only during a read or write, so that it stays free for other programs."""
 
     def __init__(self, location: Location, dataset: Any) -> None:
-        metadata = _read_metadata(dataset)
-        super().__init__(location, dataset.shape, dataset.dtype, chunks=dataset.chunks, metadata=metadata)
+        super().__init__(location, dataset.shape, dataset.dtype, chunks=dataset.chunks, metadata=_read_info(dataset))
 
     @contextmanager
     def _dataset(self, mode: str) -> Iterator[Any]:
-        with _open(self._location.path, mode) as file:
+        with open_hdf5(self._location.path, mode) as file:
             yield file[self._location.internal_path]
 
     def _getitem(self, roi: Roi) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bioimageflow_nb.sources.files import FileSource, Location, reading
+from bioimageflow_nb.sources.files import FileSource, Location, check_whole, reading
 from bioimageflow_nb.sources.indexing import Array, Roi
 
 
@@ -23,4 +23,5 @@ class NpySource(FileSource):
 
 
 def open_file(location: Location) -> NpySource:
+    check_whole(location)
     return NpySource(location)

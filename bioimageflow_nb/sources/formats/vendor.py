@@ -1,31 +1,49 @@
 """Zeiss CZI, Nikon ND2 and Leica LIF files, through the bioio plugin of each."""
 
 import functools
-import importlib
 import os
 import threading
 from typing import Any
 
-from bioimageflow_nb.sources.files import FileSource, Location, UnreadableError, no_such_array, reading
+from bioimageflow_nb.sources.files import (
+    FileSource,
+    Location,
+    Scene,
+    UnreadableError,
+    announce,
+    import_reader,
+    no_such_scene,
+    reading,
+)
 from bioimageflow_nb.sources.indexing import Array, Roi, roi_shape
-from bioimageflow_nb.sources.metadata import Metadata, to_pixel_size
+from bioimageflow_nb.sources.metadata import ImageInfo
+from bioimageflow_nb.sources.units import to_pixel_size
+
+
+def _open_reader(path: str) -> tuple[Any, str, dict[str, str]]:
+    """bioio's reader, the kind of file, and the name of each scene by its number."""
+    kind = os.path.splitext(path)[1][1:].lower()
+    plugin = import_reader(f"bioio_{kind}", path)
+    announce(path)
+    with reading(path):
+        # A chunk would otherwise be a whole stack.
+        reader = plugin.Reader(path, **({} if kind == "nd2" else {"chunk_dims": ["Y", "X", "S"]}))
+        return reader, kind, {str(number): str(name) for number, name in enumerate(reader.scenes)}
+
+
+def list_scenes(path: str) -> list[Scene]:
+    _, _, scenes = _open_reader(path)
+    return [
+        Scene(int(number), name, path if len(scenes) == 1 else os.path.join(path, number))
+        for number, name in scenes.items()
+    ]
 
 
 def open_file(location: Location) -> "VendorSource":
     """Open the only scene of a file, or the one whose number is the `internal_path`."""
-    kind = os.path.splitext(location.path)[1][1:].lower()
-    try:
-        plugin = importlib.import_module(f"bioio_{kind}")
-    except ModuleNotFoundError as error:
-        raise ValueError(
-            f"To read {location.path}, run `pip install bioio-{kind}`, or export it as an OME-TIFF or an OME-Zarr."
-        ) from error
-    with reading(location.path):
-        # A chunk would otherwise be a whole stack.
-        reader = plugin.Reader(location.path, **({} if kind == "nd2" else {"chunk_dims": ["Y", "X", "S"]}))
-        scenes = {str(number): name for number, name in enumerate(reader.scenes)}
+    reader, kind, scenes = _open_reader(location.path)
     if (number := location.internal_path or ("0" if len(scenes) == 1 else "")) not in scenes:
-        choice = no_such_array(location, list(scenes))
+        choice = no_such_scene(location, list(scenes))
         choice.add_note(f"The scenes, from 0 on, are called {', '.join(map(repr, list(scenes.values())[:20]))}.")
         raise choice
     with reading(location):
@@ -97,7 +115,7 @@ class VendorSource(FileSource):
             tuple(self._sizes[axis] for axis in axes),
             reader.dtype,
             chunks=None if self._is_tiled else tuple(self._sizes[axis] if axis in "YXS" else 1 for axis in axes),
-            metadata=Metadata(axes, _pixel_size(reader, axes, kind), names or None),
+            metadata=ImageInfo(axes, _pixel_size(reader, axes, kind), names or None),
         )
 
     @functools.cached_property
@@ -121,5 +139,4 @@ def _pixel_size(reader: Any, axes: str, kind: str) -> dict[str, float] | None:
     sizes = reader.physical_pixel_sizes._asdict()
     if kind == "nd2" and sizes["X"] == sizes["Y"] == 1:  # It was never calibrated.
         return None
-    # A stack that was taken from the top down has a negative step in a LIF.
-    return to_pixel_size((axis, abs(size or 0), "µm") for axis, size in sizes.items() if axis in axes)
+    return to_pixel_size((axis, size, "µm") for axis, size in sizes.items() if axis in axes)

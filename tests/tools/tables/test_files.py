@@ -89,21 +89,22 @@ def write_ome_set(folder, *images):
         tifffile.imwrite(folder / f"{value}.ome.tif", np.full((5, 6), value, "uint8"), description=xml, metadata=None)
 
 
-def test_the_files_of_one_image_do_not_count_twice_silently(wf, tmp_path):
+@pytest.mark.parametrize("scenes", [False, True])
+def test_the_files_of_one_image_count_once(wf, tmp_path, scenes):
     write_ome_set(tmp_path, [1, 2], [3, 4])
 
-    with pytest.warns(UserWarning, match=r"'1.ome.tif', '2.ome.tif' in .* are parts of one image.* counts 2 times"):
-        paths = Files()(path=tmp_path, pattern="*.tif").compute()["path"]
+    paths = Files()(path=tmp_path, pattern="*.tif", scenes=scenes).compute()["path"]
 
-    assert [open_source(path)[:, 0, 0].tolist() for path in paths] == [[1, 2], [1, 2], [3, 4], [3, 4]]
+    assert [open_source(path)[:, 0, 0].tolist() for path in paths] == [[1, 2], [3, 4]]
 
 
 def test_a_split_image_is_noticed_after_whole_ones(wf, tmp_path):
     tifffile.imwrite(tmp_path / "0_overview.ome.tif", np.zeros((5, 6), "uint8"))
     write_ome_set(tmp_path, [1], [2, 3])
 
-    with pytest.warns(UserWarning, match=r"'2.ome.tif', '3.ome.tif' in .* are parts of one image"):
-        Files()(path=tmp_path, pattern="*.tif").compute()
+    listed = Files()(path=tmp_path, pattern="*.tif").compute()
+
+    assert listed["stem"].tolist() == ["0_overview", "1", "2"]
 
 
 @pytest.mark.filterwarnings("error")
@@ -160,7 +161,7 @@ def test_a_plate_gives_its_fields_which_join_a_plate_map(wf, tmp_path, zarr_form
 
     table, means = wf.compute(joined, Threshold()(image=fields["path"], method="mean")).values()
 
-    assert list(fields.get_output_schema()) == ["path", "filename", "stem", "plate", "well", "field"]
+    assert list(fields.get_output_schema()) == ["path", "filename", "stem", "plate", "well", "field", "acquisition"]
     assert table["stem"].tolist() == [f"screen_{well}_{field}" for well in ("A01", "B02", "B10") for field in "01"]
     assert table["drug"].tolist() == list("xxyyzz")
     assert means["threshold"].tolist() == [10, 11, 20, 21, 0, 1]

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, Self
 
 import numpy as np
 
-from bioimageflow_nb.sources.formats.tiff.envelopes import Envelope
+from bioimageflow_nb.sources.files import open_binary
 from bioimageflow_nb.sources.indexing import Array, Roi, Shape, roi_shape
 from bioimageflow_nb.sources.limits import check_piece
 
@@ -39,7 +39,7 @@ class _File:
     def open(self) -> Iterator[BinaryIO]:
         if self.at(self.path) != self:
             raise ValueError("the file has changed since it was opened; call open_source again")
-        with open(self.path, "rb") as stream:
+        with open_binary(self.path) as stream:
             yield stream
 
     def read_raw(self, offset: int, shape: Shape, dtype: np.dtype[Any], roi: Roi) -> Array:
@@ -59,17 +59,6 @@ class RawPixels:
         self._offset, self._shape = series.dataoffset, shape
         self._dtype = series.dtype.newbyteorder(series.keyframe.parent.byteorder)
         self._file.require(self._offset + series.nbytes)
-
-    def envelope(self) -> Envelope | None:
-        with self._file.open() as stream:
-            return Envelope.read(stream, self._offset, math.prod(self._shape) * self._dtype.itemsize)
-
-    def moved_to(self, path: str) -> Self:
-        """The pixels at the same place in another file."""
-        twin = copy.copy(self)
-        twin._file = _File.at(path)
-        twin._file.require(self._offset + math.prod(self._shape) * self._dtype.itemsize)
-        return twin
 
     def cached(self, nbytes: int) -> Self:
         return self

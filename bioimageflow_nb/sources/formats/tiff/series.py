@@ -1,142 +1,147 @@
-"""Find the image that a TIFF holds, check that all of it is there, and read its description."""
+"""Find the images that a TIFF holds or is a part of, and check that all of each is there."""
 
-import json
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from typing import Any
-from urllib.parse import unquote
 from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
+import numpy as np
 import tifffile
 
+from bioimageflow_nb.sources.files import read_bytes
+from bioimageflow_nb.sources.formats.tiff import ome
 from bioimageflow_nb.sources.formats.tiff.integrity import check_announced_planes, check_page_chain, logging_on_success
-from bioimageflow_nb.sources.indexing import Shape
-from bioimageflow_nb.sources.metadata import ATTRIBUTE, Metadata, to_pixel_size
 
 _PREVIEWS = ("thumbnail", "label", "macro", "overview")
 
+type _Opener = Callable[..., Any]
+
 
 @dataclass(frozen=True)
-class Description:
-    """An image as it is presented. Axis `order[i]` of it is stored as axis `i`."""
+class Image:
+    """One image of a file or of a set of files.
 
-    shape: Shape
-    order: tuple[int, ...]
-    metadata: Metadata
+    Attributes:
+        name: What the file calls it, or "".
+        files: The real paths of the files that hold its pixels.
+        load: Gives tifffile's series, opening those files.
+        element: Its part of the OME-XML, if there is any.
+    """
+
+    name: str
+    files: frozenset[str]
+    load: Callable[[], Any]
+    element: Element | None = None
 
 
 @contextmanager
-def open_tiff(path: str) -> Iterator[Any]:
-    """Open a file so that its series are whole images."""
+def images_in(path: str) -> Iterator[dict[str, Image]]:
+    """The images that a file describes by their number, without the previews that come with them."""
     with logging_on_success(), ExitStack() as stack:
-        file = _checked(stack.enter_context(tifffile.TiffFile(path)))
-        if options := _regrouping(file):
-            file = _checked(stack.enter_context(tifffile.TiffFile(options.pop("file"), **options)))
-        yield file
+
+        def open_tiff(path: str, **options: Any) -> Any:
+            file = stack.enter_context(tifffile.TiffFile(path, **options))
+            check_page_chain(file)
+            check_announced_planes(file)
+            return file
+
+        file = open_tiff(path)
+        yield (file.is_ome and _ome_images(file, path, open_tiff)) or _other_images(file, path, open_tiff)
 
 
-def _checked(file: Any) -> Any:
-    check_page_chain(file)
-    check_announced_planes(file)
-    return file
+def _ome_images(file: Any, path: str, open_tiff: _Opener) -> dict[str, Image]:
+    try:
+        root = ElementTree.fromstring(file.ome_metadata)
+    except ElementTree.ParseError:  # tifffile then reads the bare pages, and says so.
+        return {}
+    is_in_companion = False
+    if (link := root.find("{*}BinaryOnly")) is not None:
+        name = link.attrib["MetadataFile"]
+        master = os.path.join(os.path.dirname(path), name)
+        try:
+            if not (is_in_companion := name.endswith(".ome")):
+                file, path = open_tiff(master), master
+            root = ElementTree.fromstring(read_bytes(master) if is_in_companion else file.ome_metadata)
+        except FileNotFoundError:
+            raise ValueError(f"it is one of a set of files, and {name}, which describes the set, is missing") from None
+    is_alone = len(root.findall("{*}Image")) == 1
+
+    def load(element: Element) -> Any:
+        holder = file if is_alone and not is_in_companion else open_tiff(path, omexml=ome.xml_of(element, root))
+        holder.is_mmstack = False  # As such, tifffile would make one image of all of Micro-Manager's positions.
+        series = holder.series[0]
+        if series.kind != "ome" and not is_alone:
+            raise ValueError("the planes of this image are missing, or in files that are not beside it")
+        return series
+
+    images = {}
+    for number, element in enumerate(ome.stored_images(root)):
+        files = ome.files_of(element, root, path)
+        if not (number and files == {os.path.realpath(path)} and _is_preview(file, ome.first_page(element))):
+            images[str(number)] = Image(element.get("Name", ""), files, partial(load, element), element)
+    return images
+
+
+def _is_preview(file: Any, page: int) -> bool:
+    return page < len(file.pages) and file.pages[page].keyframe.is_reduced
+
+
+def _other_images(file: Any, path: str, open_tiff: _Opener) -> dict[str, Image]:
+    if options := _regrouping(file):
+        file = open_tiff(path, **options)
+    first, *others = file.series
+    _check_complete(file, first)
+    if first.kind in ("mmstack", "ndtiff") and "R" in first.axes:
+        found = dict(enumerate(_positions(first)))
+    else:
+        found = {0: first}
+        for number, series in enumerate(others, 1):
+            if not series.keyframe.is_reduced and series.name.lower() not in _PREVIEWS:
+                found[number] = series
+    return {
+        str(number): Image(series.name, _files_of(series), partial(found.get, number))
+        for number, series in found.items()
+    }
 
 
 def _regrouping(file: Any) -> dict[str, Any]:
     """The arguments with which tifffile sees as one image what it would otherwise see in parts."""
-    path = Path(file.filehandle.path)
-    if file.is_ome and "<BinaryOnly" in file.ome_metadata:
-        link = ElementTree.fromstring(file.ome_metadata).findall("{*}BinaryOnly")[0]
-        master = path.parent / link.attrib["MetadataFile"]
-        if not master.exists():
-            raise ValueError(f"it is one of a set of files, and {master.name}, which describes the set, is missing")
-        return {"file": path, "omexml": master.read_text("utf-8")} if master.suffix == ".ome" else {"file": master}
     if file.is_scanimage and not file.is_bigtiff and file.filehandle.size < 2**31:
         # tifffile would reckon where the frames lie, as it must in a larger file, and miss the last one.
-        return {"file": path, "is_scanimage": False}
+        return {"is_scanimage": False}
     if file.is_shaped and len(file.series) > 1:
         saved_plane_by_plane = all(series.shape == file.pages.first.shape for series in file.series)
-        return {"file": path, "is_shaped": False} if saved_plane_by_plane else {}
+        return {"is_shaped": False} if saved_plane_by_plane else {}
     return {}
 
 
-def find_images(file: Any) -> dict[str, Any]:
-    """The file's series by their number, leaving out the previews that come with an image."""
-    first, *others = file.series
-    if file.is_imagej and not file.is_ome:
+def _check_complete(file: Any, first: Any) -> None:
+    if file.is_imagej and not file.is_ome and not file.is_micromanager:
         planes, promised = first.size // math.prod(first.keyframe.shaped[2:4]), file.imagej_metadata.get("images", 1)
         if planes < promised or (first.kind != "imagej" and len(file.pages) < promised):
             raise ValueError(f"it holds fewer than the {promised} planes that it announces")
     if file.is_shaped and first.kind == "generic" and '"truncated": true' in file.pages.first.description:
         raise ValueError("it holds fewer planes than it announces")
-    images = {"0": first}
-    for number, series in enumerate(others, 1):
-        if not series.keyframe.is_reduced and (series.kind == "ome" or series.name.lower() not in _PREVIEWS):
-            images[str(number)] = series
-    return images
 
 
-def files_of(series: Any) -> set[str]:
-    """The real paths of the files that hold an image's pixels. Only an OME-TIFF's may lie in others."""
-    pages = series if series.kind == "ome" else [series.keyframe]
-    return set(map(os.path.realpath, {page.parent.filehandle.path for page in pages if page is not None}))
+def _positions(series: Any) -> Iterator[Any]:
+    """Split a series of Micro-Manager's along R, its axis of stage positions."""
+    axis = series.axes.index("R")
+    shape, axes = series.shape[:axis] + series.shape[axis + 1 :], series.axes.replace("R", "")
+    numbers = np.arange(len(series)).reshape(series.shape[: -series.keyframe.ndim])
+    for position in np.moveaxis(numbers, axis, 0):
+        pages = [series[number] for number in position.ravel().tolist()]
+        if any(page is not None for page in pages):
+            yield tifffile.TiffPageSeries(
+                pages, shape, series.dtype, axes, parent=series.parent, kind=series.kind, multifile=True
+            )
 
 
-def describe(file: Any, number: int, level: Any) -> Description:
-    """Describe `level`, one resolution of the series with that number."""
-    series = file.series[number]
-    note, sizes, names = None, None, None
-    if series.kind == "ome":
-        note, sizes, names = _ome_fields(file.ome_metadata, number)
-    elif series.kind == "imagej":
-        note, sizes = file.imagej_metadata.get(ATTRIBUTE), _imagej_pixel_size(file.imagej_metadata, series)
-    if note and (description := _from_note(json.loads(unquote(note)), level.shape)):
-        return description
-    scaled = {
-        axis: size * series.sizes[name] / level.sizes.get(name, 1)
-        for axis, name in zip(series.axes, series.dims, strict=True)
-        if (size := (sizes or {}).get(axis))
-    }
-    has_names = names and "C" in level.axes and len(names) == level.shape[level.axes.index("C")]
-    metadata = Metadata(_named_axes(level.axes), scaled or None, names if has_names else None)
-    return Description(level.shape, tuple(range(level.ndim)), metadata)
-
-
-def _from_note(note: dict[str, Any], stored_shape: Shape) -> Description | None:
-    """What `write_tiff` was given, unless another program has since changed the image and kept the note."""
-    shape, order = tuple(note["shape"]), tuple(note["order"])
-    if [shape[axis] for axis in order if shape[axis] > 1] != [size for size in stored_shape if size > 1]:
-        return None
-    return Description(shape, order, Metadata.from_attribute(note))
-
-
-def _named_axes(axes: str) -> str | None:
-    axes = axes.replace("I", "Q")
-    if "Q" in axes and set(axes) <= set("QYX"):
-        return None
-    # Giving no axes would hide the colours of a stack, so its planes count as slices, as they do in Fiji.
-    return axes.replace("Q", "Z") if axes.count("Q") == 1 and "Z" not in axes else axes
-
-
-def _imagej_pixel_size(fields: dict[str, Any], series: Any) -> dict[str, float] | None:
-    unit = fields.get("unit")
-    x, y = (1 / per_unit if per_unit else None for per_unit in series.keyframe.resolution)
-    # ImageJ leaves out a spacing of 1, and units that equal that of X.
-    z = abs(fields.get("spacing", 1.0))
-    return to_pixel_size([("Z", z, fields.get("zunit", unit)), ("Y", y, fields.get("yunit", unit)), ("X", x, unit)])
-
-
-def _ome_fields(xml: str, number: int) -> tuple[str | None, dict[str, float] | None, tuple[str, ...] | None]:
-    """The note of `write_tiff`, the pixel size and the channel names of one image."""
-    image = ElementTree.fromstring(xml).findall("{*}Image")[number]
-    pixels = image.findall("{*}Pixels")[0]
-    sizes = to_pixel_size(
-        (axis, float(pixels.get(f"PhysicalSize{axis}", 0)), pixels.get(f"PhysicalSize{axis}Unit", "µm"))
-        for axis in "ZYX"
-    )
-    names = tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel"))
-    key, _, note = image.findtext("{*}Description", "").partition("=")
-    return note if key == ATTRIBUTE else None, sizes, names if all(names) else None
+def _files_of(series: Any) -> frozenset[str]:
+    pages = series if series.is_multifile else [series.keyframe]
+    return frozenset(map(os.path.realpath, {page.parent.filehandle.path for page in pages if page is not None}))

@@ -1,6 +1,7 @@
 """Write an array as a TIFF that Fiji understands."""
 
 import json
+import math
 import os
 import uuid
 from collections.abc import Mapping, Sequence
@@ -10,14 +11,11 @@ from urllib.parse import quote
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bioimageflow_nb.sources.formats.tiff.envelopes import Envelope, Recent
 from bioimageflow_nb.sources.indexing import Array
-from bioimageflow_nb.sources.metadata import ATTRIBUTE, Metadata
+from bioimageflow_nb.sources.metadata import ATTRIBUTE, ImageInfo
 
-_UNNAMED_AXES = {2: "YX", 3: "ZYX", 4: "TZYX", 5: "TZCYX"}
+UNNAMED_AXES = {2: "YX", 3: "ZYX", 4: "TZYX", 5: "TZCYX"}
 _OME_TYPES = ("uint8", "uint16", "uint32", "int8", "int16", "int32", "float32", "float64")
-
-_envelopes = Recent[Envelope]()
 
 
 def write_tiff(
@@ -27,6 +25,10 @@ def write_tiff(
     axes: str | None = None,
     pixel_size: Mapping[str, float] | None = None,
     channel_names: Sequence[str] | None = None,
+    time_step: float | None = None,
+    origin: Mapping[str, float] | None = None,
+    channel_colors: Sequence[str] | None = None,
+    info: ImageInfo | None = None,
 ) -> None:
     """Write an uncompressed ImageJ TIFF, or an OME-TIFF if the name ends in ".ome.tif".
 
@@ -39,43 +41,48 @@ def write_tiff(
         axes: One letter of "TCZYXS" per axis. Without it, a last axis of 3 or 4 uint8 values is taken for colour.
         pixel_size: Micrometres per pixel, such as {"Y": 0.5, "X": 0.5}.
         channel_names: One name per channel.
+        time_step: Seconds from one frame to the next.
+        origin: Where the centre of the first pixel lies, in µm, such as {"Y": 100, "X": 200}.
+        channel_colors: One colour per channel, such as "00FF00".
+        info: All of these at once, such as another source's `info`. Those that are given beside it win.
     """
+    import tifffile
+
     path, pixels = os.path.expanduser(path), np.asarray(array)
     if not 2 <= pixels.ndim <= 6 or not pixels.size or pixels.dtype.kind not in "biuf":
         raise ValueError(
             f"Cannot write {path}: a TIFF holds real numbers along 2 to 6 axes, none empty; "
             f"got {pixels.dtype} of shape {pixels.shape}."
         )
-    metadata = Metadata.checked(pixels.shape, axes or _evident_axes(pixels), pixel_size, channel_names)
-    letters = _stored_letters(pixels, metadata.axes)
+    info = (
+        (info or ImageInfo())
+        .updated(axes=axes)
+        .fitted(pixels.shape)
+        .updated(
+            pixel_size=pixel_size,
+            channel_names=channel_names,
+            time_step=time_step,
+            origin=origin,
+            channel_colors=channel_colors,
+        )
+    )
+    info = info.updated(axes=info.axes or _evident_axes(pixels)).checked(pixels.shape)
+    letters = _stored_letters(pixels, info.axes)
     order = sorted(range(pixels.ndim), key=lambda axis: "TZCYXS".index(letters[axis]))
     stored = np.asarray(pixels.transpose(order), "uint8" if pixels.dtype == bool else pixels.dtype.newbyteorder("="))
     stored_axes = "".join(letters[axis] for axis in order)
     # Quoted, since "=" and backslashes mean something in ImageJ's description.
-    note = quote(json.dumps({**metadata.to_attribute(), "shape": pixels.shape, "order": order}), safe='{}[]":, ')
+    note = quote(json.dumps({**info.to_attribute(), "shape": pixels.shape, "order": order}), safe='{}[]":, ')
     describe = _ome_options if path.lower().endswith((".ome.tif", ".ome.tiff")) else _imagej_options
-    kind = (note, stored.dtype, describe)
-    if envelope := _envelopes.get(kind):
-        with open(path, "wb") as stream:
-            stream.writelines([envelope.head, np.ascontiguousarray(stored).data, envelope.tail])
-    elif envelope := _compose(path, stored, "S" in stored_axes, describe(stored, stored_axes, metadata, note)):
-        _envelopes.put(kind, envelope)
-
-
-def _compose(path: str, stored: Array, colour: bool, options: dict[str, Any]) -> Envelope | None:
-    import tifffile
-
-    place = tifffile.imwrite(
+    options, colour = describe(stored, stored_axes, info, note), "S" in stored_axes
+    tifffile.imwrite(
         path,
         stored,
         photometric="rgb" if colour else "minisblack",
         planarconfig="contig" if colour else None,
         software="bioimageflow-nb",
-        returnoffset=True,
         **options,
     )
-    with open(path, "rb") as stream:
-        return place and Envelope.read(stream, place[0], stored.nbytes)
 
 
 def _is_rgb(pixels: Array, axis: int) -> bool:
@@ -84,13 +91,13 @@ def _is_rgb(pixels: Array, axis: int) -> bool:
 
 def _evident_axes(pixels: Array) -> str | None:
     if pixels.ndim > 2 and _is_rgb(pixels, -1):
-        return _UNNAMED_AXES[pixels.ndim - 1] + "S"
+        return UNNAMED_AXES[pixels.ndim - 1] + "S"
     return "YX" if pixels.ndim == 2 else None
 
 
 def _stored_letters(pixels: Array, axes: str | None) -> str:
     """The name under which each axis is stored. Fiji's only colour type is 8-bit, so other samples become channels."""
-    letters = axes or _UNNAMED_AXES.get(pixels.ndim, "")
+    letters = axes or UNNAMED_AXES.get(pixels.ndim, "")
     if "S" in letters and not _is_rgb(pixels, letters.index("S")):
         letters = letters.replace("S", "C")
     if not set("YX") <= set(letters) <= set("TZCYXS") or len(set(letters)) < len(letters):
@@ -101,32 +108,60 @@ def _stored_letters(pixels: Array, axes: str | None) -> str:
     return letters
 
 
-def _imagej_options(stored: Array, axes: str, metadata: Metadata, note: str) -> dict[str, Any]:
+def _imagej_options(stored: Array, axes: str, info: ImageInfo, note: str) -> dict[str, Any]:
     # tifffile's own ImageJ mode refuses the 32-bit integers and doubles that Fiji does read.
     import tifffile
 
-    sizes = metadata.pixel_size or {}
+    sizes = info.pixel_size or {}
     fields: dict[str, Any] = {"unit": "micron"} if sizes else {}
     if "Z" in sizes:
         fields["spacing"] = sizes["Z"]
+    if info.time_step:
+        fields["finterval"] = info.time_step
+    # ImageJ's origin is the pixel at which positions are 0.
+    fields |= {f"{axis.lower()}origin": -place / sizes[axis] for axis, place in (info.origin or {}).items() if place}
     options: dict[str, Any] = {
         "metadata": None,
         "description": tifffile.imagej_description(stored.shape, axes, **fields) + f"{ATTRIBUTE}={note}\n",
         "resolution": (1 / sizes.get("X", 1), 1 / sizes.get("Y", 1)),
         "resolutionunit": "NONE",
     }
-    if metadata.channel_names and "C" in axes:
-        labels = list(metadata.channel_names) * int(np.prod(stored.shape[: axes.index("C")]))
-        options |= {"extratags": tifffile.imagej_metadata_tag({"Labels": labels}, "<" if np.little_endian else ">")}
+    channels: dict[str, Any] = {}
+    if info.channel_names and "C" in axes:
+        channels["Labels"] = list(info.channel_names) * math.prod(stored.shape[: axes.index("C")])
+    if info.channel_colors and "C" in axes:
+        ramps = (np.linspace(0, list(bytes.fromhex(color)), 256, axis=1) for color in info.channel_colors)
+        channels["LUTs"] = [ramp.round().astype(np.uint8) for ramp in ramps]
+    options["extratags"] = tifffile.imagej_metadata_tag(channels, "<" if np.little_endian else ">")
     return options
 
 
-def _ome_options(stored: Array, axes: str, metadata: Metadata, note: str) -> dict[str, Any]:
+def _ome_options(stored: Array, axes: str, info: ImageInfo, note: str) -> dict[str, Any]:
     if stored.dtype.name not in _OME_TYPES:
         raise ValueError(f"OME-TIFF has no {stored.dtype}. Cast to one of {_OME_TYPES}, or use a plain '.tif' name.")
-    fields: dict[str, Any] = {f"PhysicalSize{axis}": size for axis, size in (metadata.pixel_size or {}).items()}
-    if metadata.channel_names and "C" in axes:
-        fields["Channel"] = {"Name": list(metadata.channel_names)}
+    fields: dict[str, Any] = {f"PhysicalSize{axis}": size for axis, size in (info.pixel_size or {}).items()}
+    if info.time_step:
+        fields["TimeIncrement"] = info.time_step
+    if info.origin:
+        fields["Plane"] = _plane_positions(stored, axes, info)
+    channels = fields["Channel"] = {}
+    if info.channel_names and "C" in axes:
+        channels["Name"] = list(info.channel_names)
+    if info.channel_colors and "C" in axes:
+        channels["Color"] = [int.from_bytes(bytes.fromhex(f"{color}FF"), signed=True) for color in info.channel_colors]
     # The UUID only links the files of a set, so a fixed one does no harm in a file that stands alone.
     identity = {"UUID": str(uuid.uuid5(uuid.NAMESPACE_OID, note)), "Creator": "bioimageflow-nb"}
     return {"ome": True, "metadata": {"axes": axes, "Description": f"{ATTRIBUTE}={note}", **identity, **fields}}
+
+
+def _plane_positions(stored: Array, axes: str, info: ImageInfo) -> list[dict[str, Any]]:
+    """OME has no origin, but a stage position for each plane."""
+    planes = []
+    for index in np.ndindex(stored.shape[: axes.index("Y")]):
+        steps = dict(zip(axes, index, strict=False))
+        plane: dict[str, Any] = {}
+        for axis, place in (info.origin or {}).items():
+            plane[f"Position{axis}"] = place + steps.get(axis, 0) * (info.pixel_size or {})[axis]
+            plane[f"Position{axis}Unit"] = "µm"
+        planes.append(plane)
+    return planes
