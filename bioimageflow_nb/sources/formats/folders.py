@@ -92,7 +92,7 @@ def ome_attributes(path: str) -> dict[str, Any]:
 def list_series(path: str) -> list[Scene]:
     """The images of a folder that bioformats2raw wrote. Empty for a plate, and for any other folder."""
     root = ome_attributes(path)
-    if "bioformats2raw.layout" not in root or "plate" in root:
+    if "bioformats2raw.layout" not in root or "plate" in root or "multiscales" in root:
         return []
     numbered = itertools.takewhile(lambda name: read_node(f"{path}/{name}"), map(str, itertools.count()))
     scenes = []
