@@ -7,13 +7,13 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from bioimageflow_nb.core.monitor import report_step
 from bioimageflow_nb.core.shm import unlink_at_exit
 from bioimageflow_nb.core.tool import ProcessingTool
 from bioimageflow_nb.core.worker.wire import Shipment
 from bioimageflow_nb.engine.events import logger_of
 from bioimageflow_nb.engine.task import Task
 from bioimageflow_nb.execution.environments import Caller, Launch, WorkerPool
-from bioimageflow_nb.execution.monitor import report_step
 
 
 class RemoteTool:

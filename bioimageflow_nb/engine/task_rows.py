@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from bioimageflow_nb.core.arguments import Arguments, ExecutionContext
+from bioimageflow_nb.core.monitor import report_step
 from bioimageflow_nb.core.outputs import OutputChecker, call_tool, per_row
 from bioimageflow_nb.core.tool import ProcessingTool
 from bioimageflow_nb.engine.task import Task
-from bioimageflow_nb.execution.monitor import report_step
 from bioimageflow_nb.store.checkpoints import Checkpoint
 from bioimageflow_nb.store.stamps import Stamps, at_other_times, stamps_of, written_since
 

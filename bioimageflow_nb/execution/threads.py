@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import islice
 
-from bioimageflow_nb.execution.monitor import Cancelled
+from bioimageflow_nb.core.monitor import Cancelled
 
 
 @dataclass(frozen=True)

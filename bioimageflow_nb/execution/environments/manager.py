@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from bioimageflow_nb.core.environment import EnvironmentSpec
+from bioimageflow_nb.core.monitor import Cancelled
 from bioimageflow_nb.execution.environments.building import Installation, build, check_config
 from bioimageflow_nb.execution.environments.worker import Worker
-from bioimageflow_nb.execution.monitor import Cancelled
 
 
 @dataclass(frozen=True)

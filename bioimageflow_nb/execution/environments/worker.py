@@ -14,10 +14,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, cast
 
+from bioimageflow_nb.core.monitor import Cancelled
 from bioimageflow_nb.core.shm import adopt_segment
 from bioimageflow_nb.core.worker import wire
 from bioimageflow_nb.execution.killing import kill_with_children
-from bioimageflow_nb.execution.monitor import Cancelled
 from bioimageflow_nb.execution.tracebacks import WorkerTraceback
 
 # Loads this very package by its place, so that none of the kernel's other packages become importable.

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from bioimageflow_nb.core.monitor import Cancelled
 from bioimageflow_nb.execution.config import JOB_TYPES, RunnerConfig, SlurmConfig, config_for
-from bioimageflow_nb.execution.monitor import Cancelled
 from bioimageflow_nb.execution.tasks import folder as files
 from bioimageflow_nb.execution.tasks.backend import Backend, Unreachable
 from bioimageflow_nb.execution.tasks.dask_cluster import DaskCluster

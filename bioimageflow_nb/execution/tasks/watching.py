@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from bioimageflow_nb.execution.monitor import Cancelled
+from bioimageflow_nb.core.monitor import Cancelled
 from bioimageflow_nb.execution.tasks.backend import RUNNING, Backend, Unreachable
 from bioimageflow_nb.execution.tasks.folder import Round
 from bioimageflow_nb.execution.tasks.journal import ERROR, RESULT, STEP, Record, read_records

@@ -11,7 +11,7 @@ from pathlib import Path
 import cloudpickle
 
 from bioimageflow_nb.core import aliases
-from bioimageflow_nb.execution.monitor import Monitor, monitored
+from bioimageflow_nb.core.monitor import Monitor, monitored
 from bioimageflow_nb.execution.tasks.folder import Round, check_versions
 from bioimageflow_nb.execution.tasks.journal import ERROR, RESULT, SENTINEL, JournalWriter
 from bioimageflow_nb.execution.tasks.steps import Steps

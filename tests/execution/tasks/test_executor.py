@@ -14,8 +14,8 @@ import psutil
 import pytest
 
 from bioimageflow_nb import RunnerConfig
+from bioimageflow_nb.core.monitor import report_step
 from bioimageflow_nb.execution import Cancelled
-from bioimageflow_nb.execution.monitor import report_step
 from bioimageflow_nb.execution.tasks import folder as files
 from bioimageflow_nb.execution.tasks import watching
 from bioimageflow_nb.execution.tasks.executor import NotTried, OtherRunError, TaskDied, run_tasks

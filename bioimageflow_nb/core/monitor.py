@@ -1,5 +1,7 @@
 """Let a caller follow and stop work that starts deep inside the functions that it calls."""
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
