@@ -6,7 +6,15 @@ from bioimageflow_nb.core import Arguments, GUIMeta, IOModel
 from bioimageflow_nb.core.arguments import INDEX_SEPARATOR
 from bioimageflow_nb.graph.alignment import position_of
 from bioimageflow_nb.graph.table_tool import free_name
-from bioimageflow_nb.tools.table_base import QuickTableTool, as_label, column_of, listed, names_in, values_of
+from bioimageflow_nb.tools.table_base import (
+    QuickTableTool,
+    as_label,
+    column_of,
+    listed,
+    names_in,
+    unit_columns,
+    values_of,
+)
 from bioimageflow_nb.tools.wells import comparable
 
 if TYPE_CHECKING:
@@ -14,7 +22,7 @@ if TYPE_CHECKING:
 
 Statistic = Literal["mean", "median", "std", "sem", "min", "max", "sum"]
 # These name or place an object, so their mean says nothing.
-_PLACES = r"label|time|centroid_[zyx]|bbox_m(in|ax)_[zyx]"
+_PLACES = r"(label|time|time_s|centroid_[zyx]|bbox_m(in|ax)_[zyx])(_\d+|_left|_right)?"
 
 
 class Aggregate(QuickTableTool):
@@ -22,7 +30,7 @@ class Aggregate(QuickTableTool):
 
     Pass the objects and then, optionally, the images that they came from. With the images, one that has no object is
     kept with a count of 0, and `by` may name their columns, such as a well or a treatment. Rows per image keep the
-    image's label and columns. Rows per group add `image_count`. Rows whose `unit` differs are never mixed.
+    image's label and columns. Rows per group add `image_count`. Rows whose `unit` differs are an error.
     """
 
     _groups_rows = True
@@ -92,6 +100,12 @@ def _groups_across(
     """Group by columns of either table. Where all are the images', a group with no object is kept."""
     import pandas as pd
 
+    for name in (name for name in by if name in images.columns and name in objects.columns):
+        if values_of(objects[name]) != values_of(images[name].iloc[parents]):
+            raise ValueError(
+                f"The objects and their images both have a column '{name}', with different values. Say which to group "
+                f"by, by renaming one with SelectColumns()(table, rename={{{name!r}: ...}})."
+            )
     if all(name in images.columns for name in by):
         groups, of_image = _groups(images, by)
         return groups.assign(image_count=_sizes(of_image, groups)), objects, [of_image[parent] for parent in parents]
@@ -124,10 +138,11 @@ def _summarised(
                 if statistic == "sum"
                 else grouped.agg(statistic).reindex(every)
             )
-    if "unit" in objects.columns:
-        _check_one_unit(objects["unit"], numbers, groups)
-        if "unit" not in names_in(arguments.by):  # The images may have a unit of their own, such as that of a dose.
-            summary["unit"] = objects["unit"].groupby(numbers).first().reindex(every)
+    units = unit_columns(objects) or [name for name in ["unit"] if name in objects.columns]
+    for name in (name for name in units if name not in names_in(arguments.by)):
+        _check_one_unit(objects[name])
+        summary[name] = objects[name].groupby(numbers).first().reindex(every)
+    # The images may have a count or a unit of their own, such as that of a dose.
     clashes = {name: free_name(name, {*groups.columns, *summary}) for name in summary if name in groups.columns}
     return pd.concat([groups.rename(columns=clashes), pd.DataFrame(summary).set_axis(groups.index)], axis="columns")
 
@@ -143,10 +158,9 @@ def _measurements(objects: "pd.DataFrame", arguments: Arguments) -> list[str]:
     return names_in(arguments.columns)
 
 
-def _check_one_unit(units: "pd.Series[Any]", numbers: "pd.Index[int]", groups: "pd.DataFrame") -> None:
-    kinds = units.groupby(numbers).nunique()
-    if len(mixed := kinds.index[kinds > 1]):
+def _check_one_unit(units: "pd.Series[Any]") -> None:
+    if len(firsts := units.dropna().drop_duplicates()) > 1:
         raise ValueError(
-            f"The rows of {listed(groups.index[mixed])} have different units ({listed(units[numbers.isin(mixed)])}) "
-            "and cannot be summarised together. Give MeasureObjects a pixel_size, or add 'unit' to by=."
+            f"The rows {listed(firsts.index)} have different units ({listed(firsts)}), and one column cannot hold "
+            f"both. Give MeasureObjects a pixel_size, or add {units.name!r} to by= to summarise each by itself."
         )

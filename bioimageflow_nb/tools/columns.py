@@ -7,7 +7,7 @@ from bioimageflow_nb.core import Arguments, GUIMeta, IOModel
 from bioimageflow_nb.graph.schema import Passthrough, Schema, column_schema
 from bioimageflow_nb.graph.table_tool import merged_schema
 from bioimageflow_nb.tools.table_base import Parameters, QuickTableTool, Schemas, column_of, listed, names_in, values_of
-from bioimageflow_nb.tools.wells import comparable, composed
+from bioimageflow_nb.tools.wells import comparable, composed, search_whole_wells
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 class ColumnRegex(QuickTableTool):
     """Add a column of text for each named group of a regular expression, such as `(?P<well>[A-P]\\d+)`.
 
-    A group named `well` is written as a plate map's wells are: `A1`, `a01` and `r01c01` all become `A01`.
+    A group named `well` is written as a plate map's wells are: `A1`, `a01` and `r01c01` all become `A01`. No
+    group takes a part of a well's name: `[A-P]\\d+` finds `AB01` of a 1,536-well plate whole, and not as `B01`.
     """
 
     class Inputs(IOModel):
@@ -42,7 +43,7 @@ class ColumnRegex(QuickTableTool):
         if not regex.groupindex:
             raise ValueError(f"{arguments.regex!r} names no column. Name a group, as in (?P<well>[A-P]\\d+).")
         texts = values_of(column_of(df, arguments.column_name))
-        matches = [None if text is None else regex.search(composed(str(text))) for text in texts]
+        matches = [None if text is None else search_whole_wells(regex, composed(str(text))) for text in texts]
         if unmatched := [text for text, match in zip(texts, matches, strict=True) if match is None]:
             self.warn(f"{len(unmatched)} of {len(df)} rows do not match, and have empty values: {listed(unmatched)}.")
         result = df.copy()
@@ -100,6 +101,11 @@ class FilterRows(QuickTableTool):
             wanted = pd.Series(comparable(arguments.column_name, arguments.values), dtype=object)
             keep &= held.isin(wanted)
             if len(df) and (absent := wanted[~wanted.isin(held)].tolist()):
+                if twins := set(map(str, absent)) & set(map(str, held.dropna())):
+                    raise TypeError(
+                        f"'{arguments.column_name}' holds {listed(held)}, and the text {min(twins)!r} never equals the "
+                        f"number {min(twins)}. Write values= as the column holds them."
+                    )
                 self.warn(f"No row has {listed(absent)} in '{arguments.column_name}', which holds {listed(held)}.")
         if arguments.min is not None:
             keep &= _numbers(column) >= arguments.min

@@ -2,7 +2,6 @@
 
 import math
 import os
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -11,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from bioimageflow_nb.blocks import copy
+from bioimageflow_nb.blocks import copy, segmentation, stats
 from bioimageflow_nb.blocks.common import temporary_array
 from bioimageflow_nb.blocks.operation import spread_options
+from bioimageflow_nb.blocks.segmentation.masks import mask_value
 from bioimageflow_nb.execution import Cancelled, current_monitor
 from bioimageflow_nb.sources import ChannelSource, RoiSource, Source, as_source, create_source, open_source, write_tiff
 from bioimageflow_nb.sources.axes import evident_axes, guess_axes
@@ -62,16 +62,22 @@ def open_labels(path: Path) -> Source:
 
 def open_objects(path: Path) -> Source:
     """Like `open_labels`, for a tool that takes each value for one object."""
-    labels = open_labels(path)
-    if labels.dtype == np.uint8 and labels.size <= SMALL_VOXELS:
-        values = labels[...]
-        if 0 < np.count_nonzero(values == 255) == np.count_nonzero(values):
-            # With no file's name in it, Python shows the warning once for the folder.
-            warnings.warn(
-                f"Labels in {os.path.dirname(path)} hold only 0 and 255, as a mask does, so all of it counts as one "
-                "object. To tell its objects apart, pass it through LabelObjects first.",
-                stacklevel=1,
-            )
+    return refuse_mask(open_labels(path), path)
+
+
+def refuse_mask(labels: Source, path: Path) -> Source:
+    """The labels, unless they are a mask of several objects. A mask of one is as good as its labels."""
+    if channel_axis(labels.axes) is not None or (value := mask_value(labels)) is None:
+        return labels
+    for frame in _frames(labels) if "T" in (labels.axes or "") else [labels]:
+        with scratch(frame, "uint32") as pieces:
+            segmentation.label(frame, pieces)
+            if (count := int(stats.max(pieces))) > 1:
+                raise ValueError(
+                    f"{path} holds only 0 and {value}, in {count} separate pieces, so it is a mask, and all of it "
+                    "would count as one object. Pass it through LabelObjects or SplitTouching first. If the pieces "
+                    "are one object, give it another id, such as 2."
+                )
     return labels
 
 
@@ -223,14 +229,13 @@ def space_axes(source: Source) -> str:
 
 
 def calibration(*sources: Source) -> dict[str, float] | None:
-    """The first pixel size that is known along every axis in space."""
+    """The pixel size of images that lie on one another, if one of them knows it along every axis in space."""
     known = [sizes for each in sources if (sizes := each.pixel_size) and set(space_axes(each)) <= set(sizes)]
     for other in known[1:]:
         if not all(math.isclose(known[0][axis], other[axis], rel_tol=0.01) for axis in space_axes(sources[0])):
-            warnings.warn(
-                f"Images that lie on one another state different pixel sizes, {known[0]} and {other} µm. The first is "
-                "used. Give the right one as pixel_size=, to MeasureObjects or to ReadImage.",
-                stacklevel=1,
+            raise ValueError(
+                f"The labels and their image state different pixel sizes, {known[0]} and {other} µm. Give the right "
+                "one as pixel_size=, to MeasureObjects or to ReadImage."
             )
     return known[0] if known else None
 

@@ -5,11 +5,20 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from bioimageflow_nb.core import Arguments, GUIMeta, IOModel
-from bioimageflow_nb.graph.alignment import exploded
+from bioimageflow_nb.core import Arguments, GUIMeta, IOModel, parent_index
+from bioimageflow_nb.graph.alignment import exploded, object_row
 from bioimageflow_nb.graph.schema import Passthrough, Schema, column_schema
 from bioimageflow_nb.graph.table_tool import free_name
-from bioimageflow_nb.tools.table_base import Parameters, QuickTableTool, Schemas, column_of, listed, names_in, values_of
+from bioimageflow_nb.tools.table_base import (
+    Parameters,
+    QuickTableTool,
+    Schemas,
+    column_of,
+    listed,
+    names_in,
+    unit_columns,
+    values_of,
+)
 from bioimageflow_nb.tools.wells import comparable
 
 if TYPE_CHECKING:
@@ -21,6 +30,7 @@ _SUFFIXES = ("_left", "_right")
 class InnerJoin(QuickTableTool):
     """Put side by side the rows that descend from the same row. An image's columns repeat for each of its objects.
 
+    Objects of one segmentation pair by image, time and label, and those of two are an error.
     A name that two tables share stays once if the values are equal. Otherwise the later one gets `_1`, `_2`...
     """
 
@@ -57,7 +67,8 @@ class JoinOnColumn(QuickTableTool):
     """Pair the rows that have the same value in a column, or in several, and warn of values that find no partner.
 
     A left row with one partner keeps its label, and one with several is split. An empty value matches nothing. In a
-    column named `well`, `A1` matches `A01`.
+    column named `well`, `A1` matches `A01`. Two tables of objects that are joined on `label` pair within each image
+    and time point.
     """
 
     class Inputs(IOModel):
@@ -66,6 +77,9 @@ class JoinOnColumn(QuickTableTool):
             Literal["inner", "left", "right", "outer"], GUIMeta(description="Whose rows to keep without a partner.")
         ] = "inner"
         suffixes: Annotated[tuple[str, str], GUIMeta(description="For other names that two tables share.")] = _SUFFIXES
+        all_pairs: Annotated[
+            bool, GUIMeta("All pairs", "Where a value repeats in both tables, pair each of its rows with each.")
+        ] = False
 
     @classmethod
     def resolve_merge_schema(cls, upstream_schemas: Schemas, inputs: Parameters = None) -> Schema | None:
@@ -105,17 +119,11 @@ class JoinOnColumn(QuickTableTool):
         # In a left join the right table is a lookup, whose unused rows are no news.
         if arguments.how != "left":
             self._report([right[position] for position in lone_right], "right", keeps_right, arguments)
-        self._report_repeats(left, partners, arguments)
+        if not arguments.all_pairs:
+            _refuse_repeats(left, partners, arguments.join_column)
         found = [partners.get(key, [-1] if keeps_left else []) for key in left]
         left_rows = [row for row, others in enumerate(found) for _ in others]
         return left_rows, [other for others in found for other in others], lone_right if keeps_right else []
-
-    def _report_repeats(self, left: list[Any], partners: dict[Any, list[int]], arguments: Arguments) -> None:
-        if keys := [key for key, count in Counter(left).items() if count > 1 and len(partners.get(key, ())) > 1]:
-            self.warn(
-                f"Both tables have several rows with the same {arguments.join_column!r}, and each is paired with each: "
-                f"{_listed_keys(keys)}. If another column tells them apart, such as the plate, add it to join_column."
-            )
 
     def _report(self, keys: list[Any], side: str, are_kept: bool, arguments: Arguments) -> None:
         if keys:
@@ -151,13 +159,29 @@ class Concat(QuickTableTool):
         import pandas as pd
 
         _first(dfs, self)
+        _check_one_unit(dfs)
         for name in _numbers_beside_text(dfs):
-            self.warn(
+            raise TypeError(
                 f"'{name}' holds numbers in one table and text in another, and 1 never equals '1'. Give both one type: "
                 f"a table from a file is read as text with text_columns=[{name!r}]."
             )
         in_all = [name for name in dfs[0].columns if all(name in df.columns for df in dfs)]
         return pd.concat(_nullable(df, in_all).rename(index=f"{number}/{{}}".format) for number, df in enumerate(dfs))
+
+
+def _check_one_unit(dfs: list["pd.DataFrame"]) -> None:
+    """Pixels never go beneath µm, nor areas beneath volumes."""
+    found: dict[str, dict[str, int]] = {}
+    for number, df in enumerate(dfs, 1):
+        for name in unit_columns(df):
+            found.setdefault(name, {}).update(dict.fromkeys(df[name].dropna().unique(), number))
+        if len(df) and {"area", "centroid_y"} <= set(df.columns):
+            found.setdefault("area", {})["3D" if "centroid_z" in df.columns else "2D"] = number
+    for kinds in (kinds for kinds in found.values() if len(kinds) > 1):
+        raise ValueError(
+            f"One column has one unit, but {' and '.join(f'table {at} is in {kind}' for kind, at in kinds.items())}. "
+            "Give each MeasureObjects a pixel_size, or keep the tables apart."
+        )
 
 
 def _numbers_beside_text(dfs: list["pd.DataFrame"]) -> list[str]:
@@ -227,9 +251,32 @@ def _keys_of(left: "pd.DataFrame", right: "pd.DataFrame", names: list[str], numb
     """For each row of two tables, the tuple of its values in the named columns."""
     ours = [comparable(name, values_of(column_of(left, name, "The left table"))) for name in names]
     theirs = [comparable(name, values_of(column_of(right, name, f"Table {number}"))) for name in names]
-    for columns in zip(names, ours, theirs, strict=True):
-        _check_key_types(*columns)
+    for both in zip(names, ours, theirs, strict=True):
+        _check_key_types(*both)
+    if "label" in names and set(names) <= {"label", "time"} and _lists_objects(left) and _lists_objects(right):
+        # Ids start again in each image and time point. Two single images are meant to pair, whatever their names.
+        first = parent_index(left.index[0]) if len(left) else ""
+        is_single = all(df.index.map(parent_index).nunique() == 1 for df in (left, right))
+        rows = [first + row.removeprefix(parent_index(row)) for row in right.index] if is_single else list(right.index)
+        ours, theirs = [list(left.index)], [rows]
     return list(zip(*ours, strict=True)), list(zip(*theirs, strict=True))
+
+
+def _lists_objects(df: "pd.DataFrame") -> bool:
+    """Whether each row is named after its `label`."""
+    times = values_of(df["time"]) if "time" in df.columns else [None] * len(df)
+    return all(
+        type(label) is int and row in (object_row(parent_index(row), label), object_row(parent_index(row), label, time))
+        for row, label, time in zip(df.index, values_of(df["label"]), times, strict=True)
+    )
+
+
+def _refuse_repeats(left: list[Any], partners: dict[Any, list[int]], join_column: object) -> None:
+    if keys := [key for key, count in Counter(left).items() if count > 1 and len(partners.get(key, ())) > 1]:
+        raise ValueError(
+            f"Both tables have several rows with the same {join_column!r}: {_listed_keys(keys)}. If another column "
+            "tells them apart, such as the plate, add it to join_column. To pair each with each, pass all_pairs=True."
+        )
 
 
 def _listed_keys(keys: list[Any]) -> str:

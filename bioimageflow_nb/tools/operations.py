@@ -16,6 +16,7 @@ from bioimageflow_nb.tools.images import scratch, space_axes, voxel_steps
 from bioimageflow_nb.tools.lazy import Combined
 
 _NEAR_PEAK, _PEAK = 1, 2
+_PLACES = 2**29 - 3  # A prime, so that in a larger image the same pixel of two planes still differs.
 _SURROUND = 1.6  # The ratio of widths at which a difference of Gaussians is closest to their Laplacian.
 
 
@@ -77,7 +78,7 @@ class _Depths(WrapperSource):
     """
 
     def _getitem(self, roi: Roi) -> Array:
-        places = np.ravel_multi_index(np.ogrid[roi], self.shape) % 2**29
+        places = np.ravel_multi_index(np.ogrid[roi], self.shape) % _PLACES
         distances = np.minimum(self.source[roi], np.finfo(np.float32).max).astype(np.float64)
         return -(distances.view(np.int64) | places).view(np.float64)
 

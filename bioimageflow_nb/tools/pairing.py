@@ -1,9 +1,11 @@
 """Put the files of one site, one for each channel, in one row."""
 
+import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any
 
 from bioimageflow_nb.core import Arguments, GUIMeta, IOModel
+from bioimageflow_nb.core.urls import is_url
 from bioimageflow_nb.graph.schema import Schema, column_schema
 from bioimageflow_nb.graph.table_tool import merged_schema
 from bioimageflow_nb.tools.table_base import Parameters, QuickTableTool, Schemas, column_of, listed, names_in, values_of
@@ -19,6 +21,7 @@ class PairChannels(QuickTableTool):
 
     It takes the rows of `Files` with a column `channel`, as `ColumnRegex` cuts it out of the name. Files that agree in
     every other added column, or in those of `by`, are one site. A row keeps the label of its first channel's file.
+    Where the table has several columns of files, such as raw and corrected images, `path_column` must say which.
     """
 
     class Inputs(IOModel):
@@ -28,13 +31,15 @@ class PairChannels(QuickTableTool):
         ] = None
         by: Annotated[str | list[str] | None, GUIMeta("Site", "The columns that tell sites apart.")] = None
         column_name: Annotated[str, GUIMeta("Column", "The column that tells channels apart.")] = "channel"
+        path_column: Annotated[str | None, GUIMeta("Files", "The column to pair, if several hold files.")] = None
 
     @classmethod
     def resolve_merge_schema(cls, upstream_schemas: Schemas, inputs: Parameters = None) -> Schema | None:
         merged, given = merged_schema(upstream_schemas), inputs or {}
         if merged is None or not isinstance(given.get("channels"), dict) or not given["channels"]:
             return None
-        site = _site_columns(merged, given.get("by"), given.get("column_name", cls.Inputs.column_name))
+        own = [given.get("column_name", cls.Inputs.column_name), given.get("path_column") or "path"]
+        site = _site_columns(merged, given.get("by"), own)
         paths = dict.fromkeys(given["channels"], column_schema("Path"))
         return {name: merged.get(name, column_schema()) for name in site} | paths
 
@@ -46,7 +51,9 @@ class PairChannels(QuickTableTool):
         channels = {
             name: str(value) for name, value in (arguments.channels or {each: each for each in present}).items()
         }
-        by = _site_columns(df.columns, arguments.by, arguments.column_name)
+        files = [name for name in df.columns if _holds_channel_files(df[name], found)]
+        column = arguments.path_column or _only(files)
+        by = _site_columns(df.columns, arguments.by, [arguments.column_name, column, *files])
         if len(df) and (not channels or set(channels.values()) - set(present)):
             raise ValueError(
                 f"The channels {listed(channels.values())} are not all in '{arguments.column_name}', which holds "
@@ -54,10 +61,16 @@ class PairChannels(QuickTableTool):
             )
         if clashes := [name for name in channels if name in by]:
             raise ValueError(f"The table already has a column {listed(clashes)}. Give the channel another name.")
-        complete = self._complete(_sites(df, by, found, set(channels.values())), list(channels.values()), df)
+        sites = _sites(df, column, by, found, set(channels.values()))
+        complete = self._complete(sites, list(channels.values()), df)
+        if sites and not complete:
+            raise ValueError(
+                f"No site has all of the channels {listed(channels.values())}, going by {listed(by)}. Name the columns "
+                "in which the files of one site agree, as in by=['well', 'field']."
+            )
         result = df[by].iloc[[rows[0] for rows in complete]].copy()
         for number, name in enumerate(channels):
-            result[name] = df["path"].array[[rows[number] for rows in complete]]
+            result[name] = df[column].array[[rows[number] for rows in complete]]
         return result
 
     def _complete(self, sites: list[dict[str, int]], channels: list[str], df: "pd.DataFrame") -> list[list[int]]:
@@ -71,13 +84,31 @@ class PairChannels(QuickTableTool):
         return [[site[channel] for channel in channels] for site in sites if len(site) == len(set(channels))]
 
 
-def _site_columns(columns: Iterable[str], by: Any, channel_column: str) -> list[str]:
-    return names_in(by) or [name for name in columns if name not in (*_OF_THE_FILE, channel_column)]
+def _holds_channel_files(column: "pd.Series[Any]", channels: list[str | None]) -> bool:
+    """A folder or a mask that the channels of a site share is no such column."""
+    pairs = {pair for pair in zip(values_of(column.map(str, na_action="ignore")), channels, strict=True) if all(pair)}
+    paths = {path for path, _ in pairs}
+    return 0 < len(paths) == len(pairs) and all(os.path.isabs(path) or is_url(path) for path in paths)
 
 
-def _sites(df: "pd.DataFrame", by: list[str], found: list[str | None], wanted: set[str]) -> list[dict[str, int]]:
+def _only(files: list[str]) -> str:
+    if len(files) > 1:
+        raise ValueError(
+            f"The table has several columns of files: {listed(files)}. Say which to pair, as in "
+            f"path_column={files[-1]!r}."
+        )
+    return files[0] if files else "path"
+
+
+def _site_columns(columns: Iterable[str], by: Any, of_the_channel: list[str]) -> list[str]:
+    return names_in(by) or [name for name in columns if name not in (*_OF_THE_FILE, *of_the_channel)]
+
+
+def _sites(
+    df: "pd.DataFrame", column: str, by: list[str], found: list[str | None], wanted: set[str]
+) -> list[dict[str, int]]:
     """For each site, the position of the row of each of its channels."""
-    paths = values_of(column_of(df, "path"))
+    paths = values_of(column_of(df, column))
     sites: dict[tuple[Any, ...], dict[str, int]] = {}
     for row, (channel, *key) in enumerate(zip(found, *(values_of(column_of(df, name)) for name in by), strict=True)):
         if channel in wanted and (first := sites.setdefault(tuple(key), {}).setdefault(channel, row)) != row:

@@ -41,6 +41,12 @@ def values_of(column: "pd.Series[Any]") -> list[Any]:
     return column.astype(object).where(column.notna(), None).tolist()
 
 
+def unit_columns(df: "pd.DataFrame") -> list[str]:
+    """The columns that give the unit of measured lengths. A join may have added a suffix, beside the unit of a dose."""
+    named = [name for name in df.columns if re.fullmatch(r"unit(_\w+)?", name)]
+    return [name for name in named if df[name].dropna().isin(("px", "µm")).all()]
+
+
 def as_label(text: str) -> str:
     """Escape colons, which would read as the mark of a split row.
 

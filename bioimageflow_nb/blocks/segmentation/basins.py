@@ -15,11 +15,12 @@ from bioimageflow_nb.blocks.segmentation.labelling import find_pieces
 from bioimageflow_nb.sources.indexing import Array
 
 
-def find_basins(heights: Array, seeds: Array, inside: Array) -> tuple[Array, Array]:
+def find_basins(heights: Array, seeds: Array, inside: Array, rim: Array | None = None) -> tuple[Array, Array]:
     """The basin of each voxel, and the seed of each basin or 0. Basin 0 is what lies outside.
 
     Each seed is a basin, and so is each minimum without one. From every voxel, a path that never climbs leads to
-    the seed or the minimum of its basin.
+    the seed or the minimum of its basin. `rim` marks the voxels that have neighbours beyond the array. Their way down
+    is not known, so each is the bottom of a basin.
     """
     # A wall around the array lets a step to a neighbour be one addition to a flat index.
     margins = [(1, 1) if size > 1 else (0, 0) for size in heights.shape]
@@ -38,10 +39,15 @@ def find_basins(heights: Array, seeds: Array, inside: Array) -> tuple[Array, Arr
     minima = find_pieces(stuck.reshape(shape), connectivity=1)
     bottoms = minima.with_values(minima.values + len(seed_ids)).decode().ravel()
     bottoms[walled_seeded] = seed_basins + 1
+    count = int(minima.values.max(initial=0))
+    if rim is not None:
+        ends = np.flatnonzero(np.pad(rim & inside & ~seeded, margins).ravel() & ~stuck)
+        downhill[ends], bottoms[ends] = ends, len(seed_ids) + count + 1 + np.arange(len(ends))
+        count += len(ends)
     core = tuple(slice(before, size - after) for (before, after), size in zip(margins, shape, strict=True))
     moving = np.flatnonzero(walled_inside) if 2 * np.count_nonzero(inside) < inside.size else None
     basins = bottoms[_follow(downhill, moving).reshape(shape)[core]]
-    return basins, np.pad(seed_ids, (1, int(minima.values.max(initial=0))))
+    return basins, np.pad(seed_ids, (1, count))
 
 
 def _descend(levels: Array, free: Array, steps: Sequence[int]) -> tuple[Array, Array]:

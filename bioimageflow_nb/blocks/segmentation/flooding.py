@@ -48,14 +48,14 @@ def watershed(
     """Give each voxel to a seed that reaches it over the lowest pass, in whichever block that seed lies.
 
     A path steps between voxels that share a face, and its pass is its highest voxel. Where several seeds tie, a voxel
-    goes the way that it would run downhill, and a plateau is split by distance. Only such ties can depend on the
-    blocks. A voxel that no seed reaches within the mask is 0.
+    goes the way that it would run downhill, and a plateau is split by distance. Only ties between equal heights can
+    depend on the blocks. A voxel that no seed reaches within the mask is 0.
 
     Args:
         input: The heights, such as a boundary map or a negated distance transform.
         seeds: A label image of the same shape. Its non-zero voxels keep their ids.
         output: An array or a new path to write to. A new output has the type of `seeds`.
-        halo: How far beyond itself a block looks to settle ties as the whole array would. The default is 4.
+        halo: How far beyond itself a block looks to settle equal heights as the whole array would. The default is 4.
         **options: See `RunOptions`.
 
     Returns:
@@ -94,7 +94,11 @@ def _read_basins(heights: Source, seeds: Source, inside: Array | None, roi: Roi)
         inside = np.ones(levels.shape, bool)
     if levels.dtype.kind == "f" and (np.isnan(levels) & inside).any():
         raise ValueError("The input of watershed holds NaN, which has no height. Leave it out with mask=.")
-    basins, seed_ids = find_basins(levels, seeds[roi], inside)
+    rim = np.zeros(levels.shape, bool)
+    for axis, (part, size) in enumerate(zip(roi, heights.shape, strict=True)):
+        np.moveaxis(rim, axis, 0)[0] |= part.start > 0
+        np.moveaxis(rim, axis, 0)[-1] |= part.stop < size
+    basins, seed_ids = find_basins(levels, seeds[roi], inside, None if roi == whole(heights) else rim)
     return levels, basins, as_ids(seed_ids, "seeds")
 
 

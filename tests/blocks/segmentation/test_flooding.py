@@ -127,3 +127,22 @@ def test_refusals():
     for block_shape in None, (2,):
         with pytest.raises(ValueError, match="uint8 cannot hold the id 300"):
             watershed(np.ones(4), seeds, np.zeros(4, np.uint8), block_shape=block_shape)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_distinct_heights_give_one_answer_whatever_the_blocks_and_the_halo(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    shape = (9, 14, 15) if seed % 3 == 0 else (40, 45)
+    heights = ndimage.gaussian_filter(rng.random(shape), rng.uniform(0, 3))
+    seeds, mask = np.zeros(shape, "uint8"), rng.random(shape) < 0.9
+    seeds.flat[rng.choice(seeds.size, 8)] = np.arange(1, 9)
+    blocks = {"block_shape": rng.integers(4, 20, len(shape)).tolist(), "halo": int(rng.integers(0, 4))}
+    backend = {"job_type": "subprocess" if seed == 1 else "local", "num_workers": 1 + seed % 2}
+
+    for name, array in {"heights": heights, "seeds": seeds, "mask": mask}.items():
+        np.save(tmp_path / name, array)
+    *inputs, inside, output = (tmp_path / name for name in ("heights.npy", "seeds.npy", "mask.npy", "basins.zarr"))
+
+    in_blocks = watershed(*inputs, output, mask=inside, **blocks, **backend)
+
+    np.testing.assert_array_equal(in_blocks[...], watershed(heights, seeds, mask=mask))

@@ -15,7 +15,6 @@ from bioimageflow_nb import Workflow
 from bioimageflow_nb.sources import open_source
 from bioimageflow_nb.tools import (
     ExtractChannel,
-    FilterObjects,
     LabelObjects,
     MeasureObjects,
     ReadImage,
@@ -59,12 +58,6 @@ def test_a_jpeg_is_no_mask_until_it_is_thresholded(row, tmp_path):
     with pytest.raises(ValueError, match="is a JPEG, whose compression"):
         row(LabelObjects, mask=path)
     assert row(LabelObjects, mask=row(Threshold, image=path, value=127).mask).count == 2
-
-
-@pytest.mark.parametrize("tool", [MeasureObjects, FilterObjects])
-def test_a_mask_in_place_of_labels_is_pointed_out(run, tiff, tool):
-    with pytest.warns(UserWarning, match="only 0 and 255.* LabelObjects first"):
-        run(tool, labels=tiff(np.diag([255, 0, 255]).astype("uint8")))
 
 
 @pytest.mark.filterwarnings("error")

@@ -9,7 +9,7 @@ from scipy import ndimage
 from skimage import feature, filters, segmentation
 
 from bioimageflow_nb import Workflow, samples
-from bioimageflow_nb.sources import open_source
+from bioimageflow_nb.sources import as_source, open_source, write_tiff
 from bioimageflow_nb.tools import (
     AssignToParents,
     Collect,
@@ -18,9 +18,11 @@ from bioimageflow_nb.tools import (
     ExpandLabels,
     Files,
     FilterObjects,
+    JoinOnColumn,
     MeasureObjects,
     SplitTouching,
 )
+from bioimageflow_nb.tools.operations import split_touching
 
 NUCLEI = "imagej_tiffs/xy_16bit_labels__nuclei.tif"
 
@@ -187,13 +189,13 @@ def test_spots_per_nucleus_line_up_with_the_nucleis_measurements(tmp_path, tiff)
     assert rows == [[0, 1, 0], [0, 2, 2], [0, 3, 0], [1, 1, 0], [1, 2, 1]]
 
 
-def test_labels_with_another_pixel_size_than_their_image_are_warned_of(row, tiff):
+def test_labels_with_another_pixel_size_than_their_image_are_refused(row, tiff):
     labels, image, rounded = (
         tiff(np.ones((4, 5), "uint8"), "YX", pixel_size={"Y": s, "X": s}) for s in (2, 0.5, 2.001)
     )
 
-    with pytest.warns(UserWarning, match="different pixel sizes"):
-        assert row(MeasureObjects, labels=labels, image=image).area == 80
+    with pytest.raises(ValueError, match="different pixel sizes"):
+        row(MeasureObjects, labels=labels, image=image)
     assert row(MeasureObjects, labels=labels, image=image, pixel_size=0.5).area == 5
     assert row(MeasureObjects, labels=labels, image=rounded).area == 80
 
@@ -256,3 +258,109 @@ def test_labels_with_a_lookup_table_are_their_ids_and_not_their_colours(run, tmp
     assert cells[["label", "area"]].to_numpy().tolist() == [[1, 2], [2, 1], [3, 1]]
     with pytest.raises(ValueError, match=r"3 channels or colours.*16-bit TIFF"):
         run(MeasureObjects, labels=tmp_path / "colours.png")
+
+
+def confluent(shape, count, radius, seed):
+    """Balls around random points, which merge into clumps far wider than a block."""
+    empty = np.ones(shape, bool)
+    empty.flat[np.random.default_rng(seed).choice(empty.size, count)] = False
+    return ndimage.distance_transform_edt(empty) < radius
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_confluent_mask_is_split_alike_in_any_blocks(lower_limits, seed):
+    rng = np.random.default_rng(seed)
+    mask = confluent((30, 44, 50), 40, 9, seed) if seed % 4 == 0 else confluent((170, 190), 90, 14, seed)
+    min_distance = int(rng.integers(1, 6))
+
+    def split():
+        source, labels = as_source(mask), np.zeros(mask.shape, "uint32")
+        source.axes = "ZYX"[-mask.ndim :]
+        split_touching(source, as_source(labels), min_distance)
+        return labels
+
+    whole = split()
+    for voxels in sorted(rng.integers(mask.size // 40, mask.size // 2, 2).tolist(), reverse=True):
+        lower_limits(voxels)
+        assert_array_equal(split(), whole)
+    assert whole.max() > ndimage.label(mask)[1]
+
+
+MASKS = [("bool", 1), ("uint8", 1), ("uint8", 255), ("uint16", 4095), ("uint16", 65535), ("float32", 1), ("int8", -1)]
+
+
+@pytest.mark.parametrize(("dtype", "value"), MASKS)
+def test_a_mask_is_never_measured_as_one_object(run, tiff, size, dtype, value):
+    mask = np.zeros((20, 20), dtype)
+    mask[17:, 2:5] = value
+    size(64)
+    assert run(MeasureObjects, labels=tiff(mask))[["label", "area"]].to_numpy().tolist() == [[value, 9]]
+    mask[:2, :2] = mask[9, 9] = value
+
+    with pytest.raises(ValueError, match=f"only 0 and {value}, in 3 separate pieces.*LabelObjects"):
+        run(MeasureObjects, labels=tiff(mask))
+
+
+@pytest.mark.parametrize(
+    ("tool", "names"),
+    [
+        (FilterObjects, ["labels"]),
+        (ExpandLabels, ["labels"]),
+        (AssignToParents, ["labels", "parents"]),
+        (AssignToParents, ["parents", "labels"]),
+        (CompareToTruth, ["truth", "labels"]),
+    ],
+)
+def test_no_tool_takes_a_mask_for_labels(run, tiff, tool, names):
+    images = [tiff(np.diag(values).astype("uint8")) for values in ([1, 0, 1], [1, 0, 2])]
+
+    with pytest.raises(ValueError, match="is a mask"):
+        run(tool, **dict(zip(names, images, strict=False)))
+
+
+def test_an_object_in_pieces_or_in_several_time_points_is_no_mask(run, tiff, size):
+    size(4)
+    moving = np.array([np.diag([1, 0, 0]), np.diag([0, 0, 1])], "uint8")
+
+    assert run(MeasureObjects, labels=tiff(moving, "TYX"))["area"].tolist() == [1, 1]
+    assert run(MeasureObjects, labels=tiff(np.diag([2, 0, 2]).astype("uint8")))["area"].tolist() == [2]
+    assert run(MeasureObjects, labels=tiff(np.diag([1, 0, 1, 0, 2]).astype("uint8")))["area"].tolist() == [2, 1]
+
+
+def test_one_column_has_one_unit(tmp_path, tiff):
+    square, cube = np.ones((2, 5), "uint8"), np.ones((2, 5, 5), "uint8")
+    sized, plain, empty = tiff(square, "YX", pixel_size={"Y": 0.5, "X": 0.5}), tiff(square), tiff(0 * square)
+
+    def measure(*paths, **inputs):
+        with Workflow(tmp_path / "results"):
+            return MeasureObjects()(labels=Files()(files=list(paths))["path"], **inputs).compute()
+
+    for _ in range(2):
+        with pytest.raises(ValueError, match=r"mix units.*µm² for 'image0.tif'; px² for 'image1.tif'.*pixel_size"):
+            measure(sized, plain)
+    with pytest.raises(ValueError, match=r"px² for 'image1.tif'; px³ for 'image3.tif'"):
+        measure(plain, tiff(cube, "ZYX"))
+    assert measure(sized, plain, pixel_size=2.0)["area"].tolist() == [40, 40]
+    assert measure(sized, empty)["area"].tolist() == [2.5]
+
+
+@pytest.mark.filterwarnings("ignore:.*no partner")
+def test_a_join_on_label_stays_within_each_image_and_time_point(tmp_path):
+    def measured(folder, **images):
+        (tmp_path / folder).mkdir()
+        for name, frames in images.items():
+            write_tiff(tmp_path / folder / f"{name}.tif", np.array(frames, "uint8")[:, None], axes="TYX")
+        return MeasureObjects()(labels=Files()(path=tmp_path / folder)["path"])
+
+    def areas(left, right):
+        return (
+            JoinOnColumn()(left, right, join_column="label").compute()[["area_left", "area_right"]].to_numpy().tolist()
+        )
+
+    with Workflow(tmp_path / "results"):
+        nuclei = measured("nuclei", a=[[2, 3, 0], [2, 2, 0]], b=[[4, 0, 0], [0, 0, 0]])
+        cells = measured("cells", a=[[2, 2, 4], [2, 2, 2]], b=[[3, 3, 3], [0, 0, 0]])
+        single = measured("one", x=[[2, 0], [3, 0]]), measured("other", y=[[2, 2], [2, 0]])
+
+        assert areas(nuclei, cells) == [[1, 2], [2, 3]]
+        assert areas(*single) == [[1, 2]]

@@ -15,6 +15,7 @@ from bioimageflow_nb.tools import (
     LabelObjects,
     MeasureObjects,
 )
+from tests.toys import table_tool
 
 
 @pytest.fixture
@@ -113,9 +114,9 @@ def test_statistics_equal_pandas_and_an_empty_key_is_a_group(wf, table):
 
 
 def test_units_are_never_mixed(wf, table):
-    rows = table(well=["A01", "A01"], area=[100, 4], unit=["px", "µm"])
+    rows = table(well=["A01", "B01"], area=[100, 4], unit=["px", "µm"])
 
-    with pytest.raises(ValueError, match=r"'A01' have different units \('px', 'µm'\)"):
+    with pytest.raises(ValueError, match=r"have different units \('px', 'µm'\)"):
         Aggregate()(rows, by="well").compute()
     assert Aggregate()(rows, by=["well", "unit"]).compute()["area_mean"].tolist() == [100, 4]
     with pytest.raises(ValueError, match="'unit' must hold numbers"):
@@ -134,3 +135,23 @@ def test_spellings_of_one_well_or_accent_are_one_group(wf, table):
     rows = table(well=["A1", "a01", "A2"], drug=["caf\u00e9", "cafe\u0301", "caf\u00e9"])
 
     assert Aggregate()(rows, by=["well", "drug"]).compute()["count"].tolist() == [2, 1]
+
+
+def test_the_unit_of_the_areas_is_found_behind_those_of_the_doses(wf, table):
+    rows = table(well=["A01", "B01"], unit=["nM", "µM"], area=[100, 4], unit_1=["px", "px"])
+
+    summary = Aggregate()(rows, by="well").compute()
+
+    assert summary.to_dict("list") == {
+        "well": ["A01", "B01"],
+        "count": [1, 1],
+        "area_mean": [100, 4],
+        "unit_1": ["px"] * 2,
+    }
+
+
+def test_a_column_that_objects_and_images_disagree_on_is_not_picked_for_the_user(images, cells):
+    tagged = table_tool(lambda df: df.assign(label=7))(images)
+
+    with pytest.raises(ValueError, match="both have a column 'label', with different values"):
+        Aggregate()(cells, tagged, by="label").compute()

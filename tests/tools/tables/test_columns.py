@@ -1,7 +1,10 @@
+from pathlib import Path
+
 import pytest
 
-from bioimageflow_nb import ColumnNotFoundError
-from bioimageflow_nb.tools import ColumnRegex, Files, FilterRows, InnerJoin, PairChannels, SelectColumns
+from bioimageflow_nb import ColumnNotFoundError, tool
+from bioimageflow_nb.tools import Collect, ColumnRegex, Files, FilterRows, InnerJoin, PairChannels, SelectColumns
+from bioimageflow_nb.tools.wells import ROWS
 
 SITE = r"(?P<well>[A-P]\d+)_(?P<channel>[a-z]+)"
 
@@ -41,7 +44,9 @@ def test_filter(wf, table, conditions, kept):
 def test_filter_names_what_cannot_match(wf, table):
     rows = table(field=["1", "x"])
 
-    with pytest.warns(UserWarning, match="No row has 1 in 'field', which holds '1', 'x'"):
+    with pytest.warns(UserWarning, match="No row has 'y' in 'field', which holds '1', 'x'"):
+        FilterRows()(rows, column_name="field", values=["y"]).compute()
+    with pytest.raises(TypeError, match="the text '1' never equals the number 1"):
         FilterRows()(rows, column_name="field", values=[1]).compute()
     with pytest.raises(ValueError, match=r"must hold numbers.*'x'"):
         FilterRows()(rows, column_name="field", min=0).compute()
@@ -100,3 +105,62 @@ def test_no_files_give_no_sites(wf, folder):
     none = FilterRows()(named(folder("A1_dapi.tif")), column_name="well", values=[])
 
     assert PairChannels()(none, channels={"dna": "dapi"}).compute().shape == (0, 2)
+
+
+@pytest.mark.parametrize("prefix", ["", "screen_", "EXP12_", "2024-"])
+@pytest.mark.parametrize(
+    "regex", [r"(?P<well>[A-P]\d+)_(?P<channel>w\d)", r".*(?P<well>[A-Z]\d\d)_w", r"(?P<well>[A-Z]\d+)"]
+)
+def test_every_well_of_the_largest_plate_is_read_whole(wf, table, prefix, regex):
+    wells = [f"{row}{column:02}" for row in ROWS if row[-1] <= "P" for column in (1, 10, 48)]
+    names = table(name=[f"{prefix}{well}_w1.tif" for well in wells])
+
+    assert ColumnRegex()(names, column_name="name", regex=regex).compute()["well"].tolist() == wells
+
+
+@pytest.mark.parametrize(
+    ("name", "regex", "found"),
+    [
+        ("AB01_w1", r"(?P<row>[A-P])(?P<column>\d+)_", {"row": "AB", "column": "01"}),
+        ("ab01_w1", r"(?P<position>[a-p]\d+)_", {"position": "ab01"}),
+        ("AB01_w1", r"(?P<plate>[A-C])(?P<well>[A-P]\d+)", {"plate": "A", "well": "B01"}),
+        ("DNAB01_w1", r"DNA(?P<well>[A-P]\d+)", {"well": "B01"}),
+        ("dnaB01_w1", r"(?P<well>[A-P]\d+)", {"well": "B01"}),
+        ("B012", r"(?P<well>[A-P]\d\d)(?P<field>\d)", {"well": "B01", "field": "2"}),
+        ("DNAB01_w1", r"(?P<well>[A-P]\d+)", None),
+        ("A12_w1", r"(?P<well>[A-P]\d)", None),
+    ],
+)
+def test_a_part_of_a_well_is_taken_only_where_the_pattern_spells_out_the_rest(wf, table, name, regex, found):
+    parsed = ColumnRegex()(table(name=[name]), column_name="name", regex=regex)
+
+    if found:
+        assert parsed.compute().iloc[0].to_dict() == {"name": name, **found}
+    else:
+        with pytest.raises(ValueError, match=r"may be a part of the well '(AB01|A12)'"):
+            parsed.compute()
+
+
+def test_raw_files_are_never_paired_in_place_of_corrected_ones(wf, folder):
+    images = folder("A1_dapi.tif", "A1_gfp.tif", "new/A1_dapi.tif", "new/A1_gfp.tif")
+
+    @tool
+    def corrected(file: Path) -> Path:
+        return file.parent / "new" / file.name
+
+    files = ColumnRegex()(Files()(path=images, pattern="*.tif"), column_name="filename", regex=SITE)
+    both = Collect()(files, corrected(files["path"]))
+    sites = PairChannels()(both, channels={"dna": "dapi", "marker": "gfp"}, path_column="corrected")
+
+    assert list(sites.get_output_schema()) == list(sites.compute()) == ["well", "dna", "marker"]
+    assert sites.compute()["marker"].item() == str(images / "new" / "A1_gfp.tif")
+    for by in None, "well":
+        with pytest.raises(ValueError, match=r"several columns of files: 'path', 'corrected'.*path_column='corrected'"):
+            PairChannels()(both, by=by).compute()
+
+
+def test_a_column_that_keeps_every_site_incomplete_is_named(wf, table):
+    files = table(path=["/a", "/b"], well=["A01", "A01"], channel=["w1", "w2"], threshold=[3, 4])
+
+    with pytest.raises(ValueError, match=r"No site has all.*'well', 'threshold'.*by="):
+        PairChannels()(files).compute()

@@ -38,7 +38,7 @@ def test_join_equals_pandas(left, right, how):
 
     with warnings.catch_warnings(action="ignore"):
         joined = JoinOnColumn().merge_dataframes(
-            [left, right], Arguments(join_column=["k", "n"], how=how, suffixes=suffixes)
+            [left, right], Arguments(join_column=["k", "n"], how=how, all_pairs=True, suffixes=suffixes)
         )
 
     assert records(joined) == records(left.merge(right, how, ["k", "n"], suffixes=suffixes))
@@ -146,17 +146,28 @@ def test_generate_keeps_its_values(wf, values):
     assert Generate()(column_name="v", values=values).compute()["v"].tolist() == values
 
 
-def test_stacking_numbers_on_text_is_pointed_out(wf, table):
-    doses = Concat()(table(dose=[1, 2], note=[0.5, 1.0]), table(dose=["1", "control"], note=[None, None]))
-
-    with pytest.warns(UserWarning, match="'dose' holds numbers in one table and text in another") as caught:
-        doses.compute()
-
-    assert len(caught) == 1
+def test_numbers_are_not_stacked_on_text(wf, table):
+    with pytest.raises(TypeError, match="'dose' holds numbers in one table and text in another"):
+        Concat()(table(dose=[1, 2]), table(dose=["1", "control"])).compute()
+    assert len(Concat()(table(note=[0.5, 1.0]), table(note=[None, None])).compute()) == 4
 
 
-def test_a_join_that_forgets_the_plate_is_pointed_out(table):
+@pytest.mark.parametrize(
+    ("other", "message"), [({"unit": ["µm"]}, "1 is in px and table 2 is in µm"), ({"centroid_z": [1]}, "2 is in 3D")]
+)
+def test_stacked_tables_have_one_unit(wf, table, other, message):
+    flat = {"area": [4], "centroid_y": [1], "unit": ["px"]}
+
+    with pytest.raises(ValueError, match=message):
+        Concat()(table(**flat), table(**flat | other)).compute()
+    assert Concat()(table(**flat), table(**flat)).compute()["area"].tolist() == [4, 4]
+    assert len(Concat()(table(dose=[1], unit=["nM"]), table(dose=[1], unit=["µM"])).compute()) == 2
+
+
+def test_a_join_that_forgets_the_plate_is_refused(table):
     wells = {"plate": [1, 2], "well": ["A01", "A01"]}
+    left, right = table(**wells), table(**wells, drug=["x", "y"])
 
-    with pytest.warns(UserWarning, match="several rows with the same 'well', and each is paired with each: 'A01'"):
-        JoinOnColumn()(table(**wells), table(**wells, drug=["x", "y"]), join_column="well").compute()
+    assert JoinOnColumn()(left, right, join_column="well", all_pairs=True).compute()["drug"].tolist() == list("xyxy")
+    with pytest.raises(ValueError, match=r"several rows with the same 'well': 'A01'.*all_pairs=True"):
+        JoinOnColumn()(left, right, join_column="well").compute()
