@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bioimageflow_nb.sources import create_source, write_tiff
+from bioimageflow_nb.store.user_files import local_path
 
 __all__ = ["Sample", "nuclei", "write_nuclei", "write_plate", "write_volume"]
 
@@ -61,7 +62,7 @@ def write_nuclei(folder: str | os.PathLike[str], images: int = 8, *, gap: float 
     Files that exist are left alone, so asking for more images adds to a folder.
     """
     for number in range(1, images + 1):
-        paths = [Path(folder, part, f"nuclei_{number}.tif") for part in ("images", "truth")]
+        paths = [local_path(folder) / part / f"nuclei_{number}.tif" for part in ("images", "truth")]
         if all(path.exists() for path in paths):
             continue
         sample = nuclei(count=14 + 5 * number % 13, gap=gap, seed=seed * 100_003 + number)
@@ -69,7 +70,7 @@ def write_nuclei(folder: str | os.PathLike[str], images: int = 8, *, gap: float 
             path.parent.mkdir(parents=True, exist_ok=True)
             if not path.exists():
                 write_tiff(path, pixels, axes="YX", pixel_size=_PIXEL_SIZE)
-    return Path(folder, "images")
+    return local_path(folder) / "images"
 
 
 def write_volume(path: str | os.PathLike[str], shape: tuple[int, int, int] = (40, 960, 960), *, seed: int = 0) -> Path:
@@ -77,13 +78,15 @@ def write_volume(path: str | os.PathLike[str], shape: tuple[int, int, int] = (40
 
     Memory does not grow with `shape`. Each whole tile of 40 × 320 × 320 voxels holds 40 nuclei.
     """
-    volume = create_source(path, shape=shape, dtype="uint16", axes="ZYX", pixel_size={"Z": 0.65} | _PIXEL_SIZE)
+    volume = create_source(
+        local_path(path), shape=shape, dtype="uint16", axes="ZYX", pixel_size={"Z": 0.65} | _PIXEL_SIZE
+    )
     corners = itertools.product(*(range(0, size, step) for size, step in zip(shape, _TILE, strict=True)))
     for number, corner in enumerate(corners):
         tile = nuclei(_TILE, _NUCLEI_PER_TILE, seed=seed * 100_003 + number).image
         tile = tile[tuple(slice(size - start) for size, start in zip(shape, corner, strict=True))]
         volume[tuple(slice(start, start + size) for start, size in zip(corner, tile.shape, strict=True))] = tile
-    return Path(path)
+    return local_path(path)
 
 
 def write_plate(folder: str | os.PathLike[str], *, seed: int = 0) -> Path:
@@ -91,11 +94,12 @@ def write_plate(folder: str | os.PathLike[str], *, seed: int = 0) -> Path:
 
     `w1` shows the nuclei and `w2` a marker in them. At full effect, the drug `active` halves the nuclei and raises the
     marker from 200 to 800 above the background. It has half that effect at a dose of 3, and `inert` has none.
+    Files that exist are left alone.
 
     Returns:
         The folder of the images.
     """
-    images = Path(folder, "images")
+    images = local_path(folder) / "images"
     images.mkdir(parents=True, exist_ok=True)
     rng = np.random.default_rng(seed)
     for (row, drug), (column, dose) in itertools.product(_PLATE_DRUGS.items(), _PLATE_DOSES.items()):
@@ -105,10 +109,12 @@ def write_plate(folder: str | os.PathLike[str], *, seed: int = 0) -> Path:
         levels = np.append(0, rng.normal(200 + 600 * effect, 40, count))
         marker = (levels[truth] + rng.normal(200, 30, truth.shape)).clip(0).astype(np.uint16)
         for channel, pixels in {"w1": dna, "w2": marker}.items():
-            write_tiff(images / f"screen_{row}{column:02}_{channel}.tif", pixels, axes="YX", pixel_size=_PIXEL_SIZE)
+            if not (path := images / f"screen_{row}{column:02}_{channel}.tif").exists():
+                write_tiff(path, pixels, axes="YX", pixel_size=_PIXEL_SIZE)
     drugs = _grid("drug", {row: [drug] * len(_PLATE_DOSES) for row, drug in _PLATE_DRUGS.items()})
     doses = _grid("dose", {row: list(map(str, _PLATE_DOSES.values())) for row in _PLATE_DRUGS})
-    Path(folder, "plate_map.csv").write_text(f"{drugs}\n{doses}", encoding="utf-8")
+    if not (plate_map := images.with_name("plate_map.csv")).exists():
+        plate_map.write_text(f"{drugs}\n{doses}", encoding="utf-8")
     return images
 
 

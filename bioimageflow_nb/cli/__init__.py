@@ -11,6 +11,7 @@ from importlib.metadata import version
 
 from bioimageflow_nb.cli import demo, tutorials, workflows
 from bioimageflow_nb.cli.status import FAILED, INTERRUPTED
+from bioimageflow_nb.core.secrets import concealed
 
 __all__ = ["main"]
 
@@ -25,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings(action="default", category=UserWarning):
             warnings.filterwarnings("ignore", ".*see wf.failures")
-            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+            warnings.showwarning = lambda message, *_, **__: print(concealed(f"Warning: {message}"), file=sys.stderr)
             options = _options(arguments)
             return options.action(options)
     except KeyboardInterrupt:
@@ -33,7 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return INTERRUPTED
     except Exception as error:
         describe = traceback.format_exception if "--traceback" in arguments else traceback.format_exception_only
-        print("".join(describe(error)).removeprefix(f"{type(error).__module__}."), end="", file=sys.stderr)
+        text = "".join(describe(error)).removeprefix(f"{type(error).__module__}.")
+        print(concealed(text), end="", file=sys.stderr)
         return FAILED
     finally:
         signal.signal(signal.SIGTERM, former)
@@ -45,7 +47,7 @@ def _options(arguments: list[str]) -> argparse.Namespace:
     if "workflow" in options and options.workflow is None:
         options.parser.error("FILE must come before the options")
     if unknown:
-        options.parser.error(f"unrecognized arguments: {' '.join(unknown)}. Add --help to list the options.")
+        options.parser.error(f"unrecognized arguments: {concealed(' '.join(unknown))}. Add --help to list the options.")
     return options
 
 

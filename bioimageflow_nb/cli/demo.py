@@ -20,12 +20,15 @@ def run(options: argparse.Namespace) -> int:
     from bioimageflow_nb import tools
     from bioimageflow_nb.execution import available_cpus
     from bioimageflow_nb.samples import write_nuclei
+    from bioimageflow_nb.store.user_files import local_path
+    from bioimageflow_nb.tools.sheets.saving import save_table
     from bioimageflow_nb.widgets.terminal import ProgressBars
     from bioimageflow_nb.workflow.workflow import Workflow
 
-    folder = options.folder or write_nuclei(options.results / "samples")
+    results = local_path(options.results)
+    folder = options.folder or write_nuclei(results / "samples")
     channel = int(options.channel) if options.channel.isdecimal() else options.channel
-    with Workflow(options.results, max_workers=available_cpus()) as wf:
+    with Workflow(results, max_workers=available_cpus()) as wf:
         found = tools.Files()(path=folder, pattern=options.pattern)
         if not (paths := _images_among(wf.compute(found)["path"].to_dict())):
             print(f"No image was found in {folder}. For its subfolders, add --pattern '**/*'.", file=sys.stderr)
@@ -35,8 +38,7 @@ def run(options: argparse.Namespace) -> int:
         mask = tools.Threshold()(image=smooth["image"], method="otsu")
         nuclei = tools.LabelObjects()(mask=mask["mask"])
         cells = tools.MeasureObjects()(labels=nuclei["labels"], image=raw["path"], channel=channel)
-        draft = wf.storage_path / ".nuclei.csv"
-        named = tools.SaveTable()(tools.Collect()(raw, cells), path=draft)
+        named = tools.Collect()(raw, cells)
     wf.on_progress = ProgressBars()
     tables = wf.compute(nuclei, named, on_error="continue")
 
@@ -45,9 +47,8 @@ def run(options: argparse.Namespace) -> int:
         shown = table[["filename", "label", "area", "centroid_y", "centroid_x", "mean_intensity", "unit"]]
         print(f"\n{shown.round(1).to_string(index=False, max_rows=10)}\n")
     if len(images):  # A slip in an option must not empty the table of the run before.
-        draft.replace(saved)
+        save_table(table, saved)
         print(f"Images:  {len(images)}\nNuclei:  {len(table)}\nTable:   {saved}\nResults: {wf.storage_path}")
-    draft.unlink(missing_ok=True)
     status = report_failures(wf)
     return status if len(images) else FAILED
 

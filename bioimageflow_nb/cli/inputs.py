@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from bioimageflow_nb.core import Arguments
 from bioimageflow_nb.core.model import Field, fields_of
+from bioimageflow_nb.core.secrets import concealed, note_input
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,7 +30,8 @@ def add_inputs(parser: argparse.ArgumentParser, workflow: "Workflow") -> None:
     for name, declared in workflow.inputs.items():
         if field := fields.get(name):
             kind, required = "VALUE", field.required
-            note = "required" if required else f"default: {field.default}".replace("%", "%%")
+            note_input(name, field.default)
+            note = "required" if required else concealed(f"default: {field.default}").replace("%", "%%")
         else:
             kind, required, note = "FILE", bool(targets_of(declared)), "a CSV, TSV or xlsx table"
         group.add_argument(_flag(name), dest=_PREFIX + name, metavar=kind, required=required, help=note)

@@ -3,6 +3,8 @@
 import sys
 from typing import TYPE_CHECKING
 
+from bioimageflow_nb.core.secrets import concealed
+
 if TYPE_CHECKING:
     from bioimageflow_nb.workflow.workflow import Workflow
 
@@ -13,5 +15,5 @@ def report_failures(workflow: "Workflow") -> int:
     """Rows that failed alike share a line."""
     failures = workflow.failures
     for (node, error), alike in failures.groupby(["node", "error"], sort=False):
-        print(f"Failed: {', '.join(alike['row'])} in {node}: {error}", file=sys.stderr)
+        print(concealed(f"Failed: {', '.join(alike['row'])} in {node}: {error}"), file=sys.stderr)
     return DONE if failures.empty else INCOMPLETE

@@ -17,10 +17,13 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    if options.folder.is_file():
-        raise NotADirectoryError(f"{options.folder} is a file. Name a folder for the tutorials.")
+    from bioimageflow_nb.store.user_files import local_path
+
+    folder = local_path(options.folder)
+    if folder.is_file():
+        raise NotADirectoryError(f"{folder} is a file. Name a folder for the tutorials.")
     for name, content in _files():
-        path = options.folder / name
+        path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with path.open("xb") as file:
@@ -28,7 +31,7 @@ def run(options: argparse.Namespace) -> int:
         except FileExistsError:
             if path.read_bytes() != content:
                 print(f"Kept your {path}. Rename it and run this again to get the original.")
-    print(f"The tutorials are in {options.folder}. Open them with `jupyter lab`.")
+    print(f"The tutorials are in {folder}. Open them with `jupyter lab`.")
     return DONE
 
 

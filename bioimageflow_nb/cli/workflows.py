@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from bioimageflow_nb.cli.inputs import add_inputs, given_in, unset_in
 from bioimageflow_nb.cli.status import DONE, OUTDATED, report_failures
+from bioimageflow_nb.core.secrets import concealed
 
 if TYPE_CHECKING:
     from bioimageflow_nb.workflow.workflow import Workflow
@@ -67,7 +68,7 @@ def run(options: argparse.Namespace) -> int:
     if not options.quiet:
         for table in result.values() if isinstance(result, dict) else [result]:
             if not table.empty:
-                print(table.to_string(max_rows=10))
+                print(concealed(table.to_string(max_rows=10)))
         print(f"Results: {workflow.storage_path}")
     return report_failures(workflow)
 
@@ -76,7 +77,7 @@ def plan(options: argparse.Namespace) -> int:
     from bioimageflow_nb.engine.plan import ALWAYS_RUNS
 
     found = options.workflow.plan(inputs=given_in(options))
-    print(found)
+    print(concealed(str(found)))
     is_current = all(entry.cached or entry.skipped or entry.reason == ALWAYS_RUNS for entry in found.values())
     return OUTDATED if options.check and not is_current else DONE
 
@@ -88,11 +89,13 @@ def clean(options: argparse.Namespace) -> int:
 
 
 def _load(path: Path, results: str | None) -> "Workflow":
+    from bioimageflow_nb.store.user_files import local_path
     from bioimageflow_nb.workflow.workflow import Workflow
 
+    path, store = local_path(path), results and local_path(results)
     if not path.exists():
         raise FileNotFoundError(f"There is no file {path.absolute()}. FILE is {_FILE}.")
     if path.is_dir() or path.suffix == ".ipynb":
         kind = "folder" if path.is_dir() else "notebook"
         raise ValueError(f"{path} is a {kind}. FILE is {_FILE}.")
-    return (Workflow.from_python if path.suffix == ".py" else Workflow.load)(path, storage_path=results)
+    return (Workflow.from_python if path.suffix == ".py" else Workflow.load)(path, storage_path=store)

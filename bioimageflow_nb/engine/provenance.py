@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from bioimageflow_nb.core.secrets import without_secrets
 from bioimageflow_nb.engine.reasons import counted
 from bioimageflow_nb.graph.alignment import align, position_of
 from bioimageflow_nb.store import Record, Storage
@@ -187,7 +188,7 @@ def _flattened(value: Any) -> Iterator[str]:
 
 
 def _step(name: str, record: Record, files: dict[str, str], storage: Storage) -> ProvenanceStep:
-    made_from = record.provenance
+    made_from = without_secrets(record.provenance)  # An older store may hold some.
     return ProvenanceStep(
         node=name,
         parameters={key: storage.codec.decode(value) for key, value in made_from["parameters"].items()},

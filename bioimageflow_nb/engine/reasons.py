@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from bioimageflow_nb.core.secrets import concealed
 from bioimageflow_nb.store.values import Codec
 
 _NAMED_FILES = 2
@@ -15,7 +16,8 @@ def recipe_changes(before: Mapping[str, Any], now: Mapping[str, Any], codec: Cod
     changes = ["code changed"] if before["code"] != now["code"] else []
     for package, version in now["environment"].items():
         if (earlier := before["environment"].get(package)) != version:
-            changes.append(f"{package}: {earlier} → {version}" if isinstance(version, str) else "environment changed")
+            change = f"{package}: {earlier} → {version}" if isinstance(version, str) else "environment changed"
+            changes.append(concealed(change))
     old, new = _shown_inputs(before, codec), _shown_inputs(now, codec)
     changes += [
         f"{name}: {_short(old[name])} → {_short(new[name])}" for name in new if old.get(name, new[name]) != new[name]
@@ -52,4 +54,5 @@ def _shown_inputs(description: Mapping[str, Any], codec: Codec) -> dict[str, str
 
 
 def _short(text: str) -> str:
+    text = concealed(text)
     return text if len(text) <= 60 else f"{text[:20]}…{text[-39:]}"

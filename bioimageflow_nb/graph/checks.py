@@ -6,6 +6,7 @@ from typing import Any
 from bioimageflow_nb.core.model import MISSING, Field, fields_of
 from bioimageflow_nb.core.tool import ProcessingTool
 from bioimageflow_nb.core.types import ImageSpec, check_compatibility, compare_specs
+from bioimageflow_nb.graph.destinations import destination_faults
 from bioimageflow_nb.graph.errors import (
     BindingError,
     GraphError,
@@ -44,6 +45,7 @@ def faults_of(node: Node) -> Iterator[GraphError]:
             yield _missing_input(node, field)
     if (node.tables or 0 in node.ports) and not getattr(node.tool, "accepts_upstream", True):
         yield SourceToolUpstreamError(f"{tool_class.__name__} starts a workflow, so {where} takes no upstream table.")
+    yield from destination_faults(node)
     if issubclass(tool_class, ProcessingTool):
         try:
             templates_of(tool_class, node.output_templates)

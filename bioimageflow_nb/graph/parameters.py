@@ -9,8 +9,10 @@ from typing import Any
 import pydantic
 
 from bioimageflow_nb.core.model import Field, fields_of
+from bioimageflow_nb.core.secrets import concealed, note_input
 from bioimageflow_nb.core.suggest import suggest
 from bioimageflow_nb.core.tool import BaseTool
+from bioimageflow_nb.core.urls import is_url
 from bioimageflow_nb.graph.errors import BindingError, ValidationError, ValidationErrorKind
 
 
@@ -35,15 +37,17 @@ def input_field(tool_class: type[BaseTool], name: str, where: str) -> Field:
 
 def checked_constant(tool_class: type[BaseTool], name: str, value: Any, where: str) -> Any:
     field = input_field(tool_class, name, where)
+    note_input(name, value)
     try:
         return converter(field)(_from_numpy(value))
     except ValueError as error:
-        message = f"Input '{name}' of {where} cannot be {value!r:.100}. {explain(error)}"
+        message = f"Input '{name}' of {where} cannot be {concealed(repr(value)):.100}. {explain(error)}"
         raise BindingError(message, kind=ValidationErrorKind.PARAMETER_INVALID, field=name) from None
 
 
 def default_value(field: Field) -> Any:
     """The default in the input's type, so that leaving out `sigma=2` and writing it are the same to the cache."""
+    note_input(field.name, field.default)
     try:
         return converter(field)(field.default)
     except ValueError:
@@ -96,6 +100,8 @@ def _shared_validator(annotation: Any, _spelling: str) -> Callable[[Any], Any]:
 
 
 def _absolute(path: PurePath) -> Path:
+    if is_url(path):
+        raise ValueError("That is a URL. Give a path on a disk or a mounted drive.")
     return Path(os.path.abspath(os.path.expanduser(path)))
 
 

@@ -23,6 +23,7 @@ from bioimageflow_nb.store.files import (
 )
 from bioimageflow_nb.store.links import POINTER, Mode, OutputView, place
 from bioimageflow_nb.store.records import Record
+from bioimageflow_nb.store.user_files import copy_access
 from bioimageflow_nb.store.views import Selection
 
 if TYPE_CHECKING:
@@ -100,6 +101,8 @@ class Export:
                 place("hardlink", final, path, final)
         if not os.path.exists(path):
             place(mode, os.path.realpath(source), path, os.path.join(os.path.realpath(self.folder), name))
+            if mode == "copy" == self.listing.get("mode"):
+                copy_access(final, path)
         return [self._storage.codec.shorten(source), *_state(path)]
 
     def _install(self, draft: str) -> None:
@@ -107,6 +110,7 @@ class Export:
             return os.rename(draft, self.folder)
         if os.path.islink(self.folder) or not os.path.isdir(self.folder):
             raise FileExistsError(f"{self.folder} is in the way of an output folder. Move it elsewhere.")
+        copy_access(self.folder, draft)
         former = draft.removesuffix(".tmp") + ".old"
         os.rename(self.folder, former)
         try:

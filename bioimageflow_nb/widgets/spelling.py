@@ -10,6 +10,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from bioimageflow_nb.core.model import Field
+from bioimageflow_nb.core.secrets import concealed, first_secret
 from bioimageflow_nb.graph.nesting import scope_of
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.widgets.markup import shorten
@@ -83,6 +84,11 @@ def from_text(field: Field, text: str) -> Any:
 
 
 def is_literal(value: Any) -> bool:
+    """Whether a form may spell the value out. A saved notebook keeps what its forms hold."""
+    return _is_short_literal(value) and not first_secret(spell(value))
+
+
+def _is_short_literal(value: Any) -> bool:
     """Whether `spell` gives Python for the value, and little enough of it to edit."""
     if isinstance(value, list | tuple | set | dict) and len(value) > _ITEMS_SPELLED:
         return False
@@ -94,13 +100,13 @@ def is_literal(value: Any) -> bool:
 
 
 def brief(value: Any) -> str:
-    """A value for display: short, and free of memory addresses.
+    """A value for display: short, and free of secrets and memory addresses.
 
     >>> brief([0] * 5000), brief(object()), brief(float("inf"))
     ('5,000 items', '<object>', 'inf')
     """
-    if isinstance(value, float) or is_literal(value):
-        return shorten(spell(value), _LETTERS_SHOWN)
+    if isinstance(value, float) or _is_short_literal(value):
+        return shorten(concealed(spell(value)), _LETTERS_SHOWN)
     return f"{len(value):,} items" if isinstance(value, list | tuple | set | dict) else f"<{type(value).__name__}>"
 
 

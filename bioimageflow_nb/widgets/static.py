@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from bioimageflow_nb.core.gui import GUIMeta
 from bioimageflow_nb.core.model import Field, fields_of
+from bioimageflow_nb.core.secrets import concealed
 from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.graph.schema import choices_of, type_name
@@ -31,8 +32,12 @@ def planned_html(workflow: "Workflow", states: Mapping[str, NodeState], error: s
         workflow.display_name,
         summary({name: states[name] for name in nodes if name in states}) if nodes else "no nodes",
         graph_image(workflow, states) if nodes else "",
-        *(tag("div", tag("b", name), f": {state.reason}") for name, state in states.items() if state.is_cause),
-        tag("pre", error, style=f"color:{LOOKS['failed'].ink};white-space:pre-wrap") if error else "",
+        *(
+            tag("div", tag("b", name), f": {concealed(state.reason)}")
+            for name, state in states.items()
+            if state.is_cause
+        ),
+        tag("pre", concealed(error), style=f"color:{LOOKS['failed'].ink};white-space:pre-wrap") if error else "",
     )
 
 
@@ -86,7 +91,7 @@ def source_html(source: "Source") -> str:
     """What is known of an array without reading a pixel."""
     places = (place for place in source.storage if isinstance(place, str) and not place.startswith("object:"))
     facts = {
-        "location": ", ".join(map(short_path, places)),
+        "location": ", ".join(map(short_path, map(concealed, places))),
         "shape": _by(source.shape) + (f" ({source.axes})" if source.axes else ""),
         "chunks": _by(source.chunks or ()),
         "shards": _by(source.shards or ()),

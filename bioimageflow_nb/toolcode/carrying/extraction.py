@@ -4,19 +4,20 @@ import __future__
 
 import ast
 import builtins
-import contextlib
 import dis
 import importlib.util
 import inspect
 import linecache
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
+
 from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.toolcode.bytecode import summarize
-from bioimageflow_nb.toolcode.carrying.spelling import UnwritableError, spell
+from bioimageflow_nb.toolcode.carrying.spelling import spell
 from bioimageflow_nb.toolcode.definitions import definition_of
 from bioimageflow_nb.toolcode.installed import LIBRARY, distribution_version, exporter_of, version_of
 
@@ -27,7 +28,8 @@ _SHARED = {
     "bioimageflow": "DataFrameTool Passthrough",
 }
 _NAMED_VALUES = ("GENERAL_ENV", "Image", "Labels", "Mask")
-type _Statement = ast.ClassDef | ast.FunctionDef
+_POSTPONED = __future__.annotations.compiler_flag
+_ENVIRONMENT = {"environ", "getenv"}
 
 
 def is_installed(module: str | None) -> bool:
@@ -35,10 +37,7 @@ def is_installed(module: str | None) -> bool:
 
 
 class ModuleWriter:
-    """
-    Args:
-        reset: The variables to write as their cell sets them, and not as runs have left them.
-    """
+    """`reset` names the variables to write as their cell sets them, and not as runs have left them."""
 
     def __init__(self, name: str, tool: object, reset: Collection[str]) -> None:
         self._reset = reset
@@ -57,10 +56,10 @@ class ModuleWriter:
         header = ["from __future__ import annotations"] * self._postpones + imports
         return "\n\n\n".join(["\n".join(header), *self._statements]) + "\n"
 
-    def _refer(self, value: Any) -> str:
+    def _refer(self, value: Any, held_by: str) -> str:
         name = getattr(value, "__name__", None)
-        if not (isinstance(name, str) and name.isidentifier()):
-            raise UnwritableError(f"it uses a {type(value).__name__}, which has no source. Make that an input")
+        if not (isinstance(name, str) and name.isidentifier()) or (name == held_by and value is self._bound[name]):
+            raise ValueError(f"'{held_by}' holds a {type(value).__name__}, which has no source. Make that an input")
         if getattr(builtins, name, None) is not value:
             self._bind(name, value, {})
         return name
@@ -68,44 +67,45 @@ class ModuleWriter:
     def _bind(self, name: str, value: Any, names: dict[str, Any]) -> None:
         if name in self._bound:
             if self._bound[name] is not value:
-                raise UnwritableError(f"it uses two different things named '{name}'. Rename one, or run its cell again")
+                raise ValueError(f"it uses two different things named '{name}'. Rename one, or run its cell again")
             return
         self._bound[name] = value
         if name == "__file__":
-            raise UnwritableError("it finds files by __file__. Keep it, with those files, in a folder named tools")
+            raise ValueError("it finds files by __file__. Keep it, with those files, in a folder named tools")
         if origin := _origin(value):
             self._imports.add(origin if origin.endswith(f" {name}") else f"{origin} as {name}")
-        elif name in self._reset and (assignment := _assignment(name, names)):
-            self._statements.append(assignment)
+        elif (set_to := _assigned(name, names)) and self._keeps_assignment(name, set_to, names):
+            self._write(name, f"{name} = {ast.unparse(set_to)}", names)
         elif isinstance(definition := _unwrapped(value), type | FunctionType):
             self._define(name, value, definition)
         else:
-            text = spell(value, lambda each: self._refer_from(name, value, each))
-            self._statements.append(f"{name} = {text}")
+            self._statements.append(f"{name} = {spell(value, lambda each: self._refer(each, held_by=name))}")
 
-    def _refer_from(self, name: str, value: Any, part: Any) -> str:
-        if part is value:
-            raise UnwritableError(f"'{name}' holds a {type(value).__name__}, which has no source. Make that an input")
-        return self._refer(part)
+    def _keeps_assignment(self, name: str, set_to: ast.expr, names: dict[str, Any]) -> bool:
+        """Text from the environment may be a secret, so it travels as the expression that reads it."""
+        if name in self._reset and not any(isinstance(node, ast.Call) for node in ast.walk(set_to)):
+            return True
+        return not isinstance(self._bound[name], int | float | np.ndarray) and _reads_environment(set_to, names, {name})
 
     def _define(self, name: str, value: Any, definition: Any) -> None:
         if definition.__name__ == "<lambda>":
             text, names = f"{name} = {definition_of(definition).text}", definition.__globals__
         elif definition.__name__ != name:
-            self._statements.append(f"{name} = {self._refer(value)}")
+            self._statements.append(f"{name} = {self._refer(value, name)}")
             return
         else:
             text, names = _statement_of(definition)
-        self._postpones |= any(
-            each.__code__.co_flags & __future__.annotations.compiler_flag for each in _own(definition)
-        )
+        self._postpones |= any(each.__code__.co_flags & _POSTPONED for each in _own(definition))
+        self._write(name, text, names)
+
+    def _write(self, name: str, text: str, names: dict[str, Any]) -> None:
         code = compile(text, "<tool>", "exec", dont_inherit=True)
         summary = summarize(code)
         self._attributes |= summary.attributes
         for module in summary.imports:
             top = module.partition(".")[0]
             if not top or (not is_installed(top) and (top in sys.modules or importlib.util.find_spec(top))):
-                raise UnwritableError(f"{name} imports the local module '{module}'. Import from it outside of {name}")
+                raise ValueError(f"{name} imports the local module '{module}'. Import from it outside of {name}")
         at_once, later = _names_read(code)
         for each in sorted(at_once & names.keys()):
             self._bind(each, names[each], names)
@@ -118,7 +118,7 @@ def _origin(value: Any) -> str | None:
     """The statement that imports something installed."""
     if isinstance(value, ModuleType):
         if not is_installed(value.__name__):
-            raise UnwritableError(f"it uses the local module '{value.__name__}'. Write `from module import name`")
+            raise ValueError(f"it uses the local module '{value.__name__}'. Write `from module import name`")
         return f"import {value.__name__}"
     library, core = sys.modules[LIBRARY], sys.modules[f"{LIBRARY}.core"]
     name = next((each for each in _NAMED_VALUES if getattr(core, each) is value), getattr(value, "__name__", None))
@@ -153,7 +153,7 @@ def _statement_of(definition: Any) -> tuple[str, dict[str, Any]]:
     function = next(iter(_own(definition)), None)
     if function:
         names, line = function.__globals__, function.__code__.co_firstlineno
-        texts: Iterator[str] = iter(["".join(linecache.getlines(function.__code__.co_filename, names))])
+        texts = ["".join(linecache.getlines(function.__code__.co_filename, names))]
     else:
         names, line = getattr(sys.modules.get(definition.__module__), "__dict__", {}), None
         texts = _texts(names)
@@ -162,17 +162,16 @@ def _statement_of(definition: Any) -> tuple[str, dict[str, Any]]:
             if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name == definition.__name__:
                 first, last = min(each.lineno for each in [node, *node.decorator_list]), node.end_lineno or 0
                 if first <= line <= last if line else not node.col_offset:
-                    return ast.unparse(node) if node.col_offset else "\n".join(
-                        text.split("\n")[first - 1 : last]
-                    ), names
-    raise UnwritableError(f"the source of {definition.__name__} cannot be found. Define it in a cell or a file")
+                    as_typed = "\n".join(text.split("\n")[first - 1 : last])
+                    return ast.unparse(node) if node.col_offset else as_typed, names
+    raise ValueError(f"the source of {definition.__name__} cannot be found. Define it in a cell or a file")
 
 
-def _texts(names: dict[str, Any]) -> Iterator[str]:
+def _texts(names: dict[str, Any]) -> list[str]:
     """A module's file, or a notebook's cells with the latest first."""
     if "__file__" in names and "_ih" not in names:
-        return iter(["".join(linecache.getlines(names["__file__"], names))])
-    return reversed(names.get("_ih", []))
+        return ["".join(linecache.getlines(names["__file__"], names))]
+    return names.get("_ih", [])[::-1]
 
 
 def _parsed(text: str) -> ast.Module:
@@ -182,19 +181,22 @@ def _parsed(text: str) -> ast.Module:
         return ast.Module([], [])
 
 
-def _assignment(name: str, names: dict[str, Any]) -> str | None:
-    """The latest statement that sets a variable to a literal."""
-    for text in _texts(names):
-        for node in reversed(_parsed(text).body):
-            if not isinstance(node, ast.Assign | ast.AnnAssign):
-                continue
+def _assigned(name: str, names: dict[str, Any]) -> ast.expr | None:
+    """What the latest assignment sets a variable to."""
+    for node in (node for text in _texts(names) if name in text for node in reversed(_parsed(text).body)):
+        if isinstance(node, ast.Assign | ast.AnnAssign):
             target = node.targets[0] if isinstance(node, ast.Assign) else node.target
             unpacked = zip(getattr(target, "elts", ()), getattr(node.value, "elts", ()), strict=False)
             for each, value in [(target, node.value), *unpacked]:
-                if value and getattr(each, "id", None) == name:
-                    with contextlib.suppress(ValueError):
-                        return f"{name} = {ast.literal_eval(value)!r}"
+                if getattr(each, "id", None) == name:
+                    return value
     return None
+
+
+def _reads_environment(value: ast.expr, names: dict[str, Any], seen: set[str]) -> bool:
+    used = {getattr(node, "id", None) or getattr(node, "attr", "") for node in ast.walk(value)}
+    earlier = filter(None, (_assigned(name, names) for name in used & names.keys() - seen))
+    return bool(used & _ENVIRONMENT) or any(_reads_environment(each, names, seen | used) for each in earlier)
 
 
 def _names_read(code: CodeType) -> tuple[set[str], set[str]]:

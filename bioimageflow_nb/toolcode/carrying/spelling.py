@@ -7,20 +7,15 @@ import functools
 import logging
 import math
 import re
-import sys
 import types
 import typing
 from collections.abc import Callable
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
 
 _MAX_ARRAY_SIZE = 100_000
-
-
-class UnwritableError(ValueError):
-    """Something that a tool uses cannot be written as source."""
 
 
 def spell(value: Any, refer: Callable[[Any], str]) -> str:
@@ -49,7 +44,7 @@ def spell(value: Any, refer: Callable[[Any], str]) -> str:
     if isinstance(value, enum.Enum):
         return f"{refer(kind)}.{value.name}"
     if isinstance(value, PurePath):
-        return call(sys.modules["pathlib"].Path, str(value))
+        return call(Path, str(value))
     if isinstance(value, np.ndarray | np.generic) and value.size <= _MAX_ARRAY_SIZE:
         return call(np.array, value.tolist(), str(value.dtype)) + ("[()]" if isinstance(value, np.generic) else "")
     if isinstance(value, datetime.date | datetime.time):

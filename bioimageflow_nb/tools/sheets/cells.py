@@ -8,11 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from bioimageflow_nb.tools.sheets.formulas import unguarded
 from bioimageflow_nb.tools.sheets.lines import Line, check_bytes, filled_lines
 from bioimageflow_nb.tools.sheets.workbooks import workbook_lines
 
-# What a spreadsheet program would run on opening a CSV file. An apostrophe before it keeps it text.
-FORMULA = re.compile(r"'*(=|[-+@].*[(|!])", re.DOTALL)
 _SEPARATORS = "\t;,|"
 
 
@@ -57,7 +56,7 @@ def _rows(text: str, separator: str, path: Path) -> Iterator[tuple[int, list[str
     start = 1
     try:
         for cells in reader:
-            yield start, [cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell for cell in cells]
+            yield start, list(map(unguarded, cells))
             start = reader.line_num + 1
     except csv.Error as error:
         raise ValueError(f"Line {start} of {path} cannot be read: {error}. Check its quotation marks.") from None

@@ -1,25 +1,31 @@
 """Write a table to a file outside the store."""
 
+import functools
 import math
+import re
+import warnings
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from bioimageflow_nb.core import Arguments, Category, Connectable, GUIMeta, IOModel
 from bioimageflow_nb.graph.schema import Passthrough
 from bioimageflow_nb.graph.table_tool import DataFrameTool, free_name
-from bioimageflow_nb.store.files import unique_name
-from bioimageflow_nb.tools.sheets.cells import FORMULA
+from bioimageflow_nb.store.user_files import replacing
+from bioimageflow_nb.tools.sheets.formulas import guarded
 from bioimageflow_nb.tools.table_base import values_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _XLSX_ROWS, _XLSX_COLUMNS, _XLSX_CHARACTERS = 1_048_575, 16_384, 32_767
+_SHEET = "Table"
+_LABELS = r"row(_\d+)?"
 
 
 class SaveTable(DataFrameTool):
-    """Write a table as .csv, .tsv, .xlsx or .parquet on every run, and pass it on. The file is replaced whole.
+    """Write a table as .csv, .tsv, .xlsx or .parquet on every run, and pass it on. It replaces only its own file.
 
     The first column, `row`, holds each row's label, which starts with the name of its source file. Text that looks
     like a formula stays text: in CSV and TSV it gets an apostrophe before it, which `ReadTable` takes off.
@@ -27,6 +33,7 @@ class SaveTable(DataFrameTool):
 
     category = Category.UTILITIES
     volatile = True
+    _destinations = ("path",)
 
     class Inputs(IOModel):
         path: Annotated[Path, GUIMeta("File", "Ending in .csv, .tsv, .xlsx or .parquet.", Connectable.NEVER)]
@@ -35,34 +42,36 @@ class SaveTable(DataFrameTool):
         pass
 
     def transform(self, df: "pd.DataFrame", arguments: Arguments) -> "pd.DataFrame":
-        path = arguments.path.resolve()
-        if (write := _WRITERS.get(arguments.path.suffix.lower())) is None:
-            raise ValueError(f"The name {arguments.path} must end in one of {', '.join(_WRITERS)}.")
-        if df.columns.empty:
-            raise ValueError("SaveTable got no table. Pass its node by position, as in SaveTable()(cells, path=...).")
-        table = df.reset_index(names=free_name("row", df.columns) if "row" in df.columns else "row")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{unique_name()}.tmp")
-        try:
-            write(table, draft)
-            draft.replace(path)
-        except OSError as error:
-            error.add_note(f"{path} was not written. If it is open in another program, close it there.")
-            raise
-        finally:
-            draft.unlink(missing_ok=True)
+        save_table(df, arguments.path)
         return df
 
 
-def _write_text(table: "pd.DataFrame", path: Path, separator: str) -> None:
-    def guarded(value: Any) -> Any:
-        return f"'{value}" if isinstance(value, str) and FORMULA.match(value) else value
+def save_table(df: "pd.DataFrame", path: Path) -> None:
+    if (form := _FORMATS.get(path.suffix.lower())) is None:
+        raise ValueError(f"The name {path} must end in one of {', '.join(_FORMATS)}.")
+    if df.columns.empty:
+        raise ValueError("SaveTable got no table. Pass its node by position, as in SaveTable()(cells, path=...).")
+    with replacing(path, "a table as SaveTable wrote it", form.is_ours) as draft:
+        form.write(df.reset_index(names=free_name("row", df.columns) if "row" in df.columns else "row"), draft)
 
+
+def _write_text(table: "pd.DataFrame", path: Path, separator: str) -> None:
     table = table.copy()
-    for name in table.columns[[dtype.kind == "O" for dtype in table.dtypes]]:
+    texts = table.columns[[dtype.kind == "O" for dtype in table.dtypes]]
+    for name in texts:
         table[name] = table[name].map(guarded)
+    # Python quotes a lone carriage return only where lines end in one.
+    has_return = any(
+        "\r" in str(value) for column in (table.columns, *(table[name] for name in texts)) for value in column
+    )
+    ending = "\r\n" if has_return else None
     # With a byte-order mark, Excel shows µm rather than Âµm.
-    table.rename(columns=guarded).to_csv(path, sep=separator, index=False, encoding="utf-8-sig")
+    table.rename(columns=guarded).to_csv(path, sep=separator, index=False, encoding="utf-8-sig", lineterminator=ending)
+
+
+def _is_our_text(path: Path) -> bool:
+    with path.open(encoding="utf-8", errors="replace") as file:
+        return re.match(f"\ufeff{_LABELS}[,\t]", file.read(100)) is not None
 
 
 def _write_parquet(table: "pd.DataFrame", path: Path) -> None:
@@ -71,6 +80,16 @@ def _write_parquet(table: "pd.DataFrame", path: Path) -> None:
         name for name in table.columns if table[name].dtype == object and table[name].dropna().map(type).nunique() > 1
     ]
     table.astype(dict.fromkeys(mixed, "str")).to_parquet(path, index=False)
+
+
+def _is_our_parquet(path: Path) -> bool:
+    import pyarrow.parquet as pq
+
+    try:
+        with path.open("rb") as file:
+            return re.fullmatch(_LABELS, pq.read_schema(file).names[0]) is not None
+    except (ValueError, IndexError):
+        return False
 
 
 def _write_xlsx(table: "pd.DataFrame", path: Path) -> None:
@@ -84,7 +103,7 @@ def _write_xlsx(table: "pd.DataFrame", path: Path) -> None:
         )
     columns = [[_xlsx_value(value, name) for value in (name, *values_of(table[name]))] for name in table.columns]
     book = Workbook(write_only=True)
-    sheet = book.create_sheet("Table")
+    sheet = book.create_sheet(_SHEET)
     sheet.freeze_panes = "A2"
 
     def as_text(text: str) -> Any:
@@ -96,6 +115,19 @@ def _write_xlsx(table: "pd.DataFrame", path: Path) -> None:
         for row in zip(*columns, strict=True):
             sheet.append([as_text(value) if isinstance(value, str) else value for value in row])
         book.save(file)
+
+
+def _is_our_workbook(path: Path) -> bool:
+    """Ours is streamed, and so states no size. One that does was saved again since, perhaps with notes or a chart."""
+    from openpyxl import load_workbook
+
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        try:
+            with closing(load_workbook(file, read_only=True)) as book:
+                is_untouched = book.properties.creator == "openpyxl" and book.worksheets[0].max_row is None
+                return is_untouched and book.sheetnames == [_SHEET]
+        except Exception:  # openpyxl meets a foreign file with whichever exception comes first.
+            return False
 
 
 def _xlsx_value(value: Any, column: str) -> Any:
@@ -117,9 +149,14 @@ def _xlsx_value(value: Any, column: str) -> Any:
     return text
 
 
-_WRITERS: dict[str, Callable[["pd.DataFrame", Path], None]] = {
-    ".csv": lambda table, path: _write_text(table, path, ","),
-    ".tsv": lambda table, path: _write_text(table, path, "\t"),
-    ".xlsx": _write_xlsx,
-    ".parquet": _write_parquet,
+class _Format(NamedTuple):
+    write: Callable[["pd.DataFrame", Path], None]
+    is_ours: Callable[[Path], bool]
+
+
+_FORMATS = {
+    ".csv": _Format(functools.partial(_write_text, separator=","), _is_our_text),
+    ".tsv": _Format(functools.partial(_write_text, separator="\t"), _is_our_text),
+    ".xlsx": _Format(_write_xlsx, _is_our_workbook),
+    ".parquet": _Format(_write_parquet, _is_our_parquet),
 }

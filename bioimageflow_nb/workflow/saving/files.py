@@ -2,14 +2,16 @@
 
 import io
 import json
-import os
 import zipfile
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
-from bioimageflow_nb.store.files import unique_name
+from bioimageflow_nb.core.secrets import first_secret
+from bioimageflow_nb.store.user_files import replacing
+from bioimageflow_nb.toolcode.carrying.packing import ToolExportError
 from bioimageflow_nb.toolcode.carrying.sources import files_of
 from bioimageflow_nb.workflow.saving.grammar import Record, checked, node_records
 
@@ -58,7 +60,7 @@ def contents_of(data: Any) -> WorkflowContents:
 
 def read(path: Path) -> Any:
     try:
-        with path.expanduser().open("rb") as file:
+        with path.open("rb") as file:
             content = _bounded(file)
         return json.loads(_unzipped(content) if path.suffix.lower() == ".zip" else content)
     except _UNREADABLE as error:
@@ -83,14 +85,11 @@ def _bounded(file: IO[bytes]) -> bytes:
 
 
 def write(path: Path, data: Record) -> None:
-    path = path.expanduser()
     if path.is_dir() or path.suffix.lower() in _OTHER_WORK:
         raise ValueError(
             f"A workflow is saved as JSON, which does not belong in {path}. Name a file that ends in .json or .zip. "
             "To save its results, use SaveTable or wf.export_outputs()."
         )
-    if path.exists() and path.stat().st_size and not _is_workflow(path):
-        raise FileExistsError(f"{path} holds something other than a saved workflow. Choose another name, or delete it.")
     content = json.dumps(data, indent=2).encode() + b"\n"
     _refuse_size(len(content))
     if path.suffix.lower() == ".zip":
@@ -98,13 +97,35 @@ def write(path: Path, data: Record) -> None:
         with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr(MEMBER, content)
         content = packed.getvalue()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{unique_name()}")
-    try:
+    with replacing(path, "a saved workflow", _is_workflow) as draft:
         draft.write_bytes(content)
-        os.replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
+
+
+def refuse_secrets(data: Record) -> None:
+    """The file is made to be handed on, and a workflow with its secret left out would not be the same."""
+    graph, sources = checked(data)
+    parts = {f"Node '{name}'": record for name, record in node_records(graph)} | {"The workflow": graph}
+    for where, part in parts.items():
+        if line := first_secret("\n".join(_texts_in(part))):
+            raise ValueError(
+                f"{where} holds a password or a token, which the file would give away: {line:.200}. Make it an input "
+                "with no default, as in wf.input('url', str), and pass it in inputs=."
+            )
+    for source in sources.values():
+        for path, content in files_of(source).items():
+            if line := first_secret(content.decode(errors="replace")):
+                raise ToolExportError(
+                    f"The code in {path} holds a password or a token, which the file would give away: {line:.200}. "
+                    "Read it from the environment instead, as in KEY = os.environ['LAB_KEY']."
+                )
+
+
+def _texts_in(data: Any) -> Iterator[str]:
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, list | dict):
+        for item in data.values() if isinstance(data, dict) else data:
+            yield from _texts_in(item)
 
 
 def _is_workflow(path: Path) -> bool:
@@ -113,7 +134,7 @@ def _is_workflow(path: Path) -> bool:
         data = read(path)
     except ValueError:
         return False
-    return isinstance(data, dict) and ("nodes" in data or "workflow" in data)
+    return isinstance(data, dict) and ({"schema_version", "nodes"} <= data.keys() or "archive_version" in data)
 
 
 def _refuse_size(size: int) -> None:

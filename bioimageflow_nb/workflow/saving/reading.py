@@ -107,6 +107,8 @@ class Reader:
             found = self._find(record)
         except Exception as error:
             message = f"{where} cannot be loaded. {type(error).__name__}: {error}"
+            if isinstance(error, KeyError) and "source_module" in record:
+                message += ". If that is an environment variable, set it and load the workflow again."
             raise GraphError(message, kind=ValidationErrorKind.UNKNOWN_TOOL) from error
         try:
             return as_tool(found)

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 from bioimageflow_nb.engine.events import Listener
 from bioimageflow_nb.graph.checks import faults_of
+from bioimageflow_nb.graph.destinations import DestinationError
 from bioimageflow_nb.graph.errors import GraphError, ValidationError
 from bioimageflow_nb.graph.graph import Graph, open_graph
 from bioimageflow_nb.graph.nesting import WorkflowNode, tool_nodes
 from bioimageflow_nb.graph.node import in_order
 from bioimageflow_nb.graph.redefinition import follow_redefinitions
 from bioimageflow_nb.store import Storage
+from bioimageflow_nb.store.user_files import local_path
 from bioimageflow_nb.toolcode.carrying.packing import ToolExportError, capture
 from bioimageflow_nb.toolcode.carrying.scopes import Scope
 from bioimageflow_nb.workflow.saving import files
@@ -59,9 +61,12 @@ class Saveable(Graph):
         """Write one JSON or `.zip` file with the graph, its parameters and the tools from your cells and files.
 
         Raises:
-            ToolExportError: If a tool would not come back the same.
+            ToolExportError: If a tool would not come back the same, or its code holds a password or a token.
+            ValueError: If a parameter holds one.
         """
-        files.write(Path(path), self.to_dict(include_custom_tools=True))
+        target, data = local_path(path), self.to_dict(include_custom_tools=True)
+        files.refuse_secrets(data)
+        files.write(target, data)
 
     @classmethod
     def from_dict(
@@ -119,14 +124,14 @@ class Saveable(Graph):
     @classmethod
     def load(cls, path: PathLike, *, storage_path: PathLike | None = None) -> Self:
         """Load an exported file. It runs the file's code and installs its packages: `inspect` one that you doubt."""
-        data = files.read(Path(path))
+        data = files.read(local_path(path))
         with _naming(path):
             return cls.from_dict(data, storage_path_override=storage_path)
 
     @classmethod
     def import_archive(cls, path: PathLike, destination: PathLike) -> Self:
         """Load an exported file, and keep it as `workflow.json` in a folder."""
-        data, target = files.read(Path(path)), Path(destination, files.MEMBER).expanduser()
+        data, target = files.read(local_path(path)), local_path(destination) / files.MEMBER
         if target.exists() and files.read(target) != data:
             raise FileExistsError(f"{target} holds another workflow. Choose another destination.")
         workflow = cls.load(path)
@@ -136,7 +141,7 @@ class Saveable(Graph):
     @staticmethod
     def inspect(path: PathLike) -> files.WorkflowContents:
         """The nodes, code and packages of an exported file. Nothing is run or installed."""
-        data = files.read(Path(path))
+        data = files.read(local_path(path))
         with _naming(path):
             return files.contents_of(data)
 
@@ -175,7 +180,8 @@ def _raise_first_fault(graph: Graph) -> None:
         if isinstance(node, WorkflowNode):
             _raise_first_fault(node.workflow)
         for fault in faults_of(node):
-            raise fault
+            if not isinstance(fault, DestinationError):  # That one stops a run, and is mended once it has loaded.
+                raise fault
 
 
 @contextlib.contextmanager

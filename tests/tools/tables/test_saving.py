@@ -1,3 +1,5 @@
+import csv
+
 import openpyxl
 import pandas as pd
 import pytest
@@ -38,6 +40,16 @@ def test_no_spreadsheet_finds_a_formula(wf, tmp_path, table):
     assert saved["'=name"][0] == "+/-"
 
 
+@pytest.mark.parametrize(("suffix", "separator"), [(".csv", ","), (".tsv", "\t")])
+def test_each_text_stays_one_cell_of_text(wf, tmp_path, table, suffix, separator):
+    texts = ["cr\r=1+1", "+1+1", "-2+3", "\t=1+1", " @x", "-ctrl", "'-ctrl", "-", "-5"]
+    SaveTable()(table(x=texts), path=(path := tmp_path / f"t{suffix}")).compute()
+
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        cells = [row[1] for row in csv.reader(file, delimiter=separator)]
+    assert cells == ["x", "cr\r=1+1", "'+1+1", "'-2+3", "'\t=1+1", "' @x", "'-ctrl", "''-ctrl", "-", "-5"]
+
+
 @pytest.mark.parametrize(
     ("suffix", "read"), [(".csv", pd.read_csv), (".xlsx", pd.read_excel), (".parquet", pd.read_parquet)]
 )
@@ -68,21 +80,22 @@ def test_a_write_that_fails_midway_leaves_the_old_file(wf, tmp_path, table, monk
         path.write_text("half")
         raise OSError("No space left on device")
 
-    (tmp_path / "out").mkdir()
-    (path := tmp_path / "out/t.csv").write_text("old")
+    saved = SaveTable()(table(x=[0]), path=(path := tmp_path / "out/t.csv"))
+    saved.compute()
+    old = path.read_bytes()
     monkeypatch.setattr(pd.DataFrame, "to_csv", fill_the_disk)
 
     with pytest.raises(OSError, match=r"t\.csv was not written"):
-        SaveTable()(table(x=[1]), path=path).compute()
+        saved.compute()
 
-    assert [each.read_text() for each in path.parent.iterdir()] == ["old"]
+    assert [each.read_bytes() for each in path.parent.iterdir()] == [old]
 
 
 def test_what_cannot_be_saved_is_refused(wf, tmp_path, table, monkeypatch):
     monkeypatch.setattr("bioimageflow_nb.tools.sheets.saving._XLSX_ROWS", 2)
     for values, name, message in [
         ([1], "t.xls", "must end in one of"),
-        ([1, 2, 3], "t.xlsx", "A sheet holds 2 rows"),
+        ([1, 2, 3], "long.xlsx", "A sheet holds 2 rows"),
         (["bell\a"], "t.xlsx", "control characters"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -130,6 +131,54 @@ def test_what_would_come_back_different_is_refused(cell, code, message):
     cell(code)
     with pytest.raises(ToolExportError, match=message):
         cell("wf.export('flow.json')")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "KEY = os.environ['LAB_LOGIN']",
+        "from os import getenv\nKEY: str = getenv('LAB_LOGIN').strip()",
+        "login, other = os.environ.get('LAB_LOGIN'), 1\nKEY = f'{login}'",
+    ],
+)
+def test_a_global_from_the_environment_is_read_from_the_colleagues(cell, tmp_path, monkeypatch, code):
+    monkeypatch.setenv("LAB_LOGIN", "SESAME")
+    cell(f"import os\n{code}\ndef shifted(image):\n    return image + len(KEY)")
+    cell("wf.export('flow.json')")
+    load = "from bioimageflow_nb import Workflow\nprint(Workflow.load('../flow.json').compute()['half'].tolist())"
+
+    assert "SESAME" not in (tmp_path / "flow.json").read_text()
+    monkeypatch.setenv("LAB_LOGIN", "four")
+    assert run(load, tmp_path / "colleague").endswith(f"[{4.0 * (3 + 4)}]")
+
+
+def test_a_missing_variable_is_named(cell, monkeypatch):
+    monkeypatch.setenv("LAB_LOGIN", "SESAME")
+    cell("import os\nKEY = os.environ['LAB_LOGIN']\ndef shifted(image):\n    return image + len(KEY) + 1")
+    cell("wf.export('flow.json')")
+    monkeypatch.delenv("LAB_LOGIN")
+
+    with pytest.raises(AssertionError, match=r"'LAB_LOGIN'\. If that is an environment variable, set it"):
+        run("from bioimageflow_nb import Workflow\nWorkflow.load('flow.json')", Path.cwd())
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "if True:\n    KEY = os.environ['LAB_KEY']",
+        "KEY = dict(password='EMASES'[::-1])",
+        "KEY = 'https://ada:%s@host' % 'EMASES'[::-1]",
+    ],
+)
+def test_code_that_would_spell_out_a_secret_is_refused(cell, tmp_path, monkeypatch, code):
+    monkeypatch.setenv("LAB_KEY", "SESAME-variable")
+    cell(f"import os\n{code}\ndef shifted(image):\n    return image + len(KEY)")
+
+    with pytest.raises(ToolExportError, match=r"holds a password or a token.*: KEY = .*\*\*\*") as caught:
+        cell("wf.export('flow.json')")
+
+    assert "SESAME" not in str(caught.value)
+    assert not (tmp_path / "flow.json").exists()
 
 
 @pytest.fixture
