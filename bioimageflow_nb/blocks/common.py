@@ -193,7 +193,7 @@ def prepare_output(
         shape: The shape that the output must have.
         dtype: The type of a new output.
         inputs: What the operation reads, the mask included. The output must be none of them.
-        like: The source whose axes and pixel size a new stored array takes.
+        like: The source whose description a new stored array takes.
         block_shape: The caller's, if any, so that a new stored array gets chunks that it may write.
 
     Returns:
@@ -224,9 +224,7 @@ def _create(path: Path, shape: Shape, dtype: DTypeLike, like: Source | None, chu
         raise FileExistsError(f"{path} exists. To overwrite its pixels, pass open_source({str(path)!r}, mode='r+').")
     if like is None or like.ndim != len(shape):
         return create_source(path, shape, dtype, chunks)
-    return create_source(
-        path, shape, dtype, chunks, axes=like.axes, pixel_size=like.pixel_size, channel_names=like.channel_names
-    )
+    return create_source(path, shape, dtype, chunks, info=like.info)
 
 
 @contextmanager

@@ -61,12 +61,7 @@ class _Downsampled(WrapperSource):
         self.shape = _divide(source.shape, factors)
         self.chunks = source.chunks and _divide(source.chunks, factors)
         self.shards = None
-        if source.pixel_size and source.axes:
-            scale = dict(zip(source.axes, factors, strict=True))
-            self.pixel_size = {axis: size * scale.get(axis, 1) for axis, size in source.pixel_size.items()}
-        if source.channel_names and source.axes:
-            kept = all(factor == 1 for axis, factor in zip(source.axes, factors, strict=True) if axis in "CS")
-            self.channel_names = source.channel_names if kept else None
+        self.info = source.info.resampled(factors, centred=bool(order or anti_aliasing))
 
     def _getitem(self, roi: Roi) -> Array:
         shape = roi_shape(roi)

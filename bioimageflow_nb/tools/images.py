@@ -121,9 +121,9 @@ def tidy(source: Source, path: Path, channel: int | str | None = None) -> Source
 
 
 def in_memory(array: Any, like: Source) -> Source:
-    """An array with the axes, pixel size and channel names of another source."""
+    """An array with the description of another source."""
     source = as_source(array)
-    source.axes, source.pixel_size, source.channel_names = like.axes, like.pixel_size, like.channel_names
+    source.info = like.info
     return source
 
 
@@ -171,11 +171,8 @@ def fill(
     path, stored = path.with_suffix(".ome.zarr"), in_ome_order(like)
 
     def create(path: Path) -> Source:
-        shape, axes, sizes, names = stored.shape, stored.axes or "", stored.pixel_size, stored.channel_names
-        shards = shards_to_spare_files(shape, axes) if may_shard else None
-        return create_source(
-            path, shape, dtype, shards=shards, axes=axes, pixel_size=sizes, channel_names=names, overwrite=True
-        )
+        shards = shards_to_spare_files(stored.shape, stored.axes or "") if may_shard else None
+        return create_source(path, stored.shape, dtype, shards=shards, info=stored.info, overwrite=True)
 
     with begun_or_new(path, create) as target:
         write(from_ome_order(target, like.axes or ""))
@@ -240,6 +237,17 @@ def calibration(*sources: Source) -> dict[str, float] | None:
     return known[0] if known else None
 
 
+def times_of(*sources: Source) -> Callable[[int | None], dict[str, Any]]:
+    """Gives the columns `time` and `time_s` for a time point of images that lie on one another."""
+    steps = [each.time_step for each in sources if each.time_step]
+    if not all(math.isclose(steps[0], other, rel_tol=0.01) for other in steps[1:]):
+        raise ValueError(
+            f"Series that lie on one another state different time steps, {steps[0]:g} and {steps[-1]:g} s. Give the "
+            "right one to ReadImage, as time_step=."
+        )
+    return lambda time: {"time": time, "time_s": time * steps[0] if steps and time is not None else None}
+
+
 def voxel_steps(source: Source) -> tuple[float, ...]:
     """The length of a voxel along each axis in space, in pixels along X. Without a pixel size, voxels are cubes."""
     sizes = calibration(source) or dict.fromkeys("ZYX", 1.0)
@@ -253,7 +261,7 @@ def _write_small(path: Path, array: Any, like: Source) -> None:
         array = array.astype(np.promote_types(np.min_scalar_type(array.max()), np.uint16), copy=False)
     elif array.dtype == np.int64 and array.min() >= -(2**31) and array.max() < 2**31:
         array = array.astype(np.int32)
-    write_tiff(path, array, axes=like.axes, pixel_size=like.pixel_size, channel_names=like.channel_names)
+    write_tiff(path, array, info=like.info)
 
 
 def named_axes(source: Source, path: Path) -> str:

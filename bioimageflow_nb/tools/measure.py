@@ -18,12 +18,12 @@ class MeasureObjects(ProcessingTool):
 
     `unit` says whether lengths, and so `area` (the volume in 3D), are in "µm" or in "px". They are in µm where the
     pixel size is known, and images that differ in that are an error. Bounding boxes are always in pixels, their ends
-    excluded. A time series adds `time`.
+    excluded. A time series adds `time`, and `time_s` where its time step is known.
     """
 
     category = Category.MEASUREMENT
     zero_row_scalar_outputs = {"count": 0}  # noqa: RUF012
-    optional_outputs = ("time", "centroid_z", "bbox_min_z", "bbox_max_z")
+    optional_outputs = ("time", "time_s", "centroid_z", "bbox_min_z", "bbox_max_z")
 
     class Inputs(IOModel):
         labels: LabelsFile
@@ -33,6 +33,7 @@ class MeasureObjects(ProcessingTool):
 
     class Outputs(IOModel):
         time: int | None = None
+        time_s: float | None = None
         label: Annotated[int, IdsOf("labels")]
         area: float
         centroid_z: float | None = None
@@ -66,6 +67,7 @@ class MeasureObjects(ProcessingTool):
             open_objects,
             open_one_channel,
             timed_frames,
+            times_of,
         )
 
         sources = [open_objects(arguments.labels)]
@@ -76,13 +78,13 @@ class MeasureObjects(ProcessingTool):
             raise ValueError("channel picks a channel of image, and there is no image. Pass image=... too.")
         pixel_size = calibration(*sources) if arguments.pixel_size is None else arguments.pixel_size
         unit = "px" if pixel_size is None else "µm"
-        rows = []
+        rows, times = [], times_of(*sources)
         for time, (labels, *image) in timed_frames(*sources):
             columns = measurements.measure_columns(
                 labels, image[0] if image else None, pixel_size, None, spread_options()
             )
             # Naming every field spares each of very many objects the search for defaults.
-            shared = dict.fromkeys(fields_of(self.Outputs).keys() - columns.keys()) | {"time": time, "unit": unit}
+            shared = dict.fromkeys(fields_of(self.Outputs).keys() - columns.keys()) | times(time) | {"unit": unit}
             rows += [
                 self.Outputs(**dict(zip(columns, row, strict=True)), **shared)
                 for row in zip(*(values.tolist() for values in columns.values()), strict=True)
@@ -98,7 +100,7 @@ class AssignToParents(ProcessingTool):
     """
 
     category = Category.MEASUREMENT
-    optional_outputs = ("time",)
+    optional_outputs = ("time", "time_s")
 
     class Inputs(IOModel):
         labels: Annotated[LabelsFile, GUIMeta("Children", connectable=Connectable.BY_DEFAULT)]
@@ -106,13 +108,14 @@ class AssignToParents(ProcessingTool):
 
     class Outputs(IOModel):
         time: int | None = None
+        time_s: float | None = None
         label: Annotated[int, IdsOf("parents")]
         child_count: int
 
     def process_row(self, arguments: Arguments) -> list[Outputs]:
         return [
-            self.Outputs(time=time, label=label, child_count=count)
-            for time, table in _overlaps(arguments.labels, arguments.parents)
+            self.Outputs(**times, label=label, child_count=count)
+            for times, table in _overlaps(arguments.labels, arguments.parents)
             for label, count in zip(table.labels_b.tolist(), _count_children(table), strict=True)
             if label
         ]
@@ -126,7 +129,7 @@ class CompareToTruth(ProcessingTool):
     """
 
     category = Category.MEASUREMENT
-    optional_outputs = ("time",)
+    optional_outputs = ("time", "time_s")
 
     class Inputs(IOModel):
         labels: LabelsFile
@@ -137,6 +140,7 @@ class CompareToTruth(ProcessingTool):
 
     class Outputs(IOModel):
         time: int | None = None
+        time_s: float | None = None
         precision: float
         recall: float
         f1: float
@@ -155,25 +159,27 @@ class CompareToTruth(ProcessingTool):
 
         return [
             self.Outputs(
-                time=time,
+                **times,
                 **evaluation.matching_scores(table, threshold=arguments.iou_threshold),
                 mean_segmentation_accuracy=evaluation.mean_segmentation_accuracy_scores(table),
                 dice=evaluation.dice_scores(table),
                 **dict(zip(("vi_split", "vi_merge"), evaluation.vi_scores(table), strict=True)),
                 adapted_rand_error=evaluation.rand_scores(table)[0],
             )
-            for time, table in _overlaps(arguments.labels, arguments.truth)
+            for times, table in _overlaps(arguments.labels, arguments.truth)
         ]
 
 
-def _overlaps(first: Path, second: Path) -> Iterator[tuple[int | None, "ContingencyTable"]]:
-    """For each time point, how many pixels each label of one file shares with each label of another."""
+def _overlaps(first: Path, second: Path) -> Iterator[tuple[dict[str, Any], "ContingencyTable"]]:
+    """For each time point, its columns, and how many pixels each label of one file shares with each of another."""
     from bioimageflow_nb.blocks.evaluation import contingency_table
-    from bioimageflow_nb.tools.images import check_same_grid, open_objects, timed_frames
+    from bioimageflow_nb.tools.images import check_same_grid, open_objects, timed_frames, times_of
 
     sources = {path: open_objects(path) for path in (first, second)}
     check_same_grid(sources)
-    return ((time, contingency_table(*pair)) for time, pair in timed_frames(sources[first], sources[second]))
+    both = sources[first], sources[second]
+    times = times_of(*both)
+    return ((times(time), contingency_table(*pair)) for time, pair in timed_frames(*both))
 
 
 def _count_children(table: "ContingencyTable") -> list[int]:
