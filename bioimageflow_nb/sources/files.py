@@ -54,6 +54,10 @@ class UnreadableError(OSError):
     """A file is damaged, or is not what its name says."""
 
 
+class MissingReaderError(ValueError):
+    """A format needs a library that is not installed."""
+
+
 class SeveralArraysError(ValueError):
     """A container was opened without naming one of its arrays, of which `example` is one."""
 
@@ -65,7 +69,7 @@ def reading(where: object) -> Iterator[None]:
     """Name the file in whatever a decoder raises: each has its own exceptions, and few say where they were."""
     try:
         yield
-    except (UnreadableError, LimitError, MemoryError, FileNotFoundError, PermissionError):
+    except (UnreadableError, MissingReaderError, LimitError, MemoryError, FileNotFoundError, PermissionError):
         raise
     except Exception as error:
         # tensorstore appends its whole configuration in brackets.
@@ -95,7 +99,7 @@ def import_reader(module: str, path: str) -> Any:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise ValueError(
+        raise MissingReaderError(
             f"To read {path}, run `pip install {module.replace('_', '-')}`, or export it as an OME-TIFF or an OME-Zarr."
         ) from error
 

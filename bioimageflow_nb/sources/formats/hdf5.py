@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 
 from bioimageflow_nb.sources.base import Source, SourceSpec
-from bioimageflow_nb.sources.files import FileSource, Location, announce, choose_array, reading
+from bioimageflow_nb.sources.files import FileSource, Location, announce, choose_array, import_reader, reading
 from bioimageflow_nb.sources.indexing import Array, Roi
 from bioimageflow_nb.sources.metadata import ATTRIBUTE, ImageInfo, to_axes
 from bioimageflow_nb.sources.units import to_pixel_size, to_seconds, to_time_step
@@ -68,6 +68,13 @@ def _ilastik_info(attributes: Any, ndim: int) -> ImageInfo:
     )
 
 
+def load_filters(dataset: Any) -> None:
+    """Compressions that HDF5 itself lacks, such as Imaris' LZ4, come with a package that registers them."""
+    filters = dataset.id.get_create_plist()
+    if not all(h5py.h5z.filter_avail(filters.get_filter(number)[0]) for number in range(filters.get_nfilters())):
+        import_reader("hdf5plugin", dataset.file.filename)
+
+
 def _announce_linked_files(dataset: Any) -> None:
     path = dataset.file.filename  # Another file's, behind an external link.
     parts = [part.file_name for part in dataset.virtual_sources()] if dataset.is_virtual else []
@@ -79,6 +86,7 @@ class Hdf5Source(FileSource):
     """A dataset whose file is open only during a read or write, so that it stays free for other programs."""
 
     def __init__(self, location: Location, dataset: Any) -> None:
+        load_filters(dataset)
         super().__init__(location, dataset.shape, dataset.dtype, chunks=dataset.chunks, metadata=_read_info(dataset))
 
     @contextmanager

@@ -10,7 +10,7 @@ import numpy as np
 
 from bioimageflow_nb.sources.base import Source
 from bioimageflow_nb.sources.files import FileSource, Location, Scene, announce, no_such_array, no_such_scene, reading
-from bioimageflow_nb.sources.formats.hdf5 import open_hdf5
+from bioimageflow_nb.sources.formats.hdf5 import load_filters, open_hdf5
 from bioimageflow_nb.sources.indexing import Array, Roi, Shape, roi_shape
 from bioimageflow_nb.sources.metadata import ImageInfo, to_colors, to_names
 from bioimageflow_nb.sources.units import rounded, to_pixel_size, to_positions, to_time_step
@@ -96,6 +96,7 @@ class ImarisSource(FileSource):
         shape, finest = _shape(file, self._group), _shape(file, f"DataSet{ending}/ResolutionLevel 0")
         self._kept = kept = [axis for axis, size in enumerate(finest) if size > 1 or _AXES[axis] in "YX"]
         first = file[f"{self._group}/TimePoint 0/Channel 0/Data"]
+        load_filters(first)
         if any(np.greater(shape[2:], first.shape)):
             raise ValueError(f"it announces volumes of {shape[2:]} voxels, but holds {first.shape}")
         super().__init__(

@@ -59,10 +59,12 @@ def _composed(steps: list[Any], scale: Array, shift: Array) -> tuple[Array, Arra
     for step in steps:
         if "transformations" in step:
             scale, shift = _composed(step["transformations"], scale, shift)
-        elif "scale" in step:
+        elif len(step.get("scale", ())) == len(scale):
             scale, shift = scale * step["scale"], shift * step["scale"]
-        elif "translation" in step:
+        elif len(step.get("translation", ())) == len(scale):
             shift = shift + step["translation"]
+        elif step.get("type") == "translation":
+            shift = shift * np.nan
         elif step.get("type") != "identity":  # What it does to a pixel's size is not known.
             scale = shift = scale * np.nan
     return scale, shift

@@ -3,6 +3,7 @@
 import functools
 import os
 import threading
+from dataclasses import replace
 from typing import Any
 
 from bioimageflow_nb.sources.files import (
@@ -13,11 +14,22 @@ from bioimageflow_nb.sources.files import (
     announce,
     import_reader,
     no_such_scene,
+    open_binary,
     reading,
 )
 from bioimageflow_nb.sources.indexing import Array, Roi, roi_shape
-from bioimageflow_nb.sources.metadata import ImageInfo
-from bioimageflow_nb.sources.units import to_pixel_size
+from bioimageflow_nb.sources.metadata import ImageInfo, to_colors
+from bioimageflow_nb.sources.units import to_pixel_size, to_seconds, to_time_step
+
+_LIF_COLORS = {
+    "Red": "FF0000",
+    "Green": "00FF00",
+    "Blue": "0000FF",
+    "Cyan": "00FFFF",
+    "Magenta": "FF00FF",
+    "Yellow": "FFFF00",
+    "Gray": "FFFFFF",
+}
 
 
 def _open_reader(path: str) -> tuple[Any, str, dict[str, str]]:
@@ -50,13 +62,13 @@ def open_file(location: Location) -> "VendorSource":
         reader.set_scene(int(number))
         if obstacle := _OBSTACLES[kind](location.path, int(number), reader):
             raise UnreadableError(f"Cannot read {location}: {obstacle}. Export it as an OME-TIFF or an OME-Zarr.")
-        return VendorSource(location, reader, kind)
+        return VendorSource(location, reader, kind, _DETAILS[kind](location.path, int(number), reader))
 
 
 def _czi_obstacle(path: str, number: int, reader: Any) -> str | None:
     from aicspylibczi import CziFile  # What the plugin reads with.
 
-    with open(path, "rb") as stream:
+    with open_binary(path) as stream:
         file = CziFile(stream)
         spans = file.get_dims_shape()
         count = sum(len(range(*each.get("S", (0, 1)))) for each in spans)
@@ -99,10 +111,64 @@ def _nd2_obstacle(path: str, number: int, reader: Any) -> str | None:
 _OBSTACLES = {"czi": _czi_obstacle, "lif": _lif_obstacle, "nd2": _nd2_obstacle}
 
 
+def _czi_details(path: str, number: int, reader: Any) -> ImageInfo:
+    from aicspylibczi import CziFile
+
+    with open_binary(path) as stream:
+        file = CziFile(stream)
+        boxes = file.get_all_mosaic_scene_bounding_boxes() if file.is_mosaic() else file.get_all_scene_bounding_boxes()
+        box = [box for _, box in sorted(boxes.items())][number]
+        shown = file.meta.findall(".//DisplaySetting/Channels/Channel")
+        planned = file.meta.findtext(".//Image/Dimensions/T/Positions/Interval/Increment")
+        is_timed = "T" in file.dims and all(text for _, text in file.read_subblock_metadata(T=0))
+    sizes = reader.physical_pixel_sizes
+    return ImageInfo(
+        time_step=(is_timed and _interval(reader)) or to_time_step(to_seconds(planned, "s")),
+        origin={"Y": box.y * (sizes.Y or 0), "X": box.x * (sizes.X or 0)},
+        channel_colors=to_colors(channel.findtext("Color", "")[-6:] for channel in shown),  # After the opacity.
+    )
+
+
+def _lif_details(path: str, number: int, reader: Any) -> ImageInfo:
+    from liffile import LifFile
+
+    with LifFile(path) as file:
+        times = file.images[number].coords.get("T", ())
+    return ImageInfo(
+        time_step=to_time_step(None, times), channel_colors=to_colors(map(_LIF_COLORS.get, reader.channel_names or ()))
+    )
+
+
+def _nd2_details(path: str, number: int, reader: Any) -> ImageInfo:
+    from nd2 import ND2File
+
+    with ND2File(path) as file:
+        places = enumerate(file.loop_indices)
+        firsts = [frame for frame, place in places if place.get("P", 0) == number and not place.get("Z")]
+        frames = [getattr(file.frame_metadata(frame), "channels", ()) for frame in firsts]
+    if not (frames and all(frames)):  # As in files of the oldest layout.
+        return ImageInfo(time_step=_interval(reader))
+    channels = frames[0]
+    stage = channels[0].position.stagePositionUm
+    return ImageInfo(
+        time_step=to_time_step(_interval(reader), [frame[0].time.relativeTimeMs / 1000 for frame in frames]),
+        origin={"Z": stage.z, "Y": stage.y, "X": stage.x},
+        channel_colors=to_colors(channel.channel.color for channel in channels),
+    )
+
+
+def _interval(reader: Any) -> float | None:
+    return to_time_step(interval.total_seconds()) if (interval := reader.time_interval) else None
+
+
+# What bioio does not give in one way for all formats.
+_DETAILS = {"czi": _czi_details, "lif": _lif_details, "nd2": _nd2_details}
+
+
 class VendorSource(FileSource):
     """One scene. As in a TIFF, axes of size 1 are left out."""
 
-    def __init__(self, location: Location, reader: Any, kind: str) -> None:
+    def __init__(self, location: Location, reader: Any, kind: str, details: ImageInfo) -> None:
         self._reader, self._kind = reader, kind
         # bioio would join the tiles of a LIF as if they overlapped by one pixel, so those stay apart, along M.
         self._is_tiled = kind == "czi" and "M" in reader.dims.order
@@ -110,12 +176,19 @@ class VendorSource(FileSource):
         self._sizes = self._lazy.sizes if self._is_tiled else dict(reader.dims.items())
         self._letters = axes = "".join(axis for axis, size in self._sizes.items() if size > 1 or axis in "YX")
         names = tuple(map(str, reader.channel_names or ())) if "C" in axes else ()
+        colors = details.channel_colors if "C" in axes else None
         super().__init__(
             location,
             tuple(self._sizes[axis] for axis in axes),
             reader.dtype,
             chunks=None if self._is_tiled else tuple(self._sizes[axis] if axis in "YXS" else 1 for axis in axes),
-            metadata=ImageInfo(axes, _pixel_size(reader, axes, kind), names or None),
+            metadata=replace(
+                details,
+                axes=axes,
+                pixel_size=_pixel_size(reader, axes, kind),
+                channel_names=names,
+                channel_colors=colors,
+            ),
         )
 
     @functools.cached_property

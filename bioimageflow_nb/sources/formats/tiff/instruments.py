@@ -33,7 +33,6 @@ def _lsm(fields: dict[str, Any]) -> ImageInfo:
         pixel_size=to_pixel_size((axis, fields.get(f"VoxelSize{axis}"), "m") for axis in "ZYX"),
         channel_names=to_names(channels.get("ColorNames", ())),
         time_step=to_time_step(fields.get("TimeIntervall"), times if len(times) == fields["DimensionTime"] else ()),
-        origin=to_positions((axis, fields.get(f"Origin{axis}"), "m") for axis in "ZYX"),
         channel_colors=to_colors(channels.get("Colors", ())),
     )
 
