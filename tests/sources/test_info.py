@@ -135,7 +135,8 @@ def test_an_independent_reader_gets_any_description_back(tmp_path, name, read, i
     np.testing.assert_array_equal(array.transpose([found.axes.index(axis) for axis in info.axes]), pixels)
     assert (found.channel_names, found.channel_colors) == (info.channel_names, info.channel_colors)
     for field in ("pixel_size", "time_step", "origin"):
-        assert getattr(found, field) == pytest.approx(getattr(info, field), rel=1e-6), field
+        written = getattr(info, field)
+        assert getattr(found, field) == (written and pytest.approx(written, rel=1e-6)), field
 
 
 @pytest.mark.parametrize("name", ["a.tif", "a.ome.tif", "a.ome.zarr", "a.zarr", "a.n5", "a.h5"])

@@ -144,25 +144,27 @@ def test_the_time_step_of_an_ome_tiff_is_the_pace_that_was_kept(tmp_path, planne
 
 
 def test_an_lsm(tmp_path):
-    names = b"".join(struct.pack("<I", 4) + name for name in (b"Ch1\0", b"Ch2\0"))
-    channels = struct.pack("<6I", 32 + len(names), 2, 2, 24, 32, 0) + bytes([255, 0, 0, 0, 0, 255, 0, 0]) + names
+    names = b"".join(struct.pack("<I", 4) + name for name in (b"Ch1\0", b"Ch2\0", b"Ch3\0"))
+    channels = (
+        struct.pack("<6I", 36 + len(names), 3, 3, 24, 36, 0) + bytes.fromhex("FF000000 00FF0000 0000FF00") + names
+    )
     header = np.zeros(1, tifffile.TIFF.CZ_LSMINFO)
     fields = {"MagicNumber": 67127628, "StructureSize": header.nbytes, "ScanType": 3, "TimeIntervall": 1.5}
-    fields |= {"DimensionX": 8, "DimensionY": 6, "DimensionZ": 1, "DimensionChannels": 2, "DimensionTime": 3}
+    fields |= {"DimensionX": 8, "DimensionY": 6, "DimensionZ": 1, "DimensionChannels": 3, "DimensionTime": 2}
     fields |= {"VoxelSizeX": 5e-7, "VoxelSizeY": 5e-7, "VoxelSizeZ": 1e-6, "OffsetChannelColors": 10_000}
     for name, value in fields.items():
         header[name] = value
     options = {"photometric": "minisblack", "planarconfig": "separate", "metadata": None}
     with tifffile.TiffWriter(tmp_path / "a.lsm") as writer:
-        for frame in STACK:
+        for frame in STACK.swapaxes(0, 1):
             writer.write(frame, extratags=[(34412, "B", header.nbytes, header.tobytes(), True)], **options)
             writer.write(np.zeros((3, 4, 4), "uint8"), subfiletype=1, **options)
     (tmp_path / "a.lsm").write_bytes((tmp_path / "a.lsm").read_bytes().ljust(10_000, b"\0") + channels)
 
     image = open_source(tmp_path / "a.lsm")
 
-    assert image.info == ImageInfo("TCYX", HALF, ("Ch1", "Ch2"), 1.5, None, ("FF0000", "00FF00"))
-    assert_array_equal(image, STACK)
+    assert image.info == ImageInfo("TCYX", HALF, ("Ch1", "Ch2", "Ch3"), 1.5, None, ("FF0000", "00FF00", "0000FF"))
+    assert_array_equal(image, STACK.swapaxes(0, 1))
 
 
 @pytest.mark.parametrize(
@@ -174,10 +176,9 @@ def test_a_metamorph_stack(tmp_path, depth, info):
     settings = [3, 1, 4, 5000, 5, 5000, 6, 5008]
     planes = [number for plane in range(3) for number in (depth, 1, 2460000, 4000 * plane, 2460000, 0)]
     tags = [(33628, "I", 8, settings, True), (33629, "2I", 9, planes, True)]
-    tifffile.imwrite(path, pixels, photometric="minisblack", truncate=True, description="", extratags=tags)
-    with tifffile.TiffFile(path, mode="r+b", is_stk=False) as file:
+    tifffile.imwrite(path, pixels, photometric="minisblack", truncate=True, extratags=tags)
+    with tifffile.TiffFile(path, is_stk=False) as file:
         page = file.pages.first
-        page.tags[270].overwrite("")
         offsets = [page.tags[code].offset + 4 for code in (33628, 33629)]
     content = bytearray(path.read_bytes().ljust(5000, b"\0") + struct.pack("<3I", 1, 2, 3) + b"um\0")
     for offset, count in zip(offsets, (4, 3), strict=True):  # MetaMorph counts settings and planes, not numbers.

@@ -14,6 +14,9 @@ from numpy.testing import assert_array_equal
 from bioimageflow_nb.sources import ImageInfo, from_spec, open_source
 from bioimageflow_nb.sources.opening import scenes_in
 
+# mrcfile does so, which NumPy 2.5 deprecates.
+pytestmark = pytest.mark.filterwarnings("ignore:Setting the dtype on a NumPy array:DeprecationWarning")
+
 MOVIE = np.random.default_rng(0).integers(0, 4000, (3, 2, 4, 6, 10), "uint16")
 VOLUME = MOVIE[0, 0]
 

@@ -11,7 +11,7 @@ from bioimageflow_nb.sources.metadata import ImageInfo, to_colors, to_names
 from bioimageflow_nb.sources.units import to_pixel_size, to_seconds, to_time_step
 
 _CENTIMETRE = 3  # As the tag ResolutionUnit.
-_PLANE_NUMBER = re.compile(r"[czt]:\d+")  # How Bio-Formats labels the planes that it imports.
+_PLANE_NUMBER = re.compile(r"[czt]:\d+.* - ")  # How Bio-Formats labels the planes that it imports.
 _POLYNOMIALS, _EXPONENTIAL, _POWER, _NONE = range(4), 4, 5, 20  # ImageJ's numbers for its calibration functions.
 
 

@@ -92,6 +92,8 @@ def _is_preview(file: Any, page: int) -> bool:
 
 
 def _other_images(file: Any, path: str, open_tiff: _Opener) -> dict[str, Image]:
+    if file.is_stk:  # MetaMorph keeps the description of the file that it opened, which no longer holds.
+        file.is_imagej = file.is_shaped = False
     if options := _regrouping(file):
         file = open_tiff(path, **options)
     first, *others = file.series
