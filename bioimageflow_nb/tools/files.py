@@ -224,7 +224,9 @@ def _given(files: list[Path]) -> dict[str, str]:
     paths = list(dict.fromkeys(map(str, files)))
     if len(paths) < len(files):
         raise ValueError(f"files= lists {Counter(files).most_common(1)[0][0]} more than once. List each file once.")
-    folder = os.path.commonpath([os.path.dirname(path) for path in paths]) if paths else ""
+    if len({file.anchor for file in files}) != 1:  # Windows' drives have no folder in common.
+        return {Path(path).as_posix(): path for path in paths}
+    folder = os.path.commonpath([os.path.dirname(path) for path in paths])
     return {Path(path).relative_to(folder).as_posix(): path for path in paths}
 
 

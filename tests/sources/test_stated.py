@@ -46,6 +46,13 @@ def test_micro_managers_positions_without_their_ome_xml(shared_data, tmp_path):
     assert (image.info, image[:, 0, 0].tolist()) == (ImageInfo("TYX", HALF), [11, 12, 13])
 
 
+def test_micro_managers_channels_without_their_ome_xml(shared_data, tmp_path):
+    file = shared_data / "field/micro_manager_calibration/run_MMStack_Pos0.ome.tif"
+    (tmp_path / file.name).write_bytes(file.read_bytes().replace(b"</OME>", b"      "))
+
+    assert open_source(tmp_path / file.name).info == ImageInfo("CYX", HALF, ("DAPI", "GFP"))
+
+
 def test_the_colours_of_a_real_composite(shared_data):
     image = open_source(shared_data / "imagej_tiffs/xyc_16bit__nuclei_tubulin_crop.tif")
 

@@ -40,6 +40,18 @@ def test_a_lif_that_bioio_cannot_read_is_not_called_damaged(tmp_path, axes, mess
         open_source(write_lif(tmp_path / "a.lif", STACK[0, ..., :3].copy(), axes))
 
 
+def test_a_lifs_time_step_and_colours(tmp_path):
+    image = open_source(write_lif(tmp_path / "a.lif", np.zeros((3, 2, 4, 5), "uint16"), "TCYX"))
+
+    assert (image.time_step, image.channel_colors) == (0.5e-6, ("0000FF", "00FF00"))
+
+
+def test_the_scenes_of_a_czi_lie_where_they_were_taken(tmp_path):
+    path = describe_scenes(write_czi(tmp_path / "a.czi", *np.zeros((2, 2, 3, 40, 50), "uint16")))
+
+    assert open_source(path / "1").origin == pytest.approx({"Z": 0, "Y": 0, "X": 100 * 0.5})
+
+
 def test_blocks_on_threads_read_one_file(tmp_path):
     channel = ChannelSource(open_source(write_czi(tmp_path / "a.czi", STACK)), "GFP")
 

@@ -13,7 +13,7 @@ def read_info(series: Any) -> ImageInfo:
     if series.kind == "lsm":
         return _lsm(file.lsm_metadata)
     if series.kind in ("mmstack", "ndtiff"):
-        return _micro_manager(file.micromanager_metadata.get("Summary", {}), series.keyframe)
+        return _micro_manager(file.micromanager_metadata.get("Summary", {}), series)
     return ImageInfo() if series.kind in ("generic", "uniform", "shaped") else _parsed_by_tifffile(series)
 
 
@@ -37,15 +37,20 @@ def _lsm(fields: dict[str, Any]) -> ImageInfo:
     )
 
 
-def _micro_manager(summary: dict[str, Any], page: Any) -> ImageInfo:
+def _micro_manager(summary: dict[str, Any], series: Any) -> ImageInfo:
     """A stack without OME-XML, as after a crash, or an NDTiff."""
-    plane = page.tags.valueof("MicroManagerMetadata") or {}
+    plane = series.keyframe.tags.valueof("MicroManagerMetadata") or {}
     size = plane.get("PixelSizeUm") or summary.get("PixelSize_um")  # Version 2 has it only with each plane.
     return ImageInfo(
         pixel_size=to_pixel_size([("Z", summary.get("z-step_um"), "µm"), ("Y", size, "µm"), ("X", size, "µm")]),
-        channel_names=to_names(summary.get("ChNames") or ()),
+        channel_names=_channel_names(series),
         time_step=to_time_step(to_seconds(summary.get("Interval_ms"), "ms")),
     )
+
+
+def _channel_names(series: Any) -> tuple[str, ...] | None:
+    names = series.coords.get("C")  # Or wavelengths, which are numbers.
+    return to_names(names) if names is not None and names.dtype.kind == "U" else None
 
 
 def _parsed_by_tifffile(series: Any) -> ImageInfo:
@@ -53,9 +58,8 @@ def _parsed_by_tifffile(series: Any) -> ImageInfo:
     steps, units = series.coord_scales, series.coord_units
     # Any other unit of length comes from the bare resolution tags, which mostly describe a screen or a camera chip.
     sizes = [(axis, rounded(steps[axis]), "µm") for axis in "ZYX" if axis in steps and units.get(axis) == "micrometer"]
-    names = series.coords.get("C") if "C" in series.axes else None
     return ImageInfo(
         pixel_size=to_pixel_size(sizes),
-        channel_names=to_names(names) if names is not None and names.dtype.kind == "U" else None,
+        channel_names=_channel_names(series),
         time_step=to_time_step(to_seconds(steps.get("T"), units.get("T"))),
     )

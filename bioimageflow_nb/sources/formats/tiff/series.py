@@ -136,11 +136,19 @@ def _positions(series: Any) -> Iterator[Any]:
     axis = series.axes.index("R")
     shape, axes = series.shape[:axis] + series.shape[axis + 1 :], series.axes.replace("R", "")
     numbers = np.arange(len(series)).reshape(series.shape[: -series.keyframe.ndim])
+    channels = {axis: values for axis, values in series.coords.items() if axis == "C"}
     for position in np.moveaxis(numbers, axis, 0):
         pages = [series[number] for number in position.ravel().tolist()]
         if any(page is not None for page in pages):
             yield tifffile.TiffPageSeries(
-                pages, shape, series.dtype, axes, parent=series.parent, kind=series.kind, multifile=True
+                pages,
+                shape,
+                series.dtype,
+                axes,
+                parent=series.parent,
+                kind=series.kind,
+                coords=channels,
+                multifile=True,
             )
 
 
