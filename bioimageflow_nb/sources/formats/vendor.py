@@ -117,10 +117,11 @@ def _czi_details(path: str, number: int, reader: Any) -> ImageInfo:
     with open_binary(path) as stream:
         file = CziFile(stream)
         boxes = file.get_all_mosaic_scene_bounding_boxes() if file.is_mosaic() else file.get_all_scene_bounding_boxes()
-        box = [box for _, box in sorted(boxes.items())][number]
+        scene, box = sorted(boxes.items())[number]
         shown = file.meta.findall(".//DisplaySetting/Channels/Channel")
         planned = file.meta.findtext(".//Image/Dimensions/T/Positions/Interval/Increment")
-        is_timed = "T" in file.dims and all(text for _, text in file.read_subblock_metadata(T=0))
+        first = {axis: scene if axis == "S" else 0 for axis in file.dims if axis in "STCZ"}
+        is_timed = "T" in first and all(text for _, text in file.read_subblock_metadata(**first))
     sizes = reader.physical_pixel_sizes
     return ImageInfo(
         time_step=(is_timed and _interval(reader)) or to_time_step(to_seconds(planned, "s")),
@@ -135,7 +136,8 @@ def _lif_details(path: str, number: int, reader: Any) -> ImageInfo:
     with LifFile(path) as file:
         times = file.images[number].coords.get("T", ())
     return ImageInfo(
-        time_step=to_time_step(None, times), channel_colors=to_colors(map(_LIF_COLORS.get, reader.channel_names or ()))
+        time_step=to_time_step(None, list(times)),
+        channel_colors=to_colors(map(_LIF_COLORS.get, reader.channel_names or ())),
     )
 
 
@@ -145,7 +147,7 @@ def _nd2_details(path: str, number: int, reader: Any) -> ImageInfo:
     with ND2File(path) as file:
         places = enumerate(file.loop_indices)
         firsts = [frame for frame, place in places if place.get("P", 0) == number and not place.get("Z")]
-        frames = [getattr(file.frame_metadata(frame), "channels", ()) for frame in firsts]
+        frames: list[Any] = [getattr(file.frame_metadata(frame), "channels", ()) for frame in firsts]
     if not (frames and all(frames)):  # As in files of the oldest layout.
         return ImageInfo(time_step=_interval(reader))
     channels = frames[0]
