@@ -24,6 +24,7 @@ class ReadImage(ProcessingTool):
         axes: Annotated[str | None, GUIMeta("Axes", "One of TCZYXS for each axis of the file, such as CZYX.")] = None
         pixel_size: PixelSize = None
         channel_names: Annotated[list[str] | None, GUIMeta("Channel names")] = None
+        time_step: Annotated[float | None, GUIMeta("Time step", "Seconds from one frame to the next.")] = None
 
     class Outputs(IOModel):
         image: AnyImageFile = Template("{image.base}.tif")
@@ -48,6 +49,9 @@ class ReadImage(ProcessingTool):
         if arguments.pixel_size is not None:
             grid = space.Space(image)
             image.pixel_size = dict(zip(grid.names, grid.lengths(arguments.pixel_size, "pixel_size"), strict=True))
+        if arguments.time_step is not None:
+            stated = ImageInfo(source.axes, time_step=arguments.time_step)
+            image.time_step = stated.checked(source.shape).time_step
         return self.Outputs(image=save(arguments.image_output, image))
 
 

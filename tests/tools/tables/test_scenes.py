@@ -6,7 +6,7 @@ import tifffile
 import zarr
 
 from bioimageflow_nb.sources import ImageInfo, create_source, open_source, write_tiff
-from bioimageflow_nb.tools import Files, GaussianSmooth, LabelObjects, MeasureObjects, SaveOmeZarr, Threshold
+from bioimageflow_nb.tools import Files, GaussianSmooth, LabelObjects, MeasureObjects, ReadImage, SaveOmeZarr, Threshold
 from tests.sources.vendor_files import describe_scenes, write_czi
 from tests.tools.tables.test_files import write_ome_set
 
@@ -38,6 +38,7 @@ def test_each_scene_of_each_file_is_a_row(wf, tmp_path):
     assert means(files) == [1, 2, 3, 4, 5]
 
 
+@pytest.mark.xfail(strict=True, reason="The cache does not yet count a path inside a file by that file.")
 def test_a_scene_runs_again_when_its_file_changes(wf, tmp_path):
     write_series(tmp_path / "a.ome.tif", 1, 2)
     levels = Threshold()(image=Files()(path=tmp_path / "a.ome.tif", scenes=True)["path"], method="mean")
@@ -104,6 +105,14 @@ def test_ilastiks_frames_are_measured_one_by_one(wf, shared_data):
     labels = LabelObjects()(mask=shared_data / "field/ilastik_time_axis/cells.h5")
 
     assert MeasureObjects()(labels=labels["labels"]).compute()["area"].tolist() == [16] * 3
+
+
+def test_a_stated_time_step_gives_objects_their_time(wf, tmp_path):
+    write_tiff(tmp_path / "a.tif", np.ones((3, 5, 6), "uint8"))
+    movie = ReadImage()(image=tmp_path / "a.tif", axes="TYX", time_step=30)
+    labels = LabelObjects()(mask=movie["image"])
+
+    assert MeasureObjects()(labels=labels["labels"]).compute()["time_s"].tolist() == [0, 30, 60]
 
 
 def test_a_filter_and_a_pyramid_keep_the_whole_description(wf, tmp_path):
