@@ -129,7 +129,7 @@ def test_a_saved_workflow_runs_from_the_command(study, folder, suffix):
     assert main(["run", str(saved), f"--folder={folder / ODD}", f"--results={ODD} other", "--quiet"]) == 0
 
     with open(f"{ODD}.csv", "rb") as table:
-        assert_counted(pd.read_csv(table))
+        assert_counted(pd.read_csv(table).replace("'-v", "-v"))  # A spreadsheet would take -v for a formula.
     assert_counted(Workflow.load(saved, storage_path=f"{ODD} other").compute("counts"))
 
 

@@ -25,11 +25,11 @@ import json, resource, sys
 from pathlib import Path
 import h5py, imagecodecs, openpyxl, pandas, psutil, tifffile, zarr
 from bioimageflow_nb.sources import open_source
-from bioimageflow_nb.tools.sheets.cells import read_sheet
+from bioimageflow_nb.tools.sheets.reading import read_sheet
 
 def read(path):
     if path.suffix in (".xlsx", ".csv"):
-        return [line.cells for line in read_sheet(path, None, "utf-8").lines]
+        return [line.cells for line in read_sheet(path).lines]
     source = open_source(path)
     return source[(0,) * source.ndim].item()
 

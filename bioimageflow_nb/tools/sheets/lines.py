@@ -1,13 +1,13 @@
 """The lines of a table, and the most that one may hold."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 MAX_BYTES = 2**29
 MAX_CELLS = 20_000_000
-_RULE = re.compile(r"[-–—=_`]*")
+_RULE_MARKS = "-–—=_`"
+_SHORTEST_RULE = 3  # One or two dashes stand for a missing value.
 
 
 class StoredFraction(str):
@@ -24,19 +24,35 @@ class Line(NamedTuple):
         return self.cells[position] if position < len(self.cells) else ""
 
 
-def filled_lines(rows: Iterable[tuple[int, list[str]]], path: Path) -> list[Line]:
-    """Without the rows that are empty or only draw a rule. Short lines count as wide as the widest, as in a table."""
-    lines, width = [], 0
+class Sheet(NamedTuple):
+    """
+    Attributes:
+        lines: Those that hold something.
+        rules: Those that only draw a rule, such as `-----`.
+        separator: None for a workbook.
+    """
+
+    lines: list[Line]
+    rules: list[Line]
+    separator: str | None
+
+
+def sheet_of(rows: Iterable[tuple[int, list[str]]], separator: str | None, path: Path) -> Sheet:
+    """Against the limit, short lines count as wide as the widest, as they do in a table."""
+    sheet, width = Sheet([], [], separator), 0
     for number, texts in rows:
         cells = [text if isinstance(text, StoredFraction) else text.strip() for text in texts]
         while cells and not cells[-1]:
             cells.pop()
-        # A lone dash is a missing value in a table of one column.
-        if cells and (cells == ["-"] or not all(map(_RULE.fullmatch, cells))):
-            lines.append(Line(number, cells))
+        if cells:
+            (sheet.rules if _is_rule(cells) else sheet.lines).append(Line(number, cells))
             width = max(width, len(cells))
-            check_cells(width * len(lines), path)
-    return lines
+            check_cells(width * (len(sheet.lines) + len(sheet.rules)), path)
+    return sheet
+
+
+def _is_rule(cells: list[str]) -> bool:
+    return not any(cell.strip(_RULE_MARKS) for cell in cells) and max(map(len, cells)) >= _SHORTEST_RULE
 
 
 def check_cells(count: int, path: Path) -> None:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bioimageflow_nb.core.suggest import suggest
+from bioimageflow_nb.tools.sheets.column_types import Cell, Columns
 from bioimageflow_nb.tools.sheets.lines import Line
-from bioimageflow_nb.tools.sheets.values import Cell, Columns
 from bioimageflow_nb.tools.wells import ROWS, well_name
 
 _WELL = re.compile(r"(metadata)?(wells?(position|name|id|location)?|position)")

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from bioimageflow_nb.core.suggest import suggest
-from bioimageflow_nb.tools.sheets.lines import Line, StoredFraction, check_bytes, check_cells, filled_lines
+from bioimageflow_nb.tools.sheets.lines import Sheet, StoredFraction, check_bytes, check_cells, sheet_of
 
 _LAST_ROW = 2**20
 # Real sheets shrink 5 to 50 times.
@@ -22,7 +22,7 @@ _MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)"""
 _FORMULA = re.compile(rb"<(?:\w+:)?f[\s/>]")
 
 
-def workbook_lines(path: Path, name: str | None) -> list[Line]:
+def read_workbook(path: Path, name: str | None) -> Sheet:
     _check_unpacked_size(path)
     # openpyxl warns of styles and drop-down lists that it would not write back.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -33,8 +33,8 @@ def workbook_lines(path: Path, name: str | None) -> list[Line]:
             formulas = {cell.coordinate for _, row in rows for cell in row if cell.data_type == "f"}
         with _opened(path, results=True) as book:
             texts = ((number, _texts(row, formulas, path)) for number, row in _rows(book[name], path))
-            lines = filled_lines(texts, path)
-    return _with_merged_cells(lines, _MERGED.findall(xml), path)
+            sheet = sheet_of(texts, None, path)
+    return _with_merged_cells(sheet, _MERGED.findall(xml), path)
 
 
 @contextmanager
@@ -155,12 +155,12 @@ def _text(value: Any, number_format: str) -> str:
     return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime.datetime) else str(value)
 
 
-def _with_merged_cells(lines: list[Line], ranges: list[bytes], path: Path) -> list[Line]:
+def _with_merged_cells(sheet: Sheet, ranges: list[bytes], path: Path) -> Sheet:
     """Give each cell of a merged range the text of the first, as far as the table reaches."""
     from openpyxl.utils import range_boundaries
 
-    if not ranges or not lines:
-        return lines
+    if not (ranges and (lines := sheet.lines)):
+        return sheet
     width = max(len(line.cells) for line in lines)
     rows, count = {line.number: line.cells + [""] * (width - len(line.cells)) for line in lines}, 0
     for reference in ranges:
@@ -172,4 +172,4 @@ def _with_merged_cells(lines: list[Line], ranges: list[bytes], path: Path) -> li
             check_cells(width * (bottom + 1 - top), path)
             for number in range(top, bottom + 1):
                 rows.setdefault(number, [""] * width)[left - 1 : right] = [rows[top][left - 1]] * (right + 1 - left)
-    return filled_lines(sorted(rows.items()), path)
+    return sheet_of(sorted(rows.items()), None, path)._replace(rules=sheet.rules)

@@ -57,6 +57,13 @@ def workbook(*rows):
         "My screen, day 3\nDate:,2024-02-01\n\n" + CLEAN,
         CLEAN.replace("\nA01", "\n----,---,-,=,\nA01") + "__________\n",
         "# By hand, twice\n" + CLEAN,
+        CLEAN.encode("cp1252"),
+        SEMICOLONS.encode("cp1252"),
+        CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+        CLEAN.replace(",", "|"),
+        "Screen\n" + SEMICOLONS,
+        "Screen, day 3\n" + SEMICOLONS,
+        "# One, two, three, four, five\n" + CLEAN,
         CLEAN.replace("\nB02", "\nwell,drug,dose,cells,id\nB02"),
     ],
 )
@@ -84,13 +91,54 @@ def test_what_is_a_number(read, cells, values):
 
 
 @pytest.mark.parametrize(
+    ("text", "table"),
+    [
+        ("genes\nTP53|MDM2\nEGFR|KRAS\nMYC|MAX", {"genes": ["TP53|MDM2", "EGFR|KRAS", "MYC|MAX"]}),
+        ("file\na;1.tif\nb;2.tif", {"file": ["a;1.tif", "b;2.tif"]}),
+        ("dose\n0,5\n2\n1,25\n", {"dose": [0.5, 2, 1.25]}),
+        ("cell id,genes\nx,A|B|C|D\ny,E|F|G|H\n", {"cell id": ["x", "y"], "genes": ["A|B|C|D", "E|F|G|H"]}),
+        ("n,files\n1,a;b;c\n2,d;e;f\n", {"n": [1, 2], "files": ["a;b;c", "d;e;f"]}),
+        ("dose, µM;area, px\n0,5;1,5\n2,5;3,5\n", {"dose, µM": [0.5, 2.5], "area, px": [1.5, 3.5]}),
+        ("Screen, day 3\ndose, µM;n\n0,5;1\n2,5;3\n", {"dose, µM": [0.5, 2.5], "n": [1, 3]}),
+        ("a,b\nx,y\n-,-\n--,-\n", {"a": ["x", "-", "--"], "b": ["y", "-", "-"]}),
+        ("# cells,area\n3,4\n5,6\n", {"# cells": [3, 5], "area": [4, 6]}),
+        ("# By hand\n# cells,drug\n3,DMSO\n5,Taxol\n", {"# cells": [3, 5], "drug": ["DMSO", "Taxol"]}),
+        ("plate,dose\n1.1,0.5\n1.10,0.50\n", {"plate": ["1.1", "1.10"], "dose": [0.5, 0.5]}),
+        ("Plate_ID,ratio\n1.9,1.25\n1.10,1.10\n", {"Plate_ID": ["1.9", "1.10"], "ratio": [1.25, 1.1]}),
+        ("control\ncontrol\ntaxol\n", {"control": ["control", "taxol"]}),
+        ("x\n±\n×10\n", {"x": ["±", "×10"]}),
+    ],
+)
+def test_every_row_and_the_header_are_kept(read, text, table):
+    assert read(ReadTable, text) == table
+
+
+def test_a_separator_can_be_named(read):
+    assert read(ReadTable, "a:b\n1:2\n", separator=":") == {"a": [1], "b": [2]}
+    assert read(ReadTable, "a b\n1 2\n", separator=" ") == {"a": [1], "b": [2]}
+    assert read(ReadTable, "a,b\tc\nx,y\t2\n", separator=r"\t") == {"a,b": ["x,y"], "c": [2]}
+    assert read(ReadTable, "a;b\nx;y\n", separator=",") == {"a;b": ["x;y"]}
+    with pytest.raises(ValueError, match="takes one character"):
+        read(ReadTable, CLEAN, separator="comma")
+
+
+def test_a_gene_that_a_workbook_holds_as_a_date_is_pointed_out(read):
+    with pytest.warns(UserWarning, match="Line 3 has '2024-03-01' in 'hit', which looks like a name"):
+        read(ReadTable, workbook(["hit"], ["TP53"], [datetime.date(2024, 3, 1)]))
+
+
+@pytest.mark.parametrize(
     ("content", "message", "option", "values"),
     [
         ("a;x\nq;1,234\n", "Line 2 .* '1,234' in 'x', which may be 1234 or 1.234", {"decimal": ","}, [1.234]),
         ('a,x\n"1,2",1.125\n', "'1.125' in 'x', which may be 1.125 or 1125", {"text_columns": "a"}, [1.125]),
         ("a;x\nq;1.234\n", "Name the decimal mark", {"decimal": ","}, [1234]),
-        ("x\nµ\n".encode("cp1252"), "Save it as 'CSV UTF-8'", {"encoding": "cp1252"}, ["µ"]),
-        ("x\nµ\n".encode("utf-16"), "encoding='utf-16'", {"encoding": "utf-16"}, ["µ"]),
+        ("x\nконтроль\n".encode("cp1251"), "Save it as 'CSV UTF-8'", {"encoding": "cp1251"}, ["контроль"]),
+        ("x\n対照\n".encode("cp932"), "'cp932'", {"encoding": "cp932"}, ["対照"]),
+        ("x\nµ\n".encode("utf-16-le"), "name its encoding", {"encoding": "utf-16-le"}, ["µ"]),
+        ("x\ny\n".encode("utf-16-le"), "name its encoding", {"encoding": "utf-16-le"}, ["y"]),
+        ("x\nSmith, J\nDoe, J\n", "may be a title, or the header", {"header_row": 1}, ["Smith, J", "Doe, J"]),
+        ("My genes\nx;y\nTP53;MYC\n", "header_row=2 or header_row=1", {"header_row": 2}, ["TP53"]),
         ("Date,today\na,b,x\n1,2,3\n", "Line 2 .* has 3 cells.*header_row=", {"header_row": 2}, [3]),
     ],
 )
@@ -106,7 +154,8 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(read, content, messa
     [
         (ReadTable, "\n", "is empty"),
         (ReadTable, "1,2\n3,4\n", "Line 1 .* holds numbers"),
-        (ReadTable, "Areas\nx,1\ny,2\n", "Line 2 .* holds numbers"),
+        (ReadTable, "My areas\nx,1\ny,2\n", "Line 2 .* holds numbers"),
+        (ReadTable, "Areas\nx,1\ny,2\n", "Line 1 .* may be a title"),
         (ReadPlateMap, "A1,x\nA2,y\n", "starts with the well A1"),
         (ReadTable, "a,b,a\n1,2,3\n", "names the column 'a' twice"),
         (ReadTable, 'dose uM,"dose\nuM"\n1,2\n', "names the column 'dose uM' twice"),
@@ -143,6 +192,14 @@ def test_a_faulty_file_is_refused(read, tool, text, message):
         (ReadTable, "a;dose\nx;0,5\ny;1.5\nz;2,5\n", "Line 3 has '1.5' in 'dose', with another decimal mark"),
         (ReadTable, " ,Label,Area\n1,a,4\n2,Mean,4\n3,SD,0\n4,Min,4\n5,Max,4\n", "Lines 3 to 6 look like Fiji's"),
         (ReadTable, CLEAN + "\nB02 dried out\n", "Line 5 looks like a note"),
+        (ReadTable, "gene,x\nTP53,1\n1-Mar,2\n", "Line 3 has '1-Mar' in 'gene', which looks like a name"),
+        (ReadTable, "hit;x\nTP53;1\n02. Sep;2\n", "Line 3 has '02. Sep' in 'hit'"),
+        (ReadTable, "gene\nTP53\nMYC\n45352\n", "Line 4 has '45352' in 'gene'"),
+        (ReadTable, "x\n1.1\n1.10\n", "Line 3 has 1.10 in 'x', beside 1.1, so the column is text"),
+        (ReadTable, "a,b\n1,2\n---,---\n3,4\n", "Dashes are taken as a rule, and left out, on line 3"),
+        (ReadTable, "a,b\nx,y\na,b\n", "The header is repeated, and left out, on line 3"),
+        (ReadTable, "genes,\nTP53,dim\nMYC,\n", "Line 2 is taken as the header.* from 'genes' on"),
+        (ReadTable, "a,b\n1,2\n\nx,y,z\nu,v,3\nw,v,4\n", "Line 4 is taken as the header"),
         (ReadPlateMap, "drug,1,2\nA,DMSO,DMSO\nB,dmso.,y\n", r"Lines 2, 3 .* \('DMSO', 'dmso.'\)"),
     ],
 )

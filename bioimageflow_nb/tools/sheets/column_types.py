@@ -22,6 +22,10 @@ type Marks = dict[str, list[str]]
 _NO_NUMBER = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "#div/0!"}
 _TRUTHS = {"true": True, "false": False}
 _GROUPING = {".": ",", ",": "."}
+_IDENTIFIER = re.compile(
+    r"((?<![a-z])(plate|barcode|id|name|batch|sample|slide|experiment|version)[\W_]*(id|name|no|nr|number)?\W*)$", re.I
+)
+_NUMBERING = re.compile(r"[1-9]\d*[.,][1-9]\d*")
 _SPACES = " '’\u00a0\u202f"
 
 
@@ -43,8 +47,23 @@ def is_number(text: str) -> bool:
     return any(pattern.fullmatch(text) for pattern in _NUMBER.values())
 
 
+def is_named_identifier(name: str) -> bool:
+    return _IDENTIFIER.search(name) is not None
+
+
+def numbering_in(name: str, cells: list[Cell]) -> Cell | None:
+    """A cell such as `1.10` whose last zero counts: the column is named as identifiers, or it holds `1.1` too."""
+    ending = [cell for cell in cells if cell.text.endswith("0") and _NUMBERING.fullmatch(cell.text)]
+    if not ending or is_named_identifier(name):
+        return next(iter(ending), None)
+    texts = {cell.text for cell in cells if not is_missing(cell.text)}
+    twins = (cell for cell in ending if cell.text.rstrip("0") in texts)
+    return next(twins, None) if all(map(_NUMBERING.fullmatch, texts)) else None
+
+
 def decimal_marks(columns: Columns, decimal: str | None, separator: str | None) -> Marks:
     """The marks that each column of numbers may have. `decimal` is the one that the user named, if any."""
+    columns = {name: cells for name, cells in columns.items() if not numbering_in(name, cells)}
     # A workbook's own numbers come with a point in every language, and so say nothing about those typed as text.
     stored = {
         name: ["."]
