@@ -3,12 +3,14 @@
 import stat
 from pathlib import Path
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
 
-from bioimageflow_nb import BindingError, Workflow, samples
+from bioimageflow_nb import BindingError, Workflow, blocks, samples
 from bioimageflow_nb.cli import main
+from bioimageflow_nb.sources import write_tiff
 from bioimageflow_nb.tools import Files, GaussianSmooth, Generate, ReadTable, SaveTable
 
 NAMES = ["t.csv", "t.tsv", "t.xlsx", "t.parquet", "t.html", "t.json", "t.zip"]
@@ -129,6 +131,15 @@ def test_no_command_or_sample_makes_a_folder_of_a_url(tmp_path, capsys):
         Workflow.import_archive("t.json", "s3://bucket/x")
 
     assert [each.name for each in tmp_path.iterdir()] == ["t.json"]
+
+
+def test_no_array_is_written_to_a_folder_named_like_a_url(tmp_path):
+    with pytest.raises(ValueError, match="only a local"):
+        blocks.copy(np.eye(4), "s3://bucket/x.zarr")
+    with pytest.raises(ValueError, match="is a URL"):
+        write_tiff("s3://bucket/x.tif", np.eye(4))
+
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_samples_leave_a_plate_map_alone():

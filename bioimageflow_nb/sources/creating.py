@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from bioimageflow_nb.core.urls import is_url, redacted
 from bioimageflow_nb.sources.base import Source
-from bioimageflow_nb.sources.files import has_backslash, is_url
+from bioimageflow_nb.sources.files import has_backslash
 from bioimageflow_nb.sources.formats import n5, ome_zarr
 from bioimageflow_nb.sources.indexing import Shape
 from bioimageflow_nb.sources.metadata import ATTRIBUTE, ImageInfo, default_axes
@@ -71,10 +72,10 @@ def create_source(
     target = Path(os.path.expanduser(path))
     name = target.name.lower()
     reader = reader_of(name)
-    if is_url(str(path)) or reader not in (None, "hdf5"):
+    if is_url(path) or reader not in (None, "hdf5"):
         raise ValueError(
-            f"Cannot create {path}: only a local .zarr, .ome.zarr, .n5 or .h5 can be written region by region. "
-            "For a TIFF, pass a whole array to write_tiff."
+            f"Cannot create {redacted(str(path))}: only a local .zarr, .ome.zarr, .n5 or .h5 can be written region "
+            "by region. For a TIFF, pass a whole array to write_tiff."
         )
     size, is_image = tuple(map(operator.index, shape)), name.endswith(".ome.zarr")
     info = (

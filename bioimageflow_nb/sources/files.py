@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, BinaryIO, Self
 
+from bioimageflow_nb.core.urls import is_url
 from bioimageflow_nb.sources.base import Source, SourceSpec, Storage, from_spec
 from bioimageflow_nb.sources.limits import LimitError, check_layout
 
@@ -102,10 +103,6 @@ def import_reader(module: str, path: str) -> Any:
         raise MissingReaderError(
             f"To read {path}, run `pip install {module.replace('_', '-')}`, or export it as an OME-TIFF or an OME-Zarr."
         ) from error
-
-
-def is_url(path: str) -> bool:
-    return "://" in path
 
 
 def has_backslash(path: str) -> bool:

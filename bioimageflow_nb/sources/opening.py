@@ -9,9 +9,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from bioimageflow_nb.core.urls import is_url
 from bioimageflow_nb.sources.arrays import ArraySource, DaskSource
 from bioimageflow_nb.sources.base import Source
-from bioimageflow_nb.sources.files import Location, Scene, is_url
+from bioimageflow_nb.sources.files import Location, Scene
 
 
 class _Indexable(Protocol):

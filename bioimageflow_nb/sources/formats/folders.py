@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from bioimageflow_nb.core.urls import is_url
 from bioimageflow_nb.sources.chunked import ChunkedSource, TensorStoreSource, ZarrSource
 from bioimageflow_nb.sources.files import (
     Location,
@@ -15,7 +16,6 @@ from bioimageflow_nb.sources.files import (
     UnreadableError,
     choose_array,
     has_backslash,
-    is_url,
     no_such_array,
     no_such_scene,
     read_bytes,

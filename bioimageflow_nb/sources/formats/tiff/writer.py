@@ -11,6 +11,7 @@ from urllib.parse import quote
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bioimageflow_nb.core.urls import is_url, redacted
 from bioimageflow_nb.sources.indexing import Array
 from bioimageflow_nb.sources.metadata import ATTRIBUTE, ImageInfo
 
@@ -48,6 +49,8 @@ def write_tiff(
     """
     import tifffile
 
+    if is_url(path):
+        raise ValueError(f"{redacted(str(path))} is a URL. Give a path on a disk or a mounted drive.")
     path, pixels = os.path.expanduser(path), np.asarray(array)
     if not 2 <= pixels.ndim <= 6 or not pixels.size or pixels.dtype.kind not in "biuf":
         raise ValueError(
