@@ -7,11 +7,12 @@ from typing import Any
 from bioimageflow_nb.core.tool import BaseTool, ProcessingTool
 from bioimageflow_nb.graph.checks import faults_of, warn_of_unverified
 from bioimageflow_nb.graph.errors import BindingError, GraphError, ValidationErrorKind
-from bioimageflow_nb.graph.graph import Graph, open_graph
+from bioimageflow_nb.graph.graph import BOUND, Graph, open_graph
 from bioimageflow_nb.graph.interface import WorkflowInput
 from bioimageflow_nb.graph.nesting import MAX_DEPTH, WorkflowNode, depth_of, snapshot
 from bioimageflow_nb.graph.node import Node, in_order
-from bioimageflow_nb.graph.statements import current_statement
+from bioimageflow_nb.graph.notebook import current_line
+from bioimageflow_nb.graph.redefinition import Standing, note_results, refuse_stale_variables
 
 
 def add_node(tool: BaseTool, tables: Sequence[Any], inputs: Mapping[str, Any], name: str | None) -> Node:
@@ -34,6 +35,8 @@ def nest(definition: Graph, inputs: Mapping[str, Any], name: str | None) -> Work
     """Make a node of a copy of a workflow."""
     if depth_of(definition) >= MAX_DEPTH:
         raise GraphError(f"Workflows nest at most {MAX_DEPTH} deep, and '{definition.name}' is that deep already.")
+    Standing(definition).refuse()
+    note_results(definition, definition.nodes.values(), [*definition.inputs, *definition.outputs])
     node = WorkflowNode(snapshot(definition), Graph(), name or definition.name, is_named=name is not None)
     node._bind(inputs)
     parent = node.workflow._parent = _home_of(node, inputs.values())
@@ -46,29 +49,33 @@ def nest(definition: Graph, inputs: Mapping[str, Any], name: str | None) -> Work
 
 
 def update_node(node: Node, inputs: Mapping[str, Any]) -> None:
-    edited = copy.copy(node)
-    edited._bind(inputs)
-    _gather(edited, inputs.values())
-    in_order([edited])  # Raises on a cycle.
-    _check(edited)
-    vars(node).update(vars(edited))
-    node._owner._schema_epoch = object()
-    node._owner._edited()
+    with node._owner._editing(node, *BOUND):
+        edited = copy.copy(node)
+        edited._bind(inputs)
+        _gather(edited, inputs.values())
+        in_order([edited])  # Raises on a cycle.
+        _check(edited)
+        vars(node).update({name: getattr(edited, name) for name in BOUND})
 
 
 def _place(node: Node, name: str | None, values: list[Any]) -> Node:
     if name is not None and not (isinstance(name, str) and name and "/" not in name):
         raise ValueError(f"A node's name must be text that is not empty and has no '/'; got {name!r}.")
+    if gone := [each for each in node._inputs if each._is_removed]:
+        refuse_stale_variables(gone)
     graph = node._owner = _home_of(node, values)
     _gather(node, values)
-    node._statement = current_statement(type(node.tool).__name__, name)
+    node._line = current_line()
     replaced = graph._name(node)
     _check(node)
-    return graph._add(node, replaced)
+    graph._add(node, replaced)
+    if node._line:
+        node._line.cell.nodes.append(node)
+    return node
 
 
 def _home_of(node: Node, values: Iterable[Any]) -> Graph:
-    graphs = [each._owner for each in _inputs_of(node)]
+    graphs = [each._owner for each in node._inputs]
     graphs += [each.owner for each in values if isinstance(each, WorkflowInput)]
     return open_graph() or min(graphs, key=lambda each: each._is_loose, default=node._owner)
 
@@ -76,17 +83,13 @@ def _home_of(node: Node, values: Iterable[Any]) -> Graph:
 def _gather(node: Node, values: Iterable[Any]) -> None:
     for each in values:
         if isinstance(each, WorkflowInput) and each.owner is not node._owner:
+            refuse_stale_variables()
             raise BindingError(
                 f"The input '{each.name}' belongs to the workflow '{each.owner.name}', and node '{node.name}' to "
                 f"another. Declare an input of that workflow, and pass it on."
             )
-    for each in _inputs_of(node):
+    for each in node._inputs:
         node._owner._adopt(each)
-
-
-def _inputs_of(node: Node) -> list[Node]:
-    # Not `node.upstream`: nodes from different graphs may still share a name.
-    return [*node.tables, *(column.node for column in node.bindings.values())]
 
 
 def _check(node: Node) -> None:

@@ -86,6 +86,10 @@ class TemplateError(GraphError):
     """An output's file name template cannot be filled in."""
 
 
+class OutdatedCellError(GraphError):
+    """A node is not what Restart and Run All would make of it. The message names the cell to run."""
+
+
 class CycleInWorkflowError(GraphError):
     """Nodes depend on each other in a circle."""
 

@@ -10,10 +10,10 @@ from bioimageflow_nb.core.suggest import suggest
 from bioimageflow_nb.graph.errors import BindingError, ValidationErrorKind
 from bioimageflow_nb.graph.graph import Graph
 from bioimageflow_nb.graph.interface import WorkflowInput
-from bioimageflow_nb.graph.nesting import WorkflowNode, scope_of, targets_of, tool_nodes
+from bioimageflow_nb.graph.nesting import WorkflowNode, scope_of, targets_of
 from bioimageflow_nb.graph.node import ColumnRef, Node, in_order, missing_column
 from bioimageflow_nb.graph.parameters import checked_constant
-from bioimageflow_nb.graph.redefinition import follow_redefinitions
+from bioimageflow_nb.graph.redefinition import Standing, note_results, refuse_stale_variables
 from bioimageflow_nb.graph.schema import Schema, column_schema
 from bioimageflow_nb.graph.table_tool import DataFrameTool, free_name
 
@@ -69,20 +69,29 @@ class FlatGraph:
         outputs: The table of the root's outputs, if it has any.
     """
 
-    def __init__(self, graph: Graph, inputs: Mapping[str, Any] | None = None) -> None:
-        follow_redefinitions(tool_nodes(graph))
+    def __init__(self, graph: Graph, inputs: Mapping[str, Any] | None = None, targets: Sequence[str] = ()) -> None:
+        """With `targets`, which are scoped names, it lacks the nodes that are out of date and that they do not need."""
+        refuse_stale_variables()
+        standing = Standing(graph)
+        standing.refuse([name.partition("/")[0] for name in targets] or None, sparing_later=True)
+        self._own = {name: node for name, node in tuple(graph.nodes.items()) if name not in standing.nodes}
+        self._outputs = {name: each for name, each in graph.outputs.items() if name not in standing.outputs}
         self.nodes: dict[str, Node] = {}
         self.insides: dict[str, list[Node]] = {}
         self.outputs: Node | None = None
         self._graph = graph
         self._published: dict[str, dict[str, ColumnRef]] = {}
         self._copies = Graph()
-        is_plain = not (graph.inputs or inputs or any(isinstance(each, WorkflowNode) for each in graph.nodes.values()))
+        is_plain = not (graph.inputs or inputs or any(isinstance(each, WorkflowNode) for each in self._own.values()))
         if is_plain:
-            self.nodes = dict(graph.nodes)
+            # Copies, since a cell may remove or replace the nodes while they run.
+            self.nodes = {name: copy.copy(node) for name, node in self._own.items()}
+            for node in self.nodes.values():
+                node.tables = tuple(self.nodes[each.name] for each in node.tables)
+                node.bindings = {field: self._column(each, "") for field, each in node.bindings.items()}
         else:
             self._expand(graph, "", self._root_values(inputs or {}), is_enabled=True)
-        if graph.outputs:
+        if self._outputs:
             self.outputs = self._table_of(self._free("outputs"), self._columns_of(graph, ""))
 
     def node(self, target: Node | str) -> Node:
@@ -95,6 +104,12 @@ class FlatGraph:
             raise KeyError(f"There is no node '{name}'. {suggest(name, self.nodes, 'nodes')}")
         return self.nodes[name]
 
+    def note_use(self, wanted: Iterable[Node]) -> None:
+        """The running line of a notebook gets the tables of these flat nodes."""
+        names = {node.name.partition("/")[0] for node in in_order(wanted)}
+        outputs = self._outputs if self.outputs and self.outputs.name in names else ()
+        note_results(self._graph, (self._own[name] for name in names & self._own.keys()), outputs)
+
     def steps(self) -> list[Node]:
         """Every node that something is run for. The table of a nested workflow is made only where it is read."""
         return in_order(node for name, node in self.nodes.items() if name not in self.insides)
@@ -106,7 +121,7 @@ class FlatGraph:
 
     def completing(self, targets: Iterable[Node]) -> list[Node]:
         """The nodes of the nested workflows that these targets use, which run whole."""
-        own = [self._graph.nodes[node.name] for node in targets if node.name in self._graph.nodes]
+        own = [self._own[node.name] for node in targets if node.name in self._own]
         used = [node.name for node in (*in_order(own), *targets)] if self.insides else []
         return [node for name in used for node in self.insides.get(name, ()) if node.name not in self.insides]
 
@@ -150,7 +165,7 @@ class FlatGraph:
 
     def _expand(self, graph: Graph, prefix: str, passed: dict[str, Any], *, is_enabled: bool) -> None:
         values = {name: each.default for name, each in graph.inputs.items() if each.default is not MISSING} | passed
-        for node in in_order(graph.nodes.values()):
+        for node in in_order((graph.nodes if prefix else self._own).values()):
             name = prefix + node.name
             inputs = node.constants | {field: self._column(each, prefix) for field, each in node.bindings.items()}
             inputs |= {port: values[key] for port, key in node.ports.items() if isinstance(port, str) and key in values}
@@ -187,7 +202,8 @@ class FlatGraph:
         return self._published.get(name, {}).get(column.column) or ColumnRef(self.nodes[name], column.column)
 
     def _columns_of(self, graph: Graph, prefix: str) -> dict[str, ColumnRef]:
-        return {name: self._column(each.source, prefix) for name, each in graph.outputs.items()}
+        outputs = graph.outputs if prefix else self._outputs
+        return {name: self._column(each.source, prefix) for name, each in outputs.items()}
 
     def _table_of(self, name: str, columns: dict[str, ColumnRef]) -> Node:
         node = Node(PublishedColumns(), self._copies, name, is_named=True)

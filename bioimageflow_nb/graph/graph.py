@@ -2,10 +2,11 @@
 
 import copy
 import dataclasses
+import functools
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from types import MappingProxyType
 from typing import Any, Self
@@ -14,15 +15,26 @@ from bioimageflow_nb.core.model import MISSING, Field, fields_of
 from bioimageflow_nb.core.suggest import suggest
 from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.graph.checks import faults_of
-from bioimageflow_nb.graph.errors import CycleInWorkflowError, GraphError, ValidationError, ValidationErrorKind
+from bioimageflow_nb.graph.errors import (
+    CycleInWorkflowError,
+    GraphError,
+    OutdatedCellError,
+    ValidationError,
+    ValidationErrorKind,
+)
+from bioimageflow_nb.graph.imprints import imprint, is_same
 from bioimageflow_nb.graph.interface import InputKind, Port, WorkflowInput, WorkflowOutput
+from bioimageflow_nb.graph.ledger import Ledger, advice_on_clash, may_take_over, reads
 from bioimageflow_nb.graph.nesting import WorkflowNode, scope_of
-from bioimageflow_nb.graph.node import ColumnRef, Node, in_order
+from bioimageflow_nb.graph.node import REMOVED, ColumnRef, Node, in_order
+from bioimageflow_nb.graph.notebook import current_line, current_notebook
 from bioimageflow_nb.graph.parameters import converter, explain
+from bioimageflow_nb.graph.redefinition import Standing, refuse_stale_variables
 from bioimageflow_nb.graph.schema import annotation_schema
-from bioimageflow_nb.graph.statements import Statement, current_statement
 
 _open_graphs: ContextVar[tuple["Graph", ...]] = ContextVar("open_graphs", default=())
+BOUND = ("constants", "bindings", "tables", "ports", "_table_names", "_edge_ids")
+current_notebook()  # From now on, the cells that set a node's parameters are known too.
 
 
 def open_graph() -> "Graph | None":
@@ -38,16 +50,18 @@ class Graph:
     def __init__(self) -> None:
         self._nodes: dict[str, Node] = {}
         self._counts: Counter[str] = Counter()
-        self._made_by: dict[Statement, Node] = {}
+        self._ledger = Ledger(self)
         self._captures: list[list[ValidationError]] = []
         self._edit_listeners: list[Callable[[], None]] = []
         self._schema_epoch = object()
         self._inputs: dict[str, WorkflowInput] = {}
         self._outputs: dict[str, WorkflowOutput] = {}
-        self._declared_by: dict[str, Statement | None] = {}
+        self._ids: dict[str, str] = {}  # An input or an output keeps its id when its cell declares it again.
         # For the copy that a `WorkflowNode` holds: the graph of that node, and this one's inputs as a tool's.
         self._parent: Graph | None = None
         self._as_tool: BaseTool | None = None
+        if current_line() and (notebook := current_notebook()):
+            notebook.graphs.add(self)
 
     def __enter__(self) -> Self:
         _open_graphs.set((*_open_graphs.get(), self))
@@ -109,6 +123,8 @@ class Graph:
         """Publish a column. `compute()` returns the published columns, and a nested workflow's node has them."""
         if not isinstance(source, ColumnRef):
             raise TypeError(f"Output '{name}' takes a column, as in node[\"column\"]; got {source!r:.80}.")
+        if source.node._is_removed:
+            refuse_stale_variables([source.node])
         self._adopt(source.node)
         self._outputs[name] = WorkflowOutput(self._declare("output", name, id, self._outputs), name, source)
         self._edited()
@@ -132,15 +148,14 @@ class Graph:
             raise GraphError(f"Input {target!r} of node '{node.name}' is not free to take an input of '{self.name}'.")
         if annotation is None and (field := fields_of(node.tool.Inputs).get(str(target))):
             annotation = field.annotation
-        inputs, ports = dict(self._inputs), node.ports
+        inputs = dict(self._inputs)
         given = self.input(name, annotation, kind=kind, default=default, id=id)
-        node.ports = ports | {target: name}
-        for fault in faults_of(node):
-            if fault.field == str(target) or fault.kind is ValidationErrorKind.SOURCE_TOOL_UPSTREAM:
-                self._inputs, node.ports = inputs, ports
-                raise fault
-        self._schema_epoch = object()
-        self._edited()
+        with self._editing(node, "ports"):
+            ports, node.ports = node.ports, node.ports | {target: name}
+            for fault in faults_of(node):
+                if fault.field == str(target) or fault.kind is ValidationErrorKind.SOURCE_TOOL_UPSTREAM:
+                    self._inputs, node.ports = inputs, ports
+                    raise fault
         return given
 
     def __call__(self, /, name: str | None = None, **inputs: Any) -> WorkflowNode:
@@ -159,12 +174,39 @@ class Graph:
         for node in [self._node(each) for each in nodes]:
             node.disable()
 
+    def remove(self, *nodes: Node | str) -> None:
+        """Take nodes out, given as such or by name, with the outputs that they publish. Their stored results stay.
+
+        Raises:
+            GraphError: If a node that stays reads one of them.
+        """
+        chosen = {node.name: node for node in map(self._node, nodes)}
+        if inner := [name for name, node in chosen.items() if node._owner is not self]:
+            raise GraphError(f"Node '{inner[0]}' lies in a nested workflow. Remove it with node.workflow.remove(node).")
+        readers: list[str] = []
+        for node in self._in_order():
+            if node.name not in chosen and any(each.name in chosen or each.name in readers for each in node.upstream):
+                readers.append(node.name)
+        if readers:
+            raise GraphError(
+                f"Other nodes still need {', '.join(map(repr, chosen))}. Give them another input, or remove them "
+                f"too: wf.remove({', '.join(map(repr, [*chosen, *readers]))})."
+            )
+        for node in chosen.values():
+            outputs = {name: each for name, each in self._outputs.items() if each.source.node.name == node.name}
+            with self._editing(node, undo=functools.partial(self._put_back, node, node.name, outputs)):
+                self._outputs = {name: each for name, each in self._outputs.items() if name not in outputs}
+                self._take_out(node)
+
     def validate(self) -> list[ValidationError]:
         """Every fault of the graph as it is now. Nothing runs."""
         try:
-            nodes = in_order(self._nodes.values())
+            nodes = self._in_order()
+            Standing(self).refuse()
         except CycleInWorkflowError as error:
             return [error.to_validation_error(error.nodes[0])]
+        except OutdatedCellError as error:
+            return [error.to_validation_error(None)]
         return [error for node in nodes for error in errors_of(node)]
 
     @contextmanager
@@ -189,18 +231,24 @@ class Graph:
         """The id of a new input or output. A cell that runs again replaces its own."""
         if not (isinstance(name, str) and name) or id == "":
             raise ValueError(f"The name and the id of an {kind} must be text that is not empty; got {name!r}, {id!r}.")
-        statement = current_statement(kind, f"{kind}/{name}")
-        earlier = alike.get(name) if statement and self._declared_by.get(name) == statement else None
+        line, ledger = current_line(), self._ledger
+        earlier = alike.get(name) if may_take_over(line, ledger.declared_by.get(name)) else None
         declared: list[WorkflowInput | WorkflowOutput] = [*self._inputs.values(), *self._outputs.values()]
         for other in declared:
             if other is not earlier and (other.name == name or other.id == id):
                 clash = f"named '{name}'" if other.name == name else f"with the id '{id}'"
-                raise ValueError(f"The workflow '{self.name}' already has an input or output {clash}. Choose another.")
-        self._declared_by[name] = statement
-        return id or (earlier.id if earlier else f"{kind}-{uuid.uuid4().hex}")
+                advice = advice_on_clash(line, ledger.declared_by.get(other.name))
+                raise ValueError(f"The workflow '{self.name}' already has an input or output {clash}. {advice}")
+        ledger.declare(name, line)
+        return id or self._ids.setdefault(f"{kind}/{name}", f"{kind}-{uuid.uuid4().hex}")
+
+    def _in_order(self) -> list[Node]:
+        return in_order(tuple(self._nodes.values()), skip=lambda node: node._is_removed)
 
     def _node(self, node: Node | str) -> Node:
         if isinstance(node, Node):
+            if node._is_removed:
+                refuse_stale_variables([node])
             if scope_of(node)[0] is not self:
                 self._adopt(node)
             return node
@@ -224,24 +272,25 @@ class Graph:
         if former is self:
             return
         if not former._is_loose:
+            refuse_stale_variables()
             raise GraphError(
                 f"Node '{node.name}' belongs to another workflow. If you have run the cell that makes the workflow "
                 f"again, run the cells that add to it again too."
             )
-        for each in in_order(former._nodes.values()):
+        for each in former._in_order():
             each._owner = self
-            replaced = self._name(each)
-            self._add(each, replaced)
+            self._add(each, self._name(each))
+        self._ledger.adopt(former._ledger)
+        former._nodes = {}
 
     def _name(self, node: Node) -> Node | None:
         """Give a node the name that it will have here. Returns the node that it will replace, if any."""
-        earlier = self._made_by.get(node._statement) if node._statement else None
-        # In `image = Smooth()(image=image["image"])`, the earlier node is an input of the new one.
-        if earlier and all(each.name != earlier.name for each in in_order(node.upstream)):
-            node.name = earlier.name
-            return earlier
-        if node._is_named and node.name in self._nodes:
-            message = f"This workflow already has a node named '{node.name}'. Choose another name."
+        if node._is_named and (earlier := self._nodes.get(node.name)):
+            is_alike = is_same(imprint(earlier.constants), imprint(node.constants))
+            if may_take_over(node._line, earlier._line, is_alike=is_alike) and not reads(node, earlier):
+                return earlier
+            advice = advice_on_clash(node._line, earlier._line)
+            message = f"This workflow already has a node named '{node.name}'. {advice}"
             self._report(node, GraphError(message, kind=ValidationErrorKind.DUPLICATE_NAME))
         if not node._is_named or node.name in self._nodes:
             tool_name = type(node.tool).__name__
@@ -250,18 +299,31 @@ class Graph:
             node.name = name
         return None
 
-    def _add(self, node: Node, replaced: Node | None) -> Node:
-        if replaced is None:
-            self._nodes[node.name] = node
-        else:
-            # The two objects become one node, so the nodes downstream and the user's variables all follow.
-            vars(replaced).update(vars(node))
-            node.__dict__, replaced.__class__ = replaced.__dict__, type(node)
-            self._schema_epoch = object()
-        if node._statement:
-            self._made_by[node._statement] = self._nodes[node.name]
+    def _add(self, node: Node, replaced: Node | None) -> None:
+        self._ledger.add(node, replaced)
         self._edited()
-        return self._nodes[node.name]
+
+    def _take_out(self, node: Node) -> None:
+        self._nodes = {name: each for name, each in self._nodes.items() if name != node.name}
+        self._counts.clear()
+        node.name, node._is_removed = node.name + REMOVED, True
+
+    def _put_back(self, node: Node, name: str, outputs: dict[str, WorkflowOutput]) -> None:
+        if name not in self._nodes:
+            node.name, node._is_removed = name, False
+            self._nodes[name] = node
+            self._outputs |= {name: each for name, each in outputs.items() if name in self._ledger.declared_by}
+
+    def _editing(
+        self, node: Node, *attributes: str, undo: Callable[[], None] | None = None
+    ) -> AbstractContextManager[None]:
+        """Change a node's attributes within this, so that the change belongs to the running cell."""
+        if node._is_removed:
+            refuse_stale_variables([node])
+        ledger = scope_of(node)[0]._ledger
+        ledger.make_way(node)
+        before = {attribute: getattr(node, attribute) for attribute in attributes}
+        return ledger.editing(node, undo or functools.partial(vars(node).update, before))
 
     def _edited(self) -> None:
         self._as_tool = None

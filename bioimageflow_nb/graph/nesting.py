@@ -86,7 +86,7 @@ def depth_of(graph: "Graph") -> int:
 
 def tool_nodes(graph: "Graph") -> Iterator[Node]:
     """The nodes that run a tool, at every level."""
-    for node in graph.nodes.values():
+    for node in tuple(graph.nodes.values()):
         yield from tool_nodes(node.workflow) if isinstance(node, WorkflowNode) else (node,)
 
 
@@ -100,7 +100,7 @@ def snapshot(graph: "Graph") -> "Graph":
 
     for node in in_order(graph.nodes.values()):
         new = copies[node.name]
-        new._owner, new._statement = twin, None
+        new._owner, new._line, new._twins = twin, None, ()
         new.constants = copy.deepcopy(node.constants)
         new.tables = tuple(copies[each.name] for each in node.tables)
         new.bindings = {name: moved(column) for name, column in node.bindings.items()}

@@ -19,8 +19,10 @@ from bioimageflow_nb.graph.table_tool import DataFrameTool, overrides
 if TYPE_CHECKING:
     import pandas as pd
 
+    from bioimageflow_nb.graph.cells import Line
     from bioimageflow_nb.graph.graph import Graph
-    from bioimageflow_nb.graph.statements import Statement
+
+REMOVED = " (removed)"  # Ends the name of a node that has left its workflow, where another may take that name.
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,9 @@ class Node:
         self._enabled = True
         self._site: Site | None = None
         self._is_named = is_named
-        self._statement: Statement | None = None
+        self._line: Line | None = None
+        self._is_removed = False
+        self._twins: tuple[Node, ...] = ()  # The nodes whose place it has taken. They share its attributes.
         self._schema: tuple[object, Schema | None] = (None, None)
 
     @property
@@ -77,8 +81,8 @@ class Node:
 
     @enabled.setter
     def enabled(self, enabled: bool) -> None:
-        self._enabled = bool(enabled)
-        self._owner._edited()
+        with self._owner._editing(self, "_enabled"):
+            self._enabled = bool(enabled)
 
     def enable(self) -> None:
         self.enabled = True
@@ -89,14 +93,18 @@ class Node:
     @property
     def upstream(self) -> tuple["Node", ...]:
         """The nodes that this one reads, each once."""
-        nodes = (*self.tables, *(column.node for column in self.bindings.values()))
-        return tuple({node.name: node for node in nodes}.values())
+        return tuple({node.name: node for node in self._inputs}.values())
+
+    @property
+    def _inputs(self) -> list["Node"]:
+        """Unlike `upstream`, this keeps nodes apart that share a name, as those of different graphs may."""
+        return [*self.tables, *(column.node for column in self.bindings.values())]
 
     def __getitem__(self, column: str) -> ColumnRef:
         if not isinstance(column, str):
             raise TypeError(f"A column of '{self.name}' is picked by its name; got {column!r}.")
         # While errors are captured, the node that binds the column reports it.
-        if not self._owner._captures and (error := self._missing_column(column)):
+        if not (self._owner._captures or self._is_removed) and (error := self._missing_column(column)):
             raise error
         return ColumnRef(self, column)
 
@@ -118,7 +126,8 @@ class Node:
             raise TypeError(f"Node '{self.name}' works on whole tables, and so always runs in the kernel.")
         site = Site(job_type, job_config, max_workers)
         site.checked()
-        self._site = site
+        with self._owner._editing(self, "_site"):
+            self._site = site
         return self
 
     def compute(self, **options: Any) -> "pd.DataFrame":

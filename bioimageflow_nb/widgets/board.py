@@ -23,6 +23,7 @@ from bioimageflow_nb.widgets.inputs import shown_inputs
 from bioimageflow_nb.widgets.states import NodeState, describe_error, is_table_step, plan_states
 from bioimageflow_nb.widgets.tally import Failure, Tally
 from bioimageflow_nb.widgets.wiring import wiring_of
+from bioimageflow_nb.workflow.runs import activities_of
 
 if TYPE_CHECKING:
     from bioimageflow_nb.workflow.workflow import Workflow
@@ -102,6 +103,11 @@ class Board:
     @property
     def is_cancelling(self) -> bool:
         return self.is_running and all(run.cancel.is_set() for run in self._runs)
+
+    @property
+    def is_inherited(self) -> bool:
+        """Whether a run is going that began before the workflow was made again."""
+        return any(each.workflow is not self.workflow for each in activities_of(self.workflow))
 
     @property
     def is_planning(self) -> bool:
@@ -189,7 +195,11 @@ class Board:
             listeners.append(listener)
         for row in () if self.workflow._runs else self.workflow._failures:
             self.tallies.setdefault(row.node, Tally("failed")).fail(Failure(row.row, row.summary, row.traceback))
-        self._inbox.append(frozenset(self.workflow._runs))
+        activities = activities_of(self.workflow)
+        self._inbox.append(frozenset(each.run for each in activities))
+        self._inbox.extend(event for each in activities for event in each.latest.copy().values())
+        if self.is_inherited:
+            self._edits_before_run = -1
         self.replan()
 
     def _detach(self) -> None:
@@ -218,7 +228,7 @@ class Board:
         self._painter.request(can_wait=event.status in ("row_complete", "row_progress"))
 
     def _on_run(self) -> None:
-        runs = frozenset(self.workflow._runs)
+        runs = self.workflow._runs
         self._last_rows = {}
         self._inbox.append(runs)
         if runs:

@@ -46,6 +46,8 @@ class RunControls(BoardView):
         board = self._board
         if board.is_cancelling:
             return "Stopping after the rows in progress…"
+        if board.is_running and board.is_inherited:
+            return "A run from before this workflow was made again is still going."
         if board.is_running and board.blocks_kernel:
             return "Running in a cell. Interrupt the kernel to stop."
         if board.is_planning and not board.is_running:

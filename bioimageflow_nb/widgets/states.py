@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from bioimageflow_nb.engine.plan import STATUS_LABELS, Plan
+from bioimageflow_nb.graph.errors import OutdatedCellError
 from bioimageflow_nb.graph.nesting import WorkflowNode
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.graph.table_tool import DataFrameTool
@@ -85,6 +86,8 @@ def is_table_step(node: Node | None) -> bool:
 
 
 def describe_error(error: BaseException) -> str:
+    if isinstance(error, OutdatedCellError):
+        return str(error)
     return "\n".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
 
 

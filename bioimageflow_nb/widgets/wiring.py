@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from bioimageflow_nb.graph.nesting import WorkflowNode
-from bioimageflow_nb.graph.node import Node, in_order
+from bioimageflow_nb.graph.node import Node
 
 if TYPE_CHECKING:
     from bioimageflow_nb.graph.graph import Graph
@@ -23,7 +23,7 @@ def wiring_of(graph: "Graph", unfolded: Collection[str] = ()) -> Wiring:
 
 def _wiring(graph: "Graph", unfolded: Collection[str], prefix: str, given: Mapping[str, _Feed]) -> Wiring:
     wiring: Wiring = {}
-    for node in in_order(tuple(graph.nodes.values())):
+    for node in graph._in_order():
         name, feeds = prefix + node.name, _feeds(node, prefix, given)
         if isinstance(node, WorkflowNode) and name in unfolded:
             wiring |= _wiring(node.workflow, unfolded, f"{name}/", feeds)
@@ -39,7 +39,9 @@ def _feeds(node: Node, prefix: str, given: Mapping[str, _Feed]) -> dict[str, _Fe
     names = node._table_names or [f"table {position}" for position in range(len(node.tables))]
     tables = {name: (prefix + each.name, "") for name, each in zip(names, node.tables, strict=True)}
     columns = {name: (prefix + each.node.name, each.column) for name, each in node.bindings.items()}
-    return tables | columns | {str(port): given[name] for port, name in node.ports.items() if name in given}
+    # An input is gone if its cell no longer makes it. The plan then says which cell to run.
+    feeds = {name: feed for name, feed in (tables | columns).items() if feed[0][len(prefix) :] in node._owner.nodes}
+    return feeds | {str(port): given[name] for port, name in node.ports.items() if name in given}
 
 
 def _labelled(feeds: Iterable[_Feed]) -> dict[str, str]:

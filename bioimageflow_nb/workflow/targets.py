@@ -20,6 +20,7 @@ class Targets:
     def __init__(self, flat: FlatGraph, named: Sequence[Node | str]) -> None:
         self._are_named = bool(named)
         self.wanted = [flat.node(each) for each in named] or list(filter(None, [flat.outputs]))
+        flat.note_use(self.wanted)
         self.nodes = list(dict.fromkeys([*self.wanted, *(flat.completing(self.wanted) if named else flat.terminals())]))
 
     def narrow(self, run: Run) -> None:

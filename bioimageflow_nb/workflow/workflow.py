@@ -1,6 +1,5 @@
 """What a user builds, plans and runs."""
 
-import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -25,12 +24,15 @@ from bioimageflow_nb.execution.sites import Site
 from bioimageflow_nb.graph.flattening import FlatGraph
 from bioimageflow_nb.graph.nesting import scope_of, tool_nodes
 from bioimageflow_nb.graph.node import Node
+from bioimageflow_nb.graph.notebook import current_line
+from bioimageflow_nb.graph.redefinition import refuse_if_incomplete
 from bioimageflow_nb.store import InvalidatedSelection, OutputView, Storage, links
 from bioimageflow_nb.store.cleaning import Cleanup, clean
 from bioimageflow_nb.store.retention import Needs
 from bioimageflow_nb.store.usage import usage
 from bioimageflow_nb.workflow.housekeeping import export_outputs, needs_of
 from bioimageflow_nb.workflow.invalidation import invalidate
+from bioimageflow_nb.workflow.runs import Activity, activities_of
 from bioimageflow_nb.workflow.saving.saveable import Saveable
 from bioimageflow_nb.workflow.targets import Targets, with_aggregates
 
@@ -52,8 +54,9 @@ class Workflow(Saveable):
             "direct" runs all in the kernel, and "wetlands" all but the built-in ones in their environments.
         execution: "parallel" runs independent branches side by side, and "sequential" one node at a time.
         on_progress: Called with each `ProgressEvent`, one call at a time.
-        max_workers: How many rows of a node run at once, on threads or in worker processes: one by default.
-            With another `job_type`, how many tasks: by default as many as the backend suggests.
+        max_workers: How many rows of a node run at once: one by default. Your own tools then run in worker
+            processes, unless they declare `thread_safe`. With another `job_type`, how many tasks: by default as many
+            as the backend suggests.
         job_type: Where rows run: "local", "subprocess", "slurm" or "dask". `Node.run_on` sets it for one node.
         job_config: The settings of that backend, such as a `SlurmConfig`.
         fingerprint: "content" notices an input file that has changed. "path" trusts its name.
@@ -101,7 +104,7 @@ class Workflow(Saveable):
         self._typed_path = os.fspath(storage_path)
         self._progress_listeners: list[Listener] = []
         self._run_listeners: list[Callable[[], None]] = []
-        self._runs: set[Run] = set()
+        self._line = current_line()
         self._failures: list[RowFailure] = []
         self._settings()
 
@@ -139,7 +142,7 @@ class Workflow(Saveable):
             The DataFrame of one target, or a dict of those of several by name. With no target, the outputs
             that `output` declared: an empty table if there are none.
         """
-        return self._begin(Targets(self._flat(inputs, targets), targets), dev_mode, on_error, engine)[1]()
+        return self._begin(self._targets(inputs, targets), dev_mode, on_error, engine)[1]()
 
     def start(
         self,
@@ -152,7 +155,7 @@ class Workflow(Saveable):
         """Like `compute`, in the background. Edits that you make meanwhile do not reach the run."""
         from bioimageflow_nb.engine.handle import RunHandle
 
-        run, complete = self._begin(Targets(self._flat(inputs, targets), targets), dev_mode, on_error, engine)
+        run, complete = self._begin(self._targets(inputs, targets), dev_mode, on_error, engine, in_background=True)
         return RunHandle(complete, run.cancel)
 
     def compute_steps(
@@ -165,14 +168,19 @@ class Workflow(Saveable):
     ) -> Iterator[NodeStep]:
         """Like `compute`, yielding each node before it runs. Skipped nodes are yielded too."""
         flat = self._flat(inputs, targets)
-        run = Run(Targets(flat, targets).nodes, self._settings(engine), dev_mode=dev_mode, on_error=on_error)
-        with self._running(run):
+        activity = Activity(self, is_stepped=True)
+        run = Run(Targets(flat, targets).nodes, self._settings(engine, activity), dev_mode=dev_mode, on_error=on_error)
+        activity.enter(run)
+        with activity.running():
             yield from (step for step in steps_of(run) if flat.is_step(step.node_name))
         run.warn()
 
     def cancel(self) -> None:
-        """Stop the runs in progress, from any thread. Their finished rows are kept."""
-        for run in tuple(self._runs):
+        """Stop the runs in progress, from any thread, even those from before the workflow was made again.
+
+        Their finished rows are kept.
+        """
+        for run in self._runs:
             run.cancel.set()
 
     def plan(self, dev_mode: bool = False, *, inputs: Inputs = None) -> Plan:
@@ -307,7 +315,8 @@ class Workflow(Saveable):
         return needs_of(self.name, planner, keep_runs, keep_others)
 
     def _peek(self, node: Node | str, inputs: Inputs) -> Result | None:
-        target = self._flat(inputs, [node]).node(node)
+        flat = self._flat(inputs, [node])
+        flat.note_use([target := flat.node(node)])
         return self._stored(target).get(target.name)
 
     def _stored(self, target: Node) -> dict[str, Result]:
@@ -318,9 +327,17 @@ class Workflow(Saveable):
 
     def _flat(self, inputs: Inputs = None, targets: Sequence[Node | str] = ()) -> FlatGraph:
         """The graph as the engine sees it. Targets that were made outside of any workflow join it first."""
-        for target in targets:
-            self._node(target)
-        return FlatGraph(self, inputs)
+        return FlatGraph(self, inputs, [scope_of(self._node(target))[1] for target in targets])
+
+    def _targets(self, inputs: Inputs, named: Sequence[Node | str]) -> Targets:
+        flat = self._flat(inputs, named)
+        if not named:
+            refuse_if_incomplete(self)
+        return Targets(flat, named)
+
+    @property
+    def _runs(self) -> frozenset[Run]:
+        return frozenset(activity.run for activity in activities_of(self))
 
     def _blank(self) -> "Workflow":
         blank = Workflow(self._typed_path, name=self.name, engine=self.engine, execution=self.execution)
@@ -329,38 +346,29 @@ class Workflow(Saveable):
         return blank
 
     def _begin(
-        self, targets: Targets, dev_mode: bool, on_error: OnError, engine: DefaultEngine | None = None
+        self,
+        targets: Targets,
+        dev_mode: bool,
+        on_error: OnError,
+        engine: DefaultEngine | None = None,
+        *,
+        in_background: bool = False,
     ) -> tuple[Run, Callable[[], Any]]:
         """Check the graph and take a snapshot of it. Returns the run, and the function that completes it."""
-        run = Run(targets.nodes, self._settings(engine), dev_mode=dev_mode, on_error=on_error)
+        activity = Activity(self, in_background=in_background)
+        run = Run(targets.nodes, self._settings(engine, activity), dev_mode=dev_mode, on_error=on_error)
         targets.narrow(run)
-        self._runs.add(run)
+        activity.enter(run)
 
         def complete() -> Any:
-            with self._running(run):
+            with activity.running():
                 run_graph(run)
             run.warn()
             return targets.tables(run)
 
         return run, complete
 
-    @contextlib.contextmanager
-    def _running(self, run: Run) -> Iterator[None]:
-        self._runs.add(run)
-        self._failures = run.failures
-        try:
-            self._tell_run_listeners()
-            with run.open():
-                yield
-        finally:
-            self._runs.discard(run)
-            self._tell_run_listeners()
-
-    def _tell_run_listeners(self) -> None:
-        for listener in tuple(self._run_listeners):
-            listener()
-
-    def _settings(self, engine: DefaultEngine | None = None) -> Settings:
+    def _settings(self, engine: DefaultEngine | None = None, activity: Activity | None = None) -> Settings:
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}; got {getattr(self, name)!r}.")
@@ -375,7 +383,7 @@ class Workflow(Saveable):
             shared_arrays=self._shared_arrays,
             output_view=OutputView._of(self.output_view),
             site=Site(self.job_type, self.job_config, self.max_workers).checked(self._storage.root),
-            listeners=lambda: filter(None, [*self._progress_listeners, self.on_progress]),
+            listeners=(activity or Activity(self)).listeners,
         )
 
 
@@ -391,6 +399,6 @@ def compute_node(
     node: Node, *, inputs: Inputs = None, dev_mode: bool = False, on_error: OnError = "raise"
 ) -> "pd.DataFrame":
     """A node made outside of any workflow runs with the default settings, and stays free to join one."""
-    graph, name = scope_of(node)
+    graph, name = scope_of(node._owner._node(node) if node._is_removed else node)
     workflow = graph if isinstance(graph, Workflow) else Workflow()
-    return workflow._begin(Targets(FlatGraph(graph, inputs), [name]), dev_mode, on_error)[1]()
+    return workflow._begin(Targets(FlatGraph(graph, inputs, [name]), [name]), dev_mode, on_error)[1]()
