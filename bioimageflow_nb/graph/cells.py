@@ -31,7 +31,7 @@ class Cell:
     id: str
     has_id: bool
     count: int | None
-    rank: int
+    rank: float
     time: int
     names: dict[str, Any]
     found: dict[str, "Variable"] = field(default_factory=dict)

@@ -304,7 +304,7 @@ class Graph:
         self._edited()
 
     def _take_out(self, node: Node) -> None:
-        self._nodes = {name: each for name, each in self._nodes.items() if name != node.name}
+        del self._nodes[node.name]
         self._counts.clear()
         node.name, node._is_removed = node.name + REMOVED, True
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from bioimageflow_nb.graph.cells import Cell, Line
 from bioimageflow_nb.graph.errors import GraphError
 from bioimageflow_nb.graph.nesting import scope_of
-from bioimageflow_nb.graph.node import Node
+from bioimageflow_nb.graph.node import REMOVED, Node
 from bioimageflow_nb.graph.notebook import current_line, current_notebook
 from bioimageflow_nb.graph.redefinition import Standing
 
@@ -53,7 +53,7 @@ class Ledger:
         self.edits: list[Edit] = []
         self.takeovers: list[Takeover] = []
         self.former: list[Ledger] = []
-        self._editors: dict[str, int] = {}  # The cells that have edited its nodes, in the order in which they began to.
+        self._birth = line.cell.time if (line := current_line()) else 0
         self._vacant: dict[str | int, Node] = {}  # The withdrawn nodes whose place none has taken, by name or by id.
         self._complaint = ""
 
@@ -64,8 +64,7 @@ class Ledger:
         return [line for line in lines if line and line.cell.has_id]
 
     def edits_after(self, cell: Cell) -> list[Edit]:
-        place = self._editors.get(cell.id, len(self._editors))
-        return [edit for edit in self.edits if self._editors[edit.line.cell.id] > place]
+        return [edit for edit in self.edits if edit.line.cell.rank > cell.rank]
 
     def add(self, node: Node, replaced: Node | None) -> None:
         if replaced:
@@ -85,14 +84,12 @@ class Ledger:
         for node in other._vacant.values():
             node._owner = self.graph
         self._vacant = other._vacant | self._vacant
-        for id in other._editors:
-            self._editors.setdefault(id, len(self._editors))
         self.edits, other.edits = [*self.edits, *other.edits], []
 
     def withdraw(self, node: Node) -> None:
         self._undo(node, self.edits)
         if not node._is_removed:
-            self._vacant[node.name if node._is_named else id(node)] = node
+            self._vacant[_key(node)] = node
             self.graph._take_out(node)
             self.graph._edited()
 
@@ -108,9 +105,8 @@ class Ledger:
         names = {name for name, each in node._owner.nodes.items() if each._is_named} if node._owner._is_loose else None
         if names is not None and names.isdisjoint(graph.nodes):
             graph._adopt(node)
-        keys = [key for key, each in self._vacant.items() if vars(each) is vars(gone)]
-        if keys and node._owner is graph:
-            del self._vacant[keys[0]]
+        if node._owner is graph and vars(self._vacant.get(_key(gone), node)) is vars(gone):
+            del self._vacant[_key(gone)]
             twins = {*gone._twins, gone}
             node._twins = (*{*node._twins, node, *twins},)
             for twin in twins:
@@ -123,10 +119,6 @@ class Ledger:
         holder, line = self._holder_of(node), current_line()
         yield
         if line and line.cell.has_id:
-            # The cells that came before it when the workflow was last built keep their places.
-            order = next(([*each._editors] for each in reversed(self.former) if line.cell.id in each._editors), [])
-            for id in order[: order.index(line.cell.id) + 1] if order else [line.cell.id]:
-                self._editors.setdefault(id, len(self._editors))
             self.edits.append(edit := Edit(line, holder, undo))
             line.cell.undo.append(lambda: holder._owner._ledger._take_back(edit))
         node._owner._schema_epoch = object()
@@ -134,7 +126,10 @@ class Ledger:
 
     def make_way(self, node: Node) -> None:
         """Undo what later cells have changed in a node, before the running cell changes it."""
-        if line := current_line():
+        if (line := current_line()) and (notebook := current_notebook()):
+            if notebook.is_one_pass_since(self._birth):  # Then those that have run before it stand above it.
+                for edit in self.edits_after(line.cell):
+                    edit.line.cell.rank = line.cell.rank - 1 / (1 + edit.line.cell.time)
             self._undo(self._holder_of(node), self.edits_after(line.cell))
 
     def note_successor(self, new: "Ledger") -> None:
@@ -209,5 +204,9 @@ def reads(node: Node, other: Node) -> bool:
     return id(vars(other)) in seen
 
 
-def _rank(line: Line | None) -> int:
+def _key(node: Node) -> str | int:
+    return node.name.removesuffix(REMOVED) if node._is_named else id(vars(node))
+
+
+def _rank(line: Line | None) -> float:
     return line.cell.rank if line else 0

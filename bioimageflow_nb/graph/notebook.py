@@ -20,8 +20,6 @@ from bioimageflow_nb.graph.statements import statements_of
 if TYPE_CHECKING:
     from bioimageflow_nb.graph.graph import Graph
 
-_UNSET = object()
-
 
 def current_notebook() -> "Notebook | None":
     """None in a script, whose statements run only once."""
@@ -55,7 +53,7 @@ class Notebook:
         self._shell = shell
         self._clock = itertools.count(1)
         self._depth = 0
-        self._before: dict[str, Any] = {}
+        self._before: dict[str, int] = {}
         self._latest: dict[str, Variable] = {}
         self._vacated: list[Variable] = []
         # Stands for the cells that ran before this library was imported.
@@ -73,7 +71,9 @@ class Notebook:
         numbers = [at for frame, at in frames if frame.f_code.co_name == "<module>" and frame.f_globals is cell.names]
         lines = [line for line in cell.lines if numbers and numbers[-1] in line.statement.lines]
         if len(lines) > 1:  # Statements that share a line cannot be told apart, so the last stands for all.
-            lines[-1].saw |= dict.fromkeys(lines[:-1])
+            for line in lines[:-1]:
+                line.saw = lines[-1].saw
+                line.saw[line] = None
         for line in cell.lines[: lines[-1].number + 1] if lines else ():
             self._note_reads(line)
         return lines[-1] if lines else None
@@ -87,7 +87,7 @@ class Notebook:
         cell = self.cells.get(variable.cell.id)
         if cell and (variable.name in cell.variables or cell.has_failed or cell is self.running):
             return cell.variables.get(variable.name)
-        others = self.setters(variable.name)
+        others = [each for each in self.setters(variable.name) if not _derives_from(each, variable.cell)]
         return others[0] if others and all(agree(others[0], each) for each in others) else None
 
     def setters(self, name: str) -> list[Variable]:
@@ -97,6 +97,11 @@ class Notebook:
     def is_latest(self, variable: Variable) -> bool:
         """Whether Python's variable holds this now."""
         return self._latest.get(variable.name) is variable
+
+    def is_one_pass_since(self, time: int) -> bool:
+        """Whether no cell has failed or run twice since then, as in Run All."""
+        cells = [cell for cell in self.cells.values() if cell.time >= time and not cell.has_failed]
+        return self.running is not None and len(cells) == self.running.time - time + 1
 
     def catch_up(self) -> None:
         """Take in what the running cell has done so far."""
@@ -123,9 +128,14 @@ class Notebook:
                 cell.rank, cell.earlier = earlier.rank, (earlier.time, earlier.earlier[1] | earlier.reads)
             statements = statements_of(self._shell.transform_cell(info.raw_cell))
             cell.lines = [Line(cell, statement, number) for number, statement in enumerate(statements)]
-            self._before = dict(cell.names)
-            for id in self._request().get("metadata", {}).get("deletedCells", ()):
-                self._withdraw(id)
+            # Only ids, or `del image` would free nothing.
+            self._before = {name: id(value) for name, value in cell.names.copy().items()}
+            for name in {name for each in statements for name in (*each.reads, *each.reads_later)}:
+                if name in cell.names and name not in self._latest:
+                    unseen = Variable(name, self._prelude, imprint(cell.names[name]), [])
+                    cell.found[name] = self._latest[name] = self._prelude.variables[name] = unseen
+            for deleted in self._request().get("metadata", {}).get("deletedCells", ()):
+                self._withdraw(deleted)
             if info.cell_id and not earlier:
                 self._trace_descent(cell)
             self.running = cell
@@ -186,10 +196,7 @@ class Notebook:
     def _note_reads(self, line: Line) -> None:
         cell = line.cell
         for name in line.reads.keys() - cell.reads.keys():
-            if name in self._before and line.inherits(name):
-                if name not in cell.found:
-                    unseen = Variable(name, self._prelude, imprint(self._before[name]), [])
-                    cell.found[name] = self._latest[name] = self._prelude.variables[name] = unseen
+            if name in cell.found and name in self._before and line.inherits(name):
                 cell.reads[name] = Read(cell.found[name], self._rival(cell, cell.found[name]))
 
     def _rival(self, cell: Cell, found: Variable) -> Variable | None:
@@ -197,25 +204,31 @@ class Notebook:
         time, earlier = cell.earlier[0], cell.earlier[1].get(found.name)
         is_own = _derives_from(found, cell)
         if earlier is None:
-            between = [each for each in self.setters(found.name) if found.cell.rank < each.cell.rank < cell.rank]
+            above = [each for each in self.setters(found.name) if each.cell.rank < cell.rank]
+            between = [each for each in above if found.cell.rank < each.cell.rank or self._builds_on(each, found)]
             expected = max(between, key=lambda each: each.cell.rank, default=None) if cell.has_id else None
         elif earlier.rival:
             has_answered = found.cell.time == cell.time - 1 and not is_own  # By running one of the two, then this.
             expected = None if has_answered else self.now(earlier.rival)
         else:
             expected = self.now(earlier.variable)
-            if expected and expected.cell.time > time and not is_own:  # Both have run since, as in Run All.
-                return None
+            if expected and expected.cell.time > time and not (is_own or self._builds_on(expected, found)):
+                return None  # Both have run since, as in Run All.
         if found.cell.id == cell.id and (expected is None or expected.cell.id == cell.id):
             expected = next(iter(self.setters(found.name)), None)
         if expected is None or expected is found or expected.cell.id == cell.id:
             return None
         return expected if found.cell.id == cell.id or not agree(found, expected) else None
 
+    def _builds_on(self, variable: Variable, other: Variable) -> bool:
+        """Whether its cell reads the other and sets it again, and so stands below."""
+        read = variable.cell.reads.get(variable.name)
+        return read is not None and self.now(read.variable) is other
+
     def _note_variables(self, cell: Cell, done: list[Line]) -> None:
         names = {name for line in done for name in line.statement.sets}
         hidden = self._shell.user_ns_hidden
-        names |= {name for name, value in cell.names.copy().items() if self._before.get(name, _UNSET) is not value}
+        names |= {name for name, value in cell.names.copy().items() if self._before.get(name) != id(value)}
         changed = {name for line in done for name in line.statement.changes}
         for name in (names | cell.reads.keys()) & cell.names.keys() - hidden.keys():
             value = cell.names[name]
@@ -229,9 +242,8 @@ class Notebook:
                     continue
                 lines = lines or [line for line in done if name in line.reads]
             elif lines and lines[-1].statement.is_definition and not tool_class_of(value):
-                given = [cell.reads.get(each) for each in lines[-1].statement.reads]
-                local = [line.statement.code for each in lines[-1].statement.reads for line in lines[-1].above(each)]
-                held = (lines[-1].statement.code, local, [each and each.variable.imprint for each in given])
+                statement = lines[-1].statement  # A function is the same if its code and its defaults are.
+                held = (statement.code, [imprint(cell.names.get(each)) for each in statement.reads])
             variable = cell.variables.setdefault(name, Variable(name, cell, held, lines))
             variable.imprint, variable.lines = held, lines
             self._replace_unidentified(variable)

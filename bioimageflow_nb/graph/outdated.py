@@ -123,6 +123,7 @@ class Review:
             advice = f"Run {cause.last_line or cause} to its end."
             return Reason(f"{str(cause).capitalize()} {state} `{old.name}`. {advice}", cause)
         if others := [each for each in self._notebook.setters(old.name) if each.cell.id != line.cell.id]:
-            return Reason(f"Several cells set `{old.name}`. Run {others[-1]} or whichever is above, and then {line}.")
+            advice = f"Run {others[-1]}, and then {line}. If another is the last above it, run that instead."
+            return Reason(f"`{old.name}` came from {old.cell}, and now only other cells set it. {advice}")
         change = f"{cause} no longer sets it" if cause else "that cell has been deleted"
         return Reason(f"`{old.name}` came from {old}, and {change}. Run {line} without it, or delete that cell.", cause)

@@ -105,12 +105,13 @@ class Standing:
                 if edit.holder._is_removed:
                     self._of_all.append((f"A change to node '{name}'", Reason(text)))
                 edited.setdefault(name, Reason(text))
-        return edited | dict(reversed(list(self._edits_left_behind())))
+        return edited | dict(self._edits_left_behind())
 
     def _edits_left_behind(self) -> Iterator[tuple[str, Reason]]:
-        """Those that cells above the running one made before the workflow was made again."""
+        """Those that cells above the running one made before the workflow was made again. The first comes last."""
         notebook = self._notebook
-        for edit in (edit for former in self._graph._ledger.former for edit in former.edits):
+        edits = (edit for former in self._graph._ledger.former for edit in former.edits)
+        for edit in sorted(edits, key=lambda edit: -edit.line.cell.rank):
             line, running = edit.line, notebook and notebook.running
             if notebook and not (running and running.rank <= line.cell.rank) and (reason := self._of_line(line)):
                 held = (notebook.now(read.variable) for name, read in line.cell.reads.items() if name in line.reads)

@@ -37,6 +37,8 @@ class ParameterForm(BoardView):
     def __init__(self, node: "Node | Workflow", *, on_change: Callable[[dict[str, Any]], None] | None = None) -> None:
         self._name: str | None
         workflow, self._name = scope_of(node) if isinstance(node, Node) else (node, None)
+        # An automatic name may change when the node's cell is run again.
+        self._own = node if isinstance(node, Node) and node._owner is workflow else None
         super().__init__(workflow, "flow-form")  # type: ignore[arg-type]
         self.changes: dict[str, Any] = {}
         self._on_change = on_change
@@ -56,7 +58,7 @@ class ParameterForm(BoardView):
 
     @property
     def _node(self) -> Node | None:
-        return self._board.node(self._name or self.selected)
+        return self._board.node(self._own.name if self._own else self._name or self.selected)
 
     def _draw(self) -> None:
         node = self._node

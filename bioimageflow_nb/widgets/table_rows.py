@@ -105,7 +105,7 @@ def _from_node(node: Node) -> tuple[Images, Images]:
     """The node's own labels, or else the nearest; and its own image, one that it read, or the first that fits."""
     workflow, scoped = place_of(node)
     inputs = shown_inputs(workflow)
-    traced, node = workflow.trace(scoped, inputs=inputs), workflow._flat(inputs).node(scoped)
+    traced, node = workflow.trace(scoped, inputs=inputs), workflow._flat(inputs, [scoped]).node(scoped)
     steps = {
         f"{each.name}.{name}": (each, name) for each in in_order([node]) for name in each.get_output_schema() or {}
     }

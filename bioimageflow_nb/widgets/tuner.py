@@ -175,8 +175,10 @@ class Tuner(LastingViewer, ipywidgets.HBox):
 
     def _snapshot(self) -> list[object]:
         """Objects that an edit of the node, or of anything upstream, replaces."""
-        outermost = self._workflow.nodes.get(self._name.partition("/")[0], self._node)
-        return [shown_inputs(self._workflow), *_editable_parts(in_order([outermost]))]
+        holder, is_nested, _ = self._name.partition("/")
+        outermost = self._workflow.nodes.get(holder, self._node) if is_nested else self._node
+        nodes = in_order([outermost], skip=lambda node: node._is_removed)
+        return [shown_inputs(self._workflow), *_editable_parts(nodes)]
 
     def _is_outdated(self) -> bool:
         now = self._snapshot()

@@ -24,7 +24,6 @@ class Activity:
     Attributes:
         workflow: The one that started it.
         latest: Of a run in the background, each node's last event, for a view that comes late.
-        is_waiting: Whether an earlier run is still at work on the same steps.
     """
 
     run: Run
@@ -32,7 +31,6 @@ class Activity:
     def __init__(self, workflow: "Workflow", *, in_background: bool = False, is_stepped: bool = False) -> None:
         self.workflow = workflow
         self.latest: dict[str, ProgressEvent] = {}
-        self.is_waiting = False
         self._audience: tuple[Workflow, ...] = (workflow,)
         self._in_background = in_background
         self._is_stepped = is_stepped
@@ -52,7 +50,6 @@ class Activity:
         with _lock:
             # A run that a tool or a callback starts would wait for the run that waits for it.
             self._ahead = [] if _is_within_run.get() else [each for each in _activities if self._overlaps(each)]
-            self.is_waiting = bool(self._ahead)
             _activities.append(self)
 
     @contextlib.contextmanager
@@ -64,7 +61,6 @@ class Activity:
             while self._ahead and not self.run.cancel.is_set():
                 if self._ahead[-1]._has_ended.wait(0.05):
                     self._ahead.pop()
-            self.is_waiting = False
             with self.run.open():
                 yield
         finally:

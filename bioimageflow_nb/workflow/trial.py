@@ -62,7 +62,7 @@ class Rows:
         workflow, name = scope_of(node)
         if not isinstance(workflow, Workflow):
             raise ValueError(f"Node '{node.name}' is in no workflow. Make it inside `with Workflow(...):`.")
-        self.node = node = workflow._flat(inputs).node(name)
+        self.node = node = workflow._flat(inputs, [name]).node(name)
         self.settings = workflow._settings()
         Run([node], self.settings, dev_mode=False, on_error="raise").refuse_if_skipped([node.name])
         planner = Planner(node.upstream, self.settings, dev_mode=False)

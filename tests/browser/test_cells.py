@@ -67,5 +67,4 @@ def test_the_view_names_the_cell_to_run_and_follows_moves_splits_and_deletions(n
     notebook.run("pass")
     expect(view.get_by_text("that cell has been deleted").first).to_be_visible()
     view.scroll_into_view_if_needed()
-    notebook.page.screenshot(path="/tmp/cells_del.png")  # SHOT
     assert notebook.value("len(wf.nodes)") == 5

@@ -416,6 +416,16 @@ def test_an_update_goes_with_its_cell_and_is_asked_for_when_its_node_is_made_aga
     assert notebook.number("a") == 5
 
 
+def test_run_all_settles_the_order_of_two_updates(notebook):
+    notebook.run_all(a="a = Add()(value=three)", lower="a.update(by=10)", upper="a.update(by=20)")
+
+    notebook.run_all(setup=None, a=None, upper=None, lower=None)
+    assert notebook.number("a") == 13
+
+    notebook.run("upper")
+    assert notebook.asks_for("a.compute()") == ["lower"]
+
+
 def test_an_update_is_asked_for_in_a_workflow_that_is_made_again(notebook):
     notebook.run_all(a="a = Add()(value=three)", look="a.compute()", update="a.update(by=10)")
 
@@ -483,6 +493,37 @@ def test_what_is_out_of_date_is_not_saved(notebook):
     notebook.run("k", "k = 5")
 
     assert notebook.asks_for("wf.to_dict()") == ["a"]
+
+
+def test_the_views_say_which_cell_to_run_and_outlive_a_node(notebook, caplog):
+    notebook.run_all(a="a = Add()(value=three)", b="b = Add()(value=a)\nb.compute()")
+    notebook.run("views", "from bioimageflow_nb import widgets\nview, form = wf.show(), widgets.ParameterForm(a)")
+    notebook.run("select", "view.selected = a")
+    view, form = notebook.names["view"], notebook.names["form"]
+
+    notebook.run("a", "pass")
+    view._board.wait_for_plan(60)
+    view._board.run()
+
+    advice = "Run cell [3] (`b = Add()(value=a)`) without it"
+    assert advice in view.plan._panel.html
+    assert advice in view._controls._error.html
+    assert advice in notebook.value("wf._repr_html_()")
+    assert view._board.shown() == ["Generate_1", "three", "Add_2"]
+
+    notebook.run("a", "a = Times()(value=three)")
+    view._board.wait_for_plan(60)
+    assert view._board.states()["Times_1"].status == "new"
+    assert not [record for record in caplog.records if record.levelname == "ERROR"]
+    assert "Times_1" in form._heading.html
+    view.close()
+    form.close()
+
+
+def test_an_array_that_a_cell_deletes_is_freed_at_once(notebook):
+    notebook.run("image", "import weakref\nimage = np.zeros(9)\nwatch = weakref.ref(image)")
+
+    notebook.run("free", "del image\nassert watch() is None")
 
 
 WIDE = "class Wide(Add):\n    class Inputs(Add.Inputs):\n        by: int = {}"

@@ -61,6 +61,7 @@ CELLS = {
 FOLLOWED = {"own": "a", "a": "a", "c": "c", "d": "d"}
 QUESTIONS = [f"{node}.compute()['value'].item()" for node in ("a", "b", "c", "d", "per[8]")]
 WHOLE = "wf.compute().to_dict('list'), sorted(wf.peek(n)['value'].item() for n in wf.nodes)"
+MISTAKES = (NameError, LookupError, ZeroDivisionError, ColumnNotFoundError)
 slots = st.sampled_from(list(CELLS))
 seen = Counter()
 
@@ -87,7 +88,7 @@ class Editing(RuleBasedStateMachine):
         self.failed.pop(id, None)
         try:
             self.notebook.run(id, code)
-        except (NameError, ZeroDivisionError, ColumnNotFoundError, OutdatedCellError) as error:
+        except (*MISTAKES, OutdatedCellError) as error:
             self.failed[id] = error
         note(f"[{self.notebook.shell.execution_count - 1}] {self.notebook.sources[id]!r} {self.failed.get(id, '')}")
 
@@ -103,7 +104,7 @@ class Editing(RuleBasedStateMachine):
                 for cell in cells:
                     try:
                         exec(cell, names)
-                    except (NameError, ZeroDivisionError, ColumnNotFoundError):
+                    except MISTAKES:
                         is_sound = False
             self.answers[cells] = names.get("answer"), is_sound
         return self.answers[cells]
@@ -112,7 +113,7 @@ class Editing(RuleBasedStateMachine):
         """The answer, or the error."""
         try:
             return self.notebook.value(question), None
-        except (OutdatedCellError, NameError) as error:
+        except (*MISTAKES, OutdatedCellError) as error:
             note(f"{question}: {error}")
             return None, error
 
