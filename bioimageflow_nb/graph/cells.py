@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from bioimageflow_nb.core.secrets import concealed
 from bioimageflow_nb.graph.imprints import Parts, is_same, item_of, tool_class_of
 from bioimageflow_nb.graph.statements import Statement
 
@@ -22,6 +23,7 @@ class Cell:
         found: The variables as it found them.
         reads: Those of them that its lines have used.
         earlier: The `time` and the `reads` of the cell's run before this one.
+        unnamed: What it has set before with no line that says so, as by `import *` or `%run`.
         undo: Takes back what it has added to workflows.
         is_over: Whether the cell has since been run again or deleted.
         last_line: The one at which it has failed.
@@ -37,6 +39,7 @@ class Cell:
     found: dict[str, "Variable"] = field(default_factory=dict)
     reads: dict[str, "Read"] = field(default_factory=dict)
     earlier: tuple[int, dict[str, "Read"]] = field(default_factory=lambda: (0, {}))
+    unnamed: set[str] = field(default_factory=set)
     lines: list["Line"] = field(default_factory=list)
     variables: dict[str, "Variable"] = field(default_factory=dict)
     nodes: list["Node"] = field(default_factory=list)
@@ -129,7 +132,7 @@ class Line:
                 yield read, () if name == filled else keys
 
     def __str__(self) -> str:
-        text = self.statement.text
+        text = concealed(self.statement.text)
         return f"{self.cell} (`{text if len(text) <= 70 else text[:69] + '…'}`)"
 
 

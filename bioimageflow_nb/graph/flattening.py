@@ -13,8 +13,8 @@ from bioimageflow_nb.graph.interface import WorkflowInput
 from bioimageflow_nb.graph.nesting import WorkflowNode, scope_of, targets_of
 from bioimageflow_nb.graph.node import ColumnRef, Node, in_order, missing_column
 from bioimageflow_nb.graph.parameters import checked_constant
-from bioimageflow_nb.graph.redefinition import Standing, note_results, refuse_stale_variables
 from bioimageflow_nb.graph.schema import Schema, column_schema
+from bioimageflow_nb.graph.standing import Standing, note_results, refuse_stale_variables
 from bioimageflow_nb.graph.table_tool import DataFrameTool, free_name
 
 if TYPE_CHECKING:
@@ -82,11 +82,14 @@ class FlatGraph:
         self._graph = graph
         self._published: dict[str, dict[str, ColumnRef]] = {}
         self._copies = Graph()
+        self._copies._nodes = self.nodes  # So that a node's checks see the others.
         is_plain = not (graph.inputs or inputs or any(isinstance(each, WorkflowNode) for each in self._own.values()))
         if is_plain:
             # Copies, since a cell may remove or replace the nodes while they run.
-            self.nodes = {name: copy.copy(node) for name, node in self._own.items()}
+            self.nodes |= {name: copy.copy(node) for name, node in self._own.items()}
+            self._copies._schema_epoch = graph._schema_epoch
             for node in self.nodes.values():
+                node._owner = self._copies
                 node.tables = tuple(self.nodes[each.name] for each in node.tables)
                 node.bindings = {field: self._column(each, "") for field, each in node.bindings.items()}
         else:

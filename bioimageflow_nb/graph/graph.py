@@ -29,8 +29,8 @@ from bioimageflow_nb.graph.nesting import WorkflowNode, scope_of
 from bioimageflow_nb.graph.node import REMOVED, ColumnRef, Node, in_order
 from bioimageflow_nb.graph.notebook import current_line, current_notebook
 from bioimageflow_nb.graph.parameters import converter, explain
-from bioimageflow_nb.graph.redefinition import Standing, refuse_stale_variables
 from bioimageflow_nb.graph.schema import annotation_schema
+from bioimageflow_nb.graph.standing import Standing, refuse_stale_variables
 
 _open_graphs: ContextVar[tuple["Graph", ...]] = ContextVar("open_graphs", default=())
 BOUND = ("constants", "bindings", "tables", "ports", "_table_names", "_edge_ids")

@@ -11,7 +11,7 @@ from bioimageflow_nb.graph.errors import GraphError
 from bioimageflow_nb.graph.nesting import scope_of
 from bioimageflow_nb.graph.node import REMOVED, Node
 from bioimageflow_nb.graph.notebook import current_line, current_notebook
-from bioimageflow_nb.graph.redefinition import Standing
+from bioimageflow_nb.graph.standing import Standing
 
 if TYPE_CHECKING:
     from bioimageflow_nb.graph.graph import Graph

@@ -126,6 +126,7 @@ class Notebook:
             cell = Cell(given or info.raw_cell, bool(given), None, time, time, self._shell.user_ns, dict(self._latest))
             if earlier := self.cells.get(cell.id):
                 cell.rank, cell.earlier = earlier.rank, (earlier.time, earlier.earlier[1] | earlier.reads)
+                cell.unnamed = earlier.unnamed | {name for name, each in earlier.variables.items() if not each.lines}
             statements = statements_of(self._shell.transform_cell(info.raw_cell))
             cell.lines = [Line(cell, statement, number) for number, statement in enumerate(statements)]
             # Only ids, or `del image` would free nothing.
@@ -226,7 +227,7 @@ class Notebook:
         return read is not None and self.now(read.variable) is other
 
     def _note_variables(self, cell: Cell, done: list[Line]) -> None:
-        names = {name for line in done for name in line.statement.sets}
+        names = cell.unnamed.union(*(line.statement.sets for line in done))
         hidden = self._shell.user_ns_hidden
         names |= {name for name, value in cell.names.copy().items() if self._before.get(name) != id(value)}
         changed = {name for line in done for name in line.statement.changes}

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
@@ -12,7 +11,7 @@ from bioimageflow_nb.graph.alignment import align, ancestors
 from bioimageflow_nb.graph.nesting import scope_of
 from bioimageflow_nb.graph.node import ColumnRef, Node, missing_column
 from bioimageflow_nb.sources import SourceLike
-from bioimageflow_nb.sources.opening import READERS
+from bioimageflow_nb.sources.opening import is_image_path
 from bioimageflow_nb.widgets.inputs import shown_inputs
 from bioimageflow_nb.widgets.states import NotStoredError, is_table_step
 
@@ -138,6 +137,4 @@ def _is_image(value: object) -> bool:
     """A field of a plate is a folder within a zarr."""
     if not isinstance(value, str | os.PathLike):
         return False
-    path = PurePath(str(value).lower())
-    is_named_so = path.suffix in READERS or any(part.endswith((".zarr", ".n5")) for part in path.parts)
-    return is_named_so and os.path.exists(value)
+    return is_image_path(value)

@@ -25,7 +25,7 @@ from bioimageflow_nb.graph.flattening import FlatGraph
 from bioimageflow_nb.graph.nesting import scope_of, tool_nodes
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.graph.notebook import current_line
-from bioimageflow_nb.graph.redefinition import refuse_if_incomplete
+from bioimageflow_nb.graph.standing import refuse_if_incomplete
 from bioimageflow_nb.store import InvalidatedSelection, OutputView, Storage, links
 from bioimageflow_nb.store.cleaning import Cleanup, clean
 from bioimageflow_nb.store.retention import Needs

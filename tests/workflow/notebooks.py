@@ -85,6 +85,7 @@ def opened(front_end, folder):
     shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}), ipython_dir=str(folder))
     troubles = []
     # Drawing a traceback takes longer than all else. The shell draws one for a faulty hook too, and carries on.
+    shell.InteractiveTB.set_mode("Minimal")
     shell.showtraceback = lambda *_, **options: options or troubles.append(sys.exception())
     try:
         with contextlib.chdir(folder):

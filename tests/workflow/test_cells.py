@@ -258,6 +258,18 @@ def test_a_value_that_is_set_again_to_the_same_or_is_not_used_outdates_nothing(n
     assert notebook.number("a") == 5
 
 
+def test_a_cell_that_sets_variables_without_naming_them_may_be_run_again(notebook):
+    Path("settings.py").write_text("k = 2")
+    notebook.run_all(imports="from math import *\n%run settings.py", a="a = Add()(value=three, by=floor(pi) * k)")
+
+    notebook.run("imports")
+    assert notebook.number("a") == 9
+
+    Path("settings.py").write_text("k = 3")
+    notebook.run("imports")
+    assert notebook.asks_for("a.compute()") == ["a"]
+
+
 def test_a_number_taken_from_a_result_is_out_of_date_with_that_result(notebook):
     notebook.run_all(
         a="a = Add()(value=three)", m="m = a.compute()['value'].item()", b="b = Times()(value=three, by=m)"
@@ -574,6 +586,18 @@ def test_a_tool_from_a_module_that_is_reloaded_is_followed(notebook, tmp_path, m
 
     assert notebook.number("a") == 23
     del sys.modules["lab_tools"]
+
+
+def test_tools_that_a_loop_in_a_module_defines_do_not_replace_each_other(notebook, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    body = "    @tool\n    def value(value: int, by: int = by) -> int:\n        return value * by\n"
+    body += "    kept.append(value)"
+    (tmp_path / "looped.py").write_text(f"from bioimageflow_nb import tool\nkept = []\nfor by in (2, 3):\n{body}")
+
+    notebook.run("a", "import looped\na = looped.kept[0](value=three)")
+
+    assert notebook.number("a") == 6
+    del sys.modules["looped"]
 
 
 @terminal

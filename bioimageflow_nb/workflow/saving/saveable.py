@@ -15,7 +15,7 @@ from bioimageflow_nb.graph.errors import GraphError, ValidationError
 from bioimageflow_nb.graph.graph import Graph, open_graph
 from bioimageflow_nb.graph.nesting import WorkflowNode, tool_nodes
 from bioimageflow_nb.graph.node import in_order
-from bioimageflow_nb.graph.redefinition import follow_redefinitions
+from bioimageflow_nb.graph.standing import Standing
 from bioimageflow_nb.store import Storage
 from bioimageflow_nb.store.user_files import local_path
 from bioimageflow_nb.toolcode.carrying.packing import ToolExportError, capture
@@ -54,7 +54,7 @@ class Saveable(Graph):
 
     def to_dict(self, *, include_custom_tools: bool = False) -> dict[str, Any]:
         """The workflow as JSON. With `include_custom_tools`, it carries the code of each tool that is not installed."""
-        follow_redefinitions(tool_nodes(self))
+        Standing(self).refuse()
         return Writer(carries_tools=include_custom_tools).write(cast("Workflow", self))
 
     def export(self, path: PathLike) -> None:
