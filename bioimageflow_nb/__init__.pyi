@@ -29,6 +29,7 @@ from bioimageflow_nb.core import (
     save_image,
 )
 from bioimageflow_nb.core.ids import IdsOf
+from bioimageflow_nb.core.observing.keeping import MemoError
 from bioimageflow_nb.core.shm import create_shared_output, open_shared_array
 from bioimageflow_nb.engine.engines import DefaultEngine, EnvironmentLifetime, SequentialEngine
 from bioimageflow_nb.engine.errors import (
@@ -78,10 +79,10 @@ from bioimageflow_nb.graph.schema import (
     serialize_tool_metadata,
 )
 from bioimageflow_nb.graph.table_tool import DataFrameTool
-from bioimageflow_nb.sources import as_source, create_source, open_source
+from bioimageflow_nb.sources import ImageInfo, as_source, create_source, open_source
 from bioimageflow_nb.store import CacheCorruptionError, InvalidatedSelection, OutputView, OutputViewCapability, Storage
 from bioimageflow_nb.store.cleaning import Cleanup
-from bioimageflow_nb.toolcode import UncapturableValueError
+from bioimageflow_nb.toolcode import RestartRequiredError, UncapturableValueError
 from bioimageflow_nb.toolcode.carrying.packing import ToolExportError
 from bioimageflow_nb.toolcode.packages import (
     PackageInstallError,
@@ -125,6 +126,7 @@ __all__ = [
     "IOModel",
     "IdsOf",
     "Image",
+    "ImageInfo",
     "ImageShared",
     "ImageSpec",
     "IndexAlignmentError",
@@ -134,6 +136,7 @@ __all__ = [
     "Labels",
     "Layout",
     "Mask",
+    "MemoError",
     "Node",
     "NodePlan",
     "NodePlanStatus",
@@ -149,6 +152,7 @@ __all__ = [
     "Provenance",
     "ProvenanceStep",
     "ResourceSpec",
+    "RestartRequiredError",
     "RunHandle",
     "RunnerConfig",
     "RunnerError",

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
-    "seeded", max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
+    "seeded", max_examples=100, derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
 

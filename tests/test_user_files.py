@@ -110,6 +110,16 @@ def test_two_nodes_do_not_write_one_file(other):
     assert pd.read_csv("t.csv")["x"].tolist() == [1]
 
 
+def test_two_calls_of_one_workflow_do_not_write_one_file():
+    with Workflow(name="inner") as inner:
+        SaveTable()(Generate()(column_name="x", values=[1]), path="t.csv", name="saved")
+    with Workflow("store") as outer:
+        inner(name="a"), inner(name="b")
+
+    with pytest.raises(BindingError, match="'a/saved' and 'b/saved' both write"):
+        outer.compute()
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_a_url_does_not_become_a_folder(tmp_path, name):
     with pytest.raises(ValueError, match="is a URL") as caught:

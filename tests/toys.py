@@ -1,12 +1,15 @@
 """Quick tools over text files that hold one number, and which note each call."""
 
 import logging
+import os
 from pathlib import Path
 
 from bioimageflow_nb import DataFrameTool, IOModel, ProcessingTool, Template, Workflow
 from bioimageflow_nb.tools import Files, Generate
 
 CALLS = []
+# Whether a file is there, asked in a way that the cache does not watch. A test sets its traps with such folders.
+is_set = os.path.lexists
 # A logger is no part of a tool's identity, so what earlier tests have noted changes no key.
 _LOGGER = logging.Logger("toys")
 _LOGGER.addFilter(lambda record: CALLS.append(record.msg))

@@ -11,6 +11,11 @@ _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\.|$)", re.IGNORECASE)  #
 _LONGEST_NAME = 150  # Bytes. File systems take 255, and tools append to the name that they are given.
 
 
+def is_clutter(name: str) -> bool:
+    """Whether a file is one that Finder, Explorer or Jupyter leaves in any folder that it shows."""
+    return name.startswith("._") or name.lower() in (".ds_store", "thumbs.db", "desktop.ini", ".ipynb_checkpoints")
+
+
 def safe_text(text: str) -> str:
     """
     >>> safe_text("plate/a.png::0")

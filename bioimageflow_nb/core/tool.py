@@ -34,7 +34,11 @@ class Category(str, Enum):
 
 
 class BaseTool:
-    """What `ProcessingTool` and `DataFrameTool` share: a description, and the `Inputs` and `Outputs` classes."""
+    """What `ProcessingTool` and `DataFrameTool` share: a description, and the `Inputs` and `Outputs` classes.
+
+    Attributes:
+        thread_safe: Declares that several threads of one process may call the tool at once.
+    """
 
     display_name: ClassVar[str] = ""
     documentation: ClassVar[str] = ""
@@ -43,6 +47,7 @@ class BaseTool:
 
     Inputs: ClassVar[Any] = IOModel
     Outputs: ClassVar[Any] = None
+    thread_safe: ClassVar[bool] = False
 
     def __init__(self, *tables: Any, **inputs: Any) -> None:
         if tables or inputs:

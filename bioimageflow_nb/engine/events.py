@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from bioimageflow_nb.core.secrets import concealed
+
 type Status = Literal["started", "row_progress", "row_complete", "completed", "cached", "failed", "cancelled"]
 type Listener = Callable[["ProgressEvent"], None]
 
@@ -43,6 +45,11 @@ class ProgressEvent:
     row_index: str | None = None
     rows_done: int = 0
     traceback: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("message", "traceback"):
+            if text := getattr(self, name):
+                object.__setattr__(self, name, concealed(text))
 
 
 class Emitter:

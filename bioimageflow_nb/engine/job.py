@@ -3,17 +3,21 @@
 import dataclasses
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
+from bioimageflow_nb.core.observing import Reads
+from bioimageflow_nb.core.secrets import without_secrets
+from bioimageflow_nb.engine.dependencies import Dependencies, is_stable, shown
 from bioimageflow_nb.engine.memory import MEMORY
 from bioimageflow_nb.engine.recipes import Recipe
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.scope import Scope, paths_in
 from bioimageflow_nb.graph.alignment import Lineage
-from bioimageflow_nb.store import Asset, Record, Table
-from bioimageflow_nb.toolcode.installed import distribution_version
+from bioimageflow_nb.store import Asset, ReadSet, Record, Table
+from bioimageflow_nb.toolcode.builds import distribution_version
 
 
 class Job(ABC):
@@ -23,6 +27,7 @@ class Job(ABC):
         self.name = recipe.name
         self.upstream = {name: scope.results[name] for name in recipe.upstream}
         self.has_all_rows = all(result.is_complete for result in self.upstream.values())
+        self.dependencies = Dependencies(recipe, scope)
         self._change: str | None = None
 
     @cached_property
@@ -56,24 +61,39 @@ class Job(ABC):
         return [self.recipe.id, self.recipe.inputs, files, *sorted(self.recipe.node.output_templates.items())]
 
     def lookup(self) -> Result | None:
-        record = self.scope.storage.records.selected(self.name, self.key) if self.key else None
+        record = self.scope.storage.records.selected(self.name, self.key, self.dependencies.hold) if self.key else None
         return self._result_of(record) if record else None
+
+    def refresh_memory(self) -> str:
+        """Before the tool runs, drop what was kept of anything that has changed since. Returns the generation."""
+        given = self.files | self.dependencies.mentions
+        return MEMORY.refresh(self.recipe.identity, given, paths_in(self.recipe.values), self.dependencies.state)
+
+    def note_reads(self, reads: Reads) -> tuple[ReadSet, ...]:
+        sets = self.dependencies.of_call(reads)
+        if reads.kept:
+            MEMORY.note({each: self.dependencies.state(each) for each in map(" ".join, reads.kept)})
+        if not is_stable(sets):
+            MEMORY.distrust()
+        return sets
 
     def unstored(self, table: Table, assets: list[Asset], facts: dict[str, Any], *, is_complete: bool = True) -> Result:
         return Result(
             table, self.lineage(table, facts), assets, facts, self.key, None, is_complete and self.has_all_rows
         )
 
-    def store(self, table: Table, assets: list[Asset], facts: dict[str, Any]) -> Result:
+    def store(self, table: Table, assets: list[Asset], facts: dict[str, Any], sets: Iterable[ReadSet]) -> Result:
         """Publish a whole result. What comes back is the selected record, which another process may have written."""
-        if changed := self.change_since_start():
-            hint = " If the tool itself writes there, annotate that input as str." if os.path.isabs(changed) else ""
+        reads, moved = self.dependencies.of_result(sets)
+        if changed := self.change_since_start() or (moved and shown(moved, in_full=True)):
+            hint = " If the tool itself writes there, make that an output." if os.path.isabs(changed) else ""
             notice = f"This result is not stored, since {changed} changed while it ran. Run it again.{hint}"
             return self.unstored(table, assets, {**facts, "notices": [*facts.get("notices", []), notice]})
         if self.key is None:
             return self.unstored(table, assets, facts)
-        record = self.scope.storage.records.publish(self.name, self.key, table, assets, facts, self.provenance())
-        return self._result_of(record)
+        records = self.scope.storage.records
+        record = records.write(self.name, self.key, table, assets, facts, self.provenance() | {"reads": reads})
+        return self._result_of(records.select(self.name, record, reads, self.dependencies.hold))
 
     def store_partial(self, result: Result) -> Result:
         """Keep a record of a table with rows missing, so that its files can be exported and traced."""
@@ -108,7 +128,7 @@ class Job(ABC):
             "files": self.files,
             "module": type(self.recipe.node.tool).__module__,
             "versions": {"bioimageflow-nb": distribution_version("bioimageflow_nb"), **self.recipe.identity.versions},
-            "source": self.recipe.identity.source,
+            "source": without_secrets(self.recipe.identity.source),
             "created": datetime.now(UTC).isoformat(),
         }
 

@@ -48,6 +48,11 @@ def is_isolated(tool: BaseTool, use_wetlands: bool | None) -> bool:
     return bool(use_wetlands) or tool.environment != GENERAL_ENV
 
 
+def takes_turns(tool: BaseTool) -> bool:
+    """Whether a tool must not be called on two threads of one process."""
+    return not (tool.thread_safe or is_built_in(type(tool).__module__))
+
+
 def is_built_in(module: str | None) -> bool:
     return (module or "").partition(".")[0] == LIBRARY
 

@@ -5,6 +5,8 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
+from bioimageflow_nb.core.secrets import concealed
+from bioimageflow_nb.engine.dependencies import shown
 from bioimageflow_nb.engine.job import Job
 from bioimageflow_nb.engine.plan import ALWAYS_RUNS, NodePlan, NodePlanStatus, Plan
 from bioimageflow_nb.engine.reasons import counted, file_changes, recipe_changes
@@ -19,6 +21,8 @@ from bioimageflow_nb.graph.flattening import PublishedColumns
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.store import CacheCorruptionError
 from bioimageflow_nb.store.files import NewerFormatError
+
+_NAMED_CHANGES = 3
 
 
 class Planner:
@@ -76,7 +80,7 @@ class Planner:
         except NewerFormatError:
             raise
         except Exception as error:
-            return self._stale(entry, f"will fail: {error}")
+            return self._stale(entry, concealed(f"will fail: {error}"))
 
     def _stale(self, entry: NodePlan, reason: str) -> NodePlan:
         status = entry.status
@@ -120,8 +124,8 @@ class Planner:
     def _reason(self, recipe: Recipe, job: Job | None, entry: NodePlan) -> str:
         latest = self._storage.views.latest(recipe.name)
         if not (latest and (before := self._storage.records.provenance(*latest))):
-            return self._reason_if_never_finished(recipe, entry)
-        changes = self._edits_since(before, recipe)
+            return "; ".join(_observed_changes(job)) or self._reason_if_never_finished(recipe, entry)
+        changes = self._edits_since(before, recipe) + _observed_changes(job)
         if job and job.has_all_rows and recipe.name in self.scope.results:
             changes += self._data_changes(job, before)
         elif job:
@@ -145,7 +149,13 @@ class Planner:
         return "; ".join(self._edits_since(before, recipe)) or waiting
 
     def _edits_since(self, before: dict[str, Any], recipe: Recipe) -> list[str]:
-        return recipe_changes(before, {**recipe.description, "inputs": recipe.inputs}, self._storage.codec)
+        if before.get("keys") != recipe.description["keys"]:
+            return ["stored by an earlier bioimageflow-nb"]
+        changes = recipe_changes(before, {**recipe.description, "inputs": recipe.inputs}, self._storage.codec)
+        then, now = before["versions"], recipe.identity.versions
+        upgrades = [f"{name}: {then[name]} → {now[name]}" for name in now if then.get(name, now[name]) != now[name]]
+        # A package's version is part of the digest of the code that uses it.
+        return list(dict.fromkeys(new for each in changes for new in (each == "code changed" and upgrades) or [each]))
 
     def _data_changes(self, job: Job, before: dict[str, Any]) -> list[str]:
         if "labels" not in before:
@@ -153,6 +163,12 @@ class Planner:
         table = self.scope.results[job.name].table
         noun = "file" if "path" in table.names else "row"
         return file_changes(dict.fromkeys(before["labels"], ""), dict.fromkeys(table.index, ""), noun)
+
+
+def _observed_changes(job: Job | None) -> list[str]:
+    names = list(dict.fromkeys(map(shown, job.dependencies.outdated))) if job else []
+    others = f" and {len(names) - _NAMED_CHANGES:,} more" if len(names) > _NAMED_CHANGES else ""
+    return [f"{', '.join(names[:_NAMED_CHANGES])}{others} changed"] if names else []
 
 
 def _cached(entry: NodePlan, result: Result) -> NodePlan:

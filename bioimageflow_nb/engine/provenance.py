@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from bioimageflow_nb.core.observing.reads import ABSENT, FILE, MENTION
 from bioimageflow_nb.core.secrets import without_secrets
 from bioimageflow_nb.engine.reasons import counted
 from bioimageflow_nb.graph.alignment import align, position_of
@@ -98,7 +99,7 @@ def provenance(path: str | os.PathLike[str], storage_path: str | os.PathLike[str
         for upstream, cells in read.items():
             known = wanted.setdefault(upstream, set())
             wanted[upstream] = None if cells is None or known is None else known | cells
-        steps.append(_step(name, record, _files_of(record, read, records), storage))
+        steps.append(_step(name, record, _files_of(record, read, records) | _observed(record), storage))
     return Provenance(os.fspath(path), {step.node: step for step in reversed(steps)})
 
 
@@ -171,6 +172,12 @@ def _files_of(record: Record, read: Mapping[str, _Cells], records: Mapping[str, 
     values = [records[name].table.column(column)[row] for name, cells in read.items() for column, row in cells or ()]
     named = set(_flattened([values, record.provenance["parameters"]]))
     return {path: fingerprint for path, fingerprint in files.items() if path in named}
+
+
+def _observed(record: Record) -> dict[str, str]:
+    """The files that the tool opened by itself, for any of its rows."""
+    reads = ((*dependency.split(" ", 1), state) for dependency, state in record.provenance.get("reads", {}).items())
+    return {name: state for kind, name, state in reads if kind in (FILE, MENTION) and state != ABSENT}
 
 
 def _texts(record: Record) -> Iterator[tuple[tuple[str, int], str]]:

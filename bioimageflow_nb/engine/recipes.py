@@ -7,16 +7,21 @@ from typing import Any
 
 from bioimageflow_nb.core.environment import GENERAL_ENV
 from bioimageflow_nb.core.model import fields_of
-from bioimageflow_nb.core.tool import ProcessingTool
+from bioimageflow_nb.core.secrets import without_secrets
+from bioimageflow_nb.core.tool import BaseTool, ProcessingTool
 from bioimageflow_nb.core.worker.wire import Shipment
 from bioimageflow_nb.engine.errors import EnvironmentMismatchError
-from bioimageflow_nb.engine.placement import is_isolated
+from bioimageflow_nb.engine.placement import is_built_in, is_isolated
 from bioimageflow_nb.graph.checks import faults_of
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.graph.parameters import default_value
 from bioimageflow_nb.store import digest_of
 from bioimageflow_nb.store.values import Codec
 from bioimageflow_nb.toolcode import ToolIdentity, environment_identity, identify, normalized_dependencies
+from bioimageflow_nb.toolcode.environments import PYTHON
+
+# Raise it when results under the keys before may be wrong, as those of the first, which observed nothing, may be.
+_KEYS = 2
 
 
 @dataclass(frozen=True)
@@ -66,7 +71,7 @@ def recipes_for(targets: Iterable[Node], codec: Codec, dev_mode: bool, use_wetla
     """The recipe of every node that the targets need, in order. Raises the first fault of any of them."""
     nodes = in_order(targets)
     _check_environments(nodes)
-    known: dict[object, tuple[ToolIdentity, Shipment | None]] = {}
+    known: dict[object, tuple[ToolIdentity, Shipment | None, dict[str, Any]]] = {}
     recipes = {}
     for node in nodes:
         for fault in faults_of(node):
@@ -74,18 +79,28 @@ def recipes_for(targets: Iterable[Node], codec: Codec, dev_mode: bool, use_wetla
         alike = id(node.tool) if vars(node.tool) else type(node.tool)
         if alike not in known:
             identity = identify(node.tool, dev_mode=dev_mode)
-            known[alike] = identity, _ship(node.tool, identity) if is_isolated(node.tool, use_wetlands) else None
+            shipment = _ship(node.tool, identity) if is_isolated(node.tool, use_wetlands) else None
+            known[alike] = identity, shipment, _environment_of(node.tool, is_shipped=bool(shipment))
         recipes[node.name] = _recipe(copy.copy(node), *known[alike], codec)
     return recipes
+
+
+def _environment_of(tool: BaseTool, *, is_shipped: bool) -> dict[str, Any]:
+    """A user's tool may reach any package of its environment through an array or a table. Ours names what it uses."""
+    if is_built_in(type(tool).__module__):
+        return {"python": PYTHON}
+    return environment_identity(getattr(tool, "environment", GENERAL_ENV), is_isolated=is_shipped)
 
 
 def _ship(tool: Any, identity: ToolIdentity) -> Shipment:
     from bioimageflow_nb.toolcode.shipping import ship
 
-    return ship(tool, identity.digest)
+    return ship(tool, identity)
 
 
-def _recipe(node: Node, identity: ToolIdentity, shipment: Shipment | None, codec: Codec) -> Recipe:
+def _recipe(
+    node: Node, identity: ToolIdentity, shipment: Shipment | None, environment: dict[str, Any], codec: Codec
+) -> Recipe:
     values = {
         name: node.constants[name] if name in node.constants else default_value(field)
         for name, field in fields_of(node.tool.Inputs).items()
@@ -98,11 +113,13 @@ def _recipe(node: Node, identity: ToolIdentity, shipment: Shipment | None, codec
         except TypeError as error:
             raise TypeError(f"Input '{name}' of node '{node.name}': {error}") from None
     description = {
+        "keys": _KEYS,
         "tool": type(node.tool).__name__,
         "code": (shipment or identity).digest,
-        "environment": environment_identity(getattr(node.tool, "environment", GENERAL_ENV), is_isolated=bool(shipment)),
+        "environment": environment,
         "parameters": parameters,
     }
+    description = without_secrets(description)
     return Recipe(node, identity, values, description, digest_of(description), shipment)
 
 

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from bioimageflow_nb.core.model import Field, fields_of
+from bioimageflow_nb.core.secrets import concealed
 from bioimageflow_nb.core.suggest import suggest
 from bioimageflow_nb.core.tool import ProcessingTool, is_batch_tool
 from bioimageflow_nb.engine.objects import check_one_segmentation
 from bioimageflow_nb.engine.paths import as_path
 from bioimageflow_nb.engine.recipes import Recipe
-from bioimageflow_nb.engine.scope import Scope, paths_in
+from bioimageflow_nb.engine.scope import Scope, paths_in, texts_in
 from bioimageflow_nb.graph.alignment import align
 from bioimageflow_nb.graph.errors import BindingError, TemplateError, ValidationErrorKind
 from bioimageflow_nb.graph.node import ColumnRef, missing_column
@@ -71,6 +72,12 @@ class RowInputs:
     def paths(self, row: int) -> list[str]:
         """The files that the row's columns name."""
         return [path for column in self._paths.values() for path in column[row]]
+
+    def texts(self, row: int) -> list[str]:
+        """Those in the row's other columns, any of which may name a file."""
+        return [
+            text for name, column in self._columns.items() if name not in self._paths for text in texts_in(column[row])
+        ]
 
     def all_paths(self) -> list[str]:
         return [path for column in self._paths.values() for paths in column for path in paths]
@@ -166,7 +173,8 @@ class RowInputs:
                 if is_missing and field.nullable:
                     values.append(None)
                     continue
-                why = "it has no value in this row." if is_missing else f"it holds {value!r:.80}. {explain(error)}"
+                held = f"it holds {concealed(repr(value)):.80}. {explain(error)}"
+                why = "it has no value in this row." if is_missing else held
                 message = f"Input '{field.name}' cannot take {column!r}: {why}"
                 values.append(Unusable(BindingError(message, kind=ValidationErrorKind.TYPE_MISMATCH, field=field.name)))
         return values

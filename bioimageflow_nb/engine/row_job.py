@@ -11,6 +11,7 @@ from bioimageflow_nb.engine import row_table
 from bioimageflow_nb.engine.job import Job
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.row_inputs import RowInputs, names_files
+from bioimageflow_nb.engine.scope import paths_in
 from bioimageflow_nb.graph.alignment import Lineage
 from bioimageflow_nb.store import RowCache, RowResult, Table, digest_of
 from bioimageflow_nb.store.checkpoints import Checkpoint
@@ -64,12 +65,20 @@ class RowJob(Job):
     @cached_property
     def done(self) -> list[RowResult | None]:
         """What each row has given so far."""
-        cached = [self.row_cache.get(key) for key in self.row_keys]
+        cached = [self.row_cache.get(key, self.dependencies.holds) for key in self.row_keys]
         return [None] * len(cached) if self.mixes_rows and None in cached else cached
 
     def files_of(self, rows: list[int]) -> list[str]:
         """The files from outside the workflow that a call for these rows reads."""
         return [*self.constant_files, *(path for row in rows for path in self.rows.paths(row) if path in self.files)]
+
+    def known_paths(self, rows: list[int]) -> list[str]:
+        """Those that a call's observer may leave out, since the rows' keys stand for them."""
+        return [*self._known_to_all, *(path for row in rows for path in self.rows.paths(row))]
+
+    @cached_property
+    def _known_to_all(self) -> list[str]:
+        return [self.scope.storage.cache, *paths_in(self.recipe.values)]
 
     def checkpoint_key(self, rows: list[int]) -> str:
         """Unfinished work is of no use once an input was written to, since some of it may have read another content."""
@@ -88,7 +97,9 @@ class RowJob(Job):
         return self.unstored(*row_table.assemble(self), is_complete=None not in self.done)
 
     def finish(self) -> Result:
-        return self.preview() if None in self.done else self.store(*row_table.assemble(self))
+        if None in self.done:
+            return self.preview()
+        return self.store(*row_table.assemble(self), (each for row in self.done if row for each in row.reads))
 
     def provenance(self) -> dict[str, Any]:
         silent = {

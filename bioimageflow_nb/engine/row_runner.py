@@ -7,28 +7,32 @@ import itertools
 import os
 import threading
 import traceback
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from bioimageflow_nb.core.arguments import Arguments
+from bioimageflow_nb.core.observing import Reads, unobserved
 from bioimageflow_nb.core.outputs import OutputChecker, call_tool, per_row
+from bioimageflow_nb.core.secrets import conceal_error, concealed
 from bioimageflow_nb.core.shm import watching_segments
 from bioimageflow_nb.core.tool import ProcessingTool
 from bioimageflow_nb.engine import shared_arrays
 from bioimageflow_nb.engine.attempt import Attempt
+from bioimageflow_nb.engine.dependencies import is_stable, shown
 from bioimageflow_nb.engine.errors import InputChangedError
 from bioimageflow_nb.engine.events import Emitter, ProgressEvent, Status
 from bioimageflow_nb.engine.instances import borrowed
 from bioimageflow_nb.engine.memory import MEMORY
-from bioimageflow_nb.engine.placement import is_built_in
+from bioimageflow_nb.engine.placement import is_built_in, takes_turns
 from bioimageflow_nb.engine.remote import RemoteTool
 from bioimageflow_nb.engine.row_job import RowJob
-from bioimageflow_nb.engine.scope import paths_in
 from bioimageflow_nb.engine.task import Task
 from bioimageflow_nb.execution import Cancelled, Monitor, available_cpus, monitored, run_items
-from bioimageflow_nb.execution.environments import WorkerPool
-from bioimageflow_nb.store import Asset, RowResult
+from bioimageflow_nb.execution.environments import Occasion, WorkerPool
+from bioimageflow_nb.execution.turns import in_turn
+from bioimageflow_nb.store import Asset, ReadSet, RowResult
 from bioimageflow_nb.store.assets import damage_of
 from bioimageflow_nb.store.stamps import stamps_of, written_since
 
@@ -44,14 +48,16 @@ class RowFailure:
 
     @property
     def summary(self) -> str:
-        return f"{type(self.error).__name__}: {self.error}"
+        return concealed(f"{type(self.error).__name__}: {self.error}")
 
     @property
     def traceback(self) -> str:
-        return "".join(traceback.format_exception(self.error))
+        return concealed("".join(traceback.format_exception(self.error)))
 
 
 class RowRunner:
+    _spreads = False
+
     def __init__(
         self,
         job: RowJob,
@@ -69,6 +75,7 @@ class RowRunner:
         self._rows_done = len(job.done) - len(self._missing)
         size = max(1, len(self._missing)) if job.mixes_rows else _BATCH_ROWS if job.is_batch else 1
         self._calls = [list(rows) for rows in itertools.batched(self._missing, size)]
+        self._max_workers = workers
         self._workers = max(1, min(workers, len(self._calls)))
         self._cores_each = max(1, available_cpus() // self._workers)
         self._attempt = Attempt(job, self._missing)
@@ -89,24 +96,52 @@ class RowRunner:
         """Fill in `job.done`. The rows that fail are listed in `failures`."""
         self.report("started")
         job = self._job
-        # An instance may have loaded a model from a file, and must not outlive that file's content.
-        era = MEMORY.refresh(job.recipe.identity, job.files, paths_in(job.recipe.values))
-        state = era + job.recipe.identity.digest + "".join(job.constant_files.values())
-        if self._missing and job.recipe.shipment and (pool := get_pool()):
-            shipment = job.recipe.shipment._replace(digest=job.recipe.shipment.digest + state)
-            self._remote = RemoteTool(job.name, shipment, pool, self._cancel)
-        with borrowed(job.tool, state, self._workers) as self._instances:
+        generation = job.refresh_memory()
+        # A copy of the tool may keep a model that any constant has chosen, or any file has held.
+        state = generation + job.recipe.id + "".join(job.constant_files.values())
+        if self._missing:
+            self._remote = self._choose_place(get_pool, state, generation)
+        if takes_turns(job.tool) and not self._remote:
+            self._workers, self._cores_each = 1, available_cpus()
+        with borrowed(job.tool, job.recipe.identity.keeper, state, self._workers) as self._instances:
             try:
                 retries = self._run_calls(self._calls)
                 self._run_calls([[row] for row in retries])
             finally:
-                # A folder is too slow to list after each row, so it is not known which of them saw it change.
-                folders = filter(os.path.isdir, job.constant_files)
-                if self._missing and job.change_since_start() and any(map(job.scope.fingerprints.has_changed, folders)):
+                if self._missing and self._has_changed_unseen():
                     job.row_cache.take_back()
                 job.row_cache.close()
         if not self.failures:
             self._attempt.remove_scratch()
+            job.scope.rows_at_work.forget(job.name)
+
+    def _choose_place(
+        self, get_pool: Callable[[], WorkerPool | None], state: str, generation: str
+    ) -> RemoteTool | None:
+        """None where the tool is called in this process."""
+        job = self._job
+        if suspects := job.scope.rows_at_work.of_dead_runs(job.name):
+            warnings.warn(
+                f"An earlier run died in node '{job.name}', at row {' or '.join(map(repr, suspects))}. Unless you "
+                "stopped it yourself, that row may have crashed the tool or used up the memory.",
+                stacklevel=1,
+            )
+        if job.recipe.shipment and (pool := get_pool()):
+            return RemoteTool(job.recipe.shipment, pool, Occasion(job.name, state, generation), self._cancel)
+        is_apart = self._max_workers > 1 and takes_turns(job.tool)
+        if is_apart or (suspects and not is_built_in(type(job.tool).__module__)):
+            occasion = Occasion(job.name, state, generation, self._cores_each)
+            return RemoteTool.beside_kernel(job.recipe, self._max_workers, occasion, self._cancel)
+        return None
+
+    def _has_changed_unseen(self) -> bool:
+        """A folder is too slow to list after each row, so it is not known which of them saw it change."""
+        job = self._job
+        if changed := job.dependencies.changed_unseen():
+            job.note_change(shown(changed, in_full=True))
+            return True
+        folders = filter(os.path.isdir, job.constant_files)
+        return bool(job.change_since_start()) and any(map(job.scope.fingerprints.has_changed, folders))
 
     def report(self, status: Status, row: int | None = None, **details: Any) -> None:
         job = self._job
@@ -115,7 +150,8 @@ class RowRunner:
         if row is not None:
             details.update(row=row, row_index=job.rows.index[row])
         details.update(total_rows=len(job.done), rows_done=self._rows_done, result_key=job.key)
-        self._emit(ProgressEvent(job.name, status, **details))
+        with unobserved():
+            self._emit(ProgressEvent(job.name, status, **details))
 
     def _run_calls(self, calls: list[list[int]]) -> list[int]:
         """Returns the rows of the failed groups of independent rows, of which most may be sound."""
@@ -145,10 +181,10 @@ class RowRunner:
         try:
             inputs = [paths | self._inputs(row, paths, segments) for row, paths in zip(rows, offered, strict=True)]
             stamps = stamps_of(job.files_of(rows))
-            returned = self._invoke(rows, [Arguments(**values) for values in inputs], segments)
+            returned, reads = self._invoke(rows, [Arguments(**values) for values in inputs], segments)
             self._check_inputs_unchanged(rows, written_since(stamps))
             return [
-                self._attempt.collect(row, self._check_outputs(each, paths), paths, rows[0])
+                self._attempt.collect(row, self._check_outputs(each, paths), paths, rows[0])._replace(reads=reads)
                 for row, each, paths in zip(rows, returned, offered, strict=True)
             ]
         except Exception:
@@ -170,17 +206,19 @@ class RowRunner:
             values[f"{name}_output"] = offered[name]
         return values
 
-    def _invoke(self, rows: list[int], arguments: list[Arguments], segments: list[str]) -> list[Any]:
+    def _invoke(
+        self, rows: list[int], arguments: list[Arguments], segments: list[str]
+    ) -> tuple[list[Any], tuple[ReadSet, ...]]:
         job = self._job
         progress = functools.partial(self._report_progress, rows[0])
         takes_task = "task" in job.method_parameters
         checkpoint = job.checkpoint(rows) if takes_task or self._is_repeatable else None
-        task = Task(self._cancel, progress, checkpoint)
+        task = Task(self._cancel, progress, checkpoint, is_spread=self._spreads)
         folder = (lambda: task.checkpoint_dir) if self._is_repeatable else None
         extras: dict[str, Any] = {"task": task} if takes_task else {}
         if "context" in job.method_parameters:
             extras["context"] = self._attempt.context(rows)
-        instance = self._instances.pop()
+        instance, reads = self._instances.pop(), Reads()
         try:
             with (
                 checkpoint or contextlib.nullcontext(),
@@ -188,23 +226,40 @@ class RowRunner:
                 self._around_call(instance, rows, task, segments) as tool,
             ):
                 try:
-                    returned = call_tool(tool, arguments, extras)
+                    with job.recipe.identity.keeper.calling(instance, job.known_paths(rows)) as reads:
+                        reads.note_mentions(self._texts_of(rows, lasting=takes_task))
+                        returned = call_tool(tool, arguments, extras)
                 finally:
                     if checkpoint and not job.recipe.identity.is_current():
                         checkpoint.spoil()
+                    with self._lock:
+                        sets = job.note_reads(reads)
                 if task.gave_up:
                     raise Cancelled
-                return per_row(tool, returned, len(rows))
+                return per_row(tool, returned, len(rows)), sets
         finally:
             self._instances.append(instance)
+
+    def _texts_of(self, rows: list[int], *, lasting: bool) -> list[str]:
+        """Those that may name files. Work that is `lasting` beyond this run must note the node's own too."""
+        if self._is_repeatable:
+            return []
+        shared = [each.partition(" ")[2] for each in self._job.dependencies.mentions] if lasting else []
+        return [*shared, *(text for row in rows for text in self._job.rows.texts(row))]
 
     @contextlib.contextmanager
     def _around_call(
         self, tool: ProcessingTool, rows: list[int], task: Task, segments: list[str]
     ) -> Iterator[ProcessingTool]:
+        label = self._job.rows.index[rows[0]]
         with watching_segments(segments.append):
-            label = self._job.rows.index[rows[0]]
-            yield self._remote.stand_in(tool, label, task, segments.append) if self._remote else tool
+            if self._remote:
+                yield self._remote.stand_in(tool, label, task, segments.append)
+                return
+            # A function or a block takes its turn by itself, so that images are read and written meanwhile.
+            is_free = not takes_turns(tool) or "process_row" not in tool._authored_methods
+            with in_turn(unless=is_free), self._job.scope.rows_at_work.noting(self._job.name, label):
+                yield tool
 
     def _check_inputs_unchanged(self, rows: list[int], written: set[str]) -> None:
         """Of a file that was `written` meanwhile, the call may have read half, although it is whole again by now."""
@@ -238,7 +293,7 @@ class RowRunner:
         for row, result in zip(rows, results, strict=True):
             job.done[row] = result
             try:
-                if is_storable:
+                if is_storable and is_stable(result.reads):
                     job.row_cache.put(job.row_keys[row], result)
             except Exception as error:
                 error.add_note(f"While storing row '{job.rows.index[row]}' of node '{job.name}'.")
@@ -255,6 +310,7 @@ class RowRunner:
         files = [*job.rows.paths(rows[0]), *job.constant_files] if len(rows) == 1 else []
         which = f"row '{job.rows.index[rows[0]]}'" if len(rows) == 1 else f"a batch of {len(rows)} rows"
         error.add_note(f"In node '{job.name}', {which}" + (f", reading {', '.join(files)}" if files else "") + ".")
+        conceal_error(error)
         with self._lock:
             self.failures += [RowFailure(job.name, job.rows.index[row], error) for row in rows]
             failure = self.failures[-1]

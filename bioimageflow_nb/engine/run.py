@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from bioimageflow_nb.core.model import fields_of
+from bioimageflow_nb.core.observing import listening
+from bioimageflow_nb.core.secrets import conceal_error, concealed
 from bioimageflow_nb.core.tool import ProcessingTool
 from bioimageflow_nb.engine.engines import DefaultEngine
 from bioimageflow_nb.engine.errors import DisabledNodeError, WorkflowCancelledError
@@ -29,7 +31,6 @@ from bioimageflow_nb.execution.environments import EnvironmentBuildError, Launch
 from bioimageflow_nb.execution.sites import Site
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.store import OutputView, Storage
-from bioimageflow_nb.toolcode import ToolIdentity
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -96,10 +97,9 @@ class Run:
     @contextlib.contextmanager
     def open(self) -> Iterator[None]:
         self._notes = RunNotes(self)
-        with self._notes.kept(), contextlib.ExitStack() as running:
+        with self._notes.kept(), listening(), contextlib.ExitStack() as running:
             running.callback(self.settings.engine._end_execution)
-            if identities := {recipe.identity for recipe in self.recipes.values()}:
-                running.enter_context(ToolIdentity.running(*identities))
+            running.callback(self.scope.rows_at_work.close)
             yield
 
     def prepare(self, name: str) -> Job | None:
@@ -167,7 +167,7 @@ class Run:
                 f"The first was '{first.row}' in node '{first.node}', with {first.summary}"
             )
         for message in messages:
-            warnings.warn(message, skip_file_prefixes=(_PACKAGE,), stacklevel=2)
+            warnings.warn(concealed(message), skip_file_prefixes=(_PACKAGE,), stacklevel=2)
 
     def _runner_for(self, job: RowJob) -> RowRunner:
         own, shared = job.recipe.node._site, self.settings.site
@@ -216,6 +216,7 @@ class Run:
             self._emit(ProgressEvent(name, "cancelled"))
             raise
         except Exception as error:
+            conceal_error(error)
             text = "".join(traceback.format_exception(error))
             self._emit(ProgressEvent(name, "failed", message=f"{type(error).__name__}: {error}", traceback=text))
             raise

@@ -1,7 +1,7 @@
 """What the nodes of one run, or of one plan, share."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 from typing import Any
 
@@ -9,6 +9,7 @@ from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.graph.parameters import map_paths
 from bioimageflow_nb.store import Asset, Fingerprints, RowCache, Storage
 from bioimageflow_nb.store.files import unique_name
+from bioimageflow_nb.store.rows_at_work import RowsAtWork
 
 
 class Scope:
@@ -25,7 +26,8 @@ class Scope:
         self.assets: dict[str, Asset] = {}
         self.fingerprints = Fingerprints(storage.memo)
         self.lease = unique_name()
-        self._by_content = by_content
+        self.rows_at_work = RowsAtWork(storage.leases, self.lease)
+        self.by_content = by_content
         self._row_caches: dict[str, RowCache | None] = {}
 
     def row_cache(self, recipe: str) -> RowCache:
@@ -41,7 +43,7 @@ class Scope:
 
     def outside_files(self, paths: Iterable[str]) -> dict[str, str]:
         """The fingerprint of each of these paths that no node has made."""
-        if not self._by_content:
+        if not self.by_content:
             return {}
         return {path: self.fingerprints.of(path) for path in paths if path not in self.assets}
 
@@ -49,10 +51,18 @@ class Scope:
         """What stands for a file in a row's key. A node's output counts by name and content, wherever it lies."""
         if asset := self.assets.get(path):
             return os.path.basename(path), asset.digest
-        return (path, self.fingerprints.of(path)) if self._by_content else path
+        return (path, self.fingerprints.of(path)) if self.by_content else path
 
 
 def paths_in(value: Any) -> list[str]:
     found: list[PurePath] = []
     map_paths(value, found.append)
     return sorted(map(str, found))
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | tuple | set | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(item)

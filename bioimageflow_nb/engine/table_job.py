@@ -2,18 +2,23 @@
 
 import copy
 import os
+from contextlib import nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 from bioimageflow_nb.core.arguments import INDEX_SEPARATOR, Arguments
+from bioimageflow_nb.core.observing import Reads
+from bioimageflow_nb.engine.dependencies import shown
 from bioimageflow_nb.engine.job import Job
-from bioimageflow_nb.engine.memory import MEMORY
 from bioimageflow_nb.engine.objects import check_one_segmentation
+from bioimageflow_nb.engine.placement import is_built_in, takes_turns
 from bioimageflow_nb.engine.results import Result
+from bioimageflow_nb.engine.scope import paths_in
+from bioimageflow_nb.execution.turns import in_turn
 from bioimageflow_nb.graph.alignment import Lineage, Split, align, ancestors, common_lineage, exploded, position_of
 from bioimageflow_nb.graph.schema import PATH_TYPES, Schema
 from bioimageflow_nb.graph.table_tool import DataFrameTool, collecting_notices, overrides
-from bioimageflow_nb.store import Table, digest_of
+from bioimageflow_nb.store import ReadSet, Table, digest_of
 from bioimageflow_nb.store.stamps import stamps_of, written_since
 
 if TYPE_CHECKING:
@@ -21,6 +26,8 @@ if TYPE_CHECKING:
 
 
 class TableJob(Job):
+    _reads: tuple[ReadSet, ...] = ()
+
     @property
     def tool(self) -> DataFrameTool:
         return cast(DataFrameTool, self.recipe.node.tool)
@@ -67,7 +74,9 @@ class TableJob(Job):
         finally:
             for path in written_since(stamps):
                 self.note_change(path)
-        return self.store(table, [], facts)
+        if changed := self._reads and self.dependencies.changed_unseen():
+            self.note_change(shown(changed, in_full=True))
+        return self.store(table, [], facts, self._reads)
 
     def lineage(self, table: Table, facts: dict[str, Any]) -> Lineage:
         relation, position = facts["descent"]
@@ -115,10 +124,22 @@ class TableJob(Job):
     def _call_tool(self) -> "pd.DataFrame":
         import pandas as pd
 
-        MEMORY.refresh(self.recipe.identity, self.files)
-        tool, arguments = copy.copy(self.tool), Arguments(**copy.deepcopy(self.recipe.values))
-        merged = tool.merge_dataframes(self._frames(), arguments)
-        frame = tool.transform(merged, arguments) if isinstance(merged, pd.DataFrame) else merged
+        self.refresh_memory()
+        keeper, frames = self.recipe.identity.keeper, self._frames()
+        tool, arguments = keeper.copy_of(self.tool), Arguments(**copy.deepcopy(self.recipe.values))
+        known, reads = [self.scope.storage.cache, *self.files, *paths_in(self.recipe.values)], Reads()
+        # Ours that run every time need no watching, and list folders of any size.
+        is_observed = not (self.tool.volatile and is_built_in(type(tool).__module__))
+        try:
+            with (
+                in_turn(unless=not takes_turns(tool)),
+                keeper.calling(tool, known) if is_observed else nullcontext(reads) as reads,
+            ):
+                merged = tool.merge_dataframes(frames, arguments)
+                frame = tool.transform(merged, arguments) if isinstance(merged, pd.DataFrame) else merged
+        finally:
+            sets = self.note_reads(reads)
+        self._reads = () if self.tool.volatile else sets
         if not isinstance(frame, pd.DataFrame):
             raise TypeError(f"{type(tool).__name__} must return a pandas DataFrame; got {type(frame).__name__}.")
         return frame

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
+from bioimageflow_nb.core.observing import unobserved
+from bioimageflow_nb.core.observing.resuming import tied_to_reads
 from bioimageflow_nb.store.checkpoints import Checkpoint
 
 
@@ -16,7 +18,10 @@ class Task:
         cancel: threading.Event,
         report: Callable[[str | None, int | None, int | None], None],
         checkpoint: Checkpoint | None,
+        *,
+        is_spread: bool = False,
     ) -> None:
+        self._is_spread = is_spread
         self._checkpoint = checkpoint
         self._cancel = cancel
         self._report = report
@@ -30,7 +35,9 @@ class Task:
     def checkpoint_dir(self) -> Path:
         """A folder that the next try of this same row finds as this one left it. It is removed once the row returns."""
         assert self._checkpoint, "The rows of built-in tools, and of those that take `task`, have checkpoints."
-        return self._checkpoint.claim()
+        with unobserved():
+            folder = self._checkpoint.claim()
+        return tied_to_reads(folder, may_empty=not self._is_spread)
 
     @property
     def cancel_requested(self) -> bool:

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from bioimageflow_nb.core.arguments import Arguments, ExecutionContext
 from bioimageflow_nb.core.monitor import report_step
+from bioimageflow_nb.core.observing import Reads
+from bioimageflow_nb.core.observing.keeping import Keeper, begin_generation
 from bioimageflow_nb.core.outputs import OutputChecker, call_tool, per_row
 from bioimageflow_nb.core.tool import ProcessingTool
 from bioimageflow_nb.engine.task import Task
@@ -21,6 +23,8 @@ class RowCall(NamedTuple):
     Attributes:
         offered: The output paths of each row.
         files: What it reads, with the stamps under which the kernel saw the content that the rows' keys stand for.
+        known: The paths that need not be observed.
+        texts: Those among its values, which may name files.
     """
 
     rows: list[int]
@@ -29,6 +33,8 @@ class RowCall(NamedTuple):
     context: ExecutionContext | None
     checkpoint: Checkpoint | None
     files: Stamps
+    known: list[str]
+    texts: list[str]
 
 
 class Answer(NamedTuple):
@@ -45,6 +51,7 @@ class Answer(NamedTuple):
     sizes: dict[str, int | None]
     stamps: Stamps
     written: set[str]
+    reads: Reads
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,8 @@ class RowCalls:
     """The function that tasks map over the first row of each call."""
 
     tool: ProcessingTool
+    keeper: Keeper
+    generation: str
     calls: dict[int, RowCall]
 
     def __call__(self, first_row: int) -> Answer:
@@ -60,14 +69,16 @@ class RowCalls:
         if call.checkpoint:
             extras["task"] = Task(threading.Event(), report_step, call.checkpoint)
         stamps = stamps_of(call.files)
-        with call.checkpoint or contextlib.nullcontext():
+        begin_generation(self.generation)  # A Dask worker outlives a run.
+        with call.checkpoint or contextlib.nullcontext(), self.keeper.calling(self.tool, call.known) as reads:
+            reads.note_mentions(call.texts)
             returned = per_row(self.tool, call_tool(self.tool, call.arguments, extras), len(call.rows))
         outputs = [check(each, paths) for each, paths in zip(returned, call.offered, strict=True)]
         named = [value for row in outputs for values in row for value in values if type(value) is str]
         paths = [*(str(path) for each in call.offered for path in each.values()), *filter(os.path.isabs, named)]
         sizes = {path: size_of(path) for path in paths if os.path.exists(path)}
         unexpected = at_other_times(stamps, call.files)
-        return Answer(call.rows, outputs, call.offered, sizes, unexpected, written_since(stamps))
+        return Answer(call.rows, outputs, call.offered, sizes, unexpected, written_since(stamps), reads)
 
     def __repr__(self) -> str:
         return f"{len(self.calls)} calls of {type(self.tool).__name__}"

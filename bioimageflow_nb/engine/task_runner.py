@@ -16,8 +16,10 @@ from bioimageflow_nb.core.arguments import Arguments
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.tool import ProcessingTool
 from bioimageflow_nb.engine.attempt import Attempt
+from bioimageflow_nb.engine.dependencies import is_stable
 from bioimageflow_nb.engine.events import Emitter
 from bioimageflow_nb.engine.placement import is_built_in
+from bioimageflow_nb.engine.remote import RemoteTool, edited_import_of
 from bioimageflow_nb.engine.row_job import RowJob
 from bioimageflow_nb.engine.row_runner import RowRunner
 from bioimageflow_nb.engine.task_rows import Answer, RowCall, RowCalls, size_of
@@ -25,20 +27,24 @@ from bioimageflow_nb.execution import Cancelled, RunnerConfig
 from bioimageflow_nb.execution.environments import WorkerPool
 from bioimageflow_nb.execution.sites import Site
 from bioimageflow_nb.execution.tasks.executor import NotTried, TaskCounts, TaskDied, run_tasks
+from bioimageflow_nb.execution.tasks.pickling import by_value
 from bioimageflow_nb.sources import open_source
-from bioimageflow_nb.store import digest_of
+from bioimageflow_nb.store import RowResult, digest_of
 from bioimageflow_nb.store.stamps import Stamps, at_other_times, stamps_of
-from bioimageflow_nb.toolcode.by_value import loose_code_by_value
 
 # An image with more voxels than this in one time point has its blocks spread over tasks. A smaller one is one item.
 SPREAD_VOXELS = 2**27
 
 
 class TaskRunner(RowRunner):
+    _spreads = True
+
     def __init__(self, job: RowJob, emit: Emitter, cancel: threading.Event, site: Site, keep_going: bool) -> None:
         super().__init__(job, emit, cancel, 1, keep_going)
         self._site = site
         self._tasks_shown = ""
+        self._own_folder = self._attempt.folder
+        self._outdated: list[list[int]] = []
         self._identity = digest_of([job.name, job.row_keys])
         self._bookmark = job.scope.storage.bookmark(job.recipe.id, self._identity)
 
@@ -56,10 +62,15 @@ class TaskRunner(RowRunner):
             )
         if not self._missing:
             return super().run(get_pool)
+        if not job.recipe.shipment and (module := edited_import_of(job.recipe)):
+            raise ValueError(
+                f"Node '{job.name}' imports {module}, whose file differs from what this kernel has in memory, so a "
+                "task would run other code. Reload the module, or restart the kernel."
+            )
         # Every try of these rows writes to one attempt, so that tasks which are still running are still of use.
         self._attempt = Attempt(job, self._missing, self._bookmark.keep(self._attempt.folder))
         try:
-            with loose_code_by_value(job.recipe.identity):
+            with by_value(job.recipe.identity.loose_modules):
                 super().run(get_pool)
         finally:
             self._disown_if_changed()
@@ -67,6 +78,12 @@ class TaskRunner(RowRunner):
             self._bookmark.remove()
             shutil.rmtree(self._folder, ignore_errors=True)
         return None
+
+    def _choose_place(
+        self, get_pool: Callable[[], WorkerPool | None], state: str, generation: str
+    ) -> RemoteTool | None:
+        self._generation = generation
+        return super()._choose_place(get_pool, state, generation) if self._job.recipe.shipment else None
 
     def _disown_if_changed(self, *, files_only: bool = False) -> None:
         """No later run may take over the answers to other code or constants than the node's key says."""
@@ -79,7 +96,20 @@ class TaskRunner(RowRunner):
         retries = self._run_packed([rows for rows in calls if rows[0] not in large])
         if self._keep_going or not self.failures:
             super()._run_calls([rows for rows in calls if rows[0] in large])
+        if self._outdated and (self._keep_going or not self.failures):
+            calls, self._outdated = self._outdated, []
+            self._bookmark.remove()
+            self._attempt = Attempt(self._job, self._job.missing(), self._bookmark.keep(self._own_folder))
+            retries += self._run_calls(calls)
         return retries if self._keep_going or not self.failures else []
+
+    def _record(self, rows: list[int], results: list[RowResult] | None) -> None:
+        if results and not is_stable(results[0].reads):
+            self._bookmark.remove()
+            # An earlier run's tasks have read what has changed since, so these rows get new ones.
+            if self._attempt.folder != self._own_folder:
+                return self._outdated.append(rows)
+        return super()._record(rows, results)
 
     @contextlib.contextmanager
     def _around_call(self, tool: ProcessingTool, rows: list[int], *_: Any) -> Iterator[ProcessingTool]:
@@ -118,8 +148,9 @@ class TaskRunner(RowRunner):
                 answered.add(item)
                 self._receive(item, answer)
 
+        keeper = self._job.recipe.identity.keeper
         failures = run_tasks(
-            RowCalls(self._portable(self._job.tool), prepared),
+            RowCalls(self._portable(keeper.copy_of(self._job.tool)), keeper, self._generation, prepared),
             sorted(prepared),
             folder=self._folder / ("groups" if are_groups else "rows"),
             identity=self._identity,
@@ -150,7 +181,8 @@ class TaskRunner(RowRunner):
         ]
         context = self._attempt.context(rows) if "context" in job.method_parameters else None
         checkpoint = job.checkpoint(rows) if "task" in job.method_parameters else None
-        return RowCall(rows, arguments, offered, context, checkpoint, self._stamps_as_keyed(rows))
+        watched = self._stamps_as_keyed(rows), job.known_paths(rows), self._texts_of(rows, lasting=True)
+        return RowCall(rows, arguments, offered, context, checkpoint, *watched)
 
     def _stamps_as_keyed(self, rows: list[int]) -> Stamps:
         stamps, has_changed = stamps_of(self._job.files_of(rows)), self._job.scope.fingerprints.has_changed
@@ -165,8 +197,9 @@ class TaskRunner(RowRunner):
             if written:
                 self._bookmark.remove()
             self._check_inputs_unchanged(answer.rows, written)
+            reads = self._job.note_reads(answer.reads)
             results = [
-                self._attempt.collect(row, outputs, offered, answer.rows[0])
+                self._attempt.collect(row, outputs, offered, answer.rows[0])._replace(reads=reads)
                 for row, outputs, offered in zip(answer.rows, answer.outputs, answer.offered, strict=True)
             ]
         except Cancelled:

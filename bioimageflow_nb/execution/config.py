@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
+from bioimageflow_nb.core.urls import is_url, redacted
+
 _MEMORY = re.compile(r"(\d+)([KMGT]?)B?", re.IGNORECASE)
 _VARIABLE = re.compile(r"\$(\w+|\{\w+\})")
 _TIME = re.compile(r"(?:(\d+)-)?(\d+(?::\d+){0,2})")
@@ -181,6 +183,8 @@ def tmp_root_of(config: RunnerConfig) -> Path | None:
     """The absolute `tmp_root`, created if need be. `~` and `$USER` let one setting serve a whole site."""
     if config.tmp_root is None:
         return None
+    if is_url(config.tmp_root):
+        raise ValueError(f"tmp_root must be a folder that all workers share; got {redacted(str(config.tmp_root))}.")
     root = Path(os.path.expandvars(config.tmp_root)).expanduser().absolute()
     if (unset := _VARIABLE.search(os.path.expandvars(config.tmp_root))) and not root.exists():
         raise ValueError(f"tmp_root is {str(config.tmp_root)!r}, but {unset[0]} is not set. Set it, or spell it out.")

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from bioimageflow_nb.core.secrets import concealed
 from bioimageflow_nb.core.suggest import suggest
 from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.execution import RunnerConfig
@@ -195,7 +196,7 @@ class Node:
     def __repr__(self) -> str:
         inputs = [node.name for node in self.tables]
         inputs += [f"{name}={value!r}" for name, value in (self.bindings | self.constants).items()]
-        return f"<Node {self.name}: {type(self.tool).__name__}({', '.join(inputs)})>"
+        return concealed(f"<Node {self.name}: {type(self.tool).__name__}({', '.join(inputs)})>")
 
     def _repr_html_(self) -> str:
         from bioimageflow_nb.widgets.static import node_html

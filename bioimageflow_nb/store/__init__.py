@@ -5,7 +5,7 @@ from bioimageflow_nb.store.files import digest_of
 from bioimageflow_nb.store.fingerprints import Fingerprints
 from bioimageflow_nb.store.links import OutputView, OutputViewCapability
 from bioimageflow_nb.store.records import CacheCorruptionError, InvalidatedSelection, Record
-from bioimageflow_nb.store.rows import RowCache, RowResult
+from bioimageflow_nb.store.rows import ReadSet, RowCache, RowResult
 from bioimageflow_nb.store.storage import Storage
 from bioimageflow_nb.store.table import Table
 
@@ -16,6 +16,7 @@ __all__ = [
     "InvalidatedSelection",
     "OutputView",
     "OutputViewCapability",
+    "ReadSet",
     "Record",
     "RowCache",
     "RowResult",

@@ -25,6 +25,7 @@ from bioimageflow_nb.store.inventory import DIGEST, Inventory, folders_in
 from bioimageflow_nb.store.leases import LIFETIME
 from bioimageflow_nb.store.links import POINTER
 from bioimageflow_nb.store.retention import Needs, Retention
+from bioimageflow_nb.store.rows import READS
 from bioimageflow_nb.store.segments import Segments, size_of
 from bioimageflow_nb.store.storage import ATTEMPT_NOTE, Storage
 from bioimageflow_nb.store.views import Selection
@@ -91,7 +92,7 @@ class Garbage:
             paths=tuple(map(Path, self.paths)),
             bytes=sum(sizes) + sum(self.row_bytes.values()),
             files=len(sizes),
-            rows=sum(len(self._inventory.rows[recipe]) - len(kept) for recipe, kept in self._rows.items()),
+            rows=sum(_rows_in(self._inventory.rows[recipe]) - _rows_in(kept) for recipe, kept in self._rows.items()),
             runs=len(self._runs),
             running=tuple(lease["workflow"] for lease in self._kept.live),
         )
@@ -236,6 +237,10 @@ def _unless_the_disk_is_full() -> Iterator[None]:
     except OSError as error:
         if error.errno not in DISK_FULL:
             raise
+
+
+def _rows_in(entries: list[Any]) -> int:
+    return sum(not entry[0].startswith(READS) for entry in entries)
 
 
 def _bookmarks_in(folder: str) -> list[str]:

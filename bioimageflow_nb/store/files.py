@@ -13,6 +13,7 @@ from typing import Any
 import xxhash
 
 from bioimageflow_nb.core.busy_files import once_free
+from bioimageflow_nb.core.names import is_clutter
 
 FORMAT_VERSION = 1
 STORE_MARKER = "bioimageflow-store.json"
@@ -176,10 +177,10 @@ def files_under(folder: str) -> Iterator[tuple[str, os.stat_result]]:
         elif os.path.basename(parent) == "outputs" and is_store(os.path.dirname(parent)):
             folders[:] = [name for name in folders if name not in ("latest", "runs")]
         visited.add(real)
-        folders.sort()
+        folders[:] = sorted(name for name in folders if not is_clutter(name))
         for name in sorted(names):
             path = os.path.join(parent, name)
-            if name != ".DS_Store" and os.path.exists(path):
+            if not is_clutter(name) and os.path.exists(path):
                 yield path[len(folder) :].replace(os.sep, "/").lstrip("/"), os.stat(path)
 
 

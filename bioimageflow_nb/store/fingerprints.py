@@ -1,18 +1,16 @@
 """Notice that an input file has changed, without reading an unchanged one twice."""
 
+import contextlib
 import os
 import stat
 import threading
 import time
-from collections.abc import Callable
 
-from bioimageflow_nb.store import companions
 from bioimageflow_nb.store.files import content_digest, digest_of, files_under
 from bioimageflow_nb.store.segments import Segments
 
 CONTENT_LIMIT = 1 << 30
 ABSENT = "absent"
-_COMPANIONS = "companions "
 # File times advance in ticks, so a second write within one tick leaves no trace in them.
 _TICK_NS = 20_000_000
 _COARSE_TICK_NS = 2_000_000_000
@@ -28,20 +26,14 @@ class DigestMemo:
         self._lock = threading.Lock()
 
     def digest(self, path: str, status: os.stat_result) -> str:
-        return self._remembered(content_digest, "", path, status)
-
-    def companions(self, path: str) -> list[str]:
-        return self._remembered(companions.named_in, _COMPANIONS, path, os.stat(path)).splitlines()
-
-    def _remembered(self, read: Callable[[str], str], topic: str, path: str, status: os.stat_result) -> str:
         with self._lock:
             if self._known is None:
                 self._known = self._saved()
-        state = f"{topic}{_state(status)} {path}"
+        state = f"{_state(status)} {path}"
         if state in self._known:
             return self._known[state]
         settled = _wait_for_next_tick(status.st_ctime_ns)
-        digest = read(path)
+        digest = content_digest(path)
         if settled and _state(os.stat(path)) == _state(status):
             with self._lock:
                 self._known[state] = digest
@@ -73,7 +65,6 @@ class Fingerprints:
     def __init__(self, memo: DigestMemo) -> None:
         self._memo = memo
         self._seen: dict[str, tuple[str, str]] = {}
-        self._companions: dict[str, str] = {}
 
     def of(self, path: str) -> str:
         """By content for a file, and by names, sizes and times for a folder or a very large file."""
@@ -84,29 +75,16 @@ class Fingerprints:
     def has_changed(self, path: str) -> bool:
         """Whether the path is no longer what `of` said."""
         fingerprint, state = self._seen[path]
-        try:
+        with contextlib.suppress(OSError):
             if _state(os.stat(path)) == state:
                 return False
-        except OSError:
-            return fingerprint != ABSENT
         return self._take(path)[0] != fingerprint
 
+    def afresh(self, path: str) -> str:
+        """As the path is now, whatever the run has seen of it."""
+        return self._take(path)[0]
+
     def _take(self, path: str) -> tuple[str, str]:
-        fingerprint, state = self._take_alone(path)
-        if fingerprint == ABSENT or not companions.may_have_companions(path):
-            return fingerprint, state
-        folder, others = os.path.dirname(path), self._memo.companions(path)
-        for holder in [os.path.join(folder, name[1:]) for name in others if name.startswith("*")]:
-            others += self._memo.companions(holder) if os.path.isfile(holder) else []
-        parts = [self._companion(os.path.join(folder, name.removeprefix("*"))) for name in others]
-        return digest_of([fingerprint, parts]) if parts else fingerprint, state
-
-    def _companion(self, path: str) -> str:
-        if path not in self._companions:
-            self._companions[path] = self._take_alone(path)[0]
-        return self._companions[path]
-
-    def _take_alone(self, path: str) -> tuple[str, str]:
         try:
             status = os.stat(path)
             if stat.S_ISDIR(status.st_mode):
@@ -114,6 +92,8 @@ class Fingerprints:
             if stat.S_ISREG(status.st_mode) and status.st_size <= CONTENT_LIMIT:
                 return self._memo.digest(path, status), _state(status)
             return _listing_digest([("", status)]), _state(status)
+        except NotADirectoryError:  # An image inside a file, such as "plate.czi/3".
+            return self._take(os.path.dirname(path))
         except OSError:
             # The tool will meet the same error, and it is then reported for its row.
             return ABSENT, ""
@@ -124,7 +104,7 @@ def _state(status: os.stat_result) -> str:
 
 
 def _is_current(remembered: str) -> bool:
-    *state, path = remembered.removeprefix(_COMPANIONS).split(" ", 4)
+    *state, path = remembered.split(" ", 4)
     try:
         return _state(os.stat(path)) == " ".join(state)
     except OSError:

@@ -23,6 +23,7 @@ type Kind = Literal["run", "clean"]
 
 # A lock may not reach from one machine to another, so there a lease is believed for this many seconds.
 LIFETIME: dict[Kind, int] = {"run": 30 * 86_400, "clean": 3_600}
+AT_WORK = ".rows"
 _POLL_SECONDS = 0.05
 # A clean-up must work on a full disk, where its lease is an empty file with this ending.
 _EMPTY = ".empty.clean"
@@ -30,12 +31,12 @@ _EMPTY = ".empty.clean"
 
 class Leases:
     def __init__(self, folder: str) -> None:
-        self._folder = folder
+        self.folder = folder
 
     @contextlib.contextmanager
     def held(self, kind: Kind, name: str, **content: Any) -> Iterator[None]:
-        paths = [path := os.path.join(self._folder, f"{name}.{kind}")]
-        os.makedirs(self._folder, exist_ok=True)
+        paths = [path := os.path.join(self.folder, f"{name}.{kind}")]
+        os.makedirs(self.folder, exist_ok=True)
         try:
             with open(path, "wb", buffering=0) as file:
                 holder = {"machine": platform.node(), "pid": None if _lock(file, shared=False) else os.getpid()}
@@ -45,7 +46,7 @@ class Leases:
                 except OSError as error:
                     if kind == "run" or error.errno not in DISK_FULL:
                         raise
-                    paths.append(os.path.join(self._folder, name + _EMPTY))
+                    paths.append(os.path.join(self.folder, name + _EMPTY))
                     write_bytes(paths[-1], b"")
                 yield
         finally:
@@ -59,20 +60,21 @@ class Leases:
     def remove_dead(self) -> None:
         for kind in LIFETIME:
             for path in (path for path, _, is_live in self._read(kind) if not is_live):
-                with contextlib.suppress(FileNotFoundError):
-                    os.unlink(path)
+                for each in path, os.path.splitext(path)[0] + AT_WORK:
+                    with contextlib.suppress(FileNotFoundError):
+                        os.unlink(each)
 
     def wait_for_cleaning(self, is_cancelled: Callable[[], bool] = bool) -> None:
         if self.live("clean"):
-            logging.getLogger("bioimageflow").warning("Waiting for the clean-up that is noted in %s.", self._folder)
+            logging.getLogger("bioimageflow").warning("Waiting for the clean-up that is noted in %s.", self.folder)
             while self.live("clean") and not is_cancelled():
                 time.sleep(_POLL_SECONDS)
 
     def _read(self, kind: Kind) -> Iterator[tuple[str, dict[str, Any], bool]]:
-        for name in names_in(self._folder):
+        for name in names_in(self.folder):
             if not name.endswith(f".{kind}"):
                 continue
-            path = os.path.join(self._folder, name)
+            path = os.path.join(self.folder, name)
             lease: dict[str, Any] | None = {"machine": None} if name.endswith(_EMPTY) else read_json(path)
             if lease is None:
                 continue  # Its holder has ended, or has yet to read the other leases.

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -24,6 +25,8 @@ from bioimageflow_nb.store.files import (
 from bioimageflow_nb.store.fingerprints import DigestMemo
 from bioimageflow_nb.store.table import Table
 from bioimageflow_nb.store.values import Codec
+
+type Holds = Callable[[dict[str, str]], bool]  # Whether dependencies are still in these states.
 
 _MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
 
@@ -72,27 +75,29 @@ class Records:
     def folder_of(self, key: str) -> str:
         return os.path.join(self._folder, key[:2], key)
 
-    def selected(self, node: str, key: str) -> Record | None:
-        """The record that is current for a key, checked with all its files."""
-        record_id = self._selected_id(node, key)
+    def selected(self, node: str, key: str, holds: Holds | None = None) -> Record | None:
+        """The record that is current for a key, checked with all its files and with what its tool has read."""
+        if (pointer := self._selection(node, key)) is None:
+            return None
         try:
-            return None if record_id is None else self.load(node, key, record_id)
+            if holds and not holds(pointer["reads"]):
+                return None
+            return self.load(node, key, pointer["record_id"])
         except CacheCorruptionError:
             if os.path.lexists(self._pointer(key)):
                 raise
             return None  # A clean-up has just removed it.
 
-    def publish(
-        self, node: str, key: str, table: Table, assets: list[Asset], facts: dict[str, Any], provenance: dict[str, Any]
-    ) -> Record:
-        """Store a result, and return the current record: another's, if that was published first."""
-        record = self.write(node, key, table, assets, facts, provenance)
-        pointer = {"node_name": node, "result_key": key, "record_id": record.id}
-        while not create_json(self._pointer(key), pointer):
-            if winner := self.selected(node, key):
+    def select(self, node: str, record: Record, reads: dict[str, str], holds: Holds) -> Record:
+        """Make a record current, and return the one that is: another's, if that was first and still holds."""
+        key = record.key
+        pointer = {"node_name": node, "result_key": key, "record_id": record.id, "reads": reads}
+        if not create_json(self._pointer(key), pointer):
+            if winner := self.selected(node, key, holds):
                 if winner.id != record.id:
                     replace_json(os.path.join(self.folder_of(key), "conflicts", f"{record.id}.json"), pointer)
                 return winner
+            replace_json(self._pointer(key), pointer)
         return record
 
     def write(
@@ -131,7 +136,7 @@ class Records:
         record_id = None
         status: Literal["removed", "corrupt_removed"] = "removed"
         try:
-            record_id = self._selected_id(node, key)
+            record_id = (self._selection(node, key) or {}).get("record_id")
             self.selected(node, key)
         except CacheCorruptionError:
             status = "corrupt_removed"
@@ -144,12 +149,12 @@ class Records:
     def _pointer(self, key: str) -> str:
         return os.path.join(self.folder_of(key), "current.json")
 
-    def _selected_id(self, node: str, key: str) -> str | None:
+    def _selection(self, node: str, key: str) -> dict[str, Any] | None:
         try:
             pointer = json.loads(read_bytes(self._pointer(key)))
             refuse_newer(pointer, self._pointer(key))
             if pointer["result_key"] == key and re.fullmatch("[0-9a-f]{32}", pointer["record_id"]):
-                return pointer["record_id"]
+                return pointer | {"reads": dict(pointer.get("reads", {}))}
         except FileNotFoundError:
             if not os.path.islink(self._pointer(key)):
                 return None

@@ -118,6 +118,7 @@ class Retention:
         for recipe, entries in self._inventory.rows.items():
             for entry in entries:
                 if self.keeps_row(recipe, entry[0]):
+                    self._row_keys.setdefault(recipe, set()).update(entry[3:])  # What it has read.
                     self.files.update(path for text in _texts(entry[1:]) if (path := expand(text)) != text)
         self.files.update([os.path.realpath(path) for path in self.files])
 

@@ -1,20 +1,36 @@
 """The row cache: what one tool, with one set of parameters, has returned for each row that it has seen."""
 
 import threading
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from bioimageflow_nb.store.assets import Asset, damage_of
+from bioimageflow_nb.store.files import digest_of
 from bioimageflow_nb.store.fingerprints import DigestMemo
 from bioimageflow_nb.store.segments import Segments
 from bioimageflow_nb.store.values import Codec
 
+READS = "reads "  # Starts the key of an entry that holds dependencies, which many rows may share.
+
+
+class ReadSet(NamedTuple):
+    """The state of each of some dependencies."""
+
+    key: str
+    states: dict[str, str]
+
+    @classmethod
+    def of(cls, states: dict[str, str]) -> "ReadSet":
+        return cls(READS + digest_of(sorted(states.items())), states)
+
 
 class RowResult(NamedTuple):
-    """The values of each output row that one input row gave, and the files that it wrote."""
+    """The values of each output row that one input row gave, the files that it wrote, and what it was seen to read."""
 
     outputs: list[list[Any]]
     assets: list[Asset]
+    reads: tuple[ReadSet, ...] = ()
 
 
 class RowCache:
@@ -26,10 +42,11 @@ class RowCache:
         self._journal = Segments(folder)
         self._codec = codec
         self._memo = memo
+        self._noted: set[str] = set()
 
     @cached_property
     def _entries(self) -> dict[str, list[Any]]:
-        # A row has several entries if it was made again after damage, or by two processes at once.
+        # A row has several entries if it was made again after damage or a change, or by two processes at once.
         entries: dict[str, list[Any]] = {}
         for entry in self._journal.read():
             entries.setdefault(entry[0], []).append(entry)
@@ -38,26 +55,37 @@ class RowCache:
     def is_empty(self) -> bool:
         return not self._entries
 
-    def get(self, key: str) -> RowResult | None:
-        """The row's result, if there is one whose files are all sound."""
-        for _, outputs, stored_assets in self._entries.get(key, ()):
+    def get(self, key: str, holds: Callable[[ReadSet], bool]) -> RowResult | None:
+        """The row's result, if there is one whose dependencies are as they were and whose files are all sound."""
+        for _, outputs, stored_assets, *shared in self._entries.get(key, ()):
+            reads = tuple(ReadSet(each, self._entries[each][0][1]) for each in shared if each in self._entries)
+            if len(reads) < len(shared) or not all(map(holds, reads)):
+                continue
             assets = [Asset(self._codec.expand(path), *rest) for path, *rest in stored_assets]
             if not any(damage_of(asset, self._memo) for asset in assets):
-                return RowResult(self._codec.decode(outputs), assets)
+                return RowResult(self._codec.decode(outputs), assets, reads)
         return None
 
     def put(self, key: str, result: RowResult) -> None:
         assets = [(self._codec.shorten(asset.path), *asset[1:]) for asset in result.assets]
-        entry = key, self._codec.encode(result.outputs), assets
+        entry = [key, self._codec.encode(result.outputs), assets, *(each.key for each in result.reads)]
         with self._lock:
-            self._journal.append(entry)
-            if self._is_shared:
-                self._entries.setdefault(key, []).append(entry)
+            for each in result.reads:
+                if each.key not in self._noted and each.key not in self._entries:
+                    self._append([*each, []])
+                    self._noted.add(each.key)
+            self._append(entry)
+
+    def _append(self, entry: list[Any]) -> None:
+        self._journal.append(entry)
+        if self._is_shared:
+            self._entries.setdefault(entry[0], []).append(entry)
 
     def take_back(self) -> None:
         """Forget the rows that were put since the last `close`."""
         with self._lock:
             self._journal.take_back()
+            self._noted.clear()
             vars(self).pop("_entries", None)
 
     def close(self) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 
+from bioimageflow_nb.core.urls import is_url, redacted
 from bioimageflow_nb.store.bookmarks import Bookmark
 from bioimageflow_nb.store.checkpoints import Checkpoint
 from bioimageflow_nb.store.files import (
@@ -32,6 +33,11 @@ class Storage:
     """
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
+        if is_url(root):
+            raise ValueError(
+                f"storage_path is {redacted(os.fspath(root))}, but a store must be a folder on a disk: it needs files "
+                "that can be appended to and renamed. Keep it on one, and save the results that you want elsewhere."
+            )
         self.root = os.path.abspath(os.path.expanduser(root))
         self.cache = os.path.join(self.root, "cache", f"v{FORMAT_VERSION}")
         self.codec = Codec(self.root)

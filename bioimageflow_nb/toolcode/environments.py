@@ -8,7 +8,9 @@ from typing import Any
 from packaging.utils import canonicalize_name, canonicalize_version
 
 from bioimageflow_nb.core.environment import GENERAL_ENV, EnvironmentSpec
-from bioimageflow_nb.toolcode.installed import distribution_version
+from bioimageflow_nb.toolcode.builds import distribution_version
+
+PYTHON = "{}.{}".format(*sys.version_info)
 
 
 def normalized_dependencies(spec: EnvironmentSpec) -> dict[str, Any]:
@@ -32,12 +34,12 @@ def _normalized(section: str, requirement: Any) -> str:
 def kernel_identity() -> dict[str, str]:
     """The versions that the general environment's packages really have in this process."""
     names = (requirement.partition("==")[0] for requirement in GENERAL_ENV.dependencies["pip"])
-    return {"python": "{}.{}".format(*sys.version_info), **{name: distribution_version(name) for name in names}}
+    return {"python": PYTHON, **{name: distribution_version(name) for name in names}}
 
 
 def environment_identity(spec: EnvironmentSpec, *, is_isolated: bool = False) -> dict[str, Any]:
     """What keys the results of a tool that declares `spec`, and runs there or else in this process."""
     declared = normalized_dependencies(spec) if is_isolated or spec != GENERAL_ENV else None
     if is_isolated:
-        return {"python": str(spec.dependencies.get("python") or kernel_identity()["python"]), "isolated": declared}
+        return {"python": str(spec.dependencies.get("python") or PYTHON), "isolated": declared}
     return kernel_identity() if declared is None else {**kernel_identity(), "declared": declared}

@@ -1,41 +1,50 @@
 """Tell installed code, which has a version, from loose code, which has only its text."""
 
 import functools
-import hashlib
 import importlib.util
 import os
-import re
 import sys
 from pathlib import Path
 from types import FunctionType
 
 from bioimageflow_nb.core.aliases import is_alias
+from bioimageflow_nb.toolcode.builds import SITE_FOLDERS, build_of, is_distributed
 
 LIBRARY = "bioimageflow_nb"
 _IMMUTABLE_TYPE = 1 << 8
-_SITE_FOLDERS = ("site-packages", "dist-packages")
-_DISTRIBUTION_OF = {"skimage": "scikit_image", "PIL": "pillow", "sklearn": "scikit_learn"}
 
 # The tool store's folders that have been loaded from. What was imported from one outlives its unloading.
 package_folders: set[Path] = set()
 
 
-def version_of(module_name: str | None) -> str | None:
-    """The version of the installed package that holds a module, or None for a cell or a loose file."""
+def is_loose(module_name: str | None) -> bool:
+    """Whether a module is a cell's or a file of the user's own, and not part of an installed package."""
     package = (module_name or "__main__").partition(".")[0]
     if package == LIBRARY or is_alias(package):
-        return _library_digest()
-    if package == "__main__":
+        return False
+    if package == "__main__" or (location := _location(package)) is None:
+        return package == "__main__" or package not in sys.stdlib_module_names
+    if not package_folders.isdisjoint(location.parents):
+        return False
+    if any(part in SITE_FOLDERS for part in location.parts):
+        return not is_distributed(package)
+    return not location.is_relative_to(Path(os.__file__).parent)
+
+
+def version_of(package: str) -> tuple[str, str] | None:
+    """The version of an installed package and a digest of its build, or None for loose code.
+
+    Raises:
+        RestartRequiredError: If this process has imported another build.
+    """
+    if is_loose(package):
         return None
-    location = _location(package)
-    if location is None:
-        return "python" if package in sys.stdlib_module_names else None
+    if package == LIBRARY or is_alias(package) or package in sys.stdlib_module_names:
+        return "", ""
+    location = _location(package) or Path()
     for folder in package_folders.intersection(location.parents):
-        # The version of a tool package, and those of the libraries that were installed with it.
-        return f"{folder.name} {sorted(_versions_in(str(folder), folder.stat().st_mtime_ns).items())}"
-    if any(part in _SITE_FOLDERS for part in location.parts):
-        return _package_version(package)
-    return "python" if location.is_relative_to(Path(os.__file__).parent) else None
+        return folder.name, _brought_with(folder, folder.stat().st_mtime_ns)
+    return build_of(package, location)
 
 
 def home_of(definition: type | FunctionType) -> str | None:
@@ -83,38 +92,6 @@ def _location(package: str) -> Path | None:
 
 
 @functools.cache
-def distribution_version(name: str) -> str:
-    """The version of a distribution as this process first saw it, which is the one that it has imported."""
-    from importlib import metadata
-
-    # Reading the folder's name is a hundred times quicker than parsing the metadata inside it.
-    wanted = re.sub(r"[-_.]+", "_", name).lower()
-    for folder in filter(os.path.isdir, sys.path):
-        if version := _versions_in(folder, os.stat(folder).st_mtime_ns).get(wanted):
-            return version
-    return next((each.version for each in metadata.distributions(name=name)), "")
-
-
-@functools.cache
-def _versions_in(folder: str, _changed: int) -> dict[str, str]:
-    stems = (entry.removesuffix(".dist-info") for entry in os.listdir(folder) if entry.endswith(".dist-info"))
-    return {name.lower(): version for name, _, version in (stem.partition("-") for stem in stems)}
-
-
-@functools.cache
-def _package_version(package: str) -> str:
-    if version := distribution_version(_DISTRIBUTION_OF.get(package, package)):
-        return version
-    from importlib import metadata
-
-    return " ".join(sorted(map(distribution_version, set(metadata.packages_distributions().get(package, ())))))
-
-
-@functools.cache
-def _library_digest() -> str:
-    """Built-in tools are keyed by the code that computes for them: a checkout changes without a new version."""
-    digest = hashlib.sha256(distribution_version("bioimage-cpp").encode())
-    for folder in ("tools", "blocks", "sources"):
-        for file in sorted((Path(__file__).parents[1] / folder).rglob("*.py")):
-            digest.update(file.read_bytes())
-    return digest.hexdigest()[:16]
+def _brought_with(folder: Path, _changed: int) -> str:
+    """A tool package's folder is written once, and holds the libraries that were installed with it."""
+    return " ".join(sorted(each.stem for each in folder.glob("*.dist-info")))

@@ -20,30 +20,34 @@ from bioimageflow_nb.core.worker import rebuild
 from bioimageflow_nb.core.worker.wire import PortablePickler, Shipment
 from bioimageflow_nb.toolcode.bytecode import summarize
 from bioimageflow_nb.toolcode.definitions import definition_of, meaning_of_file
-from bioimageflow_nb.toolcode.installed import LIBRARY, version_of
+from bioimageflow_nb.toolcode.identity import ToolIdentity
+from bioimageflow_nb.toolcode.installed import LIBRARY, is_loose
 
 _FRESH = {type(threading.Lock()): "Lock", type(threading.RLock()): "RLock", threading.Event: "Event"}
 
 
-def ship(tool: ProcessingTool, code_digest: str) -> Shipment:
-    """`code_digest` is the tool's identity, to which the shipment's digest adds the source that travels."""
+def ship(tool: ProcessingTool, identity: ToolIdentity) -> Shipment:
+    """To the tool's identity, the shipment's digest adds the source that travels."""
     kind = type(tool)
     # A module that uses the kernel's half of the library cannot be imported in a worker.
     is_plain = all(_is_in_core(base) or not _is_ours(base) for base in kind.__mro__)
     file = io.BytesIO()
     packer = _Packer(file, by_value=None if is_plain else _package_of(kind.__module__))
-    target = types.SimpleNamespace(function=tool.function) if hasattr(tool, "__wrapped__") else tool  # type: ignore[attr-defined]
     try:
-        # The list fills while the target is pickled, and so is whole by its turn.
-        packer.dump((target, packer.classes))
+        # The list fills while the tool is pickled, and so is whole by its turn.
+        packer.dump((authored_part(tool), identity.keeper, packer.classes))
     except (pickle.PicklingError, TypeError, AttributeError) as error:
         raise TypeError(
             f"{kind.__name__} uses an object that cannot be sent to its environment: {error}. "
             f"Create it inside the method that uses it."
         ) from error
-    digest = hashlib.sha256(repr([code_digest, packer.sources]).encode()).hexdigest()[:32]
+    digest = hashlib.sha256(repr([identity.digest, packer.sources]).encode()).hexdigest()[:32]
     data = pickle.dumps((packer.packages, file.getvalue()), 4)
     return Shipment(f"{kind.__module__}.{kind.__qualname__}", digest, data, packer.classes)
+
+
+def authored_part(tool: BaseTool) -> object:
+    return types.SimpleNamespace(function=tool.function) if hasattr(tool, "__wrapped__") else tool  # type: ignore[attr-defined]
 
 
 @dataclasses.dataclass(eq=False)
@@ -87,7 +91,7 @@ class _Packer(PortablePickler):
         return _wrapper(value) or super().reducer_override(value)
 
     def _is_loose(self, module: str | None) -> bool:
-        return version_of(module) is None or _package_of(module) == self._by_value
+        return is_loose(module) or _package_of(module) == self._by_value
 
     def _function(self, function: types.FunctionType) -> tuple[Any, ...]:
         definition, code, names = definition_of(function), summarize(function.__code__), function.__globals__
@@ -155,7 +159,7 @@ class _Packer(PortablePickler):
         location = spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))
         if spec and location:
             self.packages[package] = location
-            if version_of(package) is None:
+            if is_loose(package):
                 # The worker reads these files, which may be newer than what the kernel has imported.
                 folders = spec.submodule_search_locations
                 files = sorted(file for each in folders for file in Path(each).rglob("*.py")) if folders else [location]
@@ -211,6 +215,6 @@ def _wrapper(value: Any) -> tuple[Any, ...] | None:
         return property, (value.fget, value.fset, value.fdel)
     if isinstance(value, functools.cached_property):
         return functools.cached_property, (value.func,)
-    if isinstance(value, functools._lru_cache_wrapper) and version_of(value.__module__) is None:
+    if isinstance(value, functools._lru_cache_wrapper) and is_loose(value.__module__):
         return rebuild.memoized, (value.__wrapped__, *value.cache_parameters().values())
     return (rebuild.synchronizer, (_FRESH[type(value)],)) if type(value) in _FRESH else None

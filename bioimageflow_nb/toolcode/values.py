@@ -39,11 +39,6 @@ class Described(NamedTuple):
     description: object
     opaque: list[object]
 
-    @property
-    def state(self) -> str:
-        """Changes, within one process, when the value does or an opaque part is replaced."""
-        return digest_of([self.description, list(map(id, self.opaque))])
-
 
 class Describer(ABC):
     """Knows data. A subclass describes the code that it comes across."""
@@ -59,8 +54,12 @@ class Describer(ABC):
     def _module(self, module: types.ModuleType) -> object: ...
 
     @abstractmethod
-    def _version(self, module: str | None) -> str | None:
+    def _version(self, module: str | None) -> object:
         """None for a module that counts by its code."""
+
+    @abstractmethod
+    def _state(self, value: object) -> object:
+        """The attributes of an object of the user's own class."""
 
     def describe(self, value: object) -> Described:
         outer, self._opaque = self._opaque, []
@@ -88,7 +87,7 @@ class Describer(ABC):
             return "itself"
         self._open_containers.add(id(value))
         try:
-            added = self._value([type(value), object.__getstate__(value)]) if self._is_loose_subclass(value) else None
+            added = self._value([type(value), self._state(value)]) if self._is_loose_subclass(value) else None
             return type(value).__name__, self._contents(value), added
         finally:
             self._open_containers.remove(id(value))

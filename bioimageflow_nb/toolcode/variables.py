@@ -1,19 +1,17 @@
-"""Follow the variables that a tool's code reads, and tell the user's edits from what the tool itself changes."""
+"""Follow the variables that a tool's code reads, to notice an edit while it runs."""
 
 import ast
-import contextlib
 import dataclasses
 import operator
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bioimageflow_nb.toolcode.values import Described, digest_of
+from bioimageflow_nb.toolcode.values import digest_of
 
 _WATCHED_ENTRIES = 100
-_RUNNING = "any state, since the run has yet to end"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +26,12 @@ class Variable:
     def key(self) -> tuple[int, str]:
         return id(self.owner), self.name
 
+    def write(self, value: object) -> None:
+        if isinstance(self.owner, dict):
+            self.owner[self.name] = value
+        else:
+            setattr(self.owner, "cell_contents" if isinstance(self.owner, types.CellType) else self.name, value)
+
 
 class _Origin(NamedTuple):
     """The objects that one import of a module made, and the digest of its text then."""
@@ -37,9 +41,6 @@ class _Origin(NamedTuple):
     text: str
 
 
-# For a variable that a tool changes as it runs (a log, a memo): its state after the last run, and its description
-# before the first.
-_changed_by_runs: dict[tuple[int, str], tuple[str, str]] = {}
 _origins: dict[tuple[int, str], _Origin] = {}
 
 
@@ -47,38 +48,21 @@ class Variables:
     """Those of one tool, as they were when it was identified."""
 
     def __init__(self) -> None:
-        self.changing: list[tuple[Variable, str]] = []
         self._fixed: list[tuple[Variable, object]] = []
         self._settings: list[tuple[object, list[object]]] = []
 
     def expect(self, variable: Variable, value: object) -> None:
         self._fixed.append((variable, value))
-        if entries := entries_of(value):
+        if entries := _entries_of(value):
             self._settings.append((value, entries))
 
     def are_as_expected(self) -> bool:
         return all(variable.read() is value for variable, value in self._fixed) and all(
-            _are_same(entries_of(value), before) for value, before in self._settings
+            _are_same(_entries_of(value), before) for value, before in self._settings
         )
 
-    @contextlib.contextmanager
-    def running(self, describe: Callable[[Any], Described]) -> Iterator[None]:
-        for variable, before in self.changing:
-            _changed_by_runs[variable.key] = _RUNNING, before
-        try:
-            yield
-        finally:
-            for variable, before in self.changing:
-                _changed_by_runs[variable.key] = describe(variable.read()).state, before
 
-
-def before_runs(variable: Variable, state: str) -> str | None:
-    """The description that a variable had before a tool changed it, unless the user has changed it since."""
-    after, before = _changed_by_runs.get(variable.key, (None, None))
-    return before if after in (state, _RUNNING) else None
-
-
-def text_that_made(objects: list[object], variable: Variable, module_name: str, *, is_written: bool) -> str | None:
+def text_that_made(objects: list[object], variable: Variable, module_name: str) -> str | None:
     """The digest of a module's text, to stand for opaque objects in it. None if they were put there from outside."""
     module = sys.modules.get(module_name)
     if module is None or not getattr(module, "__file__", None):
@@ -90,7 +74,7 @@ def text_that_made(objects: list[object], variable: Variable, module_name: str, 
         if _is_placeholder(variable.name, tree):
             return None
         origin = _origins[variable.key] = _Origin(module.__spec__, objects, digest_of(ast.unparse(tree)))
-    return origin.text if is_written or _are_same(objects, origin.objects) else None
+    return origin.text if _are_same(objects, origin.objects) else None
 
 
 def _is_placeholder(name: str, tree: ast.Module) -> bool:
@@ -109,7 +93,7 @@ def _are_same(some: list[object], others: list[object]) -> bool:
     return len(some) == len(others) and all(map(operator.is_, some, others))
 
 
-def entries_of(value: object) -> list[object]:
+def _entries_of(value: object) -> list[object]:
     """What a small collection of settings holds, which is cheap enough to check after each row."""
     is_record = isinstance(value, types.SimpleNamespace) or dataclasses.is_dataclass(type(value))
     members = getattr(value, "__dict__", None) if is_record else value

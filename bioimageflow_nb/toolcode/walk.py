@@ -1,27 +1,34 @@
 """Describe a tool, and all the code that it leads to, as plain data."""
 
+import collections
 import enum
 import functools
 import importlib
 import importlib.util
 import sys
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import PurePath
 from typing import Any, Literal
 
+import numpy as np
+
+from bioimageflow_nb.core.aliases import PACKAGES, is_alias
 from bioimageflow_nb.core.model import IOModel, fields_of, is_bookkeeping
+from bioimageflow_nb.core.observing.keeping import Keeper, is_loader, was_filled, watched
 from bioimageflow_nb.core.tool import BaseTool
+from bioimageflow_nb.toolcode import library
 from bioimageflow_nb.toolcode.bytecode import summarize
 from bioimageflow_nb.toolcode.installed import LIBRARY, exporter_of, home_of, version_of
-from bioimageflow_nb.toolcode.memos import Memo
 from bioimageflow_nb.toolcode.values import SYNCHRONIZERS, Described, Describer, digest_of
-from bioimageflow_nb.toolcode.variables import Variable, Variables, before_runs, entries_of, text_that_made
+from bioimageflow_nb.toolcode.variables import Variable, Variables, text_that_made
 
 # These count only where the code reads an attribute of that name.
-_ABOUT_THE_TOOL = {"display_name", "documentation", "category", "tags", "resources", "environment"}
+_ABOUT_THE_TOOL = {"display_name", "documentation", "category", "tags", "resources", "environment", "thread_safe"}
 _LOOKUPS = {"getattr", "vars", "__dict__", "attrgetter", "methodcaller", "getmembers"}
 _UNBOUND = object()
+# What a statement such as `log.append(x)` or `log.calls += 1` changes. Of anything else, `add` may well give a sum.
+_CHANGEABLE = (list, dict, set, collections.deque, types.SimpleNamespace, np.ndarray, int, float, str, types.NoneType)
 
 type _Kind = Literal["global", "closure variable", "attribute", "default of"]
 
@@ -30,27 +37,41 @@ class Walk(Describer):
     """Describes a tool, and each loose function and class that it leads to, free of module names and addresses.
 
     Args:
-        written: The names of the variables that the code is known to change.
+        earlier: A first walk, which has found what the code changes. That decides how this one describes it.
+
+    Attributes:
+        imported: The loose modules that the code imports inside a function.
+        loaders: The functions under `functools.cache`.
+        logs: The variables that the code changes and never reads, which therefore do not count.
+        memos: Those that it changes and reads back.
+        texts: Those among its literals and values, any of which may name a file.
     """
 
-    def __init__(self, tool: object, dev_mode: bool, written: frozenset[str]) -> None:
+    def __init__(self, tool: object, dev_mode: bool, earlier: "Walk | None" = None) -> None:
         super().__init__()
         self.definitions: list[str] = []
         self.loose_modules: set[str] = set()
+        self.imported: set[str] = set()
         self.functions: list[types.FunctionType] = []
-        self.memos: set[Any] = set()
+        self.loaders: set[Any] = set()
         self.versions: dict[str, str] = {}
         self.problems: list[str] = []
-        self.read: set[str] = set()
-        self.written: set[str] = set()
+        self.logs: set[str] = set()
+        self.memos: list[str] = []
+        self.texts: set[str | PurePath] = set()
+        self.keeper = Keeper(type(tool).__name__)
         self.variables = Variables()
-        self._recalled: set[str] = set()
-        self._literals: set[str] = set()
-        self._opened: set[str] = set()
-        self._settings: list[tuple[Variable, object]] = []
-        self._known_written = written
-        self._version_of = functools.cache(version_of)  # It is asked for each item of a list.
-        self._home = home_of(type(tool)) or "__main__"
+        # A global or a closure variable by its key, and an attribute by its name after a dot.
+        self.written: set[object] = set()
+        self.assigned: set[str] = set()
+        self._assigned_earlier = earlier.assigned if earlier else set()
+        self._recalled: set[object] = set()
+        self._written_earlier = earlier.written if earlier else set()
+        self._recalled_earlier = earlier._recalled if earlier else set()
+        self._library: set[library.Name] = set()
+        self._version_of: Callable[[str], tuple[str, str] | None]
+        self._version_of = earlier._version_of if earlier else functools.cache(version_of)
+        self._tool, self._home = tool, home_of(type(tool)) or "__main__"
         self._package_in_development = self._home.partition(".")[0] if dev_mode else None
         self._numbers: dict[int, int] = {}
         self._attributes: set[str] = set()
@@ -61,59 +82,65 @@ class Walk(Describer):
 
     @property
     def digest(self) -> str:
-        return digest_of([self.description, sorted(self.definitions)])
+        code, packages = library.used_by(self._library, self._attributes)
+        return digest_of([self.description, sorted(self.definitions), code, list(map(self._version, packages))])
 
-    @property
-    def handwritten_memos(self) -> list[Memo]:
-        """The variables that start empty, and that the code fills and reads back."""
-        if not self.variables.changing:
-            return []
-        starts_as_none = {digest_of(self._value(None)): True, digest_of(self._value({})): False}
-        return [
-            Memo(variable, starts_as_none[before])
-            for variable, before in self.variables.changing
-            if before in starts_as_none and _is_among(variable, self._recalled)
-        ]
-
-    @property
-    def texts(self) -> set[str | PurePath]:
-        """The literals and the values of variables that may name a file which the code reads."""
-        values = [value for variable, value in self._settings if _is_among(variable, self._opened)]
-        held = (each for value in values for each in (value, *entries_of(value)))
-        return {*self._literals, *(each for each in held if isinstance(each, str | PurePath))}
-
-    def _contents(self, value: Any) -> object:
-        if isinstance(value, functools._lru_cache_wrapper) and not self._version(value.__module__):
-            self.memos.add(value)
-        return super()._contents(value)
+    def _value(self, value: Any) -> object:
+        if isinstance(value, str | PurePath):
+            self.texts.add(value)
+        elif type(value) is dict and (not value or was_filled(value)):
+            self.keeper.fixed.append(("a dict that starts empty", value, None))
+        elif is_loader(value) and self._is_users(value.__module__):
+            self.loaders.add(watched(value))
+            self.keeper.unwatched += [value] * (watched(value) is not value)
+        return super()._value(value)
 
     def _variable(self, variable: Variable, kind: _Kind, module: str | None) -> object:
         value = variable.read()
-        described = self.describe(value)
-        self.read.add(variable.name)
-        if self._is_written(variable, kind):
-            before = before_runs(variable, described.state) or digest_of(self._whole(described, variable, kind, module))
-            self.variables.changing.append((variable, before))
-            return before
-        self.variables.expect(variable, value)
-        self._watch_attributes(value)
-        if not (isinstance(variable.owner, type) and issubclass(variable.owner, IOModel)) and kind != "default of":
-            self._settings.append((variable, value))
-        return self._whole(described, variable, kind, module)
+        inner = getattr(value, "__func__", value) if _is_method(value) else value
+        if is_loader(inner) and self._is_users(inner.__module__) and watched(inner) is not inner:
+            variable.write(value := watched(inner) if inner is value else type(value)(watched(inner)))
+        key = f".{variable.name}" if kind == "attribute" else variable.key
+        if key in self._written_earlier and isinstance(value, _CHANGEABLE):
+            is_the_tools = variable.owner is self._tool or variable.owner in type(self._tool).__mro__
+            if key not in self._recalled_earlier:
+                self.logs.update([variable.name] * (not is_the_tools or isinstance(value, list | dict | set)))
+                return None
+            if kind != "attribute":
+                self.memos += [f"the {kind} '{variable.name}'"] * (not self._version(module))
+                return None
+            self.keeper.own.update([variable.name] * is_the_tools)
+        elif kind != "attribute" or variable.name not in self._assigned_earlier:
+            self.variables.expect(variable, value)
+        return self._whole(self.describe(value), variable, kind, module)
 
-    def _watch_attributes(self, value: object) -> None:
-        """Those of an object of the user's own class, which may be edited in place while a run uses it."""
-        if isinstance(value, type) or not self._is_loose_subclass(value):
-            return
-        if not any(self._version(home_of(base)) for base in type(value).__mro__[:-1]):
-            for name, held in getattr(value, "__dict__", {}).items():
-                self.read.add(name)
-                if f".{name}" not in self._known_written:
-                    self.variables.expect(Variable(value, name, functools.partial(vars(value).get, name)), held)
+    def _state(self, value: object) -> object:
+        """Its attributes, which may be edited in place while a run uses it."""
+        state = object.__getstate__(value) or {}
+        if (
+            type(state) is not dict
+            or not hasattr(value, "__dict__")
+            or any(self._version(home_of(base)) for base in type(value).__mro__[:-1])
+        ):
+            return state
+        self._forbid_memos(value, type(value).__name__)
+        self.logs.update(logs := {name for name in state if self._is_log(f".{name}")})
+        for name in state.keys() - logs - self._assigned_earlier:
+            self.variables.expect(Variable(value, name, functools.partial(vars(value).get, name)), state[name])
+        return tuple(item for item in state.items() if item[0] not in logs)
 
-    def _is_written(self, variable: Variable, kind: _Kind) -> bool:
-        names = [variable.name, f".{variable.name}"] if kind == "attribute" else [variable.name]
-        return not self._known_written.isdisjoint(names)
+    def _is_log(self, key: object) -> bool:
+        return key in self._written_earlier and key not in self._recalled_earlier
+
+    def _forbid_memos(self, owner: Any, label: str) -> None:
+        """Code does not say whose attribute it assigns, so that is seen as it runs."""
+        changed = self._written_earlier | {f".{name}" for name in self._assigned_earlier}
+        names = {key[1:] for key in changed & self._recalled_earlier if isinstance(key, str)}
+        names |= {name for name, each in vars(type(owner)).items() if isinstance(each, functools.cached_property)}
+        self.keeper.fixed += [(f"'{label}.{name}'", owner, name) for name in sorted(names)]
+
+    def _is_users(self, module: str | None) -> bool:
+        return (package := (module or "").partition(".")[0]) != LIBRARY and package not in sys.stdlib_module_names
 
     def _whole(self, described: Described, variable: Variable, kind: _Kind, module: str | None) -> object:
         """The description, with what stands for the opaque objects: the module that made them, if one did."""
@@ -122,21 +149,28 @@ class Walk(Describer):
             return description
         # What a closure holds was passed in by a caller, of which its module says nothing.
         is_passed_in = kind == "closure variable" and any(map(_is_data, opaque))
-        if module and not is_passed_in and (module != self._home or version_of(module)):
+        if module and not is_passed_in and (module != self._home or self._version_of(module.partition(".")[0])):
             if version := self._version(module):
                 return version
-            if text := text_that_made(opaque, variable, module, is_written=self._is_written(variable, kind)):
+            if text := text_that_made(opaque, variable, module):
                 return description, text
-        cure = " (if it is a memo that was filled outside a run, empty it)" if self._is_written(variable, kind) else ""
-        self.problems.append(f"the {kind} '{variable.name}', which holds a {type(opaque[0]).__name__}{cure}")
+        self.problems.append(f"the {kind} '{variable.name}', which holds a {type(opaque[0]).__name__}")
         return None
 
-    def _version(self, module: str | None) -> str | None:
+    def _version(self, module: str | None) -> object:
         package = (module or "").partition(".")[0]
-        version = None if package == self._package_in_development != LIBRARY else self._version_of(package)
-        if version and package != LIBRARY and package not in sys.stdlib_module_names:
-            self.versions[package] = version
-        return version or None
+        found = None if package == self._package_in_development != LIBRARY else self._version_of(package)
+        if found and found[0]:
+            self.versions[package] = found[0]
+        return found
+
+    def _installed(self, module: str, name: str | None = None) -> None:
+        """Note that the code uses an installed module, or one name in it."""
+        package = module.partition(".")[0]
+        if package == LIBRARY or is_alias(package):
+            self._library.add((PACKAGES.get(package, module), name))
+        elif self._is_users(module):
+            self.keeper.modules.add(module)
 
     def _definition(self, value: Any) -> object:
         module = home_of(value)
@@ -144,10 +178,14 @@ class Walk(Describer):
             return value.__qualname__
         # What an installed factory makes depends on its arguments, which a version does not cover.
         if (version := self._version(module)) and "<locals>" not in value.__qualname__:
+            self._installed(module or "", value.__qualname__.partition(".")[0])
             return module, value.__qualname__, version, self._decoration(value)
         if module and not version:
             self.loose_modules.add(module)
+            self.keeper.modules.update({module} - {"__main__"})
         if id(value) not in self._numbers:
+            if not version:
+                self._forbid_memos(value, value.__name__)
             number = self._numbers[id(value)] = len(self._numbers)
             parts = self._class(value) if isinstance(value, type) else self._function(value)
             self.definitions.append(digest_of([number, parts]))
@@ -172,10 +210,11 @@ class Walk(Describer):
         self.functions.append(function)
         # IPython's autoreload gives a function new code in place.
         self.variables.expect(Variable(function, "__code__", lambda: function.__code__), function.__code__)
-        self.written |= code.written
-        self._recalled |= code.recalled
-        self._literals |= code.texts
-        self._opened |= code.opened
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        for found, keys in (code.written, self.written), (code.recalled, self._recalled):
+            keys.update(name if name[0] == "." else (id(cells.get(name, names)), name) for name in found)
+        self.assigned |= code.assigned
+        self.texts |= code.texts
         self._attributes |= code.attributes
         self._looks_up_names |= not _LOOKUPS.isdisjoint(code.globals | code.attributes)
         used = [
@@ -184,7 +223,7 @@ class Walk(Describer):
         ]
         enclosed = [
             self._variable(Variable(cell, name, functools.partial(_cell_contents, cell)), "closure variable", module)
-            for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+            for name, cell in cells.items()
         ]
         resolve = names.get("__resolve__", str)  # A module that was loaded in a scope imports from that scope.
         defaults = (function.__defaults__, function.__kwdefaults__)
@@ -221,8 +260,12 @@ class Walk(Describer):
 
     def _module(self, module: types.ModuleType) -> object:
         if version := self._version(module.__name__):
+            self._installed(module.__name__)
             return module.__name__, version
         if module not in self._modules:
+            self._forbid_memos(module, module.__name__)
+            self.loose_modules.add(module.__name__)
+            self.keeper.modules.add(module.__name__)
             self._modules.append(module)
         return "module", self._modules.index(module)
 
@@ -246,8 +289,10 @@ class Walk(Describer):
         try:
             name = importlib.util.resolve_name(name, package)
             if version := self._version(name):
+                self._installed(name)
                 return version
             module = importlib.import_module(name)
+            self.imported.add(name)
             # `from package import module` binds a member that exists only once it has been imported.
             for member in sorted(self._attributes - vars(module).keys()) if hasattr(module, "__path__") else ():
                 if importlib.util.find_spec(f"{name}.{member}"):
@@ -257,10 +302,6 @@ class Walk(Describer):
         # `import package.module` gives the code the package too.
         parent = sys.modules.get(name.rpartition(".")[0])
         return self._module(module), parent and not parent.__name__.startswith("_") and self._module(parent)
-
-
-def _is_among(variable: Variable, names: set[str]) -> bool:
-    return variable.name in names or f".{variable.name}" in names
 
 
 def _cell_contents(cell: types.CellType) -> object:

@@ -22,14 +22,19 @@ ROWS = 12
 KERNEL = f"""
 import os, signal, sys
 from bioimageflow_nb import Workflow, tool
+from bioimageflow_nb.core.observing import unobserved
 from bioimageflow_nb.tools import Generate
+
+TRAP = "trap"
 
 def work(mark):
     with open("calls", "a") as calls:
         calls.write(mark + " ")
-    if os.path.exists("trap") and open("trap").read().split()[0] == mark:
-        _, victim, kernel = open("trap").read().split()
-        os.remove("trap")
+    with unobserved():  # The trap is the test's, and no input of the tool.
+        trap = open(TRAP + ".txt").read().split() if os.path.exists(TRAP + ".txt") else [""]
+    if trap[0] == mark:
+        _, victim, kernel = trap
+        os.remove(TRAP + ".txt")
         os.kill(os.getpid() if victim == "worker" else int(kernel), signal.SIGKILL)
 
 @tool
@@ -43,7 +48,7 @@ def negate(value: int, square: int) -> int:
     return -square
 
 if sys.argv[1:]:
-    with open("trap", "w") as trap:
+    with open(TRAP + ".txt", "w") as trap:
         print(*sys.argv[1:], os.getpid(), file=trap)
 with Workflow("results", job_type="subprocess", max_workers=2):
     values = Generate()(column_name="value", values=list(range({ROWS})))

@@ -161,7 +161,7 @@ class Fragile(ProcessingTool):
     def process_row(self, arguments, *, context):
         with open(Path(arguments.folder, "calls"), "a") as calls:
             calls.write(str(arguments.value))
-        if not Path(arguments.folder, "mended").exists():
+        if not os.path.lexists(Path(arguments.folder, "mended")):
             if arguments.value == 1:
                 raise KeyError("unlucky")
             if arguments.value == 3:
@@ -241,7 +241,7 @@ from bioimageflow_nb.tools import Generate, images
 def work(mark):
     with open("calls", "a") as calls:
         calls.write(mark + " ")
-    while os.path.getsize("calls") > 5 and not os.path.exists("go"):
+    while os.path.getsize("calls") > 5 and not os.path.lexists("go"):
         time.sleep(0.05)
 
 @tool

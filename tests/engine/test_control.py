@@ -54,7 +54,7 @@ def calls_to_finish(node):
 
 def test_independent_branches_run_side_by_side(tmp_path):
     class Meet(Split):
-        barrier = threading.Barrier(2, timeout=30)
+        thread_safe, barrier = True, threading.Barrier(2, timeout=30)
 
         def process_row(self, arguments):
             return self.Outputs(piece=self.barrier.wait())

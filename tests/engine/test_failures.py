@@ -60,6 +60,8 @@ def test_a_result_with_holes_is_never_served_as_complete(tmp_path):
 
 def test_a_failing_branch_is_reported_rather_than_the_branch_that_it_stops(tmp_path):
     class Patient(Split):
+        thread_safe = True
+
         def process_row(self, arguments, *, task):
             while not task.cancel_requested:
                 pass

@@ -58,7 +58,7 @@ def test_natural_order_is_kept_on_threads(tmp_path):
 
 def test_rows_run_side_by_side_with_one_instance_each(tmp_path):
     class Meet(Split):
-        barrier = threading.Barrier(3, timeout=30)
+        thread_safe, barrier = True, threading.Barrier(3, timeout=30)
 
         def process_row(self, arguments):
             self.mine = arguments.number

@@ -36,7 +36,7 @@ PROCESS = """
             self.loads += 1
             # Each row waits for the others, so all must be running at once.
             Path(f"arrived {arguments.value}").touch()
-            while len(list(Path().glob("arrived *"))) < TOGETHER:
+            while sum(os.path.lexists(f"arrived {each}") for each in range(9)) < TOGETHER:
                 time.sleep(0.01)
             return self.Outputs(pid=os.getpid(), gpus=os.environ.get("CUDA_VISIBLE_DEVICES", "unset"), calls=self.loads)
 
@@ -73,7 +73,7 @@ def test_a_worker_that_dies_or_hangs_fails_only_its_row(notebook, fault, message
         def fragile(value: int) -> int:
             with open("calls", "a") as calls:
                 calls.write(str(value))
-            if value == 2 and not os.path.exists("mended"):
+            if value == 2 and not os.path.lexists("mended"):
                 {fault}
             return value * 10
 

@@ -11,6 +11,8 @@ import pytest
 from tests.faults.scenes import PARTS, build, numbers, resumable
 from tests.toys import CALLS, Read, Scale, listed, write
 
+pytestmark = pytest.mark.filterwarnings("ignore:An earlier run died")
+
 
 @pytest.fixture
 def wrecks(elsewhere):

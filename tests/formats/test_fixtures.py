@@ -2,7 +2,6 @@
 
 import datetime
 import json
-import platform
 import zipfile
 from pathlib import Path
 
@@ -11,7 +10,6 @@ import pytest
 
 from bioimageflow_nb import Storage, Workflow, blocks, open_source, provenance
 from bioimageflow_nb.execution.tasks.folder import versions
-from bioimageflow_nb.toolcode import environments
 from tests.formats.fixtures import IMAGE, WRITTEN, date_the_image
 
 NOTES = ["1 µm", "4 µm", "9 µm"]
@@ -61,16 +59,12 @@ def test_the_old_runs_files_are_exported(written):
     assert sorted(path.read_text(encoding="utf-8") for path in paths if path.suffix == ".txt") == NOTES
 
 
-def test_records_and_rows_of_the_users_classes_still_hit_with_the_same_software(written, monkeypatch):
-    then = json.loads((written / "versions.json").read_bytes())
-    if then["python"] != platform.python_version():
-        pytest.skip(f"keys hold compiled code, and these are from Python {then['python']}")
-    monkeypatch.setattr(environments, "distribution_version", then.get)
-    wf = Workflow.load(written / "workflow.json")
+def test_results_that_were_stored_with_nothing_observed_are_not_served(written):
+    wf, old = Workflow.load(written / "workflow.json"), stored_note().absolute()
 
-    assert wf.plan()["square"].cached
-    assert wf.compute("square", inputs={"stop": 4})["note"].iloc[1] == str(stored_note().absolute())
-    assert len(list(Path("store").rglob("square_*.txt"))) == 4
+    assert (wf.plan()["count"].rows_cached, wf.plan()["count"].reason) == (0, "stored by an earlier bioimageflow-nb")
+    assert wf.compute("square")["note"].iloc[1] != str(old)
+    assert old.read_text(encoding="utf-8") == NOTES[1]
 
 
 def test_the_run_is_finished_from_its_journal_by_any_later_release(written, monkeypatch):

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import stat
+import time
 from pathlib import Path
 
 import pandas as pd
@@ -173,19 +174,17 @@ def test_a_store_that_was_deleted_is_made_again(wf):
 
 def test_the_first_published_record_wins_and_is_handed_downstream(tmp_path):
     def build_clock():
-        tool = row_tool(lambda tool, *_: tool.Outputs(result=int((tmp_path / "clock").read_text())))
+        tool = row_tool(lambda tool, *_: tool.Outputs(result=time.time_ns()))
         return tool(value=generated(tmp_path, [1])[1])
 
     def overtake(event):
         if (event.node_name, event.status) == ("Custom_1", "started"):
-            (tmp_path / "clock").write_text("1")
-            build_clock().compute()
-            (tmp_path / "clock").write_text("2")
+            first.extend(build_clock().compute()["result"])
 
-    slow = build_clock()
+    slow, first = build_clock(), []
     slow.workflow.on_progress = overtake
 
-    assert slow.compute()["result"].tolist() == [1]
+    assert slow.compute()["result"].tolist() == first
     assert len(list(tmp_path.rglob("conflicts/*.json"))) == 1
 
 

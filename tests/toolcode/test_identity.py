@@ -1,13 +1,16 @@
 import importlib
+import itertools
 import os
+import shutil
 import sys
 import textwrap
 
 import pytest
 
-from bioimageflow_nb import EnvironmentSpec, UncapturableValueError
-from bioimageflow_nb.toolcode import environment_identity, identify, installed, normalized_dependencies
+from bioimageflow_nb import EnvironmentSpec, MemoError, UncapturableValueError
+from bioimageflow_nb.toolcode import environment_identity, identify, normalized_dependencies
 
+TIMES = itertools.count(2 * 10**18)
 HEAD = """
 import collections, dataclasses, enum, functools, logging, re, threading, types, typing
 from pathlib import Path
@@ -103,12 +106,6 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     yield tmp_path
     sys.modules.pop("lab_code", None)
-    forget_versions()
-
-
-def forget_versions():
-    for function in (installed.distribution_version, installed._package_version, installed._versions_in):
-        function.cache_clear()
 
 
 def save_module(folder, code, version=None):
@@ -116,9 +113,10 @@ def save_module(folder, code, version=None):
     if version:
         folder /= "site-packages"
         for earlier in folder.glob("*.dist-info"):
-            earlier.rmdir()
-        (folder / f"lab_code-{version}.dist-info").mkdir()
-        forget_versions()
+            shutil.rmtree(earlier)
+        (about := folder / f"lab_code-{version}.dist-info").mkdir()
+        (about / "METADATA").write_text(f"Name: lab_code\nVersion: {version}\n")
+        os.utime(folder, ns=(0, next(TIMES)))  # Two installations may fall into one tick of the clock.
     (folder / "lab_code.py").write_text(HEAD + code)
     sys.modules.pop("lab_code", None)
     importlib.invalidate_caches()
@@ -195,24 +193,25 @@ def test_a_global_that_cannot_be_captured_is_named(thing, message):
         ("log = {'calls': []}", "log['calls'].append(1)"),
         ("log = collections.Counter()", "log['calls'] += 1"),
         ("log = types.SimpleNamespace(calls=0)", "log.calls += 1"),
-        ("log = None", "global log; log = log or np.random.default_rng()"),
+        ("log = 0", "global log; log += 1"),
+        ("log = set()", "log.add(1)"),
     ],
 )
-def test_what_a_tool_changes_as_it_runs_is_no_edit_but_what_the_user_changes_is(state, change):
+def test_what_a_tool_only_writes_to_does_not_count(state, change):
     names = cell(f"{state}\ndef thing():\n    {change}{TOOL}")
     identity = identify(names["Tool"]())
-    with identity.running():
-        names["thing"]()
-        assert identify(names["Tool"]()).digest == identity.digest
 
-    assert identify(names["Tool"]()).digest == identity.digest
-    names["log"] = "edited"
-    assert identify(names["Tool"]()).digest != identity.digest
+    names["thing"]()
+
+    assert identity.is_current()
+    assert (identify(names["Tool"]()).digest, identity.changed_by_runs) == (identity.digest, {"log"})
 
 
-def run(names, *arguments):
-    with identify(names["Tool"]()).running():
-        return names["thing"](*arguments)
+@pytest.mark.parametrize("use", ["return np.add(a, LIMITS[0])", "return LIMITS[0].add(a)", "a.append(LIMITS[0])"])
+def test_what_only_looks_like_a_change_still_counts(use):
+    code = f"LIMITS = [1]\ndef thing(a): {use}{TOOL}"
+
+    assert digest(code) != digest(code.replace("1", "2"))
 
 
 @pytest.mark.parametrize(
@@ -221,137 +220,16 @@ def run(names, *arguments):
         "kept = {}\ndef thing():\n if 'a' not in kept: kept['a'] = load()\n return kept['a']",
         "kept = {}\ndef thing(): return kept.setdefault('a', load())",
         "kept = None\ndef thing():\n global kept\n kept = kept or load()\n return kept",
-        "class Box: kept = None\ndef thing():\n Box.kept = Box.kept or load()\n return Box.kept",
+        "kept = []\ndef thing():\n if not kept: kept.append(load())\n return kept[0]",
+        "kept = types.SimpleNamespace(a=None)\ndef thing():\n kept.a = kept.a or load()\n return kept.a",
         "def make(kept=None):\n def get():\n  nonlocal kept\n  kept = kept or load()\n  return kept\n return get\n"
         "thing = make()",
     ],
-    ids=["dict", "setdefault", "global", "class attribute", "closure"],
+    ids=["dict", "setdefault", "global", "list", "namespace", "closure"],
 )
-def test_a_handwritten_memo_outlives_a_run_but_not_an_edit(memo):
-    names = cell(f"SIZE = 1\ndef load(): return [SIZE]\n{memo}{TOOL}")
-    assert run(names) is run(names)
-
-    names["SIZE"] = 2
-
-    assert run(names) == [2]
-
-
-def test_a_memo_that_a_direct_call_has_filled_is_refused_with_its_cure():
-    names = cell("kept = {}\ndef thing(): return kept.setdefault('a', np.random.default_rng(0))" + TOOL)
-    names["thing"]()
-
-    with pytest.raises(UncapturableValueError, match=r"'kept', which holds a Generator .*outside a run, empty it"):
-        run(names)
-
-    names["kept"].clear()
-    assert run(names) is run(names)
-
-
-def test_a_handwritten_memo_forgets_just_the_file_that_was_overwritten(tmp_path):
-    names = cell("kept = {}\ndef thing(p):\n if p not in kept: kept[p] = [p.read_text()]\n return kept[p]" + TOOL)
-    one, other = tmp_path / "one", tmp_path / "other"
-    one.write_text("1")
-    other.write_text("1")
-    run(names, one)
-    untouched = run(names, other)
-
-    one.write_text("2")
-    os.utime(one, (1, 1))
-
-    assert run(names, one) == ["2"]
-    assert run(names, other) is untouched
-
-
-@pytest.mark.parametrize("collect", ["seen[SIZE] = True", "seen[SIZE] = True; return len(seen)"])
-def test_what_a_tool_collects_is_kept_after_an_edit(collect):
-    names = cell(f"SIZE = 1\nseen = {{}}\ndef thing(): {collect}{TOOL}")
-    run(names)
-    names["SIZE"] = 2
-    edited = identify(names["Tool"]()).digest
-    run(names)
-
-    assert list(names["seen"]) == [1, 2]
-    assert identify(names["Tool"]()).digest == edited
-
-
-SHARED_MEMO = """
-kept = None
-SIZE = 1
-def thing():
-    global kept
-    kept = kept or [SIZE]
-    return kept
-def peek():
-    global kept
-    kept = kept or [0]
-"""
-
-
-def test_an_edited_tool_is_not_handed_the_memo_of_a_run_in_progress():
-    names = cell(SHARED_MEMO + TOOL)
-    with identify(names["Tool"]()).running():
-        assert run(names) == [1]
-        names["SIZE"] = 2
-        with pytest.raises(RuntimeError, match="Tool keeps values in 'kept', which a run of another version"):
-            run(names)
-
-    assert run(names) == [2]
-
-
-def test_a_run_that_loads_nothing_leaves_another_tools_memo():
-    names = cell(SHARED_MEMO + TOOL + TOOL.replace("Tool(", "Other(").replace("thing", "peek"))
-    model = run(names)
-
-    with identify(names["Other"]()).running():
-        assert names["kept"] is None
-
-    assert run(names) is model
-
-
-@pytest.mark.parametrize("order", [("Tool", "Other"), ("Other", "Tool")])
-def test_a_memo_of_two_tools_does_not_outlive_an_edit_to_either(order):
-    names = cell(SHARED_MEMO + TOOL + TOOL.replace("Tool(", "Other(").replace("thing", "peek"))
-
-    def run_both():
-        first, second = (identify(names[name]()) for name in order)
-        with first.running(second):
-            return names["thing"]()
-
-    assert run_both() is run_both()
-    names["SIZE"] = 2
-    assert run_both() == [2]
-
-
-@pytest.mark.parametrize(
-    ("thing", "warns"),
-    [
-        ("thing = Path('data/flat.tif')", True),
-        ("thing = {'flat': 'data/flat.tif'}", True),
-        ("def thing(): return open('data/flat.tif')", True),
-        ("DATA = Path('data')\ndef thing(): return DATA / 'flat.tif'", True),
-        ("thing = 'data/absent.tif'", False),
-        ("def thing(figure): figure.savefig('data/flat.tif')", False),
-        ("DATA = Path('data')\ndef thing(figure): figure.savefig(DATA / 'flat.tif', dpi=72)", False),
-        ("OUT = Path('data/flat.tif')\ndef thing(table): table.to_csv(OUT)", False),
-        ("OUT = Path('data/flat.tif')\ndef thing(): OUT.write_bytes(b'')", False),
-        ("def thing(): return open('data/flat.tif', 'a')", False),
-        ("def thing(): np.save('other.npy', np.load('data/flat.tif'))", True),
-        ("def thing(): return open('data/flat.tif', 'rb')", True),
-        ("def thing(name): return name == 'data/flat.tif'", False),
-        ("SKIP = ['data/flat.tif']\ndef thing(name): return name in SKIP", False),
-        ("def thing(): 'data/flat.tif'", False),
-        ("def thing(flat: Path = Path('data/flat.tif')): pass", False),
-        ("class thing(IOModel): flat: Path = Path('data/flat.tif')", False),
-    ],
-)
-def test_a_data_file_that_the_code_names_is_warned_about(tmp_path, monkeypatch, recwarn, thing, warns):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "data").mkdir()
-    (tmp_path / "data/flat.tif").touch()
-
-    digest(thing + TOOL)
-
-    assert ["flat.tif in its code" in str(each.message) for each in recwarn] == [True] * warns
+def test_a_handwritten_memo_is_refused_with_its_cure(memo):
+    with pytest.raises(MemoError, match=r"(?s)Tool keeps values in the .* 'kept'.*@functools\.cache"):
+        digest(f"def load(): return [1]\n{memo}{TOOL}")
 
 
 @pytest.mark.parametrize(
@@ -386,8 +264,7 @@ def test_a_global_edited_during_a_run_is_noticed_though_an_attribute_has_its_nam
     names = cell("size = 1\ndef thing(tool):\n    tool.size = size" + TOOL)
     identity = identify(names["Tool"]())
 
-    with identity.running():
-        names["size"] = 2
+    names["size"] = 2
 
     assert not identity.is_current()
     assert identify(names["Tool"]()).digest != identity.digest
@@ -423,8 +300,7 @@ def test_an_edit_during_a_run_is_not_taken_for_the_tools_own(code, edit):
     names = cell(f"{code}\ntool = Tool()")
     identity = identify(names["tool"])
 
-    with identity.running():
-        cell(edit, names)
+    cell(edit, names)
 
     assert not identity.is_current()
     assert identify(names["tool"]).digest != identity.digest
@@ -486,15 +362,21 @@ def test_the_rest_of_a_loose_file_does_not_count(folder):
     assert digest(use + TOOL) == before
 
 
-def test_an_installed_tool_is_keyed_by_its_version_and_in_dev_mode_by_its_code(folder):
-    def digests(thing, version):
+def test_an_installed_tool_is_keyed_by_its_build(folder):
+    def built(thing, version):
         save_module(folder, f"thing = {thing}{TOOL}", version)
-        return [digest("from lab_code import Tool", dev_mode=dev_mode) for dev_mode in (False, True)]
+        return digest("from lab_code import Tool")
 
-    first, edited, upgraded = digests(1, "1.0"), digests(2, "1.0"), digests(2, "1.1")
+    first, again, edited, upgraded = built(1, "1.0"), built(1, "1.0"), built(2, "1.0"), built(2, "1.1")
 
-    assert first[0] == edited[0] != upgraded[0]
-    assert first[1] != edited[1]
+    assert first == again != edited != upgraded
+
+
+def test_in_dev_mode_an_installed_tool_is_keyed_by_its_code_in_memory(folder):
+    save_module(folder, f"thing = 1{TOOL}", "1.0")
+    use = "import lab_code\nlab_code.thing = {}\nTool = lab_code.Tool"
+
+    assert digest(use.format(1), dev_mode=True) != digest(use.format(2), dev_mode=True)
 
 
 def test_the_version_of_a_package_that_a_method_imports_counts_and_it_is_not_imported(folder):

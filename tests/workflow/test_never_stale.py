@@ -9,23 +9,48 @@ from collections import Counter
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
-from bioimageflow_nb import CacheCorruptionError, WorkflowCancelledError
+from bioimageflow_nb import CacheCorruptionError, MemoError, ProcessingTool, WorkflowCancelledError
 from bioimageflow_nb.tools import Collect, FilterRows
 from tests.toys import Pair, Read, Scale, Share, Split, listed, write
 
 HELPER = "def helper(number):\n    return number + {helper}"
 TOOL = """
+import functools, os
+
+@functools.cache
+def load(path):
+    return int(path.read_text())
+
 class Shift(Read):
+    model = None
+
     def process_row(self, arguments):
-        return self.Outputs(number=helper(super().process_row(arguments).number) - {tool})
+        if self.model is None:
+            self.model = int((FOLDER / "model").read_text())
+        number, own = super().process_row(arguments).number, FOLDER / "own" / arguments.path.name
+        number += self.model + load(FOLDER / f"flat {{number % 2}}") + len(os.listdir(FOLDER / "controls"))
+        number += int(own.read_text()) if own.exists() else 0
+        return self.Outputs(number=helper(number + int(os.environ.get("OFFSET", 0))) - {tool})
 """
+# No input names these.
+HIDDEN = ["model", "flat 0", "flat 1"], ["own/a.txt", "own/c.txt", "controls/1", "controls/2"]
 stems = st.sampled_from(["a", "b2", "b10", "c"])
 # What may happen between an edit and the run that is checked. A number cancels a run at that event.
 interludes = st.lists(st.sampled_from(["clean", "purge"]) | st.integers(0, 20), max_size=2)
+
+
+class Parse(ProcessingTool):
+    """Unlike `Read` it notes no call, and so can go to a worker."""
+
+    Inputs, Outputs = Read.Inputs, Read.Outputs
+
+    def process_row(self, arguments):
+        return self.Outputs(number=int(arguments.path.read_text()))
 
 
 class Edits(RuleBasedStateMachine):
@@ -37,20 +62,29 @@ class Edits(RuleBasedStateMachine):
         self.code = {"helper": 1, "tool": 0}
         self.disabled = set()
         self.fresh = {}
+        self.hidden = dict.fromkeys(HIDDEN[0], 0)
+        self.workers = 1
+        for name in "own", "controls":
+            (self.folder / name).mkdir()
+        for name in self.hidden:
+            (self.folder / name).write_text("0")
         write(self.folder, a=2, b2=1, b10=0)
         self.restart()
 
     def teardown(self):
         shutil.rmtree(self.folder)
+        os.environ.pop("OFFSET", None)
 
     def restart(self):
         self.wf = self.build(self.store, cell := {})
         self.cell = cell
 
     def build(self, store, cell):
-        cell.update(Read=Read, __name__="__main__")
+        cell.update(Read=Parse, FOLDER=self.folder, __name__="__main__")
         exec((HELPER + TOOL).format(**self.code), cell)
-        wf, files = listed(self.folder, {"storage_path": store, "max_workers": 2 if store == self.store else 1})
+        wf, files = listed(
+            self.folder, {"storage_path": store, "max_workers": self.workers if store == self.store else 1}
+        )
         scale = Scale()(path=files, factor=self.parameters["factor"], name="factor")
         read = cell["Shift"]()(path=scale["scaled"], name="read")
         pieces = Split()(number=read, extra=self.parameters["extra"], name="extra")
@@ -75,6 +109,40 @@ class Edits(RuleBasedStateMachine):
         if self.file(stem).exists():
             self.file(stem).replace(self.file(other) if other else self.folder / "removed")
         self.go_through(then)
+
+    @rule(name=st.sampled_from([*HIDDEN[0], *HIDDEN[1]]), value=st.integers(0, 2), then=interludes)
+    def write_a_file_that_the_tool_finds_by_itself(self, name, value, then):
+        self.hidden[name] = value
+        (self.folder / name).write_text(str(value))
+        os.utime(self.folder / name, (1e9, 1e9))
+        self.go_through(then)
+
+    @rule(name=st.sampled_from(HIDDEN[1]), then=interludes)
+    def remove_such_a_file(self, name, then):
+        self.hidden.pop(name, None)
+        (self.folder / name).unlink(missing_ok=True)
+        self.go_through(then)
+
+    @rule(value=st.sampled_from("012"), then=interludes)
+    def set_a_variable(self, value, then):
+        os.environ["OFFSET"] = value
+        self.go_through(then)
+
+    @rule(number=st.integers(0, 1))
+    def call_the_loader_from_a_cell(self, number):
+        self.cell["load"](self.folder / f"flat {number}")
+
+    @rule()
+    def keep_a_memo_by_hand(self):
+        exec("MEMO = {}\ndef helper(number):\n    return MEMO.setdefault(0, number)", self.cell)
+        if "read" not in self.disabled:
+            with pytest.raises(MemoError, match="MEMO"):
+                self.wf.compute()
+        exec(HELPER.format(**self.code), self.cell)
+
+    @rule()
+    def change_the_workers(self):
+        self.wf.max_workers = self.workers = 3 - self.workers
 
     @rule(name=st.sampled_from(["factor", "extra", "min"]), value=st.integers(0, 2), then=interludes)
     def change_a_parameter(self, name, value, then):
@@ -151,11 +219,17 @@ class Edits(RuleBasedStateMachine):
 
     def tables_from_an_empty_store(self):
         data = sorted((path.name, path.read_text()) for path in self.folder.glob("data/*"))
-        state = repr([data, self.parameters, self.code, sorted(self.disabled)])
+        state = repr([data, self.parameters, self.code, sorted(self.disabled), self.hidden, os.getenv("OFFSET")])
         if state not in self.fresh:
             self.fresh[state] = self.tables(self.build(self.folder / "empty", {}))
             shutil.rmtree(self.folder / "empty")
         return self.fresh[state]
+
+    def shifted(self, row, scaled):
+        """By hand, since a run on an empty store shares this process's memory."""
+        found = [self.hidden.get(name, 0) for name in ("model", f"flat {int(scaled) % 2}", f"own/{row}")]
+        found += [name.startswith("controls") for name in self.hidden]
+        return int(scaled) + sum(found) + int(os.getenv("OFFSET", 0)) + self.code["helper"] - self.code["tool"]
 
     def mended_plan(self):
         try:
@@ -175,6 +249,10 @@ class Edits(RuleBasedStateMachine):
         assert tables.keys() == fresh.keys() == {name for name, entry in plan.items() if not entry.skipped}
         for name, table in fresh.items():
             pd.testing.assert_frame_equal(tables[name], table, obj=name)
+        if "read" in tables:
+            assert tables["read"]["number"].tolist() == [
+                self.shifted(*row) for row in tables["factor"]["scaled"].items()
+            ]
         for name, entry in plan.items():
             if entry.status != "pending_upstream":
                 assert entry.cached == bool(events[name, "cached"]), plan
@@ -185,4 +263,4 @@ class Edits(RuleBasedStateMachine):
 
 
 TestEdits = Edits.TestCase
-TestEdits.settings = settings(max_examples=4, stateful_step_count=9)
+TestEdits.settings = settings(max_examples=12, stateful_step_count=25)

@@ -1,3 +1,6 @@
+import logging
+import traceback
+
 import pytest
 
 from bioimageflow_nb import BindingError, Workflow, provenance, tool
@@ -93,3 +96,18 @@ def build_workflow():
     printed = "".join(capsys.readouterr())
     assert printed.count("https://***@host") >= 3
     assert "SESAME" not in printed
+
+
+@pytest.mark.parametrize("job_type", ["local", "subprocess"])
+def test_no_file_log_or_error_of_a_run_holds_a_secret(tmp_path, caplog, job_type):
+    wf, node = build(tmp_path / "store", url=URL, password=PASSWORD)
+    node.run_on(job_type).compute()
+    node.update(url=URL.replace("SESAME-url", "SESAME-new"))
+    assert not wf.plan()["node"].cached
+    wf, node = build(tmp_path / "store", [1, -1], url=URL, password=PASSWORD)
+    with caplog.at_level(logging.DEBUG, "bioimageflow"), pytest.raises(ConnectionError) as caught:
+        wf.compute()
+
+    texts = [repr(node), caplog.text, wf.failures.to_csv(), "".join(traceback.format_exception(caught.value))]
+    assert [text for text in texts if "SESAME" in text] == []
+    assert [path for path in tmp_path.rglob("*") if path.is_file() and b"SESAME" in path.read_bytes()] == []

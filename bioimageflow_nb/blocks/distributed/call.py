@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from bioimageflow_nb.blocks.distributed.digest import digest
-from bioimageflow_nb.blocks.distributed.shipping import check_reachable
+from bioimageflow_nb.blocks.distributed.shipping import check_reachable, files_of
+from bioimageflow_nb.core.urls import is_url
 from bioimageflow_nb.execution import DaskConfig
-from bioimageflow_nb.sources import as_source
+from bioimageflow_nb.sources import Source, as_source
+from bioimageflow_nb.store.files import digest_of, files_under
 
 _NOT_OF_THE_RESULT = ("job_type", "job_config", "num_workers", "resume_from", "on_result")
 _ARRAY_ANNOTATIONS = ("SourceLike", "Intensity")
@@ -36,7 +38,7 @@ class Call:
                     "write to this process's memory. Pass output='name.zarr'."
                 )
             if name == "output" and isinstance(value, str | Path):
-                arguments[name] = Path(value).resolve()
+                arguments[name] = value if is_url(value) else Path(value).resolve()
             elif name == "mask" or any(word in annotation for word in _ARRAY_ANNOTATIONS):
                 arguments[name] = _as_sources(value, name)
         return cls(function, arguments)
@@ -50,6 +52,16 @@ class Call:
         given = {name: value for name, value in self.arguments.items() if value is not None}
         return {name: digest(value) for name, value in given.items() if name not in _NOT_OF_THE_RESULT}
 
+    def contents(self) -> dict[str, str]:
+        """For each argument with arrays that are only read, a digest of their files' names, sizes and times."""
+        files = {
+            name: [file for each in _sources_in(value) for file in files_of(each)]
+            for name, value in self.arguments.items()
+        }
+        written = [file for name in files if name.startswith("output") for file in files[name]]
+        read = {name: [file for file in each if file not in written] for name, each in files.items()}
+        return {name: digest_of(list(map(_listing, each))) for name, each in read.items() if each}
+
     def for_storing(self) -> Self:
         """Without what is of use only in this kernel."""
         arguments = {name: value for name, value in self.arguments.items() if name != "resume_from"}
@@ -58,6 +70,19 @@ class Call:
         if isinstance(config := arguments.get("job_config"), DaskConfig):
             arguments["job_config"] = replace(config, client=None)
         return replace(self, arguments=arguments)
+
+
+def _sources_in(value: Any) -> list[Source]:
+    if isinstance(value, Mapping | list | tuple):
+        return [
+            source for each in (value.values() if isinstance(value, Mapping) else value) for source in _sources_in(each)
+        ]
+    return [value] if isinstance(value, Source) else []
+
+
+def _listing(path: Path) -> list[tuple[str, int, int]]:
+    files = files_under(str(path)) if path.is_dir() else [("", path.stat())]
+    return [(name, status.st_size, status.st_mtime_ns) for name, status in files]
 
 
 def _as_sources(value: Any, name: str) -> Any:

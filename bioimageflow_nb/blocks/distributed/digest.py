@@ -3,6 +3,7 @@
 Pickles will not do: those of one function differ with its cell's number, and those of a set with the process.
 """
 
+import copy
 import copyreg
 import hashlib
 import sys
@@ -16,7 +17,7 @@ import numpy as np
 from bioimageflow_nb.sources import Source, WrapperSource
 from bioimageflow_nb.sources.files import FileSource
 from bioimageflow_nb.toolcode.bytecode import summarize
-from bioimageflow_nb.toolcode.installed import home_of, version_of
+from bioimageflow_nb.toolcode.installed import home_of, is_loose
 
 _SHOWN_BY_REPR = (int, float, complex, str, bytes, np.generic, types.NoneType)
 
@@ -57,6 +58,11 @@ class _Walk:
                 return [str(value)]
             case FileSource():
                 return list(value.storage)
+            case WrapperSource() if "__reduce__" not in vars(type(value)):
+                bare = copy.copy(value)
+                for name in ("time_step", "origin", "channel_colors"):  # They change no pixel.
+                    vars(bare).pop(name, None)
+                return _pickled_parts(bare)
             case Source() if not isinstance(value, WrapperSource):
                 return [value.to_spec()]
             case types.ModuleType():
@@ -71,7 +77,7 @@ class _Walk:
 
     def _definition(self, value: Any) -> list[Any]:
         home = home_of(value)
-        if "<" not in value.__qualname__ and home in sys.modules and version_of(home):
+        if "<" not in value.__qualname__ and home in sys.modules and not is_loose(home):
             return [home, value.__qualname__, getattr(value, "__wrapped__", None)]
         if isinstance(value, type):
             own = {name: each for name, each in vars(value).items() if callable(each) or not name.startswith("__")}
@@ -85,7 +91,7 @@ class _Walk:
 def _loose_text(module: types.ModuleType) -> bytes:
     """A module of the user's own has no version to tell its edits by."""
     file = getattr(module, "__file__", None)
-    return Path(file).read_bytes() if file and not version_of(module.__name__) else b""
+    return Path(file).read_bytes() if file and is_loose(module.__name__) else b""
 
 
 def _pickled_parts(value: Any) -> list[Any]:

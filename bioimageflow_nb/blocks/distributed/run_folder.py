@@ -72,12 +72,13 @@ def run_operation(function: Callable[..., Any], args: tuple[Any, ...], options: 
     if (earlier := options.get("resume_from")) is not None:
         path = Path(earlier).resolve()
         _check_same_call(_read_record(path), record, path)
+        _check_same_pixels(call, path)
     else:
         pickled = dumps(call.for_storing())
         prefix = f"{call.name}-{time.strftime('%Y%m%d-%H%M%S')}-"
         path = Path(tempfile.mkdtemp(prefix=prefix, dir=tmp_root_of(config))).resolve()
         files.write_atomically(path / "call.pkl", pickled)
-        files.write_json(path / "call.json", record)
+        files.write_json(path / "call.json", record | {"contents": call.contents()})
     with _running_in(RunFolder(path, call, has_work=earlier is not None)):
         return function(*args, **options)
 
@@ -87,6 +88,7 @@ def repeat_operation(path: Path, changes: dict[str, Any]) -> Any:
     path = path.resolve()
     _read_record(path)
     call: Call = pickle.loads((path / "call.pkl").read_bytes())
+    _check_same_pixels(call, path)
     if changes.get("job_type") == "local":
         raise ValueError("Threads keep no journal, so they cannot finish a run. Use job_type='subprocess'.")
     with _running_in(RunFolder(path, call, has_work=True)):
@@ -122,6 +124,15 @@ def _read_record(path: Path) -> dict[str, Any]:
     record = files.read_json(path / "call.json")
     files.check_versions(record["versions"])
     return record
+
+
+def _check_same_pixels(call: Call, path: Path) -> None:
+    before, now = _read_record(path).get("contents", {}), call.contents()
+    if changed := [name for name in before if before[name] != now.get(name)]:
+        raise ValueError(
+            f"The files of {changed[0]!r} were written to or replaced after the run in {path} began, so its finished "
+            "blocks no longer count. Leave resume_from out to start afresh."
+        )
 
 
 def _check_same_call(earlier: dict[str, Any], now: dict[str, Any], path: Path) -> None:

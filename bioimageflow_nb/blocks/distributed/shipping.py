@@ -66,17 +66,17 @@ def check_reachable(source: Source, role: str, *, is_written: bool = False) -> N
         dumps(source)
     except ValueError as error:
         raise ValueError(f"The {role} must be file-backed (zarr or N5) for workers to reach it. {error}") from None
-    if is_written and any(READERS.get(file.suffix.lower()) == "hdf5" for file in _files_of(source)):
+    if is_written and any(READERS.get(file.suffix.lower()) == "hdf5" for file in files_of(source)):
         raise ValueError(f"Several processes cannot write to one HDF5 file. Make the {role} a zarr or N5: {source!r}.")
 
 
 def birthmarks(source: Source) -> list[int]:
     """What changes when the array is replaced by another under its name, but not when its chunks are written."""
-    files = (each for file in _files_of(source) for each in (file, *(file / name for name in _ARRAY_DESCRIPTIONS)))
+    files = (each for file in files_of(source) for each in (file, *(file / name for name in _ARRAY_DESCRIPTIONS)))
     return [file.stat().st_mtime_ns for file in files if file.is_file()]
 
 
-def _files_of(source: Source) -> list[Path]:
+def files_of(source: Source) -> list[Path]:
     """The files and folders that hold `source`. The place of an array inside a file goes on beyond that file."""
     places = [Path(place) for place in source.storage if isinstance(place, str) and os.path.isabs(place)]
     return [next(filter(Path.exists, (place, *place.parents))) for place in places]

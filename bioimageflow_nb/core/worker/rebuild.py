@@ -16,6 +16,7 @@ import threading
 import types
 from typing import Any
 
+from bioimageflow_nb.core.observing.keeping import watched
 from bioimageflow_nb.core.tool import ProcessingTool
 
 
@@ -96,7 +97,7 @@ def tool_base() -> type:
 
 
 def memoized(wrapped: Any, size: int | None, typed: bool) -> Any:
-    return functools.lru_cache(size, typed)(wrapped)
+    return watched(functools.lru_cache(size, typed)(wrapped))
 
 
 def synchronizer(kind: str) -> Any:

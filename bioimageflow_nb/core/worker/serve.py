@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import faulthandler
+import functools
 import io
 import logging
 import os
@@ -15,6 +17,10 @@ from pathlib import Path
 from typing import IO, Any
 
 from bioimageflow_nb.core import aliases, shm
+from bioimageflow_nb.core.monitor import Monitor, monitored
+from bioimageflow_nb.core.observing import listening
+from bioimageflow_nb.core.observing.keeping import Keeper, begin_generation
+from bioimageflow_nb.core.observing.resuming import tied_to_reads
 from bioimageflow_nb.core.worker import rebuild, wire
 
 
@@ -25,6 +31,7 @@ def main() -> None:
     os.dup2(2, 1)
     # Bytecode caches tell an edit by the second and the size, and would miss a quick one.
     sys.dont_write_bytecode = True
+    faulthandler.enable(2, all_threads=False)
     _Worker(incoming, outgoing).serve()
 
 
@@ -33,7 +40,8 @@ class _Worker:
         self._incoming, self._outgoing = incoming, outgoing
         self._sending = threading.RLock()
         self._calls: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()
-        self._objects: dict[str, tuple[Any, Sequence[type]]] = {}
+        self._objects: dict[str, tuple[Any, Keeper, Sequence[type]]] = {}
+        self._copies: dict[str, dict[str, tuple[str, Any]]] = {}
         self.cancel = threading.Event()
         self.replies: queue.SimpleQueue[str] = queue.SimpleQueue()
 
@@ -48,8 +56,9 @@ class _Worker:
         aliases.install()
         threading.Thread(target=self._listen, daemon=True).start()
         self.tell("ready")
-        while True:
-            self._answer(*self._calls.get())
+        with listening():
+            while True:
+                self._answer(*self._calls.get())
 
     def _listen(self) -> None:
         while (message := wire.receive(self._incoming)) is not None:
@@ -66,25 +75,54 @@ class _Worker:
         classes: Sequence[type] = ()
         task = _Task(self)
         try:
-            os.chdir(settings["cwd"])
-            logging.getLogger().setLevel(settings["log_level"])
+            _adopt(settings)
             if code is not None:
                 self._load(name, code)
-            target, classes = self._objects[name]
+            _, keeper, classes = self._objects[name]
             arguments, keywords = wire.load_value(values, classes)
             if settings["with_task"]:
                 keywords["task"] = task
-            returned = getattr(target, method)(*arguments, **keywords)
-            returned = list(returned) if isinstance(returned, Iterator) else returned
+            target, monitor = self._copy(name, *settings["copy"]), Monitor(self.cancel, task.report, settings["cores"])
+            try:
+                with monitored(monitor), keeper.calling(target, settings["known"]) as reads:
+                    returned = getattr(target, method)(*arguments, **keywords) if method else None
+                    returned = list(returned) if isinstance(returned, Iterator) else returned
+            finally:
+                if reads.stamps or reads.written:
+                    self.tell("reads", reads)
             self.tell("done", wire.dump_value(None if task.gave_up else returned, classes), task.gave_up)
         except (Exception, SystemExit) as error:
             self.tell("error", name in self._objects, *_describe(error, classes))
 
     def _load(self, name: str, code: bytes) -> None:
         self._objects.pop(name, None)
+        self._copies[name] = {}
         packages, data = pickle.loads(code)
         rebuild.provide_packages(packages)
-        self._objects[name] = pickle.loads(data)
+        target, keeper, *_, classes = pickle.loads(data)
+        self._objects[name] = target, keeper, classes
+
+    def _copy(self, name: str, node: str, state: str) -> Any:
+        """Each node has a copy of the tool, which lasts as long as all that it may have loaded a model from."""
+        copies, (target, keeper, _) = self._copies[name], self._objects[name]
+        if node not in copies or copies[node][0] != state:
+            copies[node] = state, keeper.copy_of(target)
+        return copies[node][1]
+
+
+def _adopt(settings: dict[str, Any]) -> None:
+    """Be as the kernel is now."""
+    os.chdir(settings["cwd"])
+    if logging.getLogger().level != settings["log_level"]:
+        logging.getLogger().setLevel(settings["log_level"])
+    for name, value in settings["variables"].items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+    if settings["path"]:
+        sys.path[:] = settings["path"]
+    begin_generation(settings["generation"])
 
 
 def _describe(error: BaseException, classes: Sequence[type]) -> tuple[bytes | None, str, str]:
@@ -108,13 +146,16 @@ class _Task:
         self.gave_up = False
 
     def update(self, message: str | None = None, *, current: int | None = None, maximum: int | None = None) -> None:
+        self.report(message, current, maximum)
+
+    def report(self, message: str | None, current: int | None, maximum: int | None) -> None:
         counts = (None if count is None else int(count) for count in (current, maximum))
         self._worker.tell("progress", None if message is None else str(message), *counts)
 
-    @property
+    @functools.cached_property
     def checkpoint_dir(self) -> Path:
         self._worker.tell("checkpoint")
-        return Path(self._worker.replies.get())
+        return tied_to_reads(Path(self._worker.replies.get()))
 
     @property
     def cancel_requested(self) -> bool:

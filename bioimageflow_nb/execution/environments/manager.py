@@ -1,6 +1,7 @@
 """The pools of workers, one for each environment."""
 
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from bioimageflow_nb.core.environment import EnvironmentSpec
+from bioimageflow_nb.core.environment import GENERAL_ENV, EnvironmentSpec
 from bioimageflow_nb.core.monitor import Cancelled
 from bioimageflow_nb.execution.environments.building import Installation, build, check_config
 from bioimageflow_nb.execution.environments.worker import Worker
@@ -59,10 +60,43 @@ class WorkerPool:
         if worker is None or not worker.is_alive:
             if worker is not None:
                 worker.stop()
-            title = f"Worker {number} of the environment '{self.spec.name}'"
+            title = self._title(number)
             variables = self.installation.variables() | dict(self.launch.variables[number])
             worker = self._workers[number] = Worker(title, self.installation.python, variables, self.launch.timeout)
         return worker
+
+    def _title(self, number: int) -> str:
+        return f"Worker {number} of the environment '{self.spec.name}'"
+
+
+class _KernelInstallation(Installation):
+    def variables(self) -> dict[str, str]:
+        return {**os.environ, "MPLBACKEND": "agg"}  # A worker has neither a notebook nor a screen to draw on.
+
+
+class _KernelPool(WorkerPool):
+    def _title(self, number: int) -> str:
+        return f"Worker {number}"
+
+
+_kernel_pools: dict[object, WorkerPool] = {}
+_kernel_lock = threading.Lock()
+
+
+def kernel_pool(workers: int, software: object) -> WorkerPool:
+    """Workers of this process's own environment. They stay warm, with what they have loaded, while `software` does."""
+    with _kernel_lock:
+        pool = _kernel_pools.get(software)
+        if pool is None or len(pool.launch.variables) < workers:
+            _kernel_pools.clear()  # The pool before ends once no run uses it.
+            installation = _KernelInstallation(sys.executable, {})
+            pool = _kernel_pools[software] = _KernelPool(GENERAL_ENV, installation, Launch(({},) * workers))
+        return pool
+
+
+def release_kernel_pool() -> None:
+    """Its workers end once no run uses them."""
+    _kernel_pools.clear()
 
 
 def _stop_all(workers: dict[int, Worker]) -> None:

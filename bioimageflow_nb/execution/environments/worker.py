@@ -9,12 +9,14 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, cast
 
 from bioimageflow_nb.core.monitor import Cancelled
+from bioimageflow_nb.core.observing import Reads
+from bioimageflow_nb.core.observing.reads import VARIABLE, stamp_of
 from bioimageflow_nb.core.shm import adopt_segment
 from bioimageflow_nb.core.worker import wire
 from bioimageflow_nb.execution.killing import kill_with_children
@@ -43,9 +45,30 @@ class WorkerTimeoutError(WorkerError, TimeoutError):
 
 
 @dataclass(frozen=True)
+class Occasion:
+    """What the calls of one node in one run have in common.
+
+    Attributes:
+        state: A worker's copy of the tool, with what that has loaded, lasts while this stays the same.
+        generation: Its cached functions last while this does.
+        cores: How many threads a call may use.
+        variables: The caller's environment variables.
+        path: Its `sys.path`, for a worker of the same environment.
+    """
+
+    node: str
+    state: str
+    generation: str
+    cores: int | None = None
+    variables: Mapping[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
+    path: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
 class Caller:
     """Who waits for a call, and hears what happens during it."""
 
+    occasion: Occasion
     cancel: threading.Event
     on_progress: Callable[[str | None, int | None, int | None], None]
     on_log: Callable[[int, str], None]
@@ -71,10 +94,13 @@ class Worker:
         self._requests = cast(IO[bytes], self._process.stdin)
         self._title = f"{title} (process {self._process.pid})"
         self._timeout = timeout
+        self._inherited: Mapping[str, str] = dict(os.environ)
+        self._occasion: Occasion | None = None
+        self._own_variables = _differences(self._inherited, variables).keys()
         self._is_ready = False
         self._loaded: dict[str, str] = {}
         self._messages: queue.SimpleQueue[tuple[Any, ...] | None] = queue.SimpleQueue()
-        self._last_words: deque[str] = deque(maxlen=10)
+        self._last_words: deque[str] = deque(maxlen=20)
         self._readers = [
             threading.Thread(target=read, daemon=True) for read in (self._read_messages, self._read_output)
         ]
@@ -85,15 +111,20 @@ class Worker:
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
-    def call(self, shipment: wire.Shipment, method: str, arguments: Any, keywords: Any, caller: Caller) -> Any:
-        """Call a method of the shipped object. A keyword `task` is replaced by the worker's own."""
+    def call(
+        self, shipment: wire.Shipment, method: str, arguments: Any, keywords: Any, caller: Caller, reads: Reads
+    ) -> Any:
+        """Call a method of the shipped object. A keyword `task` is replaced by the worker's own.
+
+        With no method, the object is only loaded. `reads` gains what the call has read.
+        """
         code = None if self._loaded.get(shipment.name) == shipment.digest else shipment.data
-        settings = {"cwd": os.getcwd(), "log_level": caller.log_level, "with_task": "task" in keywords}
+        settings = self._settings(caller) | {"with_task": "task" in keywords, "known": reads.known}
         keywords = {name: value for name, value in keywords.items() if name != "task"}
         values = wire.dump_value((arguments, keywords), shipment.classes)
         try:
             self._send("call", shipment.name, code, method, values, settings)
-            kind, *answer = self._await_answer(caller)
+            kind, *answer = self._await_answer(caller, reads)
         except BaseException:
             self.stop()
             raise
@@ -119,11 +150,26 @@ class Worker:
         for reader in self._readers:
             reader.join(1)
 
+    def _settings(self, caller: Caller) -> dict[str, Any]:
+        occasion = caller.occasion
+        changed = {} if occasion.variables is self._inherited else _differences(self._inherited, occasion.variables)
+        settings = {
+            "cwd": os.getcwd(),
+            "variables": {name: value for name, value in changed.items() if name not in self._own_variables},
+            "path": occasion.path if occasion is not self._occasion else (),
+            "log_level": caller.log_level,
+            "copy": (occasion.node, occasion.state),
+            "generation": occasion.generation,
+            "cores": occasion.cores,
+        }
+        self._inherited, self._occasion = occasion.variables, occasion
+        return settings
+
     def _send(self, *message: Any) -> None:
         with contextlib.suppress(OSError):  # Its death is noticed while waiting for its answer.
             wire.send(self._requests, *message)
 
-    def _await_answer(self, caller: Caller) -> tuple[Any, ...]:
+    def _await_answer(self, caller: Caller, reads: Reads) -> tuple[Any, ...]:
         heard, cancelled = time.monotonic(), None
         while True:
             if caller.cancel.is_set() and cancelled is None:
@@ -140,7 +186,7 @@ class Worker:
                 raise self._death()
             if message[0] in ("done", "error"):
                 return message
-            self._pass_on(message, caller)
+            self._pass_on(message, caller, reads)
             heard = time.monotonic()
 
     def _check_on(self, heard: float) -> None:
@@ -153,7 +199,7 @@ class Worker:
                 f"raise worker_timeout, or report progress with task.update()."
             )
 
-    def _pass_on(self, message: tuple[Any, ...], caller: Caller) -> None:
+    def _pass_on(self, message: tuple[Any, ...], caller: Caller, reads: Reads) -> None:
         kind, *content = message
         if kind == "ready":
             self._is_ready = True
@@ -162,6 +208,11 @@ class Worker:
         elif kind == "segment":
             adopt_segment(content[0])
             caller.on_segment(content[0])
+        elif kind == "reads":
+            # What the environment or `worker_env` sets is a matter of where the tool runs.
+            own = content[0].stamps.keys() & {(VARIABLE, name) for name in self._own_variables}
+            content[0].stamps.update({each: stamp_of(*each) for each in own})
+            reads.add(content[0])
         elif kind == "print":
             getattr(sys, content[0]).write(content[1])
         else:
@@ -204,3 +255,7 @@ class Worker:
             for line in stream:
                 self._last_words.append(line.decode(errors="replace"))
                 sys.stderr.write(self._last_words[-1])
+
+
+def _differences(before: Mapping[str, str], now: Mapping[str, str]) -> dict[str, str | None]:
+    return {name: now.get(name) for name in {*before, *now} if before.get(name) != now.get(name)}

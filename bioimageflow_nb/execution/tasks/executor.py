@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from bioimageflow_nb.core.monitor import Cancelled
+from bioimageflow_nb.core.observing import Reads, current_reads, unobserved
 from bioimageflow_nb.execution.config import JOB_TYPES, RunnerConfig, SlurmConfig, config_for
 from bioimageflow_nb.execution.tasks import folder as files
 from bioimageflow_nb.execution.tasks.backend import Backend, Unreachable
@@ -57,6 +58,7 @@ def run_tasks(
     Called again on the same folder, it hands on the results that are there, follows the tasks that are still alive,
     and only then submits what remains. The folder is the caller's to remove.
 
+    What the items read counts for the call that is being observed, if there is one.
     A keyboard interrupt leaves Slurm's tasks running, and stops those of the other backends.
 
     Args:
@@ -82,12 +84,14 @@ def run_tasks(
     config = config_for(job_type, config)
     if job_type not in _BACKENDS:
         raise ValueError(f"Tasks run on {', '.join(_BACKENDS)}; got job_type={job_type!r}.")
-    folder = folder.resolve()
+    folder, reads = folder.resolve(), current_reads() or Reads()
     folder.mkdir(parents=True, exist_ok=True)
-    with files.holding(folder):
+    with unobserved(), files.holding(folder):
         _claim(folder, identity)
         results = Results(items, on_done, in_order)
-        run = _Run(folder, job_type, workers, max_failures, results, on_status, on_step, cancel or threading.Event())
+        run = _Run(
+            folder, job_type, workers, max_failures, results, on_status, on_step, cancel or threading.Event(), reads
+        )
         failures = run.finish(function, items, config)
     return [failures[item] for item in sorted(failures) if results.is_missing(item)]
 
@@ -109,6 +113,7 @@ class _Run:
     on_status: Callable[[TaskCounts], object]
     on_step: OnStep
     cancel: threading.Event
+    reads: Reads
 
     def finish(
         self, function: Callable[[int], Any], items: Sequence[int], config: RunnerConfig
@@ -140,7 +145,7 @@ class _Run:
     def _attach(self, round: Round, config: RunnerConfig) -> dict[int, ItemFailure]:
         """Take over an earlier round. Its failures count only if it is still under way, and else get another try."""
         files.check_versions(round.plan.versions)
-        watch = Watch(round, self.results, self.on_step)
+        watch = Watch(round, self.results, self.on_step, self.reads)
         watch.read(watch.open)
         if not watch.open:
             return {}
@@ -178,7 +183,7 @@ class _Run:
             import_path=files.import_path(),
         )
         round = Round.create(self.folder, plan)
-        backend, watch = kind(round, config), Watch(round, self.results, self.on_step)
+        backend, watch = kind(round, config), Watch(round, self.results, self.on_step, self.reads)
         with _in_charge_of(backend):
             backend.start(workers)
             watch.follow(backend, self.cancel, self.on_status)

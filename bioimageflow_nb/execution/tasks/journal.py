@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-RESULT, ERROR, SENTINEL, STEP = range(4)
+RESULT, ERROR, SENTINEL, STEP, READS = range(5)
 
 _HEADER = struct.Struct("<BqQ")  # The kind, the item and the length of the data
 _CHECKSUM_BYTES = 4

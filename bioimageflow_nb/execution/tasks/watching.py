@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from bioimageflow_nb.core.monitor import Cancelled
+from bioimageflow_nb.core.observing import Reads
 from bioimageflow_nb.execution.tasks.backend import RUNNING, Backend, Unreachable
 from bioimageflow_nb.execution.tasks.folder import Round
-from bioimageflow_nb.execution.tasks.journal import ERROR, RESULT, STEP, Record, read_records
+from bioimageflow_nb.execution.tasks.journal import ERROR, READS, RESULT, STEP, Record, read_records
 from bioimageflow_nb.execution.tasks.results import Results
 from bioimageflow_nb.execution.threads import Failure
 from bioimageflow_nb.execution.tracebacks import WorkerTraceback
@@ -73,10 +74,10 @@ class Watch:
         failures: The items that the round has failed so far.
     """
 
-    def __init__(self, round: Round, results: Results, on_step: OnStep) -> None:
+    def __init__(self, round: Round, results: Results, on_step: OnStep, reads: Reads) -> None:
         self.open = set(round.tasks)
         self.failures: dict[int, ItemFailure] = {}
-        self._round, self._results, self._on_step = round, results, on_step
+        self._round, self._results, self._on_step, self._reads = round, results, on_step, reads
         self._steps: dict[int, Record] = {}
         self._offsets = [0] * len(round.tasks)
         self._failed: set[int] = set()
@@ -91,6 +92,8 @@ class Watch:
                     self._results.add(journal, record)
                 elif record.kind == ERROR:
                     self.failures[record.item] = _unpack(record.item, record.data)
+                elif record.kind == READS:
+                    self._reads.add(pickle.loads(record.data))
                 elif record.kind == STEP:
                     self._steps[task] = record
                 else:

@@ -12,8 +12,10 @@ import cloudpickle
 
 from bioimageflow_nb.core import aliases
 from bioimageflow_nb.core.monitor import Monitor, monitored
+from bioimageflow_nb.core.observing import Reads, listening, observing
+from bioimageflow_nb.core.secrets import conceal_error
 from bioimageflow_nb.execution.tasks.folder import Round, check_versions
-from bioimageflow_nb.execution.tasks.journal import ERROR, RESULT, SENTINEL, JournalWriter
+from bioimageflow_nb.execution.tasks.journal import ERROR, READS, RESULT, SENTINEL, JournalWriter
 from bioimageflow_nb.execution.tasks.steps import Steps
 
 _CANCEL_CHECK_SECONDS = 0.2
@@ -32,14 +34,14 @@ def run_task(folder: str, task: int) -> None:
     monitor = Monitor(threading.Event(), steps.report, workers=round.plan.threads)
     with contextlib.closing(JournalWriter(round.journal(task))) as journal:
         if not journal.has_ended:
-            with monitored(monitor), steps.written_to(journal):
+            with monitored(monitor), listening(), steps.written_to(journal):
                 _run_items(round, task, journal, steps)
             journal.append(SENTINEL)
 
 
 def _run_items(round: Round, task: int, journal: JournalWriter, steps: Steps) -> None:
     function = pickle.loads((round.folder.parent / "function.pkl").read_bytes())
-    next_check = 0.0
+    next_check, noted = 0.0, Reads()
     for item in round.items(task):
         if journal.errors == round.plan.max_failures:
             return
@@ -50,7 +52,11 @@ def _run_items(round: Round, task: int, journal: JournalWriter, steps: Steps) ->
         if item not in journal.recorded:
             steps.item = item
             try:
-                result = function(item)
+                with observing([str(round.folder.parent)]) as reads:
+                    result = function(item)
+                if reads.stamps.items() - noted.stamps.items():
+                    journal.append(READS, item, pickle.dumps(reads))
+                    noted.stamps.update(reads.stamps)
                 kind, data = RESULT, b"" if result is None else cloudpickle.dumps(result)
             except Exception as error:
                 kind, data = ERROR, _pack(error)
@@ -59,6 +65,7 @@ def _run_items(round: Round, task: int, journal: JournalWriter, steps: Steps) ->
 
 def _pack(error: Exception) -> bytes:
     """The text goes beside the exception, which may not survive pickling."""
+    conceal_error(error)
     try:
         pickled = cloudpickle.dumps(error)
     except Exception:

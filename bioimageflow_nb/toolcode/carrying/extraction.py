@@ -16,10 +16,11 @@ from typing import Any
 import numpy as np
 
 from bioimageflow_nb.core.tool import BaseTool
+from bioimageflow_nb.toolcode.builds import distribution_version
 from bioimageflow_nb.toolcode.bytecode import summarize
 from bioimageflow_nb.toolcode.carrying.spelling import spell
 from bioimageflow_nb.toolcode.definitions import definition_of
-from bioimageflow_nb.toolcode.installed import LIBRARY, distribution_version, exporter_of, version_of
+from bioimageflow_nb.toolcode.installed import LIBRARY, exporter_of, is_loose
 
 # What BioImageFlow has too is imported by its names, so that a tool which needs no more also runs there.
 _SHARED = {
@@ -33,7 +34,7 @@ _ENVIRONMENT = {"environ", "getenv"}
 
 
 def is_installed(module: str | None) -> bool:
-    return version_of(module) is not None or bool(distribution_version((module or "__main__").partition(".")[0]))
+    return not is_loose(module) or bool(distribution_version((module or "__main__").partition(".")[0]))
 
 
 class ModuleWriter:

@@ -1,7 +1,9 @@
 """Turn a row's files into the arrays that a function takes, and check the arrays that it returns."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import combinations
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,17 +13,19 @@ from bioimageflow_nb.blocks import copying
 from bioimageflow_nb.sources import Source, as_source
 from bioimageflow_nb.sources.indexing import Array, Shape
 from bioimageflow_nb.tools.authoring.image_fields import Kind
-from bioimageflow_nb.tools.images import open_ids, open_image
+from bioimageflow_nb.tools.images import open_ids, open_image, refuse_mask
 
 _MEMORY_BYTES = psutil.virtual_memory().total
 
 
 def open_inputs(values: Mapping[str, Any], kinds: Mapping[str, Kind], channel: int | str | None) -> dict[str, Source]:
-    return {
-        name: open_image(values[name], channel) if kind == "image" else open_ids(values[name])
-        for name, kind in kinds.items()
-        if values[name] is not None
-    }
+    return {name: _open(values[name], kind, channel) for name, kind in kinds.items() if values[name] is not None}
+
+
+def _open(path: Path, kind: Kind, channel: int | str | None) -> Source:
+    if kind == "image":
+        return open_image(path, channel)
+    return refuse_mask(open_ids(path), path) if kind == "labels" else open_ids(path)
 
 
 def as_given(array: Array, kind: Kind) -> Array:
@@ -66,8 +70,14 @@ def described(array: Array, like: Source | None) -> Source:
     kept = {axis for axis, size in zip(result.axes or "", array.shape, strict=False) if sizes.get(axis) == size}
     if like is not None:
         # Along an axis whose size has changed, a crop cannot be told from a resampling: its pixel size is unknown.
-        result.pixel_size = {axis: size for axis, size in (like.pixel_size or {}).items() if axis in kept} or None
-        result.channel_names = like.channel_names if "C" in kept else None
+        result.info = replace(
+            like.info,
+            axes=result.axes,
+            pixel_size={axis: size for axis, size in (like.pixel_size or {}).items() if axis in kept} or None,
+            time_step=like.time_step if "T" in kept else None,
+            channel_names=like.channel_names if "C" in kept else None,
+            channel_colors=like.channel_colors if "C" in kept else None,
+        )
     return result
 
 

@@ -15,7 +15,7 @@ from bioimageflow_nb.blocks.grid import make_blocking
 from bioimageflow_nb.blocks.operation import spread_options
 from bioimageflow_nb.core import Arguments
 from bioimageflow_nb.execution import Monitor, current_monitor, monitored
-from bioimageflow_nb.sources import Source, create_source, open_source
+from bioimageflow_nb.sources import Source, as_source, create_source, open_source
 from bioimageflow_nb.sources.indexing import Array, Roi
 from bioimageflow_nb.sources.kernels import relative, widen
 from bioimageflow_nb.sources.metadata import channel_axis
@@ -86,7 +86,7 @@ class BlockRun:
                 "uint8" if array.dtype == bool else array.dtype,
                 [chunks.get(axis, 1) for axis in stored],
                 axes=stored,
-                pixel_size=self._grid.pixel_size,
+                info=self._described(array, axes).info,
                 channel_names=names_of_channels(self._described(array, axes)) or None,
             )
             self._write(target, roi, array, axes)
@@ -144,9 +144,8 @@ class BlockRun:
         return images.save(self._path(name), self._described(array, axes))
 
     def _described(self, array: Array, axes: str) -> Source:
-        source, names = images.in_memory(array, self._grid), self._first.channel_names or ()
-        source.axes = axes
-        source.channel_names = names if "C" in axes and array.shape[axes.index("C")] == len(names) else None
+        source = as_source(array)
+        source.info = self._first.info.updated(axes=axes)
         return source
 
     def _first_block(self) -> Roi:

@@ -41,7 +41,7 @@ class BlockTool(ProcessingTool):
             cls.Outputs = make_model("Outputs", cls, outputs)
 
     def process_block(self, arguments: Arguments) -> Any:
-        """Process one block. Several threads may call this at once.
+        """Process one block. Several threads may call this at once if the tool is `thread_safe`.
 
         Each image in `arguments` is an array: the block with its halo, and all its channels. Return an array of the
         same shape, with or without the channel axis; or `Outputs` of such arrays, if there are several.

@@ -10,6 +10,7 @@ import numpy as np
 
 from bioimageflow_nb.blocks.grid import choose_block_shape, per_axis
 from bioimageflow_nb.core import Arguments, IOModel
+from bioimageflow_nb.execution.turns import in_turn
 from bioimageflow_nb.sources import ChannelSource, Source
 from bioimageflow_nb.sources.indexing import Array, Roi
 from bioimageflow_nb.sources.metadata import channel_axis
@@ -47,7 +48,8 @@ class Blocks:
             name: as_given(source[self.along(self._axes[name], roi)], self._input_kinds[name])
             for name, source in self._sources.items()
         }
-        returned = self._tool.process_block(Arguments(**(vars(self._arguments) | blocks)))
+        with in_turn(unless=self._tool.thread_safe):
+            returned = self._tool.process_block(Arguments(**(vars(self._arguments) | blocks)))
         tool_name = type(self._tool).__name__
         if not isinstance(returned, IOModel) and len(self.output_kinds) > 1:
             raise TypeError(f"{tool_name} has several outputs, so it must return self.Outputs(...) of arrays.")

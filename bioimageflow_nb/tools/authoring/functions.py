@@ -11,6 +11,7 @@ from typing import Any, ClassVar, overload
 from bioimageflow_nb.core import GENERAL_ENV, Arguments, EnvironmentSpec, ProcessingTool, ResourceSpec
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.execution import current_monitor
+from bioimageflow_nb.execution.turns import in_turn
 from bioimageflow_nb.graph.graph import open_graph
 from bioimageflow_nb.graph.node import ColumnRef, Node
 from bioimageflow_nb.tools.authoring.block_tool import BlockTool, with_channel
@@ -47,7 +48,8 @@ class FunctionTool(ProcessingTool):
         return bool(open_graph() or names_a_file)
 
     def _call_function(self, values: dict[str, Any]) -> Any:
-        return self.function(**{name: values[name] for name in self._parameters})
+        with in_turn(unless=self.thread_safe):
+            return self.function(**{name: values[name] for name in self._parameters})
 
     def _columns(self, item: Any) -> dict[str, Any]:
         names = list(self.Outputs._names)
@@ -107,6 +109,7 @@ def tool(
     halo: Halo | None = ...,
     block_shape: Sequence[int] | None = ...,
     stitch: bool = ...,
+    thread_safe: bool = ...,
 ) -> Callable[[Callable[..., Any]], FunctionTool]: ...
 def tool(
     function: Callable[..., Any] | None = None,
@@ -117,6 +120,7 @@ def tool(
     halo: Halo | None = None,
     block_shape: Sequence[int] | None = None,
     stitch: bool = False,
+    thread_safe: bool = False,
 ) -> Any:
     """Make a tool of an annotated function.
 
@@ -132,6 +136,7 @@ def tool(
             depends on: a number, one for each axis, or a function of some inputs, as `lambda sigma: 4 * sigma`.
         block_shape: With `halo`, the size of a block. By default it suits the file.
         stitch: With `halo`, for a function that returns `Labels`: join the objects that cross from block to block.
+        thread_safe: Declares that several threads of one process may call the function at once.
 
     >>> from bioimageflow_nb import Image
     >>> @tool
@@ -144,7 +149,7 @@ def tool(
     if halo is None and (block_shape is not None or stitch):
         raise TypeError("Blocks need a halo. Pass halo=0 for a function that treats each pixel by itself.")
     local_names = dict(sys._getframe(1).f_locals)
-    settings: dict[str, Any] = {"environment": environment, "resources": resources}
+    settings: dict[str, Any] = {"environment": environment, "resources": resources, "thread_safe": thread_safe}
 
     def decorate(function: Callable[..., Any]) -> FunctionTool:
         signature = Signature.of(function, local_names)

@@ -205,3 +205,14 @@ def test_a_function_differs_once_the_module_that_it_calls_is_edited(tmp_path, mo
         return digest(lambda block: block * helpers.FACTOR)
 
     assert after_writing("FACTOR = 1") == after_writing("FACTOR = 1") != after_writing("FACTOR = 2")
+
+
+def test_blocks_of_old_pixels_are_never_mixed_with_new_ones(source, options):
+    folder = fail(source, blocks.copy, source, "out.zarr", **options)
+
+    open_source("input.zarr", mode="r+")[0, 0] = 99
+
+    with pytest.raises(ValueError, match="files of 'input' were written to or replaced after the run"):
+        blocks.copy(source, "out.zarr", block_shape=(4, 4), resume_from=folder, **options)
+    with pytest.raises(ValueError, match="files of 'input' were written to"):
+        blocks.reattach(folder)

@@ -32,7 +32,7 @@ def entries(table):
     return [(tuple(pair), count) for pair, count in zip(table.pairs.tolist(), table.counts.tolist(), strict=True)]
 
 
-@settings(max_examples=60)
+@settings(max_examples=150)
 @given(
     sides=st.lists(st.tuples(st.integers(1, 9), st.integers(2, 6)), min_size=1, max_size=3),
     dtypes=st.tuples(st.sampled_from(list(IDS)), st.sampled_from(list(IDS))),

@@ -7,7 +7,7 @@ from skimage.feature import peak_local_max
 from bioimageflow_nb.blocks.morphology import find_local_maxima
 
 
-@settings(max_examples=60)
+@settings(max_examples=120)
 @given(
     shape=st.sampled_from([(60,), (1, 40), (23, 31), (11, 12, 13)]),
     levels=st.sampled_from([2, 5, 250]),

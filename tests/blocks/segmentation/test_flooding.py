@@ -30,7 +30,7 @@ def assert_lowest_passes(result, heights, seeds, inside):
         np.testing.assert_array_equal(lowest_pass(heights, seeds == seed, inside)[own], best[own])
 
 
-@settings(max_examples=80)
+@settings(max_examples=200)
 @given(st.data())
 def test_every_voxel_goes_over_its_lowest_pass(data):
     shape = data.draw(st.lists(st.integers(1, 12), min_size=1, max_size=3))

@@ -27,7 +27,7 @@ def blobs(shape, seed=0):
     return ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=shape), 1.5) > 0.05
 
 
-@settings(max_examples=100)
+@settings(max_examples=200)
 @given(st.data())
 def test_equals_scikit_image(data):
     shape = data.draw(st.lists(st.integers(1, 11), min_size=1, max_size=3))

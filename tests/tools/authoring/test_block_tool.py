@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from typing import NamedTuple
@@ -23,6 +24,7 @@ from bioimageflow_nb import (
 )
 from bioimageflow_nb.sources import write_tiff
 from bioimageflow_nb.tools import images
+from tests.toys import is_set
 
 NOISE = np.random.default_rng(0).integers(0, 255, (37, 50), dtype="uint8")
 
@@ -152,25 +154,25 @@ def test_the_colours_of_a_large_result_keep_their_names(start, monkeypatch):
 @pytest.mark.parametrize("stop", ["cancel", "error"])
 def test_only_unfinished_blocks_run_again(start, tmp_path, stop):
     log, trap = tmp_path / "calls", tmp_path / "trap"
-    trap.touch()
+    trap.mkdir()
 
     @tool(halo=0, block_shape=(5, 5))
     def double(image: Image) -> Image:
-        if stop == "error" and trap.exists() and image[0, 0] == NOISE[20, 20]:
+        if stop == "error" and is_set(trap) and image[0, 0] == NOISE[20, 20]:
             raise ValueError("a bad block")
         with log.open("a") as calls:
             calls.write(".")
         return image * 2.0
 
     def cancel_early(event):
-        if stop == "cancel" and trap.exists() and (event.current or 0) >= 20:
+        if stop == "cancel" and is_set(trap) and (event.current or 0) >= 20:
             node.workflow.cancel()
 
     node = double(image=start(NOISE, on_progress=cancel_early)["path"])
     with pytest.raises(WorkflowCancelledError if stop == "cancel" else RunnerError):
         node.compute()
     assert 20 <= len(log.read_text()) < 80
-    trap.unlink()
+    trap.rmdir()
 
     np.testing.assert_array_equal(pixels(node.compute()), NOISE * 2.0)
     assert len(log.read_text()) == 80
@@ -185,7 +187,7 @@ from bioimageflow_nb import Image, Workflow, tool
 def double(image: Image) -> Image:
     with open("calls", "a") as calls:
         calls.write(".")
-    if os.path.getsize("calls") >= 40 and not os.path.exists("killed"):
+    if os.path.getsize("calls") >= 40 and not os.path.lexists("killed"):
         pathlib.Path("killed").touch()
         os.kill(os.getpid(), signal.SIGKILL)
     return image * 2.0
@@ -244,11 +246,11 @@ def test_what_blocks_cannot_give_is_refused_at_once(returned, message):
 
 def test_a_segmenter_is_stitched_in_each_time_point_and_resumes(start, tmp_path):
     log, trap = tmp_path / "calls", tmp_path / "trap"
-    trap.touch()
+    trap.mkdir()
 
     @tool(halo=4, block_shape=(16, 16), stitch=True)
     def segment(image: Image) -> Labels:
-        if trap.exists() and log.exists() and len(log.read_text()) >= 15:
+        if is_set(trap) and is_set(log) and os.lstat(log).st_size >= 15:
             raise ValueError("a bad block")
         with log.open("a") as calls:
             calls.write(".")
@@ -258,7 +260,7 @@ def test_a_segmenter_is_stitched_in_each_time_point_and_resumes(start, tmp_path)
     node = segment(image=start(series, axes="TYX")["path"])
     with pytest.raises(RunnerError):
         node.compute()
-    trap.unlink()
+    trap.rmdir()
 
     np.testing.assert_array_equal(pixels(node.compute(), "labels"), [scipy.ndimage.label(a > 150)[0] for a in series])
     assert len(log.read_text()) == 24

@@ -280,3 +280,15 @@ def test_a_large_result_whose_axes_no_input_tells_is_stored(start, monkeypatch):
     stored = open_source(volume(start(np.ones((2, 2), "uint8"))["path"]).compute()["image"].item())
 
     assert (stored.axes, stored.shape, stored[2, 4, 6]) == ("ZYX", (3, 5, 7), 104)
+
+
+@pytest.mark.parametrize("halo", [None, 1])
+def test_a_mask_is_not_taken_for_labels(tmp_path, halo):
+    @tool(halo=halo)
+    def first(labels: Labels) -> Mask:
+        return labels == 1
+
+    np.save(tmp_path / "mask.npy", np.diag([255, 0, 255]).astype("uint8"))
+
+    with Workflow(tmp_path / "results"), pytest.raises(ValueError, match="is a mask"):
+        first(labels=tmp_path / "mask.npy").compute()

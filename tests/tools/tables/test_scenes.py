@@ -38,7 +38,6 @@ def test_each_scene_of_each_file_is_a_row(wf, tmp_path):
     assert means(files) == [1, 2, 3, 4, 5]
 
 
-@pytest.mark.xfail(strict=True, reason="The cache does not yet count a path inside a file by that file.")
 def test_a_scene_runs_again_when_its_file_changes(wf, tmp_path):
     write_series(tmp_path / "a.ome.tif", 1, 2)
     levels = Threshold()(image=Files()(path=tmp_path / "a.ome.tif", scenes=True)["path"], method="mean")

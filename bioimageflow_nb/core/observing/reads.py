@@ -1,0 +1,197 @@
+"""What one call has read, each with a stamp of how it was then."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from bioimageflow_nb.core.names import is_clutter
+from bioimageflow_nb.core.observing.machine import is_machine_file
+
+# The kinds of dependency. A mention is a file that a text names, which a library may have opened from C.
+FILE, MENTION, LISTING, PRESENCE = "file", "mention", "listing", "presence"
+MODULE, SOURCE, PROGRAM, VARIABLE, WORKING_FOLDER = "module", "source", "program", "variable", "cwd"
+ON_DISK = (FILE, MENTION, LISTING, PRESENCE)
+ABSENT = "absent"
+_CHUNK = re.compile(r"c|(c\.)?\d[\d.]*")
+_ARRAY_DESCRIPTIONS = ("zarr.json", ".zarray", ".zgroup", "attributes.json")
+_LONGEST_PATH = 4096
+
+Dependency = tuple[str, str]  # Its kind and its name.
+
+
+class Reads:
+    """
+    Attributes:
+        known: The files and folders that count in another way, as the row's inputs do, and so are left out.
+        stamps: Of each dependency, from when the call first met it.
+        written: The files that the call wrote to, and the folders that it made.
+        kept: The dependencies of something that stays in memory, such as a model.
+        is_relative: Whether the call asked where the working folder is, or gave a path from there.
+        on_news: Called when more may have been read or written.
+    """
+
+    def __init__(self, known: Iterable[str] = ()) -> None:
+        self.known = frozenset(known)
+        self.stamps: dict[Dependency, str] = {}
+        self.written: set[str] = set()
+        self.kept: set[Dependency] = set()
+        self.is_relative = False
+        self.has_started_a_program = False
+        self.on_news: Callable[[], object] = bool
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "on_news": bool}
+
+    def note(self, kind: str, name: str) -> None:
+        if (kind, name) not in self.stamps:
+            self.stamps[kind, name] = stamp_of(kind, name)
+            self.on_news()
+
+    def note_path(self, kind: str, given: Any) -> None:
+        """What the call has made itself is no dependency, unless it first looked whether that was there."""
+        path = self.own_path(given)
+        if path is None or (path in self.written and (PRESENCE, path) not in self.stamps):
+            return
+        if kind == FILE and (array := _array_around(path)):
+            path = array
+        if kind == PRESENCE:  # Of a file that was waited for, the last look counts.
+            self.stamps.pop((kind, path), None)
+        self.note(kind, path)
+
+    def note_mention(self, text: Any) -> None:
+        if names_a_file(text):
+            self.note_path(MENTION, text)
+
+    def note_mentions(self, texts: Iterable[Any]) -> None:
+        for text in texts:
+            with unobserved():
+                self.note_mention(text)
+
+    def note_write(self, given: Any) -> None:
+        if (path := self.own_path(given)) is not None and path not in self.written:
+            self.written.add(path)
+            self.on_news()
+
+    def note_scratch(self, given: Any) -> None:
+        """A temporary file or folder."""
+        self.known |= {os.path.abspath(os.fsdecode(given))}
+
+    def add(self, other: Reads) -> None:
+        for (kind, name), stamp in list(other.stamps.items()):
+            if not (kind in ON_DISK and _is_within(name, self.known)):
+                self.stamps.setdefault((kind, name), stamp)
+        self.written |= other.written
+        self.kept |= other.kept
+        self.is_relative |= other.is_relative
+        self.on_news()
+
+    def settle(self) -> None:
+        """What the call has read and then written, such as a download, counts as the call left it."""
+        if self.stamps:
+            with unobserved():
+                self._settle()
+
+    def _settle(self) -> None:
+        for (kind, name), stamp in list(self.stamps.items()) if self.has_started_a_program else ():
+            if kind == MENTION and stamp != stamp_of(kind, name):  # The program's output.
+                self.written.add(name)
+                self.stamps.pop((FILE, name), None)
+        for kind, name in list(self.stamps) if self.written else ():
+            if kind in ON_DISK and name in self.written:
+                self.stamps[kind, name] = stamp_of(kind, name)
+        if self.is_relative and any(kind in ON_DISK for kind, _ in self.stamps):
+            self.note(WORKING_FOLDER, "")
+
+    def for_keeping(self, earlier: Reads | None = None) -> Reads:
+        """These reads, for each later call that uses what this one has left in memory."""
+        kept = Reads()
+        kept.stamps = {**(earlier.stamps if earlier else {}), **self.stamps}
+        kept.kept = set(kept.stamps)
+        return kept
+
+    def own_path(self, given: Any) -> str | None:
+        """The absolute path, unless it is known or the machine's."""
+        if not isinstance(given, (str, bytes, os.PathLike)):
+            return None  # An open file.
+        text = os.fsdecode(given)
+        path = os.path.abspath(text)
+        if _is_within(path, self.known) or "\0" in path or is_machine_file(path):
+            return None
+        self.is_relative = self.is_relative or not os.path.isabs(text)
+        return path
+
+
+UNOBSERVED = Reads()  # Stands for the library's own work, such as that of noting a read.
+current: ContextVar[Reads | None] = ContextVar("reads", default=None)
+
+
+def current_reads() -> Reads | None:
+    reads = current.get()
+    return None if reads is UNOBSERVED else reads
+
+
+@contextmanager
+def unobserved() -> Iterator[None]:
+    token = current.set(UNOBSERVED)
+    try:
+        yield
+    finally:
+        current.reset(token)
+
+
+def names_a_file(text: Any) -> bool:
+    """A folder counts only if it is an array, since a tool may as well write to the folder that it names."""
+    if not isinstance(text, (str, os.PathLike)) or len(name := os.fsdecode(text)) > _LONGEST_PATH:
+        return False
+    return os.path.isfile(name) or (any(mark in name for mark in (".zarr", ".n5")) and _is_array(name))
+
+
+def _is_within(path: str, places: frozenset[str]) -> bool:
+    while path and path not in places:
+        path = path.rpartition(os.sep)[0]
+    return bool(path)
+
+
+def _array_around(path: str) -> str | None:
+    """An array stands for its chunks, which may be millions."""
+    if not _CHUNK.fullmatch(os.path.basename(path)) or os.path.isdir(path):
+        return None
+    while _CHUNK.fullmatch(os.path.basename(path)):
+        path = os.path.dirname(path)
+        if _is_array(path):
+            return path
+    return None
+
+
+def _is_array(folder: str) -> bool:
+    return any(os.path.exists(os.path.join(folder, name)) for name in _ARRAY_DESCRIPTIONS)
+
+
+def stamp_of(kind: str, name: str) -> str:
+    """How a dependency is now. That of a file is its size and times, which are the same on every machine."""
+    try:
+        if kind == VARIABLE:
+            return digest_of_text(f"{name}={os.environ[name]}")  # The value may be a secret.
+        if kind == WORKING_FOLDER:
+            return os.getcwd()
+        if kind == LISTING:
+            return digest_of_text("/".join(sorted(each for each in os.listdir(name) if not is_clutter(each))))
+        if kind in (MODULE, PROGRAM):
+            return ""
+        status = os.stat(name)
+    except (KeyError, OSError):
+        return ABSENT
+    if stat.S_ISDIR(status.st_mode):
+        return "folder"
+    return "file" if kind == PRESENCE else f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def digest_of_text(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).hexdigest()
