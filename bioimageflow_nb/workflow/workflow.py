@@ -19,7 +19,7 @@ from bioimageflow_nb.engine.shared_arrays import HandedOut
 from bioimageflow_nb.engine.steps import NodeStep, steps_of
 from bioimageflow_nb.engine.tracing import files_behind
 from bioimageflow_nb.execution import RunnerConfig
-from bioimageflow_nb.execution.environments import WetlandsEnvManager
+from bioimageflow_nb.execution.environments import WetlandsEnvManager, release_kernel_pool
 from bioimageflow_nb.execution.sites import Site
 from bioimageflow_nb.graph.flattening import FlatGraph
 from bioimageflow_nb.graph.nesting import scope_of, tool_nodes
@@ -276,6 +276,7 @@ class Workflow(Saveable):
     def close(self) -> None:
         """Free the shared arrays of the tables that were returned, and stop kept workers. It can still run."""
         self._shared_arrays.release()
+        release_kernel_pool()
         if manager := self._own_engine().environment_manager:
             for name in self._specs():
                 manager.stop(name)

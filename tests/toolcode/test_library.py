@@ -29,11 +29,11 @@ class Plain(flow.ProcessingTool):
     def process_row(self, arguments):
         return self.Outputs(value=1)
 
-names = "GaussianSmooth SubtractBackground LabelObjects ReadTable".split()
+names = "GaussianSmooth SubtractBackground SplitTouching ReadTable".split()
 tools = [function, labelling, Plain(), *(getattr(flow.tools, name)() for name in names)]
 print(json.dumps({type(tool).__name__: identify(tool).digest for tool in tools}))
 """
-IMAGE_TOOLS = {"function", "labelling", "GaussianSmooth", "SubtractBackground", "LabelObjects"}
+IMAGE_TOOLS = {"function", "labelling", "GaussianSmooth", "SubtractBackground", "SplitTouching"}
 
 
 def keys_in(folder):
@@ -64,7 +64,7 @@ def test_comments_and_docstrings_do_not_count(library, before):
         ("write_tiff", IMAGE_TOOLS),
         ("evident_axes", IMAGE_TOOLS),
         ("subtract_background", {"SubtractBackground"}),
-        ("label", {"labelling", "LabelObjects"}),
+        ("watershed", {"SplitTouching"}),
     ],
 )
 def test_an_edit_reruns_the_tools_that_lead_to_it(library, before, function, reruns):
