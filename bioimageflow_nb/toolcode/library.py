@@ -15,8 +15,8 @@ type Name = tuple[str, str | None]  # A module, and one of its names or else the
 
 _ROOT = Path(__file__).parents[2]
 # The code that results come from. The rest only decides when and where it runs.
-_COMPUTING = tuple(f"{LIBRARY}.{each}." for each in ("tools", "blocks", "sources", "samples", "graph.alignment"))
-_COMPUTING += (f"{LIBRARY}.graph.table_tool.",)
+_FOLDERS = ("tools", "authoring", "blocks", "kernels", "sources", "samples", "graph.alignment", "graph.table_tool")
+_COMPUTING = tuple(f"{LIBRARY}.{each}." for each in _FOLDERS)
 _SCHEDULING = (f"{LIBRARY}.blocks.distributed.", f"{LIBRARY}.blocks.progress.")
 _IMPORTS = (ast.Import, ast.ImportFrom)
 

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from bioimageflow_nb.core.moved import released_as
 from bioimageflow_nb.sources import Source, WrapperSource
 from bioimageflow_nb.sources.files import FileSource
 from bioimageflow_nb.toolcode.bytecode import summarize
@@ -78,7 +79,7 @@ class _Walk:
     def _definition(self, value: Any) -> list[Any]:
         home = home_of(value)
         if "<" not in value.__qualname__ and home in sys.modules and not is_loose(home):
-            return [home, value.__qualname__, getattr(value, "__wrapped__", None)]
+            return [*released_as(home, value.__qualname__), getattr(value, "__wrapped__", None)]
         if isinstance(value, type):
             own = {name: each for name, each in vars(value).items() if callable(each) or not name.startswith("__")}
             return [value.__name__, value.__bases__, own]

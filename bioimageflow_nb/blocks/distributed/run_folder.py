@@ -1,7 +1,6 @@
 """The one folder of an operation: its call, a subfolder for each stage, and its intermediate arrays."""
 
 import itertools
-import pickle
 import shutil
 import tempfile
 import time
@@ -13,6 +12,7 @@ from typing import Any
 from bioimageflow_nb.blocks.distributed.call import Call
 from bioimageflow_nb.blocks.distributed.shipping import dumps
 from bioimageflow_nb.blocks.operation import current_run
+from bioimageflow_nb.core import moved
 from bioimageflow_nb.execution.config import config_for, tmp_root_of
 from bioimageflow_nb.execution.tasks import folder as files
 from bioimageflow_nb.sources import Source, open_source
@@ -87,7 +87,7 @@ def repeat_operation(path: Path, changes: dict[str, Any]) -> Any:
     """Make the call that `path` holds again, with other settings of the backend."""
     path = path.resolve()
     _read_record(path)
-    call: Call = pickle.loads((path / "call.pkl").read_bytes())
+    call: Call = moved.loads((path / "call.pkl").read_bytes())
     _check_same_pixels(call, path)
     if changes.get("job_type") == "local":
         raise ValueError("Threads keep no journal, so they cannot finish a run. Use job_type='subprocess'.")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bioimageflow_nb.blocks.job import Job
+from bioimageflow_nb.core import moved
 from bioimageflow_nb.execution.tasks.pickling import Pickler
 from bioimageflow_nb.sources import Source, WrapperSource, from_spec
 from bioimageflow_nb.sources.opening import READERS
@@ -57,7 +58,7 @@ class ShippedJob:
 
 
 def _arrive(pickled: bytes) -> Callable[[int], Any]:
-    return pickle.loads(pickled).cached().run_block
+    return moved.loads(pickled).cached().run_block
 
 
 def check_reachable(source: Source, role: str, *, is_written: bool = False) -> None:

@@ -1,13 +1,13 @@
 """Hand the results in the journals to the caller, each once."""
 
 import os
-import pickle
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from bioimageflow_nb.core import moved
 from bioimageflow_nb.execution.tasks.journal import Record, read_record
 
 
@@ -42,7 +42,7 @@ class Results:
             self._catch_up()
 
     def _deliver(self, record: Record) -> None:
-        self._on_done(record.item, pickle.loads(record.data) if record.data else None)
+        self._on_done(record.item, moved.loads(record.data) if record.data else None)
         self._delivered += 1
 
     def _due(self) -> Iterator[int]:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from bioimageflow_nb.core import moved
 from bioimageflow_nb.core.monitor import Cancelled
 from bioimageflow_nb.core.observing import Reads
 from bioimageflow_nb.execution.tasks.backend import RUNNING, Backend, Unreachable
@@ -161,7 +162,7 @@ class Watch:
 def _unpack(item: int, data: bytes) -> ItemFailure:
     pickled, summary, traceback = pickle.loads(data)
     try:
-        error = pickle.loads(pickled)
+        error = moved.loads(pickled)
     except Exception:
         error = RuntimeError(summary)
     error.__cause__ = WorkerTraceback(f"\n{traceback}")

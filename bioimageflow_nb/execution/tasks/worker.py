@@ -10,7 +10,7 @@ from pathlib import Path
 
 import cloudpickle
 
-from bioimageflow_nb.core import aliases
+from bioimageflow_nb.core import aliases, moved
 from bioimageflow_nb.core.monitor import Monitor, monitored
 from bioimageflow_nb.core.observing import Reads, listening, observing
 from bioimageflow_nb.core.secrets import conceal_error
@@ -40,7 +40,7 @@ def run_task(folder: str, task: int) -> None:
 
 
 def _run_items(round: Round, task: int, journal: JournalWriter, steps: Steps) -> None:
-    function = pickle.loads((round.folder.parent / "function.pkl").read_bytes())
+    function = moved.loads((round.folder.parent / "function.pkl").read_bytes())
     next_check, noted = 0.0, Reads()
     for item in round.items(task):
         if journal.errors == round.plan.max_failures:
