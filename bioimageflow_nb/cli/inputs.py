@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bioimageflow_nb.core import Arguments
+from bioimageflow_nb.core.addresses import Url
 from bioimageflow_nb.core.model import Field, fields_of
 from bioimageflow_nb.core.secrets import concealed, note_input
+from bioimageflow_nb.core.urls import is_url
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,7 +42,7 @@ def add_inputs(parser: argparse.ArgumentParser, workflow: "Workflow") -> None:
 def given_in(options: argparse.Namespace) -> dict[str, Any]:
     fields = _fields(options.workflow)
     return {
-        name: _value(text, fields[name]) if name in fields else _table(Path(text))
+        name: _value(text, fields[name]) if name in fields else _table(text)
         for name in options.workflow.inputs
         if (text := getattr(options, _PREFIX + name)) is not None
     }
@@ -77,9 +79,10 @@ def _value(text: str, field: Field) -> Any:
     return text
 
 
-def _table(path: Path) -> "pd.DataFrame":
+def _table(text: str) -> "pd.DataFrame":
     import pandas as pd
 
     from bioimageflow_nb.tools import ReadTable
 
+    path: Any = Url.of(text) if is_url(text) else Path(text)
     return ReadTable().transform(pd.DataFrame(), Arguments(**vars(ReadTable.Inputs(path=path))))

@@ -11,6 +11,7 @@ import os
 import re
 from typing import Any
 
+from bioimageflow_nb.core.addresses import WEB, aliased
 from bioimageflow_nb.core.urls import HIDDEN, redacted
 
 # Shorter text would be found in ordinary words. A `token` may also be a piece of a file's name.
@@ -51,6 +52,11 @@ def first_secret(text: str) -> str | None:
         if _masked(line, known) != line or any(map(_GRANT.search, urls)):
             return _concealed(line, known).strip()
     return None
+
+
+def without_grant(text: str) -> str:
+    """For a cell of a table. A URL with a login, a token or a signature gets an alias in their place."""
+    return aliased(text) if text.startswith(WEB) and _GRANT.search(text) else text
 
 
 def without_secrets(data: Any) -> Any:

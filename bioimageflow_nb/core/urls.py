@@ -6,13 +6,14 @@ import os
 import re
 
 HIDDEN = "***"
+ALIAS = r"hidden-[0-9a-f]{16}"  # Stands for a login and a query, and is no secret.
 # A scheme of one letter is a Windows drive. `Path` leaves one slash of the two, so the usual schemes count with one.
 _SCHEME = r"(?:[a-z][a-z0-9+.-]{1,30}://|(?:https?|s?ftp|s3|gc?s|az|abfss?):[/\\])"
 _START = re.compile(rf"(?:\w+::)*{_SCHEME}", re.IGNORECASE)
 # In a message, a URL ends at a space or a quotation mark, less the punctuation of the sentence.
 _IN_TEXT = re.compile(rf"""(?<![a-z0-9])({_SCHEME})([^\s"<>]*[^\s"<>'.,;:)\]}}])""", re.IGNORECASE)
 # People paste keys with a slash in them, which only the digits of a port tell from a path.
-_LOGIN = re.compile(r"[^/\\?#]*@|[^/\\?#:\[]*:(?!:|\d*[/\\?#])[^@]*@")
+LOGIN = re.compile(r"[^/\\?#]*@|[^/\\?#:\[]*:(?!:|\d*[/\\?#])[^@]*@")
 
 
 def is_url(text: str | os.PathLike[str]) -> bool:
@@ -34,7 +35,7 @@ def redacted(text: str) -> str:
 
 def _redacted_url(url: re.Match[str]) -> str:
     scheme, rest = url.groups()
-    if login := _LOGIN.match(rest):
+    if (login := LOGIN.match(rest)) and not re.fullmatch(f"{ALIAS}@", login[0]):
         scheme, rest = f"{scheme}{HIDDEN}@", rest[login.end() :]
     place, *tail = re.split("([?#])", rest, maxsplit=1)
     # Away from the web, a question mark with no `name=value` after it is a wildcard.

@@ -11,6 +11,7 @@ from typing import Any
 from bioimageflow_nb.core.arguments import ExecutionContext
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.names import distinct_file_name, split_format
+from bioimageflow_nb.core.secrets import without_grant
 from bioimageflow_nb.core.types import SharedArray
 from bioimageflow_nb.engine import shared_arrays
 from bioimageflow_nb.engine.paths import as_path
@@ -40,6 +41,7 @@ class Attempt:
         if offered := [name for names in self._names.values() for name in names.values()]:
             # By this a clean-up tells a half-written output from a file that a person has put here.
             replace_json(os.path.join(os.path.dirname(self.folder), ATTEMPT_NOTE), {"offered": offered})
+        job.rows.downloads.begin(os.path.join(self._work, "downloads"), map(job.rows.urls_to_copy, rows))
         self._made: set[str] = set()
         self._writer_of: dict[str, tuple[object, str | None]] = {}
         self._lock = threading.Lock()
@@ -79,6 +81,10 @@ class Attempt:
         for name, path in offered.items() if not outputs else ():
             if path.exists():
                 self._keep(path, name, assets, call)
+        for values in outputs if self._job.text_outputs else ():
+            for number in self._job.text_outputs:
+                values[number] = without_grant(values[number]) if type(values[number]) is str else values[number]
+        self._job.rows.downloads.release(self._job.rows.urls_to_copy(row))
         return RowResult(outputs, list(assets.values()))
 
     def discard(self, offered: dict[str, Path]) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from bioimageflow_nb.core.observing.reads import ABSENT, FILE, MENTION
 from bioimageflow_nb.core.secrets import without_secrets
+from bioimageflow_nb.core.urls import is_url
 from bioimageflow_nb.engine.reasons import counted
 from bioimageflow_nb.graph.alignment import align, position_of
 from bioimageflow_nb.store import Record, Storage
@@ -148,7 +149,7 @@ def _passed_on(record: Record, cells: _Cells, upstream: Mapping[str, Record]) ->
     if cells is None:
         return dict.fromkeys(upstream)
     values = [record.table.column(column)[row] for column, row in cells]
-    paths = {value for value in values if isinstance(value, str) and os.path.isabs(value)}
+    paths = {value for value in values if isinstance(value, str) and (os.path.isabs(value) or is_url(value))}
     found = {name: {cell for cell, text in _texts(each) if text in paths} for name, each in upstream.items()}
     handed_on = {upstream[name].table.column(column)[row] for name, each in found.items() for column, row in each}
     return (

@@ -7,14 +7,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
+from bioimageflow_nb.core.addresses import WEB, Url, aliased, revealed
 from bioimageflow_nb.core.model import Field, fields_of
 from bioimageflow_nb.core.secrets import concealed
 from bioimageflow_nb.core.suggest import suggest
 from bioimageflow_nb.core.tool import ProcessingTool, is_batch_tool
+from bioimageflow_nb.core.urls import is_url
 from bioimageflow_nb.engine.objects import check_one_segmentation
 from bioimageflow_nb.engine.paths import as_path
 from bioimageflow_nb.engine.recipes import Recipe
 from bioimageflow_nb.engine.scope import Scope, paths_in, texts_in
+from bioimageflow_nb.engine.urls import Downloads, takes_urls
 from bioimageflow_nb.graph.alignment import align
 from bioimageflow_nb.graph.errors import BindingError, TemplateError, ValidationErrorKind
 from bioimageflow_nb.graph.node import ColumnRef, missing_column
@@ -41,6 +44,7 @@ class RowInputs:
         self._templates = templates_of(type(self._tool), recipe.node.output_templates)
         self._bindings = dict(sorted(recipe.node.bindings.items()))
         self._values = recipe.values
+        self.downloads = Downloads()
         self.index, self._positions = self._aligned()
         # Rows that have failed, or have yet to run, are no empty result.
         is_empty = not self.index and all(scope.results[name].is_complete for name in recipe.upstream)
@@ -63,7 +67,22 @@ class RowInputs:
             if isinstance(value, Unusable):
                 raise value.error
             values[name] = as_path(value) if type(value) is str and _is_only_path(self._fields[name]) else value
+        for name in self._copied:
+            values[name] = map_paths(values[name], self.downloads.path_of)
         return values
+
+    def urls_to_copy(self, row: int) -> list[str]:
+        values = [self._columns[name][row] if name in self._bindings else self._values[name] for name in self._copied]
+        return list(filter(is_url, paths_in(values))) if values else []
+
+    @cached_property
+    def _copied(self) -> list[str]:
+        """The inputs that hold a URL, which the tool cannot open by itself."""
+        given = self._values | self._columns
+        names = (
+            name for name, field in self._fields.items() if field.holds_paths and not takes_urls(self._tool, field)
+        )
+        return [name for name in names if any(isinstance(text, Url) for text in texts_in(given[name]))]
 
     def values(self, name: str) -> list[Any]:
         """What one input holds in each row."""
@@ -167,6 +186,8 @@ class RowInputs:
             try:
                 # Paths stay text until their row runs: making a Path costs more than looking the row up.
                 is_ready = is_only_path and type(value) is str and os.path.isabs(value)
+                if type(value) is str and not field.holds_paths:
+                    value = revealed(value)
                 values.append(value if is_ready else convert(value))
             except ValueError as error:
                 is_missing = value is None or value != value
@@ -181,20 +202,25 @@ class RowInputs:
 
     @cached_property
     def _paths(self) -> dict[str, list[list[str]]]:
+        columns = {name: column for name, column in self._bindings.items() if names_files(self._fields[name], column)}
+        declared = {name: _is_declared(column) for name, column in columns.items()}
         return {
-            name: [[value] if type(value) is str and os.path.isabs(value) else paths_in(value) for value in column]
-            for name, column in self._columns.items()
-            if names_files(self._fields[name], self._bindings[name])
+            name: [
+                [value] if type(value) is str and os.path.isabs(value) else _paths_of(value, is_declared)
+                for value in self._columns[name]
+            ]
+            for name, is_declared in declared.items()
         }
 
     def _tokens(self, name: str) -> list[Any]:
         encode, token = self._scope.storage.codec.encode, self._scope.token
-        tokens = []
+        tokens: list[Any] = []
+        self._scope.outside_files(path for paths in self._paths.get(name, ()) for path in paths if "://" in path)
         for row, value in enumerate(self._columns[name]):
             if isinstance(value, Unusable):
                 tokens.append(("unusable", self.index[row]))
-            elif name in self._paths and self._paths[name][row] == [value]:
-                tokens.append(token(value))  # type: ignore[arg-type]
+            elif name in self._paths and self._paths[name][row] == [aliased(value) if type(value) is str else value]:
+                tokens.append(token(self._paths[name][row][0]))
             else:
                 tokens.append(value if type(value) in _SCALARS else encode(map_paths(value, lambda p: token(str(p)))))
         return tokens
@@ -207,6 +233,16 @@ def names_files(field: Field, column: ColumnRef) -> bool:
     if all(kind in (int, float, bool) for kind in field.types):
         return False
     return (column.node.get_output_schema() or {}).get(column.column, {"type": "Path"})["type"] in PATH_TYPES
+
+
+def _paths_of(value: Any, is_declared: bool) -> list[str]:
+    """A link in any other column is only text, so its server is not asked."""
+    is_named = is_declared and type(value) is str and value.startswith((*WEB, "s3://"))
+    return [aliased(value)] if is_named else paths_in(value)
+
+
+def _is_declared(column: ColumnRef) -> bool:
+    return (column.node.get_output_schema() or {}).get(column.column, {}).get("type") in PATH_TYPES
 
 
 def _is_only_path(field: Field) -> bool:

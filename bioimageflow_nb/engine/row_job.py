@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any, cast
 
+from bioimageflow_nb.core.addresses import is_known
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.tool import ProcessingTool, is_batch_tool
 from bioimageflow_nb.engine import row_table
@@ -12,6 +13,7 @@ from bioimageflow_nb.engine.job import Job
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.row_inputs import RowInputs, names_files
 from bioimageflow_nb.engine.scope import paths_in
+from bioimageflow_nb.engine.urls import aliases_in, usable, with_aliases
 from bioimageflow_nb.graph.alignment import Lineage
 from bioimageflow_nb.store import RowCache, RowResult, Table, digest_of
 from bioimageflow_nb.store.checkpoints import Checkpoint
@@ -42,6 +44,20 @@ class RowJob(Job):
         return RowInputs(self.recipe, self.scope)
 
     @cached_property
+    def text_outputs(self) -> list[int]:
+        return [number for number, field in enumerate(fields_of(self.tool.Outputs).values()) if str in field.types]
+
+    @cached_property
+    def _constant_paths(self) -> list[str]:
+        """Without the folder that the tool writes to."""
+        destinations = getattr(self.tool, "_destinations", ())
+        return paths_in({name: value for name, value in self.recipe.values.items() if name not in destinations})
+
+    @cached_property
+    def constant_files(self) -> dict[str, str]:
+        return self.scope.outside_files(self._constant_paths)
+
+    @cached_property
     def files(self) -> dict[str, str]:
         fields = fields_of(self.tool.Inputs)
         # With no file to look at, a cached node need not even decode the tables upstream.
@@ -66,7 +82,15 @@ class RowJob(Job):
     def done(self) -> list[RowResult | None]:
         """What each row has given so far."""
         cached = [self.row_cache.get(key, self.dependencies.holds) for key in self.row_keys]
+        if self.text_outputs:
+            cached = [row if row and all(map(is_known, self._aliases(row))) else None for row in cached]
         return [None] * len(cached) if self.mixes_rows and None in cached else cached
+
+    def _aliases(self, row: RowResult) -> list[str]:
+        return aliases_in(values[number] for values in row.outputs for number in self.text_outputs)
+
+    def lookup(self) -> Result | None:
+        return usable(super().lookup())
 
     def files_of(self, rows: list[int]) -> list[str]:
         """The files from outside the workflow that a call for these rows reads."""
@@ -78,7 +102,7 @@ class RowJob(Job):
 
     @cached_property
     def _known_to_all(self) -> list[str]:
-        return [self.scope.storage.cache, *paths_in(self.recipe.values)]
+        return [self.scope.storage.cache, *self._constant_paths]
 
     def checkpoint_key(self, rows: list[int]) -> str:
         """Unfinished work is of no use once an input was written to, since some of it may have read another content."""
@@ -99,7 +123,10 @@ class RowJob(Job):
     def finish(self) -> Result:
         if None in self.done:
             return self.preview()
-        return self.store(*row_table.assemble(self), (each for row in self.done if row for each in row.reads))
+        table, assets, facts = row_table.assemble(self)
+        if self.text_outputs:
+            facts = with_aliases(facts, table)
+        return self.store(table, assets, facts, (each for row in self.done if row for each in row.reads))
 
     def provenance(self) -> dict[str, Any]:
         silent = {

@@ -1,12 +1,14 @@
 """What the nodes of one run, or of one plan, share."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import PurePath
 from typing import Any
 
 from bioimageflow_nb.engine.results import Result
+from bioimageflow_nb.engine.urls import fingerprints_of
 from bioimageflow_nb.graph.parameters import map_paths
+from bioimageflow_nb.graph.parameters import texts_in as texts_in
 from bioimageflow_nb.store import Asset, Fingerprints, RowCache, Storage
 from bioimageflow_nb.store.files import unique_name
 from bioimageflow_nb.store.rows_at_work import RowsAtWork
@@ -24,7 +26,7 @@ class Scope:
         self.storage = storage
         self.results: dict[str, Result] = {}
         self.assets: dict[str, Asset] = {}
-        self.fingerprints = Fingerprints(storage.memo)
+        self.fingerprints = Fingerprints(storage.memo, fingerprints_of)
         self.lease = unique_name()
         self.rows_at_work = RowsAtWork(storage.leases, self.lease)
         self.by_content = by_content
@@ -45,7 +47,7 @@ class Scope:
         """The fingerprint of each of these paths that no node has made."""
         if not self.by_content:
             return {}
-        return {path: self.fingerprints.of(path) for path in paths if path not in self.assets}
+        return self.fingerprints.of_all([path for path in paths if path not in self.assets])
 
     def token(self, path: str) -> object:
         """What stands for a file in a row's key. A node's output counts by name and content, wherever it lies."""
@@ -55,14 +57,6 @@ class Scope:
 
 
 def paths_in(value: Any) -> list[str]:
-    found: list[PurePath] = []
+    found: list[PurePath | str] = []
     map_paths(value, found.append)
     return sorted(map(str, found))
-
-
-def texts_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | tuple | set | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from texts_in(item)

@@ -6,7 +6,9 @@ from contextlib import nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
+from bioimageflow_nb.core.addresses import WEB
 from bioimageflow_nb.core.arguments import INDEX_SEPARATOR, Arguments
+from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.observing import Reads
 from bioimageflow_nb.engine.dependencies import shown
 from bioimageflow_nb.engine.job import Job
@@ -14,8 +16,10 @@ from bioimageflow_nb.engine.objects import check_one_segmentation
 from bioimageflow_nb.engine.placement import is_built_in, takes_turns
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.scope import paths_in
+from bioimageflow_nb.engine.urls import Downloads, takes_urls, usable, with_aliases
 from bioimageflow_nb.execution.turns import in_turn
 from bioimageflow_nb.graph.alignment import Lineage, Split, align, ancestors, common_lineage, exploded, position_of
+from bioimageflow_nb.graph.parameters import map_paths
 from bioimageflow_nb.graph.schema import PATH_TYPES, Schema
 from bioimageflow_nb.graph.table_tool import DataFrameTool, collecting_notices, overrides
 from bioimageflow_nb.store import ReadSet, Table, digest_of
@@ -62,6 +66,9 @@ class TableJob(Job):
     def provenance(self) -> dict[str, Any]:
         labels = {"labels": self._outcome[0].index} if self.tool.volatile else {}
         return super().provenance() | labels
+
+    def lookup(self) -> Result | None:
+        return usable(super().lookup())
 
     def preview(self) -> Result:
         table, facts = self._outcome
@@ -119,15 +126,19 @@ class TableJob(Job):
             error.add_note(f"In node '{self.name}'.")
             raise
         descent = _descent(labels, parents if are_inherited else [])
-        return table, {"rows": len(index), "descent": descent, "notices": notices}
+        return table, with_aliases({"rows": len(index), "descent": descent, "notices": notices}, table)
 
     def _call_tool(self) -> "pd.DataFrame":
         import pandas as pd
 
         self.refresh_memory()
         keeper, frames = self.recipe.identity.keeper, self._frames()
-        tool, arguments = keeper.copy_of(self.tool), Arguments(**copy.deepcopy(self.recipe.values))
-        known, reads = [self.scope.storage.cache, *self.files, *paths_in(self.recipe.values)], Reads()
+        values, downloads = copy.deepcopy(self.recipe.values), Downloads()
+        for name, field in fields_of(self.tool.Inputs).items():
+            if name in values and not takes_urls(self.tool, field):
+                values[name] = map_paths(values[name], downloads.path_of)
+        tool, arguments = keeper.copy_of(self.tool), Arguments(**values)
+        known, reads = [self.scope.storage.cache, *self.files, *paths_in([self.recipe.values, values])], Reads()
         # Ours that run every time need no watching, and list folders of any size.
         is_observed = not (self.tool.volatile and is_built_in(type(tool).__module__))
         try:
@@ -139,6 +150,7 @@ class TableJob(Job):
                 frame = tool.transform(merged, arguments) if isinstance(merged, pd.DataFrame) else merged
         finally:
             sets = self.note_reads(reads)
+        downloads.check_unwritten(paths_in(self.recipe.values))
         self._reads = () if self.tool.volatile else sets
         if not isinstance(frame, pd.DataFrame):
             raise TypeError(f"{type(tool).__name__} must return a pandas DataFrame; got {type(frame).__name__}.")
@@ -207,6 +219,8 @@ def _files_named_in(table: Table, schema: Schema) -> list[str]:
     paths = []
     for name in table.names:
         is_declared = schema.get(name, {}).get("type") in PATH_TYPES
-        values = dict.fromkeys(value for value in table.column(name) if isinstance(value, str) and os.path.isabs(value))
+        texts = dict.fromkeys(value for value in table.column(name) if isinstance(value, str))
+        values = list(filter(os.path.isabs, texts))
+        paths += [text for text in texts if is_declared and text.startswith((*WEB, "s3://"))]
         paths += [value for value in values if is_declared or value.endswith((".zarr", ".n5")) or os.path.isfile(value)]
     return paths

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from bioimageflow_nb.core.arguments import parse_index_lineage
+from bioimageflow_nb.core.urls import is_url
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.graph.alignment import position_of
 from bioimageflow_nb.graph.node import Node, in_order
@@ -38,7 +39,7 @@ def files_behind(target: Node, results: Mapping[str, Result]) -> "pd.DataFrame":
         for name in table.names:
             values = table.column(name)
             first = next((value for value in values if value is not None), None)
-            if isinstance(first, str) and os.path.isabs(first):
+            if isinstance(first, str) and (os.path.isabs(first) or is_url(first)):
                 columns[f"{node.name}.{name}"] = [None if row is None else values[row] for row in rows]
     earliest = [next((path for path in paths if path), None) for paths in zip(*columns.values(), strict=True)]
     traced = {name: paths for name, paths in columns.items() if any(paths)}

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import PurePath
 
+from bioimageflow_nb.core.addresses import Url
 from bioimageflow_nb.graph.errors import BindingError, ValidationErrorKind
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.graph.parameters import map_paths
@@ -25,7 +26,7 @@ def destination_faults(node: Node) -> Iterator[DestinationError]:
                 message = f"The nodes '{node.name}' and '{other.name}' both write {path}. Give each a file of its own."
                 yield DestinationError(message, field=name)
         for other in in_order(node.upstream):
-            read: list[PurePath] = []
+            read: list[PurePath | Url] = []
             map_paths([value for key, value in other.constants.items() if key not in _written_by(other)], read.append)
             if _place(path) in map(_place, read):
                 yield DestinationError(
@@ -34,11 +35,11 @@ def destination_faults(node: Node) -> Iterator[DestinationError]:
                 )
 
 
-def _written_by(node: Node) -> dict[str, PurePath]:
+def _written_by(node: Node) -> dict[str, PurePath | Url]:
     values = {name: node.constants.get(name) for name in getattr(node.tool, "_destinations", ())}
-    return {name: value for name, value in values.items() if isinstance(value, PurePath)}
+    return {name: value for name, value in values.items() if isinstance(value, PurePath | Url)}
 
 
-def _place(path: PurePath) -> str:
+def _place(path: PurePath | Url) -> str:
     """On a Mac and on Windows, names that differ only in letter case are one file."""
-    return os.path.realpath(path).casefold()
+    return path if isinstance(path, Url) else os.path.realpath(path).casefold()

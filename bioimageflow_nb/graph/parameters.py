@@ -2,12 +2,13 @@
 
 import functools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
 import pydantic
 
+from bioimageflow_nb.core.addresses import Url
 from bioimageflow_nb.core.model import Field, fields_of
 from bioimageflow_nb.core.secrets import concealed, note_input
 from bioimageflow_nb.core.suggest import suggest
@@ -55,11 +56,14 @@ def default_value(field: Field) -> Any:
 
 
 def converter(field: Field) -> Callable[[Any], Any]:
-    """A function that returns a value as the tool should get it, with paths absolute, or raises `ValueError`."""
+    """A function that returns a value as the tool should get it, or raises `ValueError`.
+
+    A path becomes absolute, and a URL in its place becomes a `Url`.
+    """
     cached = vars(field)  # A field's annotation may be unhashable, so its converter is kept on it.
     if "converter" not in cached:
         validate = _validator(Path if field.is_shared else field.annotation)
-        cached["converter"] = (lambda value: map_paths(validate(value), _absolute)) if field.holds_paths else validate
+        cached["converter"] = functools.partial(_with_paths, validate) if field.holds_paths else validate
     return cached["converter"]
 
 
@@ -73,9 +77,9 @@ def explain(error: ValueError) -> str:
     return "; ".join(dict.fromkeys(reasons)) + "."
 
 
-def map_paths(value: Any, function: Callable[[PurePath], Any]) -> Any:
-    """Apply `function` to a path, or to each path in a container."""
-    if isinstance(value, PurePath):
+def map_paths(value: Any, function: Callable[[PurePath | Url], Any]) -> Any:
+    """Apply `function` to a path or a `Url`, or to each in a container."""
+    if isinstance(value, PurePath | Url):
         return function(value)
     if isinstance(value, dict):
         return {key: map_paths(item, function) for key, item in value.items()}
@@ -99,10 +103,21 @@ def _shared_validator(annotation: Any, _spelling: str) -> Callable[[Any], Any]:
     return lambda value: adapter.validator.validate_python((value,))[0]
 
 
-def _absolute(path: PurePath) -> Path:
-    if is_url(path):
-        raise ValueError("That is a URL. Give a path on a disk or a mounted drive.")
-    return Path(os.path.abspath(os.path.expanduser(path)))
+def texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | tuple | set | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(item)
+
+
+def _with_paths(validate: Callable[[Any], Any], value: Any) -> Any:
+    urls = {Path(text): text for text in texts_in(value) if is_url(text)}  # A `Path` drops some of their slashes.
+
+    def absolute(path: Any) -> Path | Url:
+        return Url.of(urls.get(path, path)) if is_url(path) else Path(os.path.abspath(os.path.expanduser(path)))
+
+    return map_paths(validate(value), absolute)
 
 
 def _from_numpy(value: Any) -> Any:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from pathlib import PurePath
 from typing import Any
 
+from bioimageflow_nb.core.addresses import name_of
 from bioimageflow_nb.core.model import Field, Template, fields_of
 from bioimageflow_nb.core.names import safe_file_name, safe_text, split_format
 from bioimageflow_nb.core.suggest import suggest
@@ -17,12 +18,13 @@ from bioimageflow_nb.graph.errors import TemplateError
 TIMESTAMP = "\0"  # Stands for the time in a name until the row runs, since a cache key must not hold it.
 _WIDEST = 255  # No file system takes a longer name.
 _PATH_PARTS: dict[str, Callable[[str], str]] = {
-    "name": os.path.basename,
-    "stem": lambda path: os.path.splitext(os.path.basename(path))[0],
-    "base": lambda path: split_format(os.path.basename(path))[0],
-    "ext": lambda path: os.path.splitext(path)[1],
-    "exts": lambda path: "".join(PurePath(path).suffixes),
+    "name": lambda name: name,
+    "stem": lambda name: os.path.splitext(name)[0],
+    "base": lambda name: split_format(name)[0],
+    "ext": lambda name: os.path.splitext(name)[1],
+    "exts": lambda name: "".join(PurePath(name).suffixes),
 }
+_CONTAINERS = (".zarr", ".n5", ".tif", ".tiff", ".btf", ".tf8", ".czi", ".nd2", ".lif", ".ims", ".h5", ".hdf5", ".hdf")
 
 type Part = Callable[[Mapping[str, Any]], str]
 
@@ -85,7 +87,7 @@ class OutputTemplate:
         self.variables.add(name)
         if attribute:
             part_of = _PATH_PARTS[attribute]
-            return lambda values: "" if values[name] is None else part_of(str(values[name]))
+            return lambda values: "" if values[name] is None else part_of(_file_name(str(values[name])))
         if any(float(number) > _WIDEST for number in re.findall(r"\d+", spec)):
             raise TemplateError(f"{self._where} makes '{variable}' wider than the {_WIDEST} letters of a file's name.")
         return lambda values: self._formatted(variable, values[name], spec)
@@ -97,6 +99,20 @@ class OutputTemplate:
             raise TemplateError(
                 f"{self._where} cannot write {variable}={value!r:.80} as ':{spec}'. Change or drop that format."
             ) from None
+
+
+def _file_name(path: str) -> str:
+    """An image inside a file or a zarr is named after that too, since every plate has a field 0.
+
+    >>> _file_name("/data/plate.czi/3"), _file_name("s3://bucket/plate.ome.zarr/A/1/0"), _file_name("/a.tif/b.png")
+    ('plate_3', 'plate_A_1_0', 'b.png')
+    """
+    folder, inner = path, list[str]()
+    while (name := name_of(folder)) and "." not in name:
+        folder, inner = os.path.dirname(folder), [name, *inner]
+    if inner and name.lower().endswith(_CONTAINERS):
+        return "_".join([split_format(name)[0].replace(".", "_"), *inner])
+    return name_of(path)
 
 
 def _constant(text: str) -> Part:

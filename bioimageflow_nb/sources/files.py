@@ -8,9 +8,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, BinaryIO, Self
 
+from bioimageflow_nb.core.addresses import Url, alias_in
+from bioimageflow_nb.core.observing import current_reads
+from bioimageflow_nb.core.observing.reads import FILE
 from bioimageflow_nb.core.urls import is_url
 from bioimageflow_nb.sources.base import Source, SourceSpec, Storage, from_spec
 from bioimageflow_nb.sources.limits import LimitError, check_layout
+from bioimageflow_nb.sources.remote.copies import Download
+from bioimageflow_nb.sources.remote.server import ServerError
 
 RAW = "raw"
 """The `internal_path` of a picture's or an ImageJ TIFF's numbers as they are stored, neither turned nor calibrated."""
@@ -18,14 +23,14 @@ RAW = "raw"
 
 @dataclass(frozen=True)
 class Location:
-    """The arguments of `open_source` that lead to one array. `path` is absolute, or a URL."""
+    """The arguments of `open_source` that lead to one array. `path` is absolute, or the URL of a zarr."""
 
     path: str
     internal_path: str | None = None
     mode: str = "r"
 
     def __str__(self) -> str:
-        return f"{self.path}/{self.internal_path}" if self.internal_path else self.path
+        return f"{self.path}/{self.internal_path}" if self.internal_path else format(self.path)
 
     @property
     def writable(self) -> bool:
@@ -72,12 +77,15 @@ def reading(where: object) -> Iterator[None]:
         yield
     except (UnreadableError, MissingReaderError, LimitError, MemoryError, FileNotFoundError, PermissionError):
         raise
+    except ServerError:  # It names the URL, and the file is not at fault.
+        raise
     except Exception as error:
         # tensorstore appends its whole configuration in brackets.
         cause = str(error).split(" [source locations=")[0].split(" [tensorstore_spec=")[0] or type(error).__name__
-        raise UnreadableError(
-            f"Cannot read {where}: {cause.rstrip('.')}. If it is damaged or incomplete, copy or export it again."
-        ) from error
+        advice = "If it is damaged or incomplete, copy or export it again."
+        if isinstance(getattr(where, "path", where), Download):
+            advice += " A URL gives one file, so download a set of files first."
+        raise UnreadableError(f"Cannot read {where}: {cause.rstrip('.')}. {advice}") from error
 
 
 def open_binary(path: str) -> BinaryIO:
@@ -91,8 +99,11 @@ def read_bytes(path: str) -> bytes:
 
 
 def announce(path: str) -> None:
-    """Raise Python's own audit event for a file or folder that a library opens from C, so that the cache sees it."""
-    sys.audit("open", path, "r", os.O_RDONLY)
+    """Raise Python's own audit event for what a library opens from C, so that the cache sees it. A URL has none."""
+    if not is_url(path):
+        sys.audit("open", path, "r", os.O_RDONLY)
+    elif (reads := current_reads()) and path not in reads.known:
+        reads.note(FILE, str(path))
 
 
 def import_reader(module: str, path: str) -> Any:
@@ -150,13 +161,19 @@ class FileSource(Source):
 
     @property
     def storage(self) -> Storage:
-        path = self._location.path
+        path = self._address
         return (str(replace(self._location, path=path if is_url(path) else os.path.realpath(path))),)
+
+    @property
+    def _address(self) -> str:
+        """Where another process finds it."""
+        path = self._location.path
+        return path.url if isinstance(path, Download) else Url(path) if alias_in(path) else path
 
     def to_spec(self) -> SourceSpec:
         from bioimageflow_nb.sources.opening import open_source
 
-        return SourceSpec(open_source, dict(vars(self._location)))
+        return SourceSpec(open_source, vars(self._location) | {"path": self._address})
 
     def __reduce__(self) -> tuple[Any, ...]:
         return from_spec, (self.to_spec(),)

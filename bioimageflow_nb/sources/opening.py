@@ -4,15 +4,18 @@ import importlib
 import os
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import PurePath
 from typing import Any, Protocol
 
 import numpy as np
 
+from bioimageflow_nb.core.addresses import Url
 from bioimageflow_nb.core.urls import is_url
 from bioimageflow_nb.sources.arrays import ArraySource, DaskSource
 from bioimageflow_nb.sources.base import Source
-from bioimageflow_nb.sources.files import Location, Scene
+from bioimageflow_nb.sources.files import Location, Scene, announce
+from bioimageflow_nb.sources.remote import download
 
 
 class _Indexable(Protocol):
@@ -66,8 +69,8 @@ def open_source(path: PathLike, internal_path: str | None = None, mode: str = "r
     """Open an image without reading its pixels.
 
     Args:
-        path: A file in one of the formats of the manual, a zarr, OME-Zarr or N5 folder, or the URL of a zarr. It may
-            go on into the file, as "plate.czi/3" does.
+        path: A file in one of the formats of the manual, a zarr, OME-Zarr or N5 folder, or the URL of a file or
+            a zarr. It may go on into the file, as "plate.czi/3" does.
         internal_path: Which array of a container that holds several. For a TIFF's series or a scene, its number.
         mode: "r" to read, or "r+" to also write to a zarr, N5 or HDF5 array.
     """
@@ -78,12 +81,15 @@ def open_source(path: PathLike, internal_path: str | None = None, mode: str = "r
         from urllib.request import url2pathname
 
         given = url2pathname(given.removeprefix("file://"))
-    where = given.rstrip("/") if is_url(given) else os.path.abspath(os.path.expanduser(given))
-    where, inner = split_at_file(where)
+    whole = _address(given) if is_url(given) else os.path.abspath(os.path.expanduser(given))
+    where, inner = split_at_file(whole)
     inner = "/".join(filter(None, [inner, None if internal_path is None else str(internal_path).strip("/")]))
     location, reader = Location(where, inner or None, mode), reader_of(where)
+    if is_url(where) and location.writable:
+        raise ValueError(f"{where} is a URL, which cannot be written region by region. Use SaveOmeZarr(path=...).")
     if is_url(where) and reader:
-        raise ValueError(f"Only zarr and OME-Zarr are read from a URL. Download {where} first.")
+        announce(whole)
+        return _module(reader).open_file(replace(location, path=download(Url(where))))
     if is_url(where) or os.path.isdir(where):
         from bioimageflow_nb.sources.formats.folders import open_folder
 
@@ -97,6 +103,10 @@ def open_source(path: PathLike, internal_path: str | None = None, mode: str = "r
     return _module(reader).open_file(location)
 
 
+def _address(url: str) -> str:
+    return Url.of(url) if url.lower().startswith(("http:", "https:", "s3:")) else url.rstrip("/")
+
+
 def reader_of(path: str) -> str | None:
     name = path.lower()
     return next((reader for suffix, reader in READERS.items() if name.endswith(suffix)), None)
@@ -108,28 +118,49 @@ def _module(reader: str) -> Any:
 
 def split_at_file(path: str) -> tuple[str, str]:
     """For a path that goes on into an image file, such as "plate.czi/3", the file and the rest. Else `path` and ""."""
+    if is_url(path):
+        return _split_url(path)
     file = path
-    while not is_url(path) and not os.path.exists(file) and file != os.path.dirname(file):
+    while not os.path.exists(file) and file != os.path.dirname(file):
         file = os.path.dirname(file)
     if file == path or not (os.path.isfile(file) and reader_of(file)):
         return path, ""
     return file, os.path.relpath(path, file).replace(os.sep, "/")
 
 
+def _split_url(url: str) -> tuple[str, str]:
+    """By the names alone, which spares a request for each part."""
+    parts = url.split("/")
+    for count in range(len(parts), 3, -1):
+        if parts[count - 1].lower().endswith(".zarr"):
+            break
+        if reader_of(parts[count - 1]):
+            return "/".join(parts[:count]), "/".join(parts[count:])
+    return url, ""
+
+
 def is_image_path(path: PathLike) -> bool:
-    """Whether something is at `path` that is named like an image, a scene of one, or a part of a zarr or N5."""
+    """Whether something is at `path` that is named like an image, a scene of one, or a part of a zarr or N5.
+
+    A URL goes by its name alone.
+    """
     file = split_at_file(os.fspath(path))[0]
     is_in_store = any(part.endswith((".zarr", ".n5")) for part in PurePath(file.lower()).parts)
-    return (is_in_store or reader_of(file) is not None) and os.path.exists(file)
+    return (is_in_store or reader_of(file) is not None) and (is_url(file) or os.path.exists(file))
 
 
 def scenes_in(path: str) -> list[Scene]:
     """The images that have pixels in a file or a folder. Whatever cannot hold several is one, and is not opened."""
     scenes = []
-    if os.path.isdir(path):
+    if os.path.isdir(path) or (is_url(path) and not reader_of(path)):
         scenes = _module("folders").list_series(path)
     elif (reader := reader_of(path)) in ("tiff.reader", "vendor", "imaris"):
-        scenes = _module(reader).list_scenes(path)
+        file = download(Url(path)) if is_url(path) else path
+        scenes = _module(reader).list_scenes(file)
+        if is_url(path):
+            scenes = [
+                Scene(each.number, each.name, path + each.path[len(file) :].replace(os.sep, "/")) for each in scenes
+            ]
     return scenes or [Scene(0, "", path)]
 
 

@@ -5,7 +5,9 @@ import os
 import stat
 import threading
 import time
+from collections.abc import Callable
 
+from bioimageflow_nb.core.urls import is_url
 from bioimageflow_nb.store.files import content_digest, digest_of, files_under
 from bioimageflow_nb.store.segments import Segments
 
@@ -62,9 +64,16 @@ class DigestMemo:
 class Fingerprints:
     """The fingerprints of one run. Each path keeps the one that it had when the run first met it."""
 
-    def __init__(self, memo: DigestMemo) -> None:
-        self._memo = memo
+    def __init__(self, memo: DigestMemo, of_urls: Callable[[list[str]], list[str]] | None = None) -> None:
+        self._memo, self._of_urls = memo, of_urls
         self._seen: dict[str, tuple[str, str]] = {}
+
+    def of_all(self, paths: list[str]) -> dict[str, str]:
+        """Servers are asked side by side."""
+        urls = list(dict.fromkeys(path for path in paths if "://" in path and path not in self._seen and is_url(path)))
+        for url, fingerprint in zip(urls, self._of_urls(urls), strict=True) if urls and self._of_urls else ():
+            self._seen.setdefault(url, (fingerprint, ""))
+        return {path: self.of(path) for path in paths}
 
     def of(self, path: str) -> str:
         """By content for a file, and by names, sizes and times for a folder or a very large file."""
@@ -85,6 +94,8 @@ class Fingerprints:
         return self._take(path)[0]
 
     def _take(self, path: str) -> tuple[str, str]:
+        if self._of_urls and is_url(path):
+            return self._of_urls([path])[0], ""
         try:
             status = os.stat(path)
             if stat.S_ISDIR(status.st_mode):

@@ -1,4 +1,4 @@
-"""Python values as JSON and back, with paths into the store written so that the store can be moved."""
+"""Python values as JSON and back, in a form that lets the store be moved and holds no URL's credentials."""
 
 import datetime
 import decimal
@@ -7,6 +7,8 @@ import os
 from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any
+
+from bioimageflow_nb.core.secrets import without_grant
 
 _INSIDE_STORE = "bioimageflow-store:"
 _AS_THEY_ARE = {bool, int, float, type(None)}
@@ -32,7 +34,7 @@ class Codec:
     def shorten(self, text: str) -> str:
         if text.startswith(self._results):
             return _INSIDE_STORE + text[len(self._prefix) :].replace(os.sep, "/")
-        return text
+        return without_grant(text)
 
     def expand(self, text: str) -> str:
         if text.startswith(_INSIDE_STORE):

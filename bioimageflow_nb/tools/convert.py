@@ -3,7 +3,16 @@
 from pathlib import Path
 from typing import Annotated
 
-from bioimageflow_nb.core import Arguments, Category, GUIMeta, IOModel, ProcessingTool, Template
+from bioimageflow_nb.core import (
+    Arguments,
+    Category,
+    Connectable,
+    GUIMeta,
+    IOModel,
+    PathPicker,
+    ProcessingTool,
+    Template,
+)
 from bioimageflow_nb.core.names import safe_file_name
 from bioimageflow_nb.tools.fields import AnyImageFile, ImageFile, IntensityFile, LabelsFile, PixelSize, check_at_least
 
@@ -77,9 +86,11 @@ class SaveOmeZarr(ProcessingTool):
     """Store an image, and its labels if they are given, as one OME-Zarr 0.5 with a pyramid for viewers.
 
     Coarser levels of the image are means. Those of the labels are samples, so they hold no id that is not an object's.
+    With `path`, each is also copied to that folder or bucket, where it replaces only a copy that this tool made.
     """
 
     category = Category.CONVERSION
+    _destinations = ("path",)
 
     class Inputs(IOModel):
         image: IntensityFile
@@ -88,11 +99,16 @@ class SaveOmeZarr(ProcessingTool):
         levels: Annotated[
             int | None, GUIMeta("Levels", "By default, enough for the last to fit in 256 pixels.", min=1, max=12)
         ] = None
+        path: Annotated[
+            Path | None,
+            GUIMeta("Copy to", "A folder, or an s3:// URL.", Connectable.NEVER, path_picker=PathPicker.FOLDER),
+        ] = None
 
     class Outputs(IOModel):
         path: Path = Template("{image.base}.zarr")
 
     def process_row(self, arguments: Arguments) -> Outputs:
+        from bioimageflow_nb.tools.delivery import ZarrDelivery
         from bioimageflow_nb.tools.images import calibration, check_same_grid, open_image, open_labels
         from bioimageflow_nb.tools.pyramids import write_ome_zarr
 
@@ -101,10 +117,15 @@ class SaveOmeZarr(ProcessingTool):
             raise ValueError(f"labels_name becomes the name of a folder, which {name!r} cannot be. Use a plain word.")
         if arguments.levels is not None:
             check_at_least(1, levels=arguments.levels)
+        stored, folder = arguments.path_output, arguments.path
+        inputs = [str(each) for each in (arguments.image, arguments.labels) if each is not None]
+        delivery = None if folder is None else ZarrDelivery(folder, stored.name, inputs)
         image, labels = open_image(arguments.image), {}
         if arguments.labels is not None:
             labels[name] = open_labels(arguments.labels)
             check_same_grid({arguments.image: image, arguments.labels: labels[name]})
         image.pixel_size = calibration(image, *labels.values()) or image.pixel_size
-        write_ome_zarr(arguments.path, image, labels, arguments.levels)
-        return self.Outputs(path=arguments.path)
+        write_ome_zarr(stored, image, labels, arguments.levels)
+        if delivery:
+            delivery.copy(stored)
+        return self.Outputs(path=stored)

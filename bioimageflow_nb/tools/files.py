@@ -4,17 +4,23 @@ import fnmatch
 import os
 import re
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from itertools import compress, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import unquote
 
 from bioimageflow_nb.core import Arguments, Connectable, GUIMeta, IOModel, PathPicker
+from bioimageflow_nb.core.addresses import WEB, Url, inside, name_of
 from bioimageflow_nb.core.names import split_format
+from bioimageflow_nb.core.urls import ALIAS, is_url
 from bioimageflow_nb.graph.schema import Schema, column_schema, declared_columns
 from bioimageflow_nb.store.files import is_store
 from bioimageflow_nb.tools.table_base import Parameters, QuickTableTool, as_label, listed
 from bioimageflow_nb.tools.wells import composed
-from bioimageflow_nb.tools.zarr_plates import fields_of_plate, is_plate
+from bioimageflow_nb.tools.zarr_plates import fields_of_plate, is_plate, may_be_store
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,7 +55,9 @@ class Files(QuickTableTool):
     class Inputs(IOModel):
         path: Annotated[
             Path | None,
-            GUIMeta("Folder", "A folder, or one image.", Connectable.NEVER, path_picker=PathPicker.BOTH),
+            GUIMeta(
+                "Folder", "A folder or one image, here or at a URL.", Connectable.NEVER, path_picker=PathPicker.BOTH
+            ),
         ] = None
         files: Annotated[list[Path] | None, GUIMeta("Files", "In place of a folder.", Connectable.NEVER)] = None
         pattern: Annotated[str, GUIMeta("Pattern", "Such as *.tif, in any letter case.", Connectable.NEVER)] = "*"
@@ -66,11 +74,19 @@ class Files(QuickTableTool):
     @classmethod
     def resolve_outputs(cls, inputs: Parameters = None) -> Schema | None:
         given = (inputs or {}).get("files") or [(inputs or {}).get("path")]
-        paths = [str(path) for path in given if isinstance(path, Path)] if isinstance(given, list) else []
-        added = _added_columns(paths, bool((inputs or {}).get("scenes")))
+        paths = [str(path) for path in given if isinstance(path, Path | Url)] if isinstance(given, list) else []
+        try:
+            with _asking_once(paths):
+                added = _added_columns(paths, bool((inputs or {}).get("scenes")))
+        except OSError:  # The run will say what is wrong.
+            return None
         return declared_columns(cls) | {name: column_schema(kind) for name, kind in added.items()}
 
     def transform(self, df: "pd.DataFrame", arguments: Arguments) -> "pd.DataFrame":
+        with _asking_once([arguments.path, *(arguments.files or ())]):
+            return self._table(arguments)
+
+    def _table(self, arguments: Arguments) -> "pd.DataFrame":
         import pandas as pd
 
         if (arguments.path is None) == (arguments.files is None):
@@ -89,9 +105,13 @@ class Files(QuickTableTool):
     def _scan(self, folder: str, pattern: str, recursive: bool) -> dict[str, str]:
         from natsort import natsorted, ns
 
-        if not os.path.isdir(folder):
+        depth = None if recursive or "**" in pattern else pattern.count("/")
+        if is_url(folder):
+            found = _walk_bucket(folder, depth, is_top=True)
+        elif os.path.isdir(folder):
+            found = list(_walk(folder, "", depth, set()))
+        else:
             raise MissingPathError(f"There is no folder {folder}. Check the path; the working folder is {os.getcwd()}.")
-        found = list(_walk(folder, "", None if recursive or "**" in pattern else pattern.count("/"), set()))
         # Sorted as text first, so that names that are naturally equal (a01, A1) have one order too.
         names = natsorted(sorted(name for name in found if _matches(name, pattern)), alg=ns.IGNORECASE)
         if not names:
@@ -99,9 +119,10 @@ class Files(QuickTableTool):
             there = ", ".join(f"{suffix} ({count})" for suffix, count in suffixes.most_common()) or "no files"
             advice = "" if recursive else " To look in subfolders, pass recursive=True."
             self.warn(f"No file in {folder} matches {pattern!r}. It holds {there}.{advice}")
-        paths = {name: os.path.join(folder, *name.split("/")) for name in names}
+        paths = {name: inside(folder, name) for name in names}
         self._warn_of_other_endings(found, paths, pattern)
-        if plates := [name for name, path in paths.items() if path.lower().endswith(".zarr") and is_plate(path)]:
+        stores = [name for name in paths if name.lower().endswith(".zarr")]
+        if plates := list(compress(stores, _each(is_plate, [paths[name] for name in stores]))):
             self.warn(
                 f"{listed(plates)}: a whole plate is one row here. For its fields, give it as path= or in files=."
             )
@@ -120,10 +141,27 @@ class MissingPathError(FileNotFoundError, ValueError):
     """Either kind of handler catches it."""
 
 
+def _asking_once(paths: list[Any]) -> AbstractContextManager[None]:
+    if not any(is_url(path) for path in paths if isinstance(path, str)):
+        return nullcontext()
+    from bioimageflow_nb.sources.formats.folders import asking_once
+
+    return asking_once()
+
+
+def _each[T](function: Callable[[str], T], paths: list[str]) -> list[T]:
+    """Side by side, where that means waiting for a server."""
+    if not any(map(is_url, paths)):
+        return list(map(function, paths))
+    from bioimageflow_nb.sources.remote.server import side_by_side
+
+    return side_by_side(function, paths)
+
+
 def _added_columns(given: list[str], scenes: bool) -> dict[str, str]:
     """An OME-Zarr that is given by name is quick to look into, so its fields or series are always listed."""
-    stores = [path for path in given if os.path.isdir(path) and _is_item(path)]
-    has_scenes = scenes or any(len(_scenes_in(path)) > 1 for path in stores)
+    stores = list(compress(given, _each(lambda path: may_be_store(path) and _is_item(path), given)))
+    has_scenes = scenes or any(len(found) > 1 for found in _each(_scenes_in, stores))
     return dict.fromkeys(_PLATE_COLUMNS if any(map(is_plate, stores)) else (), "str") | (
         _SCENE_COLUMNS if has_scenes else {}
     )
@@ -132,9 +170,12 @@ def _added_columns(given: list[str], scenes: bool) -> dict[str, str]:
 def _scenes_in(path: str) -> list["Scene"]:
     from bioimageflow_nb.sources.files import Scene
     from bioimageflow_nb.sources.opening import scenes_in
+    from bioimageflow_nb.sources.remote.server import ServerError
 
     try:
         return scenes_in(path)
+    except ServerError:
+        raise
     except OSError:  # Its row will say what is wrong.
         return [Scene(0, "", path)]
 
@@ -170,7 +211,7 @@ def _without_repeats(rows: _Rows) -> _Rows:
     """Each file of a multi-file OME-TIFF opens the whole image, so only the first stands for it."""
     folders: dict[str, list[str]] = {}
     for row in rows.values():
-        if row["path"].lower().endswith(_OME_TIFF):
+        if row["path"].lower().endswith(_OME_TIFF) and not is_url(row["path"]):
             folders.setdefault(os.path.dirname(row["path"]), []).append(row["path"])
     suspects = [path for files in folders.values() if len(files) > 1 and _has_split_image(files) for path in files]
     repeats = {path for path, scenes in zip(suspects, _each_scene_once(suspects), strict=True) if not scenes}
@@ -201,7 +242,7 @@ def _row(path: str) -> dict[str, Any]:
         path.encode()
     except UnicodeEncodeError:
         raise ValueError(f"The name {os.fsencode(path)!r} is not UTF-8, so no table can hold it. Rename it.") from None
-    name = os.path.basename(path)
+    name = name_of(path)
     return {"path": path, "filename": name, "stem": split_format(name)[0]}
 
 
@@ -210,27 +251,77 @@ def _given_rows(files: list[Path]) -> Iterator[tuple[str, dict[str, Any]]]:
         if not is_plate(path):
             yield name, _row(path)
             continue
-        plate = split_format(os.path.basename(path))[0]
+        plate = split_format(name_of(path))[0]
         for inner, *place in fields_of_plate(path):
             stem = f"{plate}_{place[0]}_{inner.rpartition('/')[2]}"
-            row = {"path": os.path.join(path, *inner.split("/")), "filename": inner, "stem": stem}
+            row = {"path": inside(path, inner), "filename": inner, "stem": stem}
             yield f"{name}/{inner}", row | dict(zip(_PLATE_COLUMNS, [plate, *place], strict=True))
 
 
-def _given(files: list[Path]) -> dict[str, str]:
+def _given(files: list[Any]) -> dict[str, str]:
     for file in files:
-        if not file.exists():
+        if not isinstance(file, Url) and not file.exists():  # The row of a URL will say that it is missing.
             raise MissingPathError(f"There is no file {file}. Check the path; the working folder is {os.getcwd()}.")
     paths = list(dict.fromkeys(map(str, files)))
     if len(paths) < len(files):
         raise ValueError(f"files= lists {Counter(files).most_common(1)[0][0]} more than once. List each file once.")
+    if any(map(is_url, paths)):
+        return _labelled_urls(paths)
     if len({file.anchor for file in files}) != 1:  # Windows' drives have no folder in common.
         return {Path(path).as_posix(): path for path in paths}
     folder = os.path.commonpath([os.path.dirname(path) for path in paths])
     return {Path(path).relative_to(folder).as_posix(): path for path in paths}
 
 
+def _labelled_urls(paths: list[str]) -> dict[str, str]:
+    """Without what they share, and without their aliases unless only those tell them apart."""
+    places = [
+        re.sub(f"^[a-z0-9]+://({ALIAS}@)?", "", unquote(path) if path.startswith(WEB) else path) for path in paths
+    ]
+    if len(set(places)) < len(places):
+        return {path: path for path in paths}
+    levels = zip(*(place.split("/")[:-1] for place in places), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+    return {"/".join(place.split("/")[shared:]): path for place, path in zip(places, paths, strict=True)}
+
+
+def _is_remote_item(url: str) -> bool:
+    from bioimageflow_nb.sources.formats.folders import may_be_zarr, read_node
+    from bioimageflow_nb.sources.remote import server_of
+
+    if may_be_zarr(url) and read_node(url):
+        return True
+    try:
+        return not server_of(url).entry(url).is_web_page
+    except (FileNotFoundError, PermissionError) as error:
+        if server_of(url).can_list and not url.lower().endswith(_ARRAY_SUFFIXES):
+            return False
+        if not os.path.splitext(url)[1]:
+            error.add_note("A web server does not list a folder. Name each file by its URL, with files=[...].")
+        raise
+
+
+def _walk_bucket(url: str, depth: int | None, *, is_top: bool = False) -> list[str]:
+    """Like `_walk`. A folder that is a zarr gives the name "", which makes it an item."""
+    from bioimageflow_nb.sources.remote import server_of
+
+    listing = server_of(url).listing(url, recursive=False)
+    if is_top and not listing:
+        raise MissingPathError(f"There is no file or folder {url}. Check the URL.")
+    if not is_top and any(marker in listing for marker in _ARRAY_MARKERS):
+        return [""]
+    if depth == -1:
+        return []
+    names = [name for name in listing if name and not name.startswith(_HIDDEN) and name.lower() not in _CLUTTER]
+    folders = [name for name in names if listing[name] is None and not name.lower().endswith(_ARRAY_SUFFIXES)]
+    walk = partial(_walk_bucket, depth=None if depth is None else depth - 1)
+    beneath = dict(zip(folders, _each(walk, [inside(url, name) for name in folders]), strict=True))
+    return [f"{name}/{inner}".rstrip("/") for name in names for inner in beneath.get(name, [""])]
+
+
 def _is_item(path: str) -> bool:
+    if is_url(path):
+        return _is_remote_item(path)
     if not os.path.isdir(path):
         return os.path.exists(path)
     return path.lower().endswith(_ARRAY_SUFFIXES) or any(os.path.exists(os.path.join(path, m)) for m in _ARRAY_MARKERS)

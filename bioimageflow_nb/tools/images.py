@@ -89,7 +89,7 @@ def open_ids(path: Path) -> Source:
             "TIFF or a PNG where it was made, or recover a mask with Threshold()(image=..., value=127)."
         )
     source = open_array(path)
-    if isinstance(source, PictureSource) and source.ndim == 3 and has_palette_on_black(path):
+    if isinstance(source, PictureSource) and source.ndim == 3 and has_palette_on_black(source):
         source = open_array(path, INDICES)
     source = tidy(source, path)
     return WholeNumbers(source, str(path)) if source.dtype.kind == "f" else source

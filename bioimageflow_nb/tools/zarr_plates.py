@@ -5,11 +5,21 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from bioimageflow_nb.core.addresses import inside
+from bioimageflow_nb.core.urls import is_url
 from bioimageflow_nb.tools.wells import well_name
 
 
+def may_be_store(path: str) -> bool:
+    if not is_url(path):
+        return os.path.isdir(path)
+    from bioimageflow_nb.sources.formats.folders import may_be_zarr
+
+    return may_be_zarr(path)
+
+
 def is_plate(path: str) -> bool:
-    return os.path.isdir(path) and "plate" in _attributes(path)
+    return may_be_store(path) and "plate" in _attributes(path)
 
 
 def fields_of_plate(path: str) -> Iterator[tuple[str, str, str, str | None]]:
@@ -20,8 +30,11 @@ def fields_of_plate(path: str) -> Iterator[tuple[str, str, str, str | None]]:
     """
     from natsort import natsorted
 
+    from bioimageflow_nb.sources.remote.server import side_by_side
+
     wells = natsorted(_parts(path, "plate", "wells"), key=lambda well: (len(well.partition("/")[0]), well))
-    images = {well: _parts(os.path.join(path, well), "well", "images") for well in wells}
+    each = side_by_side if is_url(path) else map
+    images = dict(zip(wells, each(lambda well: _parts(inside(path, well), "well", "images"), wells), strict=True))
     has_cycles = len({image.get("acquisition") for each in images.values() for image in each.values()}) > 1
     for well in wells:
         counts = Counter[str | None]()

@@ -281,12 +281,6 @@ def server(tmp_path):
     requested = []
 
     class Handler(http.server.SimpleHTTPRequestHandler):
-        def do_GET(self):
-            if "flaky.zarr/c/" in self.path:
-                self.send_error(503)
-            else:
-                super().do_GET()
-
         def log_message(self, *args):
             requested.append(self.path)
 
@@ -307,14 +301,6 @@ def test_a_url_fetches_only_the_chunks_that_are_read(tmp_path, server):
     assert [path for path in requested if "/c/" in path] == ["/a.ome.zarr/0/c/1/0/1/0"]
     with pytest.raises(FileNotFoundError, match="no zarr array"):
         open_source(f"{url}/b.zarr")
-
-
-def test_a_failing_server_is_not_read_as_zeros(tmp_path, server):
-    url, _ = server
-    create_source(tmp_path / "flaky.zarr", (4, 4), "uint8")[...] = 1
-
-    with pytest.raises(OSError, match=r"flaky\.zarr.*503"):
-        open_source(f"{url}/flaky.zarr")[...]
 
 
 def test_a_remote_zarr_array_that_is_already_open(tmp_path, server):

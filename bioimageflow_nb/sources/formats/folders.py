@@ -4,16 +4,20 @@ import itertools
 import json
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from bioimageflow_nb.core.addresses import inside
 from bioimageflow_nb.core.urls import is_url
 from bioimageflow_nb.sources.chunked import ChunkedSource, TensorStoreSource, ZarrSource
 from bioimageflow_nb.sources.files import (
     Location,
     Scene,
     UnreadableError,
+    announce,
     choose_array,
     has_backslash,
     no_such_array,
@@ -23,28 +27,31 @@ from bioimageflow_nb.sources.files import (
 )
 from bioimageflow_nb.sources.formats import n5, ome_zarr
 from bioimageflow_nb.sources.metadata import ImageInfo
+from bioimageflow_nb.sources.remote.server import ServerError, server_of
+
+_asked: ContextVar[dict[str, bytes | None]] = ContextVar("asked")
 
 
 @dataclass(frozen=True)
 class Node:
-    """An array or a group. `driver` is tensorstore's name for its format."""
+    """An array or a group. `driver` is tensorstore's name for its format, and `description` is its own JSON file."""
 
     driver: str
     is_array: bool
     attributes: dict[str, Any]
-    dimension_names: list[str | None] | None = None
+    description: dict[str, Any]
 
 
 def read_node(path: str) -> Node | None:
     """Read the few small files that say what `path` is. None if it has none of them."""
     if (node := _read_json(path, "zarr.json")) is not None:
-        return Node("zarr3", node.get("node_type") == "array", node.get("attributes", {}), node.get("dimension_names"))
+        return Node("zarr3", node.get("node_type") == "array", node.get("attributes", {}), node)
     for name in (".zarray", ".zgroup"):
-        if _read_json(path, name) is not None:
+        if (node := _read_json(path, name)) is not None:
             attributes = _read_json(path, ".zattrs") or {}
-            return Node("zarr", name == ".zarray", attributes)
+            return Node("zarr", name == ".zarray", attributes, node)
     if not is_url(path) and (node := _read_json(path, "attributes.json")) is not None:
-        return Node("n5", "dimensions" in node, node)
+        return Node("n5", "dimensions" in node, node, node)
     return None
 
 
@@ -52,16 +59,51 @@ def _read_json(folder: str, name: str) -> dict[str, Any] | None:
     path = f"{folder}/{name}"
     try:
         with reading(path):
-            if not is_url(path):
-                return dict(json.loads(read_bytes(path)))
-            import fsspec
-
-            filesystem, key = fsspec.url_to_fs(path)
-            return dict(json.loads(filesystem.cat_file(key)))
+            data = _fetched(path) if is_url(path) else read_bytes(path)
+            return None if data is None else dict(json.loads(data))
     except FileNotFoundError:
         return None
 
 
+def _fetched(url: str) -> bytes | None:
+    asked = _asked.get({})
+    if url not in asked:
+        try:
+            asked[url] = server_of(url).read(url)
+        except (FileNotFoundError, PermissionError):  # Many servers forbid what they do not have.
+            asked[url] = None
+    return asked[url]
+
+
+@contextmanager
+def asking_once() -> Iterator[None]:
+    """Within this, a server is asked for each description just once."""
+    token = _asked.set(_asked.get({}))
+    try:
+        yield
+    finally:
+        _asked.reset(token)
+
+
+def may_be_zarr(url: str) -> bool:
+    """By its name, which has no ending, or a zarr's, or lies within a zarr."""
+    return not os.path.splitext(url)[1] or any(part.endswith(".zarr") for part in url.lower().split("/")[3:])
+
+
+def _why_no_zarr(url: str) -> Exception:
+    try:
+        server_of(url).read(f"{url}/zarr.json")
+    except PermissionError as error:
+        return error
+    except FileNotFoundError:
+        pass
+    return FileNotFoundError(
+        f"There is no zarr array or OME-Zarr image at {url}. Give the URL of one, or of a file whose name ends in its "
+        "format, such as .tif. For the fields of a plate, use Files."
+    )
+
+
+@asking_once()
 def open_folder(location: Location) -> ChunkedSource:
     """Open the array at `location`, the finest level of the image there, or the only array beneath it."""
     path = str(location)
@@ -72,12 +114,14 @@ def open_folder(location: Location) -> ChunkedSource:
         return _open_array(Location(path, None, location.mode), node)
     if levels := _levels(path, node):
         return _open_finest_level(Location(path, next(iter(levels)), location.mode))
-    if is_url(path):
-        raise FileNotFoundError(f"There is no zarr array or OME-Zarr image at {path}. Give the URL of one.")
-    if not os.path.isdir(path):
+    if not is_url(path) and not os.path.isdir(path):
         raise no_such_array(location, list(_find_arrays(location.path)))
     if len(series := list_series(path)) > 1:
-        raise no_such_scene(Location(path), [os.path.relpath(scene.path, path) for scene in series])
+        raise no_such_scene(Location(path), [scene.path[len(path) + 1 :] for scene in series])
+    if is_url(path):
+        if not series:
+            raise _why_no_zarr(path)
+        return open_folder(Location(series[0].path))
     names = list(_find_arrays(path))
     if not names and node is None:
         raise ValueError(f"{path} is a folder, but no zarr or N5. To read an image in it, give that file's path.")
@@ -98,7 +142,7 @@ def list_series(path: str) -> list[Scene]:
     scenes = []
     for number, name in enumerate(ome_attributes(f"{path}/OME").get("series") or numbered):
         image = (ome_attributes(f"{path}/{name}").get("multiscales") or [{}])[0]
-        scenes.append(Scene(number, str(image.get("name") or ""), os.path.join(path, *str(name).split("/"))))
+        scenes.append(Scene(number, str(image.get("name") or ""), inside(path, str(name))))
     return scenes
 
 
@@ -137,9 +181,11 @@ def _open_array(location: Location, node: Node) -> ChunkedSource:
     path = location.path.replace(os.sep, "/")
     image, levels = _enclosing_image(path)
     name = path[len(image) + 1 :]
+    if is_url(image):
+        announce(image)
     with reading(location):
         metadata = levels.get(name) or _own_info(path, node)
-        source = _open_pixels(location, node.driver, metadata)
+        source = _open_pixels(location, node, metadata)
     if source.axes and len(source.axes) != source.ndim:
         raise ValueError(f"{location} has the shape {source.shape}, but its metadata names the axes {source.axes!r}.")
     if levels:
@@ -150,7 +196,7 @@ def _open_array(location: Location, node: Node) -> ChunkedSource:
 
 def _own_info(path: str, node: Node) -> ImageInfo:
     if node.driver != "n5":
-        return ImageInfo.of_array(node.attributes, node.dimension_names)
+        return ImageInfo.of_array(node.attributes, node.description.get("dimension_names"))
     folder, _, name = path.rpartition("/")
     # Without its factors, the group's resolution is only that of the finest level.
     group = read_node(folder) if name == "s0" or "downsamplingFactors" in node.attributes else None
@@ -167,6 +213,8 @@ def _enclosing_image(path: str) -> tuple[str, dict[str, ImageInfo]]:
             break
         try:
             levels = _levels(group, read_node(group))
+        except ServerError:
+            raise
         except OSError:  # Being allowed to read an array does not mean being allowed to read what is above it.
             break
         if path[len(group) + 1 :] in levels:
@@ -174,7 +222,8 @@ def _enclosing_image(path: str) -> tuple[str, dict[str, ImageInfo]]:
     return path, {}
 
 
-def _open_pixels(location: Location, driver: str, metadata: ImageInfo) -> ChunkedSource:
+def _open_pixels(location: Location, node: Node, metadata: ImageInfo) -> ChunkedSource:
+    driver = node.driver
     if driver == "n5" and has_backslash(location.path):
         raise ValueError("N5 cannot be read at a path with a backslash, so move it first")
     if not is_url(location.path) and not has_backslash(location.path):
@@ -185,7 +234,11 @@ def _open_pixels(location: Location, driver: str, metadata: ImageInfo) -> Chunke
                 raise
     import zarr
 
+    if is_url(location.path):
+        from bioimageflow_nb.sources.remote.chunks import ChunkStore
+
+        store = zarr.storage.StorePath(ChunkStore(location.path, "zarr.json" if driver == "zarr3" else ".zarray"))
+        return ZarrSource(location, zarr.Array.from_dict(store, dict(node.description)), metadata)
     # As text, a local path with "::" in it would be taken for a chain of URLs.
-    store = location.path if is_url(location.path) else Path(location.path)
-    array = zarr.open_array(store, mode=location.mode, zarr_format=3 if driver == "zarr3" else 2)
+    array = zarr.open_array(Path(location.path), mode=location.mode, zarr_format=3 if driver == "zarr3" else 2)
     return ZarrSource(location, array, metadata)

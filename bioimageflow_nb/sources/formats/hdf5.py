@@ -79,6 +79,8 @@ def _announce_linked_files(dataset: Any) -> None:
     path = dataset.file.filename  # Another file's, behind an external link.
     parts = [part.file_name for part in dataset.virtual_sources()] if dataset.is_virtual else []
     for name in {os.path.basename(path), *parts} - {"."}:
+        if not os.path.exists(os.path.join(os.path.dirname(path), name)):  # HDF5 would read its part as zeros.
+            raise ValueError(f"its pixels are in {name}, which is not beside it")
         announce(os.path.join(os.path.dirname(path), name))
 
 

@@ -4,7 +4,6 @@ import io
 import struct
 import threading
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -44,10 +43,11 @@ def open_file(location: Location) -> Source:
         return _open_with_pillow(location)
 
 
-def has_palette_on_black(path: Path) -> bool:
+def has_palette_on_black(source: "PictureSource") -> bool:
     """Whether a picture is numbers with a colour for each, and black for 0, as labels with a lookup table are."""
     from PIL import Image
 
+    path = source._location.path
     with reading(path), Image.open(path) as picture:
         return picture.mode == "P" and (picture.getpalette() or [])[:3] == [0, 0, 0]
 

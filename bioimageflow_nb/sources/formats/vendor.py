@@ -39,7 +39,7 @@ def _open_reader(path: str) -> tuple[Any, str, dict[str, str]]:
     announce(path)
     with reading(path):
         # A chunk would otherwise be a whole stack.
-        reader = plugin.Reader(path, **({} if kind == "nd2" else {"chunk_dims": ["Y", "X", "S"]}))
+        reader = plugin.Reader(str(path), **({} if kind == "nd2" else {"chunk_dims": ["Y", "X", "S"]}))
         return reader, kind, {str(number): str(name) for number, name in enumerate(reader.scenes)}
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from bioimageflow_nb.core import Arguments, Connectable, GUIMeta, IOModel
+from bioimageflow_nb.core.addresses import Url
 from bioimageflow_nb.core.suggest import suggest
 from bioimageflow_nb.tools.sheets.column_types import Columns, decimal_marks, typed_table
 from bioimageflow_nb.tools.sheets.header import columns_under_header
@@ -36,6 +37,15 @@ class ReadTable(QuickTableTool):
         separator: Annotated[str | None, GUIMeta("Separator", r"Of a text file, such as ; or \t.")] = None
 
     def transform(self, df: "pd.DataFrame", arguments: Arguments) -> "pd.DataFrame":
+        if isinstance(arguments.path, Url):
+            from bioimageflow_nb.sources.remote import download
+
+            copy = download(url := arguments.path)
+            try:
+                return self.transform(df, Arguments(**vars(arguments) | {"path": Path(copy)}))
+            except (OSError, ValueError) as error:
+                error.add_note(f"That file is a copy of {url}.")
+                raise
         sheet = read_sheet(
             arguments.path, arguments.sheet, arguments.encoding, arguments.separator, arguments.header_row
         )

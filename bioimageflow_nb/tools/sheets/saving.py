@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from bioimageflow_nb.core import Arguments, Category, Connectable, GUIMeta, IOModel
+from bioimageflow_nb.core.addresses import Url
 from bioimageflow_nb.graph.schema import Passthrough
 from bioimageflow_nb.graph.table_tool import DataFrameTool, free_name
-from bioimageflow_nb.store.user_files import replacing
+from bioimageflow_nb.tools.delivery import replacing_anywhere
 from bioimageflow_nb.tools.sheets.formulas import guarded
 from bioimageflow_nb.tools.table_base import values_of
 
@@ -46,12 +47,12 @@ class SaveTable(DataFrameTool):
         return df
 
 
-def save_table(df: "pd.DataFrame", path: Path) -> None:
-    if (form := _FORMATS.get(path.suffix.lower())) is None:
+def save_table(df: "pd.DataFrame", path: Path | Url) -> None:
+    if (form := _FORMATS.get(Path(path.name).suffix.lower())) is None:
         raise ValueError(f"The name {path} must end in one of {', '.join(_FORMATS)}.")
     if df.columns.empty:
         raise ValueError("SaveTable got no table. Pass its node by position, as in SaveTable()(cells, path=...).")
-    with replacing(path, "a table as SaveTable wrote it", form.is_ours) as draft:
+    with replacing_anywhere(path, "a table as SaveTable wrote it", form.is_ours) as draft:
         form.write(df.reset_index(names=free_name("row", df.columns) if "row" in df.columns else "row"), draft)
 
 

@@ -9,6 +9,8 @@ from typing import Any, cast
 
 import numpy as np
 
+from bioimageflow_nb.core.addresses import Url, revealed
+
 type Envelope = dict[str, Any]
 MAX_DEPTH = 32
 _SCALARS: dict[str, type] = {"none": type(None), "bool": bool, "int": int, "float": float, "str": str}
@@ -89,6 +91,8 @@ def _envelope(tag: str, value: Any) -> Envelope:
 def _exact(value: Any) -> Envelope:
     if isinstance(value, enum.Enum):
         return _exact(value.value)
+    if isinstance(value, Url):  # Whole, so that an export which would hold a secret is refused.
+        return _envelope("path", revealed(value))
     if isinstance(value, np.generic | np.ndarray) and not value.ndim:
         return _exact(value.item())
     if type(value) is dict:
@@ -106,6 +110,8 @@ def _exact(value: Any) -> Envelope:
 def _as_text(value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map(_as_text, value))
+    if isinstance(value, Url):
+        return revealed(value)
     return str(value) if isinstance(value, PurePath) else value.value if isinstance(value, enum.Enum) else value
 
 
