@@ -148,8 +148,8 @@ def test_rows_and_blocks_run_in_subprocesses(study, folder):
 def test_a_table_of_names_is_saved_read_and_joined(study, folder, suffix):
     with study:
         files = study.nodes["files"]
-        t.SaveTable()(files, path=f"{ODD}{suffix}").compute()
-        joined = t.JoinOnColumn()(files, t.ReadTable()(path=f"{ODD}{suffix}"), join_column="stem").compute()
+        t.SaveTable()(files, path=f"{ODD} names{suffix}").compute()
+        joined = t.JoinOnColumn()(files, t.ReadTable()(path=f"{ODD} names{suffix}"), join_column="stem").compute()
 
     assert joined["row"].tolist() == joined.index.tolist()
     assert len(joined) == len(NAMES)
