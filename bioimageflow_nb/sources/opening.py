@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from bioimageflow_nb.core.addresses import Url
+from bioimageflow_nb.core.addresses import Url, aliased
 from bioimageflow_nb.core.urls import is_url
 from bioimageflow_nb.sources.arrays import ArraySource, DaskSource
 from bioimageflow_nb.sources.base import Source
@@ -144,7 +144,7 @@ def is_image_path(path: PathLike) -> bool:
 
     A URL goes by its name alone.
     """
-    file = split_at_file(os.fspath(path))[0]
+    file = split_at_file(aliased(os.fspath(path)))[0]
     is_in_store = any(part.endswith((".zarr", ".n5")) for part in PurePath(file.lower()).parts)
     return (is_in_store or reader_of(file) is not None) and (is_url(file) or os.path.exists(file))
 

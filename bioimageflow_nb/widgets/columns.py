@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 
+from bioimageflow_nb.core.addresses import aliased, name_of
 from bioimageflow_nb.graph.alignment import align, ancestors
 from bioimageflow_nb.graph.nesting import scope_of
 from bioimageflow_nb.graph.node import ColumnRef, Node, missing_column
@@ -71,7 +72,8 @@ def as_columns(*given: Images | Sequence[SourceLike]) -> list[ImageColumn]:
         raise ValueError(f"There must be as many labels as images; got lists of {min(counts)} and {max(counts)}.")
     first = lists[0] if lists else ()
     names = [
-        os.path.basename(each) if isinstance(each, str | os.PathLike) else str(at) for at, each in enumerate(first)
+        name_of(aliased(os.fspath(each))) if isinstance(each, str | os.PathLike) else str(at)
+        for at, each in enumerate(first)
     ]
     return [
         ImageColumn(pd.Series(dict(enumerate(each)), dtype=object).set_axis(names))
@@ -135,6 +137,4 @@ def image_columns(table: pd.DataFrame) -> list[Any]:
 
 def _is_image(value: object) -> bool:
     """A field of a plate is a folder within a zarr."""
-    if not isinstance(value, str | os.PathLike):
-        return False
-    return is_image_path(value)
+    return isinstance(value, str | os.PathLike) and is_image_path(value)

@@ -9,7 +9,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bioimageflow_nb.core.addresses import Url
 from bioimageflow_nb.core.tool import ProcessingTool, is_batch_tool
+from bioimageflow_nb.core.urls import is_url
 from bioimageflow_nb.engine.planner import Planner
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.run import Run
@@ -19,6 +21,7 @@ from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.graph.parameters import checked_constant
 from bioimageflow_nb.sources import RoiSource, Source, open_source, write_tiff
 from bioimageflow_nb.sources.axes import guess_axes
+from bioimageflow_nb.sources.opening import is_image_path
 from bioimageflow_nb.store import OutputView, Storage, Table
 from bioimageflow_nb.store.table import Column
 from bioimageflow_nb.workflow.workflow import Inputs, Workflow
@@ -185,8 +188,8 @@ class Trial:
             return value
         part, self.is_cut = self._cut(image), True
         path = Path(tempfile.mkdtemp(dir=self._scratch.path), Path(value).name.partition(".")[0] + ".tif")
-        write_tiff(path, part[...], axes=part.axes, pixel_size=part.pixel_size, channel_names=part.channel_names)
-        return path if isinstance(value, Path) else str(path)
+        write_tiff(path, part[...], info=part.info)
+        return path if isinstance(value, Path | Url) else str(path)
 
     def _cut(self, image: Source) -> Source:
         if not self._region:
@@ -204,7 +207,7 @@ class Trial:
 
 def as_image(value: Any) -> Source | None:
     """The image that a value of a table names, if it names one."""
-    if not isinstance(value, str | Path) or not os.path.isabs(value):
+    if not isinstance(value, str | Path) or not (os.path.isabs(value) or (is_url(value) and is_image_path(value))):
         return None
     try:
         image = open_source(value)

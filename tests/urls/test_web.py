@@ -3,6 +3,7 @@
 import os
 import pickle
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import h5py
@@ -19,10 +20,11 @@ from pylibCZIrw import czi as pyczi
 from bioimageflow_nb import Image, Workflow, provenance, tool
 from bioimageflow_nb.cli import main
 from bioimageflow_nb.core import addresses
-from bioimageflow_nb.sources import create_source, open_source
+from bioimageflow_nb.sources import create_source, open_source, write_tiff
 from bioimageflow_nb.sources.remote import versions
-from bioimageflow_nb.tools import Files, ReadImage, ReadTable, SaveTable
-from bioimageflow_nb.widgets import view
+from bioimageflow_nb.tools import Files, GaussianSmooth, ReadImage, ReadTable, SaveTable
+from bioimageflow_nb.widgets import Tuner, view
+from bioimageflow_nb.widgets.columns import as_columns, image_columns
 from tests.urls.jobs import SECRET, files_with, main_job, run, spots, write_field, write_plate
 
 
@@ -292,3 +294,17 @@ def test_a_link_in_a_column_of_text_is_not_followed(tmp_path, web):
         length(text=notes["link"]).compute()
 
     assert web.requests == []
+
+
+def test_a_url_is_shown_and_tuned(tmp_path, web):
+    write_tiff(web.root / "a.tif", spots(2), pixel_size={"Y": 2, "X": 2}, origin={"Y": 100, "X": 100})
+    url = web.lock()("a.tif")
+    with Workflow(storage_path=tmp_path / "store"):
+        smooth = GaussianSmooth()(image=url, sigma=1)
+
+    with closing(view([url])) as viewer, closing(Tuner(smooth, region={"Y": (8, 40), "X": (0, 20)})) as tuner:
+        tried = open_source(tuner.after["image"].item())
+        assert (tried.shape, tried.origin) == ((32, 20), {"Y": 116, "X": 100})
+        assert "48 × 48" in repr(viewer)
+    assert list(as_columns([url])[0].index) == ["a.tif"]
+    assert image_columns(pd.DataFrame({"link": [f"{web.url}/paper"], "path": [url]})) == ["path"]
