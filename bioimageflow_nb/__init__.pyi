@@ -1,3 +1,4 @@
+from bioimageflow_nb.authoring import BlockTool, tool
 from bioimageflow_nb.blocks import RunnerError
 from bioimageflow_nb.core import (
     GENERAL_ENV,
@@ -92,7 +93,6 @@ from bioimageflow_nb.toolcode.packages import (
     resolve_tool_class,
     unload_versioned_package,
 )
-from bioimageflow_nb.tools.authoring import BlockTool, tool
 from bioimageflow_nb.widgets.image_view import view
 from bioimageflow_nb.workflow.registry import ToolMetadata, ToolRegistry
 from bioimageflow_nb.workflow.saving.constants import deserialize_constant, serialize_constant

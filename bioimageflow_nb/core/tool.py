@@ -38,6 +38,10 @@ class BaseTool:
 
     Attributes:
         thread_safe: Declares that several threads of one process may call the tool at once.
+        repeatable: Declares that two tries of a row give the same pixels, so that a large output may be resumed.
+        blockwise: Declares that the tool opens its images as sources. The blocks of a large row may then be spread
+            over tasks, and an array in shared memory may come as its file.
+        needs_library: Declares that the tool calls this library, and so cannot run in an environment of its own.
     """
 
     display_name: ClassVar[str] = ""
@@ -48,6 +52,9 @@ class BaseTool:
     Inputs: ClassVar[Any] = IOModel
     Outputs: ClassVar[Any] = None
     thread_safe: ClassVar[bool] = False
+    repeatable: ClassVar[bool] = False
+    blockwise: ClassVar[bool] = False
+    needs_library: ClassVar[bool] = False
 
     def __init__(self, *tables: Any, **inputs: Any) -> None:
         if tables or inputs:

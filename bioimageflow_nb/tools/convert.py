@@ -38,6 +38,8 @@ class ReadImage(ProcessingTool):
     class Outputs(IOModel):
         image: AnyImageFile = Template("{image.base}.tif")
 
+    thread_safe = repeatable = blockwise = needs_library = True
+
     def process_row(self, arguments: Arguments) -> Outputs:
         from bioimageflow_nb.blocks.morphology import space
         from bioimageflow_nb.sources.metadata import ImageInfo, channel_axis
@@ -76,6 +78,8 @@ class ExtractChannel(ProcessingTool):
     class Outputs(IOModel):
         image: AnyImageFile = Template("{image.base}_{channel}.tif")
 
+    thread_safe = repeatable = blockwise = needs_library = True
+
     def process_row(self, arguments: Arguments) -> Outputs:
         from bioimageflow_nb.tools.images import open_image, save
 
@@ -106,6 +110,8 @@ class SaveOmeZarr(ProcessingTool):
 
     class Outputs(IOModel):
         path: Path = Template("{image.base}.zarr")
+
+    thread_safe = repeatable = blockwise = needs_library = True
 
     def process_row(self, arguments: Arguments) -> Outputs:
         from bioimageflow_nb.tools.delivery import ZarrDelivery

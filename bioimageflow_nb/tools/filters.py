@@ -19,6 +19,8 @@ class GaussianSmooth(ProcessingTool):
     class Outputs(IOModel):
         image: IntensityFile = Template("{image.base}_smooth.tif")
 
+    thread_safe = repeatable = blockwise = needs_library = True
+
     def process_row(self, arguments: Arguments) -> Outputs:
         from bioimageflow_nb.tools.images import fill, open_image
         from bioimageflow_nb.tools.operations import smooth
@@ -46,6 +48,8 @@ class SubtractBackground(ProcessingTool):
     class Outputs(IOModel):
         image: IntensityFile = Template("{image.base}_flat.tif")
 
+    thread_safe = repeatable = blockwise = needs_library = True
+
     def process_row(self, arguments: Arguments) -> Outputs:
         from bioimageflow_nb.tools.images import fill, open_image
         from bioimageflow_nb.tools.operations import subtract_background
@@ -71,6 +75,8 @@ class Project(ProcessingTool):
 
     class Outputs(IOModel):
         image: AnyImageFile = Template("{image.base}_{method}.tif")
+
+    thread_safe = repeatable = blockwise = needs_library = True
 
     def process_row(self, arguments: Arguments) -> Outputs:
         from bioimageflow_nb.tools.images import fill, open_image

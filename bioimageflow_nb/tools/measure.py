@@ -54,6 +54,8 @@ class MeasureObjects(ProcessingTool):
         bbox_max_x: int
         unit: str
 
+    thread_safe = repeatable = blockwise = needs_library = True
+
     def unit_of(self, row: dict[str, Any]) -> str:
         """That of `area`. The engine refuses a table in which it differs from image to image."""
         return f"{row['unit']}{'²' if row['centroid_z'] is None else '³'}"
@@ -112,6 +114,8 @@ class AssignToParents(ProcessingTool):
         label: Annotated[int, IdsOf("parents")]
         child_count: int
 
+    thread_safe = repeatable = blockwise = needs_library = True
+
     def process_row(self, arguments: Arguments) -> list[Outputs]:
         return [
             self.Outputs(**times, label=label, child_count=count)
@@ -153,6 +157,8 @@ class CompareToTruth(ProcessingTool):
         vi_split: float
         vi_merge: float
         adapted_rand_error: float
+
+    thread_safe = repeatable = blockwise = needs_library = True
 
     def process_row(self, arguments: Arguments) -> list[Outputs]:
         from bioimageflow_nb.blocks import evaluation

@@ -30,6 +30,8 @@ class Montage(ProcessingTool):
     class Outputs(IOModel):
         montage: Path = Template("montage_{image.base}.png")
 
+    thread_safe = repeatable = blockwise = needs_library = True
+
     def process_batch(self, arguments_list: list[Arguments]) -> list[Outputs]:
         from bioimageflow_nb.tools.drawing import draw_sheet, draw_tile
 

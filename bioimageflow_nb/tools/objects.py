@@ -24,6 +24,8 @@ class ExpandLabels(ProcessingTool):
     class Outputs(IOModel):
         labels: Annotated[LabelsFile, IdsOf("labels")] = Template("{labels.base}_expanded.tif")
 
+    thread_safe = repeatable = blockwise = needs_library = True
+
     def process_row(self, arguments: Arguments) -> Outputs:
         from bioimageflow_nb.tools.images import fill, open_objects, timed_frames
         from bioimageflow_nb.tools.operations import expand_labels
@@ -55,6 +57,8 @@ class FilterObjects(ProcessingTool):
     class Outputs(IOModel):
         labels: Annotated[LabelsFile, IdsOf("labels")] = Template("{labels.base}_kept.tif")
         count: int
+
+    thread_safe = repeatable = blockwise = needs_library = True
 
     def process_row(self, arguments: Arguments) -> Outputs:
         from bioimageflow_nb.tools.images import fill_labels, open_objects

@@ -36,6 +36,8 @@ class Threshold(ProcessingTool):
         mask: MaskFile = Template("{image.base}_mask.tif")
         threshold: float
 
+    thread_safe = repeatable = blockwise = needs_library = True
+
     def process_row(self, arguments: Arguments) -> Outputs:
         import numpy as np
 
@@ -71,6 +73,8 @@ class LabelObjects(ProcessingTool):
         labels: LabelsFile = Template("{mask.base}_labels.tif")
         count: int
 
+    thread_safe = repeatable = blockwise = needs_library = True
+
     def process_row(self, arguments: Arguments) -> Outputs:
         from bioimageflow_nb.tools.images import fill_labels, open_labels
         from bioimageflow_nb.tools.operations import label_objects
@@ -97,6 +101,8 @@ class SplitTouching(ProcessingTool):
     class Outputs(IOModel):
         labels: LabelsFile = Template("{mask.base}_split.tif")
         count: int
+
+    thread_safe = repeatable = blockwise = needs_library = True
 
     def process_row(self, arguments: Arguments) -> Outputs:
         from bioimageflow_nb.tools.images import fill_labels, open_labels
@@ -125,6 +131,8 @@ class DetectSpots(ProcessingTool):
     class Outputs(IOModel):
         labels: LabelsFile = Template("{image.base}_spots.tif")
         count: int
+
+    thread_safe = repeatable = blockwise = needs_library = True
 
     def process_row(self, arguments: Arguments) -> Outputs:
         from bioimageflow_nb.tools.images import fill_labels, open_one_channel

@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, overload
 
+from bioimageflow_nb.authoring.block_tool import BlockTool, with_channel
+from bioimageflow_nb.authoring.image_fields import image_kinds, make_model, output_path, with_templates
+from bioimageflow_nb.authoring.signatures import TASK, Signature
 from bioimageflow_nb.core import GENERAL_ENV, Arguments, EnvironmentSpec, ProcessingTool, ResourceSpec
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.execution import current_monitor
 from bioimageflow_nb.execution.turns import in_turn
 from bioimageflow_nb.graph.graph import open_graph
 from bioimageflow_nb.graph.node import ColumnRef, Node
-from bioimageflow_nb.tools.authoring.block_tool import BlockTool, with_channel
-from bioimageflow_nb.tools.authoring.image_fields import image_kinds, make_model, output_path, with_templates
-from bioimageflow_nb.tools.authoring.signatures import TASK, Signature
 
 type Halo = int | Sequence[int] | Callable[..., Any]
 
@@ -64,7 +64,7 @@ class FunctionTool(ProcessingTool):
 
 class _WholeImageFunction(FunctionTool):
     def process_row(self, arguments: Arguments, *, task: Any = None) -> Any:
-        from bioimageflow_nb.tools.authoring import arrays
+        from bioimageflow_nb.authoring import arrays
 
         values, kinds = {**vars(arguments), TASK: task}, image_kinds(self.Inputs)
         sources = arrays.open_inputs(values, kinds, arguments.channel if self._picks_channel else None)
@@ -82,7 +82,7 @@ class _WholeImageFunction(FunctionTool):
         return [self._row(item, arguments, like, f"_{number}") for number, item in enumerate(returned)]
 
     def _row(self, item: Any, arguments: Arguments, like: Any, mark: str) -> Any:
-        from bioimageflow_nb.tools.authoring import arrays
+        from bioimageflow_nb.authoring import arrays
         from bioimageflow_nb.tools.images import save
 
         columns = self._columns(item)

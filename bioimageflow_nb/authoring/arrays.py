@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import psutil
 
+from bioimageflow_nb.authoring.image_fields import Kind
 from bioimageflow_nb.blocks import copying
 from bioimageflow_nb.sources import Source, as_source
 from bioimageflow_nb.sources.indexing import Array, Shape
-from bioimageflow_nb.tools.authoring.image_fields import Kind
 from bioimageflow_nb.tools.images import open_ids, open_image, refuse_mask
 
 _MEMORY_BYTES = psutil.virtual_memory().total

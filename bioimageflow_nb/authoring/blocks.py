@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from bioimageflow_nb.authoring.arrays import as_given, as_stored, open_inputs
+from bioimageflow_nb.authoring.block_tool import BlockTool
+from bioimageflow_nb.authoring.image_fields import image_kinds
 from bioimageflow_nb.blocks.grid import choose_block_shape, per_axis
 from bioimageflow_nb.core import Arguments, IOModel
 from bioimageflow_nb.execution.turns import in_turn
 from bioimageflow_nb.sources import ChannelSource, Source
 from bioimageflow_nb.sources.indexing import Array, Roi
 from bioimageflow_nb.sources.metadata import channel_axis
-from bioimageflow_nb.tools.authoring.arrays import as_given, as_stored, open_inputs
-from bioimageflow_nb.tools.authoring.block_tool import BlockTool
-from bioimageflow_nb.tools.authoring.image_fields import image_kinds
 from bioimageflow_nb.tools.images import check_same_grid
 
 _CACHE_BYTES = 2**27

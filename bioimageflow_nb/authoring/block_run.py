@@ -8,6 +8,9 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from bioimageflow_nb.authoring.block_tool import BlockTool
+from bioimageflow_nb.authoring.blocks import Blocks, checkpoint_of, open_block_inputs
+from bioimageflow_nb.authoring.image_fields import output_path
 from bioimageflow_nb.blocks import get_runner, to_roi
 from bioimageflow_nb.blocks.common import chunks_for
 from bioimageflow_nb.blocks.copying import convert
@@ -22,9 +25,6 @@ from bioimageflow_nb.sources.metadata import channel_axis
 from bioimageflow_nb.sources.views import names_of_channels
 from bioimageflow_nb.store.segments import Segments
 from bioimageflow_nb.tools import images
-from bioimageflow_nb.tools.authoring.block_tool import BlockTool
-from bioimageflow_nb.tools.authoring.blocks import Blocks, checkpoint_of, open_block_inputs
-from bioimageflow_nb.tools.authoring.image_fields import output_path
 
 type _Results = dict[str, tuple[Array, str]]  # Each output's values and axes.
 

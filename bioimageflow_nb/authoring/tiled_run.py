@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from bioimageflow_nb.authoring.block_tool import BlockTool
+from bioimageflow_nb.authoring.blocks import Blocks, checkpoint_of, open_block_inputs, without_channels
+from bioimageflow_nb.authoring.image_fields import image_kinds, output_path
 from bioimageflow_nb.blocks.segmentation import stitch_segmentation
 from bioimageflow_nb.core import Arguments
 from bioimageflow_nb.sources import Source, SourceSpec
 from bioimageflow_nb.sources.indexing import Array, Roi
 from bioimageflow_nb.store.files import unique_name
 from bioimageflow_nb.tools import images
-from bioimageflow_nb.tools.authoring.block_tool import BlockTool
-from bioimageflow_nb.tools.authoring.blocks import Blocks, checkpoint_of, open_block_inputs, without_channels
-from bioimageflow_nb.tools.authoring.image_fields import image_kinds, output_path
 
 
 def run_tiled(tool: BlockTool, arguments: Arguments, task: Any) -> dict[str, Path]:

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, Self, get_args, get_origin
 
+from bioimageflow_nb.authoring.image_fields import kind_of
 from bioimageflow_nb.core import ImageSpec, Semantic
 from bioimageflow_nb.core.model import MISSING, Field
-from bioimageflow_nb.tools.authoring.image_fields import kind_of
 
 TASK = "task"
 _MANY = (list, collections.abc.Sequence, collections.abc.Iterable, collections.abc.Iterator, collections.abc.Generator)

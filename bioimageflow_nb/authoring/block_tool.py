@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
+from bioimageflow_nb.authoring.image_fields import image_kinds, make_model, with_templates
 from bioimageflow_nb.core import Arguments, Category, IOModel, ProcessingTool
 from bioimageflow_nb.core.model import Field, fields_of
-from bioimageflow_nb.tools.authoring.image_fields import image_kinds, make_model, with_templates
 from bioimageflow_nb.tools.fields import Channel
 
 
@@ -25,6 +25,7 @@ class BlockTool(ProcessingTool):
     """
 
     category = Category.IMAGE_PROCESSING
+    blockwise = True
     halo: ClassVar[int | Sequence[int] | Callable[..., int | Sequence[int]]] = 0
     block_shape: ClassVar[Sequence[int] | None] = None
     stitch: ClassVar[bool] = False
@@ -49,8 +50,8 @@ class BlockTool(ProcessingTool):
         raise NotImplementedError(f"{type(self).__name__} must implement process_block.")
 
     def process_row(self, arguments: Arguments, *, task: Any = None) -> Any:
-        from bioimageflow_nb.tools.authoring.block_run import BlockRun
-        from bioimageflow_nb.tools.authoring.tiled_run import run_tiled
+        from bioimageflow_nb.authoring.block_run import BlockRun
+        from bioimageflow_nb.authoring.tiled_run import run_tiled
 
         return self.Outputs(
             **(run_tiled(self, arguments, task) if self.stitch else BlockRun(self, arguments).run(task))
