@@ -175,7 +175,8 @@ def seaweed(require, no_cloud, tmp_path_factory):
     require(shutil.which("weed"), "SeaweedFS (weed) is not on PATH")
     folder = tmp_path_factory.mktemp("seaweed")
     user = {"name": "test", "credentials": [{"accessKey": KEY_ID, "secretKey": SECRET}]}
-    (folder / "s3.json").write_text(json.dumps({"identities": [user | {"actions": ["Admin"]}]}))
+    identities = [user | {"actions": ["Admin"]}, {"name": "anonymous", "actions": ["Read"]}]  # It may not list.
+    (folder / "s3.json").write_text(json.dumps({"identities": identities}))
     names = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
     ports = dict(zip(names, free_ports(len(names)), strict=True))
     options = ports | {

@@ -9,6 +9,7 @@ import tifffile
 
 from bioimageflow_nb import Workflow
 from bioimageflow_nb.sources import open_source
+from bioimageflow_nb.sources.remote import buckets
 from bioimageflow_nb.tools import Files, Generate, ReadTable, SaveOmeZarr, SaveTable
 from tests.urls.jobs import SECRET, files_with, main_job, run, spots, write_field, write_plate
 
@@ -59,7 +60,8 @@ def test_tasks_read_from_the_bucket(tmp_path, bucket):
 
 
 @pytest.mark.parametrize("options", [{}, {"pattern": "*.TIF"}, {"recursive": True}, {"pattern": "day*/*"}])
-def test_a_folder_is_listed_as_on_disk(tmp_path, bucket, options):
+def test_a_folder_is_listed_as_on_disk(tmp_path, bucket, options, monkeypatch):
+    monkeypatch.setattr(buckets, "KEYS_PER_PAGE", 2)
     for name in ["img10.tif", "img2.tif", ".hidden.tif", "µ #1?+%20.tif", "day1/a.tif", "day1/deep/b.tif"]:
         (path := tmp_path / "images" / name).parent.mkdir(parents=True, exist_ok=True)
         tifffile.imwrite(path, spots(1))
@@ -71,6 +73,14 @@ def test_a_folder_is_listed_as_on_disk(tmp_path, bucket, options):
 
     pd.testing.assert_frame_equal(there, here.assign(path=[f"{url}/{name}" for name in here.index]))
     assert all(np.array_equal(open_source(path), spots(1)) for path in there["path"])
+
+
+def test_a_public_bucket_needs_no_keys(tmp_path, bucket, monkeypatch):
+    url = bucket.put(write_field(tmp_path / "a.zarr", 2), "a.zarr")
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.delenv(name)
+
+    assert len(main_job(tmp_path / "store", url).compute("cells")) == 2
 
 
 def test_what_is_wrong_with_a_url_is_said(tmp_path, bucket, monkeypatch):

@@ -24,6 +24,7 @@ from bioimageflow_nb.sources.remote.server import (
     side_by_side,
 )
 
+KEYS_PER_PAGE = 1000  # The most that S3 gives.
 _HOW_TO_LOG_IN = "AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL"
 _lock = threading.Lock()
 
@@ -49,7 +50,9 @@ class Buckets(Server):
 
     def listing(self, url: str, *, recursive: bool) -> dict[str, Entry | None]:
         bucket, prefix = _place(f"{url}/").values()
-        options = {"Bucket": bucket, "Prefix": prefix} | ({} if recursive else {"Delimiter": "/"})
+        options = {"Bucket": bucket, "Prefix": prefix, "MaxKeys": KEYS_PER_PAGE} | (
+            {} if recursive else {"Delimiter": "/"}
+        )
         found: dict[str, Entry | None] = {}
         while True:
             page = self._ask("list_objects_v2", url, **options)
