@@ -93,7 +93,7 @@ from bioimageflow_nb.toolcode.packages import (
     resolve_tool_class,
     unload_versioned_package,
 )
-from bioimageflow_nb.widgets.image_view import view
+from bioimageflow_nb.widgets.image.image_view import view
 from bioimageflow_nb.workflow.registry import ToolMetadata, ToolRegistry
 from bioimageflow_nb.workflow.saving.constants import deserialize_constant, serialize_constant
 from bioimageflow_nb.workflow.session import WorkflowSession

@@ -21,7 +21,7 @@ from bioimageflow_nb import tools as t
 from bioimageflow_nb.blocks import filters, morphology, segmentation, stats
 from bioimageflow_nb.sources import ChannelSource, ResizedSource, open_source, write_tiff
 from bioimageflow_nb.widgets import ParameterForm
-from bioimageflow_nb.widgets.scene import Scene
+from bioimageflow_nb.widgets.image.scene import Scene
 
 
 @pytest.fixture

@@ -53,7 +53,7 @@ class Progress:
 
     def _open_bar(self) -> Any:
         if _is_watched_in_a_notebook():
-            from bioimageflow_nb.widgets.block_bar import BlockBar
+            from bioimageflow_nb.widgets.run.block_bar import BlockBar
 
             return BlockBar(self._name, self._total, self._done)
         from tqdm import tqdm

@@ -22,7 +22,7 @@ def run(options: argparse.Namespace) -> int:
     from bioimageflow_nb.samples import write_nuclei
     from bioimageflow_nb.store.user_files import local_path
     from bioimageflow_nb.tools.sheets.saving import save_table
-    from bioimageflow_nb.widgets.terminal import ProgressBars
+    from bioimageflow_nb.widgets.run.terminal import ProgressBars
     from bioimageflow_nb.workflow.workflow import Workflow
 
     results = local_path(options.results)

@@ -43,7 +43,7 @@ def add_options(parser: argparse.ArgumentParser, command: str, arguments: list[s
 
 def run(options: argparse.Namespace) -> int:
     from bioimageflow_nb.store import OutputView
-    from bioimageflow_nb.widgets.terminal import ProgressBars
+    from bioimageflow_nb.widgets.run.terminal import ProgressBars
 
     workflow, inputs, bars = options.workflow, given_in(options), ProgressBars()
     if options.workers is not None:

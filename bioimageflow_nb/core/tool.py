@@ -63,7 +63,7 @@ class BaseTool:
         super().__init__()
 
     def _repr_html_(self) -> str:
-        from bioimageflow_nb.widgets.static import tool_html
+        from bioimageflow_nb.widgets.static.reprs import tool_html
 
         return tool_html(self)
 

@@ -199,7 +199,7 @@ class Node:
         return concealed(f"<Node {self.name}: {type(self.tool).__name__}({', '.join(inputs)})>")
 
     def _repr_html_(self) -> str:
-        from bioimageflow_nb.widgets.static import node_html
+        from bioimageflow_nb.widgets.static.reprs import node_html
 
         return node_html(self)
 

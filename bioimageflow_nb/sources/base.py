@@ -169,7 +169,7 @@ class Source(ABC):
         return f"{type(self).__name__}({', '.join([*where, f'shape={self.shape}', f'dtype={self.dtype}', *axes])})"
 
     def _repr_html_(self) -> str:
-        from bioimageflow_nb.widgets.static import source_html
+        from bioimageflow_nb.widgets.static.reprs import source_html
 
         return source_html(self)
 

@@ -7,28 +7,28 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bioimageflow_nb.widgets.graph_view import GraphView as GraphView
-    from bioimageflow_nb.widgets.image_view import ImageView as ImageView
-    from bioimageflow_nb.widgets.image_view import view as view
-    from bioimageflow_nb.widgets.parameter_form import ParameterForm as ParameterForm
-    from bioimageflow_nb.widgets.plan_table import PlanTable as PlanTable
-    from bioimageflow_nb.widgets.progress_view import ProgressView as ProgressView
-    from bioimageflow_nb.widgets.table_view import TableView as TableView
-    from bioimageflow_nb.widgets.terminal import ProgressBars as ProgressBars
-    from bioimageflow_nb.widgets.tuner import Tuner as Tuner
+    from bioimageflow_nb.widgets.forms.parameter_form import ParameterForm as ParameterForm
+    from bioimageflow_nb.widgets.graph.graph_view import GraphView as GraphView
+    from bioimageflow_nb.widgets.image.image_view import ImageView as ImageView
+    from bioimageflow_nb.widgets.image.image_view import view as view
+    from bioimageflow_nb.widgets.run.plan_table import PlanTable as PlanTable
+    from bioimageflow_nb.widgets.run.progress_view import ProgressView as ProgressView
+    from bioimageflow_nb.widgets.run.terminal import ProgressBars as ProgressBars
+    from bioimageflow_nb.widgets.table.table_view import TableView as TableView
+    from bioimageflow_nb.widgets.tuner.tuner import Tuner as Tuner
     from bioimageflow_nb.widgets.workflow_view import WorkflowView as WorkflowView
 
 _MODULES = {
-    "GraphView": "graph_view",
-    "ImageView": "image_view",
-    "ParameterForm": "parameter_form",
-    "PlanTable": "plan_table",
-    "ProgressBars": "terminal",
-    "ProgressView": "progress_view",
-    "TableView": "table_view",
-    "Tuner": "tuner",
+    "GraphView": "graph.graph_view",
+    "ImageView": "image.image_view",
+    "ParameterForm": "forms.parameter_form",
+    "PlanTable": "run.plan_table",
+    "ProgressBars": "run.terminal",
+    "ProgressView": "run.progress_view",
+    "TableView": "table.table_view",
+    "Tuner": "tuner.tuner",
     "WorkflowView": "workflow_view",
-    "view": "image_view",
+    "view": "image.image_view",
 }
 __all__ = list(_MODULES)
 

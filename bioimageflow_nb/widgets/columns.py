@@ -13,8 +13,8 @@ from bioimageflow_nb.graph.nesting import scope_of
 from bioimageflow_nb.graph.node import ColumnRef, Node, missing_column
 from bioimageflow_nb.sources import SourceLike
 from bioimageflow_nb.sources.opening import is_image_path
-from bioimageflow_nb.widgets.inputs import shown_inputs
-from bioimageflow_nb.widgets.states import NotStoredError, is_table_step
+from bioimageflow_nb.widgets.model.inputs import shown_inputs
+from bioimageflow_nb.widgets.model.states import NotStoredError, is_table_step
 
 if TYPE_CHECKING:
     from bioimageflow_nb.workflow.workflow import Workflow

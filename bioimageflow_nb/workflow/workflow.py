@@ -289,7 +289,7 @@ class Workflow(Saveable):
 
     def report(self, path: str | os.PathLike[str], *, inputs: Inputs = None) -> Path:
         """Write one self-contained HTML page: the graph, parameters, versions, failures and thumbnails. No row runs."""
-        from bioimageflow_nb.widgets.report import write_report
+        from bioimageflow_nb.widgets.static.report import write_report
 
         return write_report(self, path, inputs)
 
@@ -297,7 +297,7 @@ class Workflow(Saveable):
         return f"<Workflow {self.name!r}: {', '.join(self._nodes) or 'no nodes'}>"
 
     def _repr_html_(self) -> str:
-        from bioimageflow_nb.widgets.static import workflow_html
+        from bioimageflow_nb.widgets.static.reprs import workflow_html
 
         return workflow_html(self)
 

@@ -514,18 +514,18 @@ def test_the_views_say_which_cell_to_run_and_outlive_a_node(notebook, caplog):
     view, form = notebook.names["view"], notebook.names["form"]
 
     notebook.run("a", "pass")
-    view._board.wait_for_plan(60)
-    view._board.run()
+    view._model.wait_for_plan(60)
+    view._model.run()
 
     advice = "Run cell [3] (`b = Add()(value=a)`) without it"
     assert advice in view.plan._panel.html
     assert advice in view._controls._error.html
     assert advice in notebook.value("wf._repr_html_()")
-    assert view._board.shown() == ["Generate_1", "three", "Add_2"]
+    assert view._model.shown() == ["Generate_1", "three", "Add_2"]
 
     notebook.run("a", "a = Times()(value=three)")
-    view._board.wait_for_plan(60)
-    assert view._board.states()["Times_1"].status == "new"
+    view._model.wait_for_plan(60)
+    assert view._model.states()["Times_1"].status == "new"
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
     assert "Times_1" in form._heading.html
     view.close()

@@ -7,7 +7,7 @@ from bioimageflow_nb import BindingError, Workflow, provenance, tool
 from bioimageflow_nb.cli import main
 from bioimageflow_nb.tools import Generate, SaveTable
 from bioimageflow_nb.widgets import ParameterForm
-from bioimageflow_nb.widgets.spelling import python_line
+from bioimageflow_nb.widgets.static.value_text import python_line
 
 URL = "https://ada:SESAME-url@host/a.tif?token=SESAME-query"
 PASSWORD = "SESAME-typed"

@@ -1,0 +1,1 @@
+"""What all live views are built on."""

@@ -1,0 +1,1 @@
+"""Images and labels of any size, and their thumbnails."""

@@ -1,0 +1,261 @@
+"""Look at an image of any size."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, cast
+
+import anywidget
+import numpy as np
+import traitlets
+
+from bioimageflow_nb.sources import SourceLike
+from bioimageflow_nb.sources.indexing import Array
+from bioimageflow_nb.widgets.base.viewer import LastingViewer, script
+from bioimageflow_nb.widgets.columns import Images, as_columns, shared_rows
+from bioimageflow_nb.widgets.image.colours import contrast_limits
+from bioimageflow_nb.widgets.image.scene import MAX_ZOOM, Camera, Channel, Effort, Scene
+from bioimageflow_nb.widgets.image.thumbnails import png_url
+from bioimageflow_nb.widgets.static.markup import Markup, join, tag
+
+type Shown = Images | Sequence[SourceLike]
+
+_EFFORT = Effort(voxels=2**28, piece_bytes=2**30)
+_HISTOGRAM_BINS = 48
+_SETTINGS = ("position", "camera", "channels", "show_labels", "opacity")
+
+
+class ImageView(LastingViewer, anywidget.AnyWidget):
+    """An image with sliders, contrast, labels, zoom and a scale bar. Only the pixels on the screen are read.
+
+    Args:
+        image: A path, an array or a source. Or a list or a column of them, `node["image"]` or `table["image"]`,
+            which adds a slider for the row.
+        labels: Drawn over the image, and given in the same ways.
+        axes: One letter per axis, such as "CYX", for an image that does not name them.
+        height: Of the picture, in pixels.
+
+    Attributes:
+        row: The position of the row that is shown.
+        position: The plane, such as {"T": 0, "Z": 12}.
+        camera: The Y and X at the centre, and the screen's pixels per pixel of the image. None is the first view.
+        channels: A dict for each channel, with `name`, `color`, `visible` and `limits`. Assign a new list.
+        show_labels: Whether the labels are drawn.
+        opacity: Of the inside of the objects, from 0 to 1.
+        selected: The id of the object that is outlined in white.
+    """
+
+    _esm = script("base/viewer.js", "image/image_view.js")
+    _css = script("base/viewer.css")
+
+    row = traitlets.CInt(0).tag(sync=True)
+    position = traitlets.Dict(traitlets.CInt()).tag(sync=True)
+    camera: Any = traitlets.List(traitlets.CFloat(), None, minlen=3, maxlen=3, allow_none=True).tag(sync=True)
+    channels = traitlets.List(traitlets.Dict()).tag(sync=True)
+    show_labels = traitlets.Bool(True).tag(sync=True)
+    opacity = traitlets.Float(0.25, min=0, max=1).tag(sync=True)
+    selected = traitlets.CInt(None, allow_none=True)
+
+    height = traitlets.Int(440).tag(sync=True)
+    screen = traitlets.List(traitlets.Int(min=1, max=8192), minlen=2, maxlen=2).tag(sync=True)
+    cursor = traitlets.List(traitlets.Int(), None, allow_none=True).tag(sync=True)
+    readout = traitlets.Unicode().tag(sync=True)
+    about = traitlets.Dict().tag(sync=True)
+    picture = traitlets.Dict().tag(sync=True)
+
+    def __init__(self, image: Shown = None, labels: Shown = None, *, axes: str | None = None, height: int = 440):
+        self._columns = as_columns(image, labels)
+        if self._columns[0].is_labels and labels is None:
+            self._columns = self._columns[::-1]
+        self._index = shared_rows(*self._columns)
+        self._axes = axes
+        self._scene: Scene | None = None
+        self._last: Scene | None = None
+        self._is_held = False
+        # Opened before the widget exists, so that a wrong argument leaves none behind.
+        is_single = self._index is None and (image is not None or labels is not None)
+        single = Scene(image, labels, axes) if is_single else None  # type: ignore[arg-type]
+        super().__init__(height=height, screen=[height, 720], camera=None, cursor=None)
+        self.observe(self._draw, [*_SETTINGS, "screen", "selected"])
+        self.observe(self._read_cursor, "cursor")
+        self.observe(self._load_row, "row")
+        if self._index is not None:
+            self._load_row()
+        else:
+            self._enter(single)
+
+    def show(self, image: SourceLike | None, labels: SourceLike | None = None) -> None:
+        """Show another image. If it is like the last, the plane, the camera and the contrast stay."""
+        self._enter(Scene(image, labels, self._axes))
+
+    def focus(self, box: Mapping[str, tuple[float, float]], label: int | None = None) -> None:
+        """Zoom to a box, given as start and stop in pixels by axis, and outline the object with the id `label`."""
+        if self._scene:
+            with self._one_picture():
+                self.position, camera = self._scene.around(box, self._screen, margin=5)
+                self.camera, self.selected = list(camera), label
+
+    @property
+    def region(self) -> dict[str, tuple[int, int]]:
+        """The start and stop of what is on the screen, along Y and X."""
+        return self._scene.visible(self._camera, self._screen) if self._scene and "home" in self.about else {}
+
+    def close(self) -> None:
+        self._scene = self._last = None
+        super().close()
+
+    def __repr__(self) -> str:
+        return f"ImageView({self._scene.summary() if self._scene else 'nothing to show'})"
+
+    def _still(self) -> Markup:
+        if "png" not in self.picture:
+            return tag("p", self.picture["problem"])
+        place = [self.about["row_label"], *(f"{axis} {at}" for axis, at in self.position.items())]
+        caption = " · ".join(filter(None, [*place, *self.about["facts"].splitlines()]))
+        picture = tag("img", src=png_url(self.picture["png"]), alt="Image")
+        return join([picture, tag("div", tag("small", caption))])
+
+    @property
+    def _screen(self) -> tuple[int, int]:
+        return self.screen[0], self.screen[1]
+
+    @property
+    def _camera(self) -> Camera:
+        y, x, zoom = self.camera or self.about["home"]
+        return Camera(y, x, float(np.clip(zoom, *self.about["zooms"])))
+
+    @traitlets.validate("row")
+    def _check_row(self, proposal: Any) -> int:
+        count = 1 if self._index is None else len(self._index)
+        if not 0 <= proposal.value < count:
+            raise IndexError(f"row must be 0 to {count - 1}; got {proposal.value}.")
+        return int(proposal.value)
+
+    @contextlib.contextmanager
+    def _one_picture(self) -> Iterator[None]:
+        """Draw once, after several changes."""
+        was_held, self._is_held = self._is_held, True
+        with self.hold_sync():
+            try:
+                yield
+            finally:
+                self._is_held = was_held
+            self._draw()
+
+    def _follow(self, other: "ImageView") -> None:
+        """Look at the same place as another view, with the same contrast, while the two images are alike."""
+
+        def copy(_change: object) -> None:
+            ours, theirs = self._scene, other._scene
+            if self._is_held or not (ours and theirs and ours.sizes == theirs.sizes and ours.has_channels_of(theirs)):
+                return
+            if names := [name for name in _SETTINGS if getattr(self, name) != getattr(other, name)]:
+                with self._one_picture():
+                    for name in names:
+                        setattr(self, name, getattr(other, name))
+
+        other.observe(copy, "picture")
+
+    def _load_row(self, _change: object = None) -> None:
+        assert self._index is not None
+        try:
+            self.show(*(column.at(self._index, self.row) for column in self._columns))
+        except (OSError, ValueError, TypeError) as error:
+            self._enter(None, str(error))
+
+    def _enter(self, scene: Scene | None, problem: str = "") -> None:
+        """Show a scene, or else say why there is none."""
+        with self._one_picture():
+            self._scene, self.selected = scene, None
+            if scene is None:
+                self.picture = {"problem": problem}
+                return
+            last, self._last = self._last, scene
+            if last is None or last.sizes != scene.sizes:
+                self.position, self.camera = scene.middle(), None
+            if last is None or not scene.has_channels_of(last):
+                self.channels = cast(Any, scene.channels())
+            if last is None and scene.image is None:
+                self.opacity = 0.7
+
+    def _draw(self, _change: object = None) -> None:
+        if self._is_held or self.comm is None:
+            return
+        with self.hold_sync():
+            self._is_held = True
+            try:
+                self.about = self._describe_rows()
+                if self._scene:
+                    self.about = self.about | self._describe(self._scene)
+                    self.picture = self._take_picture(self._scene)
+            except (OSError, ValueError) as error:
+                self.picture = {"problem": str(error)}
+            finally:
+                self._is_held = False
+            self._read_cursor()
+
+    def _describe_rows(self) -> dict[str, Any]:
+        rows, label = (1, "") if self._index is None else (len(self._index), str(self._index[self.row]))
+        return {"rows": rows, "row_label": label, "sliders": {}, "facts": "", "has_labels": False}
+
+    def _describe(self, scene: Scene) -> dict[str, Any]:
+        whole, widest = scene.fit(self._screen), scene.widest(self._screen, _EFFORT)
+        note = "" if whole == widest else "\nToo large to show whole without a pyramid"
+        return {
+            "sizes": scene.sizes,
+            "sliders": scene.sliders,
+            "micrometres": scene.pixel_size.get("X"),
+            "has_labels": scene.labels is not None,
+            "home": list(whole if whole == widest else whole._replace(zoom=1)),
+            "zooms": [widest.zoom, max(MAX_ZOOM, whole.zoom)],
+            "facts": scene.summary() + note,
+        }
+
+    def _take_picture(self, scene: Scene) -> dict[str, Any]:
+        self.position = {
+            axis: int(np.clip(self.position.get(axis, at), 0, scene.sizes[axis] - 1))
+            for axis, at in scene.middle().items()
+        }
+        where = (self.position, self._camera, self._screen)
+        scene.check(self._camera, self._screen, _EFFORT)
+        channels, histograms = [], []
+        for number, channel in enumerate(self.channels):
+            plane = scene.plane(scene.image, number, *where) if scene.image and channel["visible"] else np.empty(0)
+            limits = channel["limits"] or contrast_limits(plane)
+            channels.append(cast(Channel, channel | {"limits": limits and list(limits)}))
+            histograms.append(_histogram(plane))
+        self.channels = cast(Any, channels)
+        picture = scene.picture(*where, channels, self.opacity if self.show_labels else None, self.selected)
+        return picture._asdict() | {"histograms": histograms}
+
+    def _read_cursor(self, _change: object = None) -> None:
+        scene, text = self._scene, ""
+        if (
+            scene
+            and "png" in self.picture
+            and self.cursor
+            and all(0 <= at < scene.sizes[axis] for axis, at in zip("YX", self.cursor, strict=True))
+        ):
+            place = self.position | dict(zip("YX", self.cursor, strict=True))
+            parts = ["y {Y}, x {X}".format(**place)]
+            with contextlib.suppress(OSError):  # The picture reports it.
+                for number, channel in enumerate(self.channels):
+                    if scene.image and channel["visible"]:
+                        parts.append(f"{channel['name']} {scene.image.value(place, number)!s}")
+                if scene.labels and (label := scene.labels.value(place, 0)):
+                    parts.append(f"label {int(label) if label.dtype.kind == 'b' else label!s}")
+            text = "  ·  ".join(parts)
+        self.readout = text
+
+
+def view(image: Shown = None, labels: Shown = None, *, axes: str | None = None, height: int = 440) -> ImageView:
+    """Show an image, labels, or labels over an image. The arguments are those of `ImageView`."""
+    return ImageView(image, labels, axes=axes, height=height)
+
+
+def _histogram(plane: Array) -> dict[str, Any]:
+    values = plane[np.isfinite(plane)][::5].astype(np.float64)
+    if not values.size or values.min() == values.max():
+        return {}
+    low, high = float(values.min()), float(values.max())
+    bins = ((values - low) / (high - low) * (_HISTOGRAM_BINS - 1)).round().astype(np.intp)
+    return {"low": low, "high": high, "counts": np.bincount(bins).tolist()}

@@ -1,0 +1,1 @@
+"""What the views of a workflow show. It needs no browser, and no ipywidgets."""

@@ -1,0 +1,1 @@
+"""The plan, and the progress of a run."""

@@ -1,0 +1,1 @@
+"""HTML that needs no kernel: the reprs and the report."""

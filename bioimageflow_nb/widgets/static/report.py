@@ -1,0 +1,146 @@
+"""One HTML page that says what a workflow is and what it has made. It has no script and loads nothing."""
+
+import dataclasses
+import json
+import os
+import platform
+import time
+from collections.abc import Iterator, Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bioimageflow_nb.core.secrets import concealed
+from bioimageflow_nb.engine.planner import Planner
+from bioimageflow_nb.engine.reasons import counted
+from bioimageflow_nb.graph.node import Node
+from bioimageflow_nb.store import Table
+from bioimageflow_nb.store.user_files import local_path, replacing
+from bioimageflow_nb.widgets.graph.svg import graph_image
+from bioimageflow_nb.widgets.image.thumbnails import png_url, thumbnail_png
+from bioimageflow_nb.widgets.model.inputs import shown_inputs
+from bioimageflow_nb.widgets.model.states import LOOKS, NodeState, describe_error, states_of, summary
+from bioimageflow_nb.widgets.static.markup import Markup, join, shorten, table, tag
+from bioimageflow_nb.widgets.static.reprs import inputs_table, purpose
+from bioimageflow_nb.widgets.static.value_text import number_text
+from bioimageflow_nb.workflow.targets import with_aggregates
+
+if TYPE_CHECKING:
+    from bioimageflow_nb.workflow.workflow import Inputs, Workflow
+
+_ROWS, _THUMBNAILS, _FAILURES = 5, 6, 100
+_THUMBNAIL_SIZE = 144
+_PACKAGES = ("bioimageflow-nb", "bioimage-cpp", "numpy", "pandas", "scipy", "scikit-image", "tifffile", "zarr")
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_POLICY_TAG = tag("meta", http_equiv="Content-Security-Policy", content=_POLICY)
+
+
+def write_report(workflow: "Workflow", path: str | os.PathLike[str], inputs: "Inputs" = None) -> Path:
+    target = local_path(path)
+    if target.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(
+            f"A report is a web page, so its name must end in .html; got {path}. A browser prints it as PDF."
+        )
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        _POLICY_TAG,
+        tag("meta", name="viewport", content="width=device-width"),
+        tag("title", workflow.display_name),
+        tag("style", Markup(Path(__file__).with_name("report.css").read_text(encoding="utf-8"))),
+    )
+    page = tag(
+        "html", head, tag("body", *_body(workflow, shown_inputs(workflow) if inputs is None else inputs)), lang="en"
+    )
+    with replacing(target, "a report", _is_report) as draft:
+        draft.write_text(f"<!doctype html>\n{page}\n", encoding="utf-8", errors="backslashreplace")
+    return target
+
+
+def _is_report(path: Path) -> bool:
+    with path.open(encoding="utf-8", errors="replace") as file:
+        return _POLICY_TAG in file.read(1000)
+
+
+def _body(workflow: "Workflow", inputs: "Inputs") -> Iterator[Markup]:
+    # One pass gives the plan and every stored table, and goes on past a damaged result.
+    flat = workflow._flat(inputs)
+    planner = Planner(flat.steps(), workflow._settings(), dev_mode=False)
+    states = states_of(with_aggregates(planner.plan(), flat))
+    for name in {each.node for each in workflow._failures} & states.keys():
+        if states[name].status != "cached":
+            states[name] = dataclasses.replace(states[name], status="failed")
+    yield tag("h1", workflow.display_name)
+    yield tag("p", f"{summary(states) or 'No nodes'} · written {time.strftime('%Y-%m-%d %H:%M')}", class_="muted")
+    yield graph_image(workflow, states)
+    yield join(tag("pre", concealed(describe_error(error)), class_="error") for error in planner.damage.values())
+    yield from _failures(workflow)
+    for name, state in states.items():
+        if name in flat.insides:
+            continue
+        result = planner.scope.results.get(name)
+        notices = (tag("p", concealed(notice), class_="warning") for notice in (result.notices if result else ()))
+        stored = _stored(flat.nodes[name], result.table) if result and result.table.index else ()
+        yield tag("section", *_description(flat.nodes[name], state), *notices, *stored)
+    yield tag("h2", "Versions")
+    yield table((), [("Python", platform.python_version()), *((name, version(name)) for name in _PACKAGES)])
+    yield tag("div", table(("node", "digest of its code", "environment"), _provenance(planner)), class_="rows")
+
+
+def _provenance(planner: Planner) -> Iterator[tuple[str, str, str]]:
+    for name, recipe in planner.recipes.items():
+        yield name, recipe.identity.digest[:12], concealed(json.dumps(recipe.description["environment"]))
+
+
+def _failures(workflow: "Workflow") -> Iterator[Markup]:
+    failures = workflow._failures
+    if failures:
+        yield tag("h2", f"{counted(len(failures), 'row')} failed in the last run")
+    for each in failures[:_FAILURES]:
+        title = tag("summary", tag("b", concealed(f"{each.node} · {each.row}")), " ", concealed(each.summary))
+        yield tag("details", title, tag("pre", concealed(each.traceback)), class_="error")
+    if len(failures) > _FAILURES:
+        yield tag("p", f"These are the first {_FAILURES}. wf.failures has them all.", class_="muted")
+
+
+def _description(node: Node, state: NodeState) -> Iterator[Markup]:
+    look = LOOKS[state.status]
+    status = f"{look.symbol} {state.status}" + (f": {concealed(state.reason)}" if state.reason else "")
+    yield tag("h2", node.name, tag("span", status, style=f"color:{look.ink};background:{look.fill}"))
+    yield tag("p", tag("b", type(node.tool).__name__), " ", purpose(node.tool), class_="muted")
+    yield inputs_table(node)
+
+
+def _stored(node: Node, stored: Table) -> Iterator[Markup]:
+    columns = {name: stored.column(name)[:_THUMBNAILS] for name in stored.names}
+    for name, entry in (node.get_output_schema() or {}).items():
+        if name in columns and entry.get("image_spec"):
+            yield _thumbnails(
+                dict(zip(stored.index, columns[name], strict=False)), "label" in entry["image_spec"]["semantics"]
+            )
+    rows = [
+        (concealed(label), *(_cell(values[row]) for values in columns.values()))
+        for row, label in enumerate(stored.index[:_ROWS])
+    ]
+    yield tag("div", table(("", *columns), rows), class_="rows")
+    yield tag("p", f"{len(rows)} of {counted(len(stored.index), 'row')}", class_="muted")
+
+
+def _thumbnails(paths: Mapping[str, str | None], are_labels: bool) -> Markup:
+    figures = []
+    for row, path in paths.items():
+        try:
+            png = thumbnail_png(None if are_labels else path, path if are_labels else None, _THUMBNAIL_SIZE)
+            picture = tag("img", src=png_url(png), alt="")
+        except Exception as error:
+            picture = tag("p", shorten(concealed(describe_error(error)), 200), class_="warning")
+        figures.append(tag("figure", picture, tag("figcaption", concealed(row))))
+    return tag("div", *figures, class_="thumbnails")
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return number_text(value)
+    if isinstance(value, str) and os.path.isabs(value):
+        return os.path.basename(value)
+    return "" if value is None else shorten(concealed(str(value)), 80)

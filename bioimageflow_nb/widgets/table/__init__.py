@@ -1,0 +1,1 @@
+"""Tables, with the image behind each row."""

@@ -1,0 +1,1 @@
+"""Trying a node's inputs on one image."""

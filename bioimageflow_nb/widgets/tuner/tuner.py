@@ -1,0 +1,213 @@
+"""Try a node's inputs on one image before applying them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import ipywidgets
+import pandas as pd
+
+from bioimageflow_nb.core.model import fields_of
+from bioimageflow_nb.core.suggest import suggest
+from bioimageflow_nb.graph.nesting import WorkflowNode
+from bioimageflow_nb.graph.node import Node, in_order
+from bioimageflow_nb.graph.parameters import checked_constant, default_value
+from bioimageflow_nb.widgets.base.model_view import Panel, note
+from bioimageflow_nb.widgets.base.viewer import LastingViewer
+from bioimageflow_nb.widgets.columns import place_of
+from bioimageflow_nb.widgets.forms.parameter_form import ParameterForm, python_html
+from bioimageflow_nb.widgets.image.image_view import ImageView
+from bioimageflow_nb.widgets.image.scene import Scene
+from bioimageflow_nb.widgets.model.inputs import shown_inputs
+from bioimageflow_nb.widgets.static import markup
+from bioimageflow_nb.widgets.static.markup import Markup, join, tag
+from bioimageflow_nb.widgets.tuner.comparison import QUICK_VOXELS, Side, centre_of, quick_region
+from bioimageflow_nb.workflow.trial import Region, Rows, Trial
+
+_ROWS_IN_MENU = 1000
+
+
+class Tuner(LastingViewer, ipywidgets.HBox):
+    """A node's output on one image with the values that you try, beside its output with the workflow's values.
+
+    Trials run in a temporary folder. The workflow changes only with Apply, and its stored results not at all.
+
+    Args:
+        node: A node that works row by row.
+        row: The label of the row to try, by default the first.
+        region: The part of the image to try, such as {"Y": (0, 512), "X": (0, 512)}. By default the whole of a small
+            image, and the centre of a large one.
+    """
+
+    def __init__(self, node: Node, row: str | None = None, region: Region | None = None) -> None:
+        if not isinstance(node, Node):
+            raise TypeError(f"Tuner takes a node, which calling a tool returns; got {node!r:.80}.")
+        if isinstance(node, WorkflowNode):
+            raise ValueError(f"Node '{node.name}' is a whole workflow. Unfold it, and tune one of its nodes.")
+        self._node, (self._workflow, self._name) = node, place_of(node)
+        self._rows, self._graph = Rows(node, shown_inputs(self._workflow)), self._snapshot()
+        self._row, self._region = self._checked_row(row), region
+        self._trial: Trial | None = None
+        self._form = ParameterForm(node, on_change=lambda _: self._try())
+        self._before, self._after, self._chooser = Side("Workflow"), Side("Trial"), ImageView(height=340)
+        self._before.viewer._follow(self._after.viewer)
+        self._after.viewer._follow(self._before.viewer)
+        self._pair = ipywidgets.HBox([self._before, self._after], _dom_classes=["bifv-stack"])
+        use = [_button("Use this view", self._use_view, is_primary=True), _button("Default", self.choose)]
+        hint = Panel(tag("span", "Pan and zoom to the part to try.", class_="flow-muted"))
+        self._choosing = ipywidgets.VBox([self._chooser, _bar(*use, hint)], _dom_classes=["bifv-stack"])
+        self._menu, self._region_button = ipywidgets.Dropdown(), _button("Region…", self._open_chooser)
+        self._menu.observe(self._on_row, "value")
+        self._where, self._message = Panel(), Panel()
+        self._apply = _button("Apply", self.apply, is_primary=True)
+        inputs = ipywidgets.VBox([self._form, _bar(self._apply, _button("Reset", self.reset)), self._message])
+        pictures = ipywidgets.VBox([_bar(self._menu, self._region_button, self._where), self._pair, self._choosing])
+        super().__init__([inputs, pictures], _dom_classes=["flow-view", "bifv-tuner"])
+        self._prepare()
+        self._workflow._edit_listeners.append(self._notice_edit)
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        """The values being tried that differ from the workflow's."""
+        return {name: value for name, value in self._form.changes.items() if value != self._current(name)}
+
+    @property
+    def before(self) -> pd.DataFrame | None:
+        """The node's table for the row with the workflow's values, or None if it failed."""
+        return self._before.table
+
+    @property
+    def after(self) -> pd.DataFrame | None:
+        """Likewise with `changes`. Its files last until the next trial."""
+        return self._after.table
+
+    def set(self, **inputs: Any) -> None:
+        """Try values, as the controls do."""
+        node = self._node
+        tried = {name: checked_constant(type(node.tool), name, value, node.name) for name, value in inputs.items()}
+        self._form.changes = self._form.changes | tried
+        self._form._model.redraw()
+        self._try()
+
+    def choose(self, row: str | None = None, region: Region | None = None) -> None:
+        """Go to another row, another region, or both. With no region, back to the default one."""
+        self._row, self._region = self._checked_row(self._row if row is None else row), region
+        self._prepare()
+
+    def apply(self) -> None:
+        """Give the node the values being tried. The next run computes it with them."""
+        self._node.update(**self.changes)
+        self.reset()
+        hint = tag("div", "Applied. To keep it after a restart, copy this into a cell:", class_="flow-muted")
+        self._message.html = join([hint, python_html(self._node)])
+
+    def reset(self) -> None:
+        """Go back to the workflow's values."""
+        self._form.reset()
+        self._try()
+
+    def close(self) -> None:
+        if self.comm is not None:
+            self._workflow._edit_listeners.remove(self._notice_edit)
+            self._drop_trial()
+        super().close()
+
+    def __repr__(self) -> str:
+        return f"Tuner({self._node.name!r} on {self._row!r})"
+
+    def _still(self) -> Markup:
+        return markup.table([], [[self._before.still(), self._after.still()]])
+
+    def _checked_row(self, row: str | None) -> str:
+        labels = self._rows.labels
+        if row is not None and row not in labels:
+            raise KeyError(f"Node '{self._node.name}' has no row {row!r}. {suggest(str(row), labels[:20], 'rows')}")
+        return labels[0] if row is None else row
+
+    def _current(self, name: str) -> Any:
+        """The workflow's value of an input."""
+        node, field = self._node, fields_of(self._node.tool.Inputs)[name]
+        return (node.bindings | node.constants).get(name, None if field.required else default_value(field))
+
+    def _prepare(self) -> None:
+        """Get the row ready as the workflow is now, and run both sides."""
+        self._drop_trial()
+        self._graph = self._snapshot()
+        self._pair.layout.display, self._choosing.layout.display = None, "none"
+        try:
+            self._rows = Rows(self._node, shown_inputs(self._workflow))
+            self._row = self._row if self._row in self._rows.labels else self._rows.labels[0]
+            self._whole = image = self._rows.image(self._row)
+            region = self._region or (centre_of(Scene(image)) if image and image.size > QUICK_VOXELS else None)
+            spans = ", ".join(f"{axis} {start}–{stop}" for axis, (start, stop) in (region or {}).items())
+            self._where.html = tag("span", spans or "whole image", class_="flow-muted")
+            self._region_button.disabled = image is None
+            self._trial = Trial(self._rows, self._row, region)
+            if region and not self._trial.is_cut:
+                self._where.html = note("Whole image: this step's images cannot be cut to the region.", "warning")
+        except Exception as error:  # A step upstream may raise anything, and the next row may suit it.
+            self._before.fail(error)
+            self._after.fail(error)
+        else:
+            self._before.run(self._trial, self._node, {})
+        self._menu.unobserve(self._on_row, "value")
+        self._menu.options = tuple(dict.fromkeys([*self._rows.labels[:_ROWS_IN_MENU], self._row]))
+        self._menu.value = self._row
+        self._menu.observe(self._on_row, "value")
+        self._try()
+
+    def _try(self) -> None:
+        if self._is_outdated():
+            self._prepare()
+            return
+        if self._trial:
+            self._after.run(self._trial, self._node, self.changes)
+        self._before.name({name: self._current(name) for name in self.changes})
+        self._after.name(self.changes)
+        self._apply.disabled, self._message.html = not self.changes, ""
+
+    def _drop_trial(self) -> None:
+        if self._trial:
+            self._trial.close()
+        self._trial = None
+
+    def _on_row(self, change: Any) -> None:
+        self.choose(change.new, self._region)
+
+    def _snapshot(self) -> list[object]:
+        """Objects that an edit of the node, or of anything upstream, replaces."""
+        holder, is_nested, _ = self._name.partition("/")
+        outermost = self._workflow.nodes.get(holder, self._node) if is_nested else self._node
+        nodes = in_order([outermost], skip=lambda node: node._is_removed)
+        return [shown_inputs(self._workflow), *_editable_parts(nodes)]
+
+    def _is_outdated(self) -> bool:
+        now = self._snapshot()
+        return len(now) != len(self._graph) or any(a is not b for a, b in zip(now, self._graph, strict=True))
+
+    def _notice_edit(self) -> None:
+        # Nothing runs here: a cell that edits the workflow should not wait for a trial.
+        if self._is_outdated():
+            self._message.html = note("The workflow has changed. Try a value, or press Reset.", "warning")
+
+    def _open_chooser(self) -> None:
+        self._chooser.show(self._whole)
+        self._pair.layout.display, self._choosing.layout.display = "none", None
+
+    def _use_view(self) -> None:
+        self.choose(region=quick_region(Scene(self._whole), self._chooser.position, self._chooser.region))
+
+
+def _editable_parts(nodes: Iterable[Node]) -> Iterator[object]:
+    for node in nodes:
+        yield from (node.constants, node.bindings, node.enabled)
+        yield from _editable_parts(node.workflow.nodes.values()) if isinstance(node, WorkflowNode) else [node.tool]
+
+
+def _button(text: str, action: Callable[[], None], *, is_primary: bool = False) -> ipywidgets.Button:
+    button = ipywidgets.Button(description=text, _dom_classes=["flow-primary"] if is_primary else [])
+    button.on_click(lambda _: action())
+    return button
+
+
+def _bar(*controls: ipywidgets.Widget) -> ipywidgets.HBox:
+    return ipywidgets.HBox(controls, _dom_classes=["bifv-bar"])
