@@ -4,6 +4,7 @@ import sys
 import time
 from typing import Any
 
+from bioimageflow_nb.core.views import view_for
 from bioimageflow_nb.execution import current_monitor
 
 _QUIET_SECONDS = 1.0
@@ -53,9 +54,7 @@ class Progress:
 
     def _open_bar(self) -> Any:
         if _is_watched_in_a_notebook():
-            from bioimageflow_nb.widgets.run.block_bar import BlockBar
-
-            return BlockBar(self._name, self._total, self._done)
+            return view_for("block bar")(self._name, self._total, self._done)
         from tqdm import tqdm
 
         # `disable=None` draws in a terminal, but not into a log file.

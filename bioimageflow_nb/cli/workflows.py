@@ -51,7 +51,7 @@ def run(options: argparse.Namespace) -> int:
     if options.export:
         workflow.output_view = OutputView(options.export)
     if not options.quiet:
-        workflow._progress_listeners.append(bars)
+        workflow.subscribe(bars)
     try:
         result = workflow.compute(
             *options.target, inputs=inputs, on_error="continue" if options.keep_going else "raise"

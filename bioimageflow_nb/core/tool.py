@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from bioimageflow_nb.core.arguments import Arguments
 from bioimageflow_nb.core.environment import GENERAL_ENV, EnvironmentSpec, ResourceSpec
 from bioimageflow_nb.core.model import IOModel
+from bioimageflow_nb.core.views import html_of
 
 if TYPE_CHECKING:
     from bioimageflow_nb.graph.node import Node
@@ -63,9 +64,7 @@ class BaseTool:
         super().__init__()
 
     def _repr_html_(self) -> str:
-        from bioimageflow_nb.widgets.static.reprs import tool_html
-
-        return tool_html(self)
+        return html_of(self)
 
 
 class ProcessingTool(BaseTool):

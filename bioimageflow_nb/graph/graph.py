@@ -3,13 +3,14 @@
 import copy
 import dataclasses
 import functools
+import threading
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from types import MappingProxyType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from bioimageflow_nb.core.model import MISSING, Field, fields_of
 from bioimageflow_nb.core.suggest import suggest
@@ -32,7 +33,14 @@ from bioimageflow_nb.graph.parameters import converter, explain
 from bioimageflow_nb.graph.schema import annotation_schema
 from bioimageflow_nb.graph.standing import Standing, refuse_stale_variables
 
+if TYPE_CHECKING:
+    from bioimageflow_nb.engine.events import ProgressEvent
+
+type News = Literal["edited", "runs changed"] | ProgressEvent
+type Subscriber = Callable[[News], None]
+
 _open_graphs: ContextVar[tuple["Graph", ...]] = ContextVar("open_graphs", default=())
+_subscribing = threading.Lock()
 BOUND = ("constants", "bindings", "tables", "ports", "_table_names", "_edge_ids")
 current_notebook()  # From now on, the cells that set a node's parameters are known too.
 
@@ -52,7 +60,7 @@ class Graph:
         self._counts: Counter[str] = Counter()
         self._ledger = Ledger(self)
         self._captures: list[list[ValidationError]] = []
-        self._edit_listeners: list[Callable[[], None]] = []
+        self._subscribers: tuple[Subscriber, ...] = ()
         self._schema_epoch = object()
         self._inputs: dict[str, WorkflowInput] = {}
         self._outputs: dict[str, WorkflowOutput] = {}
@@ -209,6 +217,23 @@ class Graph:
             return [error.to_validation_error(None)]
         return [error for node in nodes for error in errors_of(node)]
 
+    def subscribe(self, subscriber: Subscriber) -> Callable[[], None]:
+        """Follow the workflow as its views do. Returns the function that ends the subscription.
+
+        Args:
+            subscriber: Called with each `ProgressEvent`, with "edited" when the plan may have changed, and with
+                "runs changed" when a run begins or ends. It may be called on a run's thread, and holds that up.
+        """
+
+        def unsubscribe() -> None:
+            with _subscribing:
+                self._subscribers = tuple(each for each in self._subscribers if each is not own)
+
+        own = functools.partial(subscriber)  # One function may be subscribed twice.
+        with _subscribing:
+            self._subscribers += (own,)
+        return unsubscribe
+
     @contextmanager
     def capture_errors(self) -> Iterator[list[ValidationError]]:
         """Collect the faults of the nodes made in this block in the list that it yields, rather than raise them."""
@@ -325,10 +350,13 @@ class Graph:
         before = {attribute: getattr(node, attribute) for attribute in attributes}
         return ledger.editing(node, undo or functools.partial(vars(node).update, before))
 
+    def _publish(self, news: News) -> None:
+        for subscriber in self._subscribers:
+            subscriber(news)
+
     def _edited(self) -> None:
         self._as_tool = None
-        for listener in tuple(self._edit_listeners):
-            listener()
+        self._publish("edited")
         if self._parent:
             self._parent._schema_epoch = object()
             self._parent._edited()

@@ -141,7 +141,7 @@ class Ledger:
         graph = self.graph
         graph._nodes = dict(sorted(graph._nodes.items(), key=lambda item: _rank(item[1]._line)))
         graph._outputs = dict(sorted(graph._outputs.items(), key=lambda item: _rank(self.declared_by.get(item[0]))))
-        if graph._edit_listeners:
+        if graph._subscribers:
             earlier, self._complaint = self._complaint, ""
             try:
                 Standing(graph).refuse()

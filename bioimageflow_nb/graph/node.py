@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from bioimageflow_nb.core.secrets import concealed
 from bioimageflow_nb.core.suggest import suggest
 from bioimageflow_nb.core.tool import BaseTool
+from bioimageflow_nb.core.views import html_of
 from bioimageflow_nb.execution import RunnerConfig
 from bioimageflow_nb.execution.sites import Site
 from bioimageflow_nb.graph.errors import BindingError, ColumnNotFoundError, CycleInWorkflowError
@@ -199,9 +200,7 @@ class Node:
         return concealed(f"<Node {self.name}: {type(self.tool).__name__}({', '.join(inputs)})>")
 
     def _repr_html_(self) -> str:
-        from bioimageflow_nb.widgets.static.reprs import node_html
-
-        return node_html(self)
+        return html_of(self)
 
 
 def missing_column(node: str, column: str, columns: Iterable[str], field: str | None = None) -> ColumnNotFoundError:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from bioimageflow_nb.core.views import html_of
 from bioimageflow_nb.sources import indexing
 from bioimageflow_nb.sources.indexing import Array, Index, Roi, Shape
 from bioimageflow_nb.sources.metadata import ImageInfo
@@ -169,9 +170,7 @@ class Source(ABC):
         return f"{type(self).__name__}({', '.join([*where, f'shape={self.shape}', f'dtype={self.dtype}', *axes])})"
 
     def _repr_html_(self) -> str:
-        from bioimageflow_nb.widgets.static.reprs import source_html
-
-        return source_html(self)
+        return html_of(self)
 
 
 def _overlap(first: str | Array, second: str | Array) -> bool:

@@ -15,6 +15,7 @@ from bioimageflow_nb.widgets.model.states import NotStoredError, describe_error
 from bioimageflow_nb.widgets.run.plan_table import PlanTable
 from bioimageflow_nb.widgets.run.progress_view import ProgressView, RunControls
 from bioimageflow_nb.widgets.static.markup import Markup
+from bioimageflow_nb.workflow.inspection import node_named
 
 if TYPE_CHECKING:
     from bioimageflow_nb.workflow.workflow import Inputs, Workflow
@@ -112,14 +113,14 @@ class WorkflowView(ModelView):
         if name is None:
             return Panel(note("Select a node in the graph.", "hint"))
         try:
-            return self._results(name) if tab == _RESULTS else widgets.Tuner(self._model.workflow._node(name))
+            return self._results(name) if tab == _RESULTS else widgets.Tuner(node_named(self._model.workflow, name))
         except Exception as error:
             is_refusal = type(error) in (ValueError, NotStoredError)
             return Panel(note(str(error), "hint") if is_refusal else note(describe_error(error), "warning"))
 
     def _results(self, name: str) -> ipywidgets.Widget:
         try:
-            return widgets.TableView(self._model.workflow._node(name))
+            return widgets.TableView(node_named(self._model.workflow, name))
         except NotStoredError:
             if (result := self._model.result_of_last_run(name)) is None:
                 raise

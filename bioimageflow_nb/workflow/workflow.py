@@ -3,9 +3,10 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from bioimageflow_nb.core import EnvironmentSpec, ProcessingTool
+from bioimageflow_nb.core.views import html_of, view_for
 from bioimageflow_nb.engine.engines import DefaultEngine, EnvironmentLifetime, SequentialEngine
 from bioimageflow_nb.engine.events import Listener
 from bioimageflow_nb.engine.placement import WorkflowEnvironment
@@ -102,8 +103,6 @@ class Workflow(Saveable):
         self._shared_arrays = HandedOut()
         self._storage = Storage(storage_path)
         self._typed_path = os.fspath(storage_path)
-        self._progress_listeners: list[Listener] = []
-        self._run_listeners: list[Callable[[], None]] = []
         self._line = current_line()
         self._failures: list[RowFailure] = []
         self._settings()
@@ -180,8 +179,8 @@ class Workflow(Saveable):
 
         Their finished rows are kept.
         """
-        for run in self._runs:
-            run.cancel.set()
+        for activity in activities_of(self):
+            activity.run.cancel.set()
 
     def plan(self, dev_mode: bool = False, *, inputs: Inputs = None) -> Plan:
         """Say for each node whether it would run, why, and on how many rows. Nothing is written."""
@@ -283,23 +282,17 @@ class Workflow(Saveable):
 
     def show(self, *, inputs: Inputs = None) -> "WorkflowView":
         """The live view: the graph coloured by its plan, progress bars, Run and Cancel."""
-        from bioimageflow_nb.widgets import WorkflowView
-
-        return WorkflowView._of(self, inputs)
+        return cast("WorkflowView", view_for("live view")(self, inputs))
 
     def report(self, path: str | os.PathLike[str], *, inputs: Inputs = None) -> Path:
         """Write one self-contained HTML page: the graph, parameters, versions, failures and thumbnails. No row runs."""
-        from bioimageflow_nb.widgets.static.report import write_report
-
-        return write_report(self, path, inputs)
+        return cast(Path, view_for("report")(self, path, inputs))
 
     def __repr__(self) -> str:
         return f"<Workflow {self.name!r}: {', '.join(self._nodes) or 'no nodes'}>"
 
     def _repr_html_(self) -> str:
-        from bioimageflow_nb.widgets.static.reprs import workflow_html
-
-        return workflow_html(self)
+        return html_of(self)
 
     def _specs(self) -> dict[str, EnvironmentSpec]:
         tools = (node.tool for node in tool_nodes(self))
@@ -337,8 +330,12 @@ class Workflow(Saveable):
         return Targets(flat, named)
 
     @property
-    def _runs(self) -> frozenset[Run]:
-        return frozenset(activity.run for activity in activities_of(self))
+    def _progress_listeners(self) -> tuple[Listener, ...]:
+        return self._subscribers
+
+    @property
+    def _run_listeners(self) -> list[Callable[[], None]]:
+        return [lambda: self._publish("runs changed")]
 
     def _blank(self) -> "Workflow":
         blank = Workflow(self._typed_path, name=self.name, engine=self.engine, execution=self.execution)

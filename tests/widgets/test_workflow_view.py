@@ -15,8 +15,10 @@ import pytest
 from bioimageflow_nb import IOModel, ProcessingTool, ProgressEvent, Workflow, samples, tool, widgets
 from bioimageflow_nb.graph.errors import BindingError
 from bioimageflow_nb.tools import Files, GaussianSmooth, Generate, SaveTable
-from bioimageflow_nb.widgets import GraphView, ParameterForm, PlanTable, ProgressView, WorkflowView, board_view
+from bioimageflow_nb.widgets import GraphView, ParameterForm, PlanTable, ProgressView, WorkflowView
+from bioimageflow_nb.widgets.base import model_view
 from bioimageflow_nb.widgets.base.model_view import Panel
+from bioimageflow_nb.workflow.inspection import runs_of
 
 GATE = "go"  # A row can be made to wait for this file.
 HOSTILE = "<img src=x onerror=alert(1)>"
@@ -56,7 +58,7 @@ def wf(tmp_path, monkeypatch):
     yield workflow
     workflow.cancel()
     Path(GATE).touch()
-    until(lambda: not workflow._runs)
+    until(lambda: not runs_of(workflow))
 
 
 @pytest.fixture
@@ -168,8 +170,7 @@ def test_the_tasks_of_a_cluster_are_counted_under_the_bar(wf, make):
     view = make(ProgressView, wf)
     message = "tasks: 3 pending (Priority), 2 running, 1 done, 0 failed"
 
-    for listener in wf._progress_listeners:
-        listener(ProgressEvent(next(iter(wf.nodes)), "row_progress", total_rows=9, message=message))
+    wf._publish(ProgressEvent(next(iter(wf.nodes)), "row_progress", total_rows=9, message=message))
 
     until(lambda: message in text(view))
     assert "None" not in text(view)
@@ -245,7 +246,7 @@ def test_a_view_shows_the_failure_of_the_run_before_it(wf, make):
 
 
 def test_a_terminals_bar_starts_afresh_after_a_run_that_failed(wf, capsys):
-    wf._progress_listeners.append(widgets.ProgressBars())
+    wf.subscribe(widgets.ProgressBars())
     wf.nodes["first"].update(fail_below=1)
     with pytest.raises(ValueError, match="is no 0"):
         wf.compute()
@@ -300,7 +301,7 @@ def test_damage_shows_as_text(wf, make):
 
 def test_a_slow_plan_holds_up_nothing_and_edits_share_one_plan(wf, make, monkeypatch):
     plan, threads = wf.plan, []
-    monkeypatch.setattr(board_view, "_PLAN_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(model_view, "_PLAN_PATIENCE_SECONDS", 0)
     wf.plan = lambda inputs: (threads.append(threading.current_thread()), until(Path(GATE).exists), plan())[-1]
     view = make(Workflow.show, wf)
     until(lambda: threads)
@@ -339,7 +340,7 @@ def test_showing_again_adds_no_widget_and_closing_frees_everything(tmp_path):
     assert len(ipywidgets.widgets.widget._instances) == count
     view.close()
     assert set(ipywidgets.widgets.widget._instances) <= before
-    assert wf._edit_listeners == wf._progress_listeners == wf._run_listeners == []
+    assert not wf._subscribers
     alive = weakref.ref(wf)
     del wf, view
     until(lambda: gc.collect() is not None and alive() is None)

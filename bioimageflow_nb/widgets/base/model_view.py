@@ -1,7 +1,7 @@
 """What the views of a workflow have in common."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anywidget
 import ipywidgets
@@ -14,9 +14,7 @@ from bioimageflow_nb.widgets.base.viewer import LastingViewer, script
 from bioimageflow_nb.widgets.model.states import LOOKS
 from bioimageflow_nb.widgets.model.workflow_model import WorkflowModel
 from bioimageflow_nb.widgets.static.markup import Markup, tag
-
-if TYPE_CHECKING:
-    from bioimageflow_nb.workflow.workflow import Workflow
+from bioimageflow_nb.workflow.workflow import Workflow
 
 _PLAN_PATIENCE_SECONDS = 3
 
@@ -37,8 +35,8 @@ class Panel(anywidget.AnyWidget):
 class ModelView(LastingViewer, ipywidgets.VBox):
     """A view of a workflow. A subclass makes its children, calls `_follow`, and has `_draw` and `_still`."""
 
-    def __init__(self, workflow: "Workflow", css_class: str) -> None:
-        if not hasattr(workflow, "_run_listeners"):
+    def __init__(self, workflow: Workflow, css_class: str) -> None:
+        if not isinstance(workflow, Workflow):
             raise TypeError(f"{type(self).__name__} shows a Workflow, or its nodes; got {workflow!r:.80}.")
         super().__init__(_dom_classes=["flow-view", css_class])
         self._model = WorkflowModel.of(workflow)

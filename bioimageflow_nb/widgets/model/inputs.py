@@ -4,6 +4,8 @@ import weakref
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from bioimageflow_nb.workflow.inspection import flattened
+
 if TYPE_CHECKING:
     from bioimageflow_nb.workflow.workflow import Inputs, Workflow
 
@@ -11,9 +13,9 @@ _given: weakref.WeakKeyDictionary["Workflow", Mapping[str, Any]] = weakref.WeakK
 
 
 def show_with(workflow: "Workflow", inputs: Mapping[str, Any]) -> None:
-    workflow._flat(inputs)  # Refuses a faulty one in the cell that gave it.
+    flattened(workflow, inputs)  # Refuses a faulty one in the cell that gave it.
     _given[workflow] = dict(inputs)
-    workflow._edited()
+    workflow._publish("edited")
 
 
 def shown_inputs(workflow: "Workflow") -> "Inputs":

@@ -1,6 +1,6 @@
 """The live state that all views of one workflow share: its plan, its run and the selected node.
 
-The workflow's listeners only note that something happened, so views cost a run next to nothing. One background thread
+Its subscription only notes that something happened, so views cost a run next to nothing. One background thread
 plans, and another adds up the events and redraws the views, one to five times a second. Both end when idle.
 """
 
@@ -15,7 +15,7 @@ from bioimageflow_nb.engine.errors import WorkflowCancelledError
 from bioimageflow_nb.engine.events import ProgressEvent, describe
 from bioimageflow_nb.engine.handle import RunHandle
 from bioimageflow_nb.engine.results import Result
-from bioimageflow_nb.engine.run import Run
+from bioimageflow_nb.graph.graph import News
 from bioimageflow_nb.graph.nesting import WorkflowNode
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.widgets.graph.wiring import wiring_of
@@ -23,7 +23,7 @@ from bioimageflow_nb.widgets.model.debouncer import Debouncer
 from bioimageflow_nb.widgets.model.inputs import shown_inputs
 from bioimageflow_nb.widgets.model.node_progress import Failure, NodeProgress
 from bioimageflow_nb.widgets.model.states import NodeState, describe_error, is_table_step, plan_states
-from bioimageflow_nb.workflow.runs import activities_of
+from bioimageflow_nb.workflow.inspection import RunView, last_failures, node_named, runs_of
 
 if TYPE_CHECKING:
     from bioimageflow_nb.workflow.workflow import Workflow
@@ -65,10 +65,10 @@ class WorkflowModel:
         self.blocks_kernel = False
         self.edits = self.plans = self.starts = 0
         self._views: list[Callable[[], None]] = []
-        self._inbox: deque[ProgressEvent | frozenset[Run]] = deque()
+        self._inbox: deque[ProgressEvent | frozenset[RunView]] = deque()
         self._last_rows: dict[str, ProgressEvent] = {}
         self._with_steps: set[str] = set()
-        self._runs: frozenset[Run] = frozenset()
+        self._runs: frozenset[RunView] = frozenset()
         self._run_tables: dict[str, Result] = {}
         self._planned: dict[str, NodeState] = {}
         # How often the plan has been outdated, and how many of those times the one at hand takes in.
@@ -102,12 +102,12 @@ class WorkflowModel:
 
     @property
     def is_cancelling(self) -> bool:
-        return self.is_running and all(run.cancel.is_set() for run in self._runs)
+        return self.is_running and all(run.is_cancelling for run in self._runs)
 
     @property
     def is_inherited(self) -> bool:
         """Whether a run is going that began before the workflow was made again."""
-        return any(each.workflow is not self.workflow for each in activities_of(self.workflow))
+        return any(run.started_by is not self.workflow for run in runs_of(self.workflow))
 
     @property
     def is_planning(self) -> bool:
@@ -123,7 +123,7 @@ class WorkflowModel:
 
     def node(self, name: str | None) -> Node | None:
         try:
-            return None if name is None else self.workflow._node(name)
+            return None if name is None else node_named(self.workflow, name)
         except KeyError:
             return None
 
@@ -136,7 +136,7 @@ class WorkflowModel:
     def select(self, name: str | None) -> None:
         """Selecting a node within nested workflows unfolds them."""
         if name is not None:
-            self.workflow._node(name)
+            node_named(self.workflow, name)
             self.unfolded |= {name[:end] for end, letter in enumerate(name) if letter == "/"}
         self.selected = name
         self.redraw()
@@ -151,7 +151,7 @@ class WorkflowModel:
 
     def run(self, *targets: str) -> None:
         """Start a run in the background. A row that fails does not stop the others."""
-        if self.workflow._runs:
+        if runs_of(self.workflow):
             return
         self.run_error = ""
         try:
@@ -182,32 +182,29 @@ class WorkflowModel:
                 if draw in self._views:
                     draw()
 
-    def _listeners(self) -> list[tuple[list[Callable[..., None]], Callable[..., None]]]:
-        workflow = self.workflow
-        return [
-            (workflow._edit_listeners, self._on_edit),
-            (workflow._progress_listeners, self._on_event),
-            (workflow._run_listeners, self._on_run),
-        ]
-
     def _attach(self) -> None:
-        for listeners, listener in self._listeners():
-            listeners.append(listener)
-        for row in () if self.workflow._runs else self.workflow._failures:
-            self.progress.setdefault(row.node, NodeProgress("failed")).fail(
-                Failure(row.row, row.summary, row.traceback)
-            )
-        activities = activities_of(self.workflow)
-        self._inbox.append(frozenset(each.run for each in activities))
-        self._inbox.extend(event for each in activities for event in each.latest.copy().values())
+        self._unsubscribe = self.workflow.subscribe(self._on_news)
+        runs = runs_of(self.workflow)
+        for row in () if runs else last_failures(self.workflow):
+            progress = self.progress.setdefault(row.node, NodeProgress("failed"))
+            progress.fail(Failure(row.row, row.summary, row.traceback))
+        self._inbox.append(runs)
+        self._inbox.extend(event for run in runs for event in run.latest_events)
         if self.is_inherited:
             self._edits_before_run = -1
         self.replan()
 
     def _detach(self) -> None:
-        for listeners, listener in self._listeners():
-            listeners.remove(listener)
+        self._unsubscribe()
         self._models.pop(id(self.workflow), None)
+
+    def _on_news(self, news: News) -> None:
+        if isinstance(news, ProgressEvent):
+            self._on_event(news)
+        elif news == "edited":
+            self._on_edit()
+        else:
+            self._on_run()
 
     def _on_edit(self) -> None:
         self.edits += 1
@@ -230,7 +227,7 @@ class WorkflowModel:
         self._painter.request(can_wait=event.status in ("row_complete", "row_progress"))
 
     def _on_run(self) -> None:
-        runs = self.workflow._runs
+        runs = runs_of(self.workflow)
         self._last_rows = {}
         self._inbox.append(runs)
         if runs:
@@ -274,14 +271,14 @@ class WorkflowModel:
             if name in self.progress:
                 self.progress[name].count(event)
 
-    def _follow(self, runs: frozenset[Run]) -> None:
+    def _follow(self, runs: frozenset[RunView]) -> None:
         if runs and not self._runs:
             self.progress, self.notices, self._run_tables = {}, [], {}
         for run in runs - self._runs:
             self.starts += 1
-            self.progress |= {name: NodeProgress() for name in run.recipes}
+            self.progress |= {name: NodeProgress() for name in run.node_names}
         for run in self._runs - runs:
-            results = run.scope.results
+            results = run.results
             self.notices += [f"{name}: {text}" for name, each in results.items() for text in each.notices]
             self._run_tables |= {name: each for name, each in results.items() if is_table_step(self.node(name))}
         for progress in () if runs else self.progress.values():

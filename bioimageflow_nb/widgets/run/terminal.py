@@ -20,7 +20,9 @@ class ProgressBars:
         self._bars: dict[str, Any] = {}
         self._failing: set[str] = set()
 
-    def __call__(self, event: ProgressEvent) -> None:
+    def __call__(self, event: ProgressEvent | str) -> None:
+        if isinstance(event, str):  # What `Workflow.subscribe` says besides.
+            return
         name = event.node_name
         if event.status == "started" and name in self._failing:
             self._end(name, "failed")

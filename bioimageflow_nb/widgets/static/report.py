@@ -23,6 +23,7 @@ from bioimageflow_nb.widgets.model.states import LOOKS, NodeState, describe_erro
 from bioimageflow_nb.widgets.static.markup import Markup, join, shorten, table, tag
 from bioimageflow_nb.widgets.static.reprs import inputs_table, purpose
 from bioimageflow_nb.widgets.static.value_text import number_text
+from bioimageflow_nb.workflow.inspection import flattened, last_failures, planner_of
 from bioimageflow_nb.workflow.targets import with_aggregates
 
 if TYPE_CHECKING:
@@ -64,10 +65,10 @@ def _is_report(path: Path) -> bool:
 
 def _body(workflow: "Workflow", inputs: "Inputs") -> Iterator[Markup]:
     # One pass gives the plan and every stored table, and goes on past a damaged result.
-    flat = workflow._flat(inputs)
-    planner = Planner(flat.steps(), workflow._settings(), dev_mode=False)
+    flat = flattened(workflow, inputs)
+    planner = planner_of(workflow, flat)
     states = states_of(with_aggregates(planner.plan(), flat))
-    for name in {each.node for each in workflow._failures} & states.keys():
+    for name in {each.node for each in last_failures(workflow)} & states.keys():
         if states[name].status != "cached":
             states[name] = dataclasses.replace(states[name], status="failed")
     yield tag("h1", workflow.display_name)
@@ -93,7 +94,7 @@ def _provenance(planner: Planner) -> Iterator[tuple[str, str, str]]:
 
 
 def _failures(workflow: "Workflow") -> Iterator[Markup]:
-    failures = workflow._failures
+    failures = last_failures(workflow)
     if failures:
         yield tag("h2", f"{counted(len(failures), 'row')} failed in the last run")
     for each in failures[:_FAILURES]:

@@ -1,9 +1,9 @@
 """How workflows, nodes, tools and sources show in a notebook. It needs no kernel, and is the same on every run."""
 
+import functools
 import inspect
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from bioimageflow_nb.core.gui import GUIMeta
 from bioimageflow_nb.core.model import Field, fields_of
@@ -11,22 +11,26 @@ from bioimageflow_nb.core.secrets import concealed
 from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.graph.schema import choices_of, type_name
+from bioimageflow_nb.sources import Source
 from bioimageflow_nb.widgets.graph.svg import graph_image
 from bioimageflow_nb.widgets.model.states import LOOKS, NodeState, plan_states, summary
 from bioimageflow_nb.widgets.static.markup import NO_MATH, Markup, join, table, tag
 from bioimageflow_nb.widgets.static.value_text import brief, short_path
-
-if TYPE_CHECKING:
-    from bioimageflow_nb.sources import Source
-    from bioimageflow_nb.workflow.workflow import Workflow
+from bioimageflow_nb.workflow.workflow import Workflow
 
 
-def workflow_html(workflow: "Workflow") -> str:
+@functools.singledispatch
+def html_repr(value: object) -> str:
+    raise TypeError(f"{type(value).__name__} has no HTML repr.")
+
+
+@html_repr.register
+def workflow_html(workflow: Workflow) -> str:
     """The graph, coloured by its plan, and why it is stale."""
     return planned_html(workflow, *plan_states(workflow))
 
 
-def planned_html(workflow: "Workflow", states: Mapping[str, NodeState], error: str) -> Markup:
+def planned_html(workflow: Workflow, states: Mapping[str, NodeState], error: str) -> Markup:
     nodes = dict(workflow.nodes)
     return _titled(
         workflow.display_name,
@@ -41,6 +45,7 @@ def planned_html(workflow: "Workflow", states: Mapping[str, NodeState], error: s
     )
 
 
+@html_repr.register
 def node_html(node: Node) -> Markup:
     """What a node reads, and the columns that it gives."""
     schema = node.get_output_schema()
@@ -63,6 +68,7 @@ def inputs_table(node: Node) -> Markup:
     return table((), rows)
 
 
+@html_repr.register
 def tool_html(tool: BaseTool) -> str:
     """A tool's purpose, inputs and outputs."""
     inputs = [
@@ -87,7 +93,8 @@ def purpose(tool: BaseTool) -> Markup:
     return join(tag("i", part) if number % 2 else part for number, part in enumerate(parts))
 
 
-def source_html(source: "Source") -> str:
+@html_repr.register
+def source_html(source: Source) -> str:
     """What is known of an array without reading a pixel."""
     places = (place for place in source.storage if isinstance(place, str) and not place.startswith("object:"))
     facts = {

@@ -14,6 +14,7 @@ from bioimageflow_nb.widgets.columns import ImageColumn, Images, holds_labels, i
 from bioimageflow_nb.widgets.image.scene import Scene
 from bioimageflow_nb.widgets.image.thumbnails import object_png, png_url, thumbnail_png
 from bioimageflow_nb.widgets.model.inputs import shown_inputs
+from bioimageflow_nb.workflow.inspection import flattened
 
 _THUMBNAIL_SIZE = 72  # Twice the size on the screen, for sharp displays.
 _POINT_RADIUS = 10
@@ -105,7 +106,7 @@ def _from_node(node: Node) -> tuple[Images, Images]:
     """The node's own labels, or else the nearest; and its own image, one that it read, or the first that fits."""
     workflow, scoped = place_of(node)
     inputs = shown_inputs(workflow)
-    traced, node = workflow.trace(scoped, inputs=inputs), workflow._flat(inputs, [scoped]).node(scoped)
+    traced, node = workflow.trace(scoped, inputs=inputs), flattened(workflow, inputs, [scoped]).node(scoped)
     steps = {
         f"{each.name}.{name}": (each, name) for each in in_order([node]) for name in each.get_output_schema() or {}
     }

@@ -63,7 +63,7 @@ class Tuner(LastingViewer, ipywidgets.HBox):
         pictures = ipywidgets.VBox([_bar(self._menu, self._region_button, self._where), self._pair, self._choosing])
         super().__init__([inputs, pictures], _dom_classes=["flow-view", "bifv-tuner"])
         self._prepare()
-        self._workflow._edit_listeners.append(self._notice_edit)
+        self._unsubscribe = self._workflow.subscribe(lambda news: self._notice_edit() if news == "edited" else None)
 
     @property
     def changes(self) -> dict[str, Any]:
@@ -107,7 +107,7 @@ class Tuner(LastingViewer, ipywidgets.HBox):
 
     def close(self) -> None:
         if self.comm is not None:
-            self._workflow._edit_listeners.remove(self._notice_edit)
+            self._unsubscribe()
             self._drop_trial()
         super().close()
 

@@ -55,7 +55,7 @@ def test_a_trial_is_beside_the_current_setting_and_leaves_the_store_alone(showin
     tuner.close()
     assert listing(study.folder / "results") == stored
     assert not list(scratch.iterdir())
-    assert not study.wf._edit_listeners
+    assert not study.wf._subscribers
 
 
 def test_steps_upstream_run_for_one_image_and_give_what_a_run_gives(showing, study, scratch):
