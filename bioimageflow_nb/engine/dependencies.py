@@ -23,10 +23,8 @@ from bioimageflow_nb.core.observing.reads import (
     WORKING_FOLDER,
     Dependency,
     digest_of_text,
-    names_a_file,
     stamp_of,
 )
-from bioimageflow_nb.engine.placement import is_built_in
 from bioimageflow_nb.engine.recipes import Recipe
 from bioimageflow_nb.engine.scope import Scope, texts_in
 from bioimageflow_nb.store import ReadSet
@@ -73,9 +71,7 @@ class Dependencies:
     def mentions(self) -> dict[str, str]:
         """The files that the tool's code or a constant names, and that a library may therefore open from C."""
         reads = Reads([self._scope.storage.cache])
-        if not is_built_in(type(self._recipe.node.tool).__module__):
-            for text in filter(names_a_file, {*self._recipe.identity.texts, *texts_in(self._recipe.values)}):
-                reads.note_path(MENTION, text)
+        reads.note_mentions({*self._recipe.identity.texts, *texts_in(self._recipe.values)})
         reads.settle()
         return self._resolved(reads)
 

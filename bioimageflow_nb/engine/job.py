@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -28,6 +29,7 @@ class Job(ABC):
         self.upstream = {name: scope.results[name] for name in recipe.upstream}
         self.has_all_rows = all(result.is_complete for result in self.upstream.values())
         self.dependencies = Dependencies(recipe, scope)
+        self._lock = threading.Lock()
         self._change: str | None = None
 
     @cached_property
@@ -70,7 +72,8 @@ class Job(ABC):
         return MEMORY.refresh(self.recipe.identity, given, paths_in(self.recipe.values), self.dependencies.state)
 
     def note_reads(self, reads: Reads) -> tuple[ReadSet, ...]:
-        sets = self.dependencies.of_call(reads)
+        with self._lock:
+            sets = self.dependencies.of_call(reads)
         if reads.kept:
             MEMORY.note({each: self.dependencies.state(each) for each in map(" ".join, reads.kept)})
         if not is_stable(sets):

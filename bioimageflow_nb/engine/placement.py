@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Mapping
 from bioimageflow_nb.core.environment import GENERAL_ENV, EnvironmentSpec
 from bioimageflow_nb.core.tool import BaseTool, ProcessingTool
 from bioimageflow_nb.execution.environments import Launch
-from bioimageflow_nb.toolcode.installed import LIBRARY
 
 _GPUS = "CUDA_VISIBLE_DEVICES"
 
@@ -42,19 +41,9 @@ class WorkflowEnvironment:
 
 
 def is_isolated(tool: BaseTool, use_wetlands: bool | None) -> bool:
-    """Built-in tools need the whole library, and so always run in the kernel."""
-    if not isinstance(tool, ProcessingTool) or use_wetlands is False or is_built_in(type(tool).__module__):
+    if not isinstance(tool, ProcessingTool) or use_wetlands is False or tool.needs_library:
         return False
     return bool(use_wetlands) or tool.environment != GENERAL_ENV
-
-
-def takes_turns(tool: BaseTool) -> bool:
-    """Whether a tool must not be called on two threads of one process."""
-    return not (tool.thread_safe or is_built_in(type(tool).__module__))
-
-
-def is_built_in(module: str | None) -> bool:
-    return (module or "").partition(".")[0] == LIBRARY
 
 
 def launch_for(settings: WorkflowEnvironment, tools: Iterable[ProcessingTool], default_workers: int) -> Launch:

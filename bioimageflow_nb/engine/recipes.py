@@ -5,20 +5,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from bioimageflow_nb.core.environment import GENERAL_ENV
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.secrets import without_secrets
-from bioimageflow_nb.core.tool import BaseTool, ProcessingTool
+from bioimageflow_nb.core.tool import ProcessingTool
 from bioimageflow_nb.core.worker.wire import Shipment
 from bioimageflow_nb.engine.errors import EnvironmentMismatchError
-from bioimageflow_nb.engine.placement import is_built_in, is_isolated
+from bioimageflow_nb.engine.placement import is_isolated
 from bioimageflow_nb.graph.checks import faults_of
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.graph.parameters import default_value
 from bioimageflow_nb.store import digest_of
 from bioimageflow_nb.store.values import Codec
 from bioimageflow_nb.toolcode import ToolIdentity, environment_identity, identify, normalized_dependencies
-from bioimageflow_nb.toolcode.environments import PYTHON
 
 # Raise it when results under the keys before may be wrong, as those of the first, which observed nothing, may be.
 _KEYS = 2
@@ -80,16 +78,9 @@ def recipes_for(targets: Iterable[Node], codec: Codec, dev_mode: bool, use_wetla
         if alike not in known:
             identity = identify(node.tool, dev_mode=dev_mode)
             shipment = _ship(node.tool, identity) if is_isolated(node.tool, use_wetlands) else None
-            known[alike] = identity, shipment, _environment_of(node.tool, is_shipped=bool(shipment))
+            known[alike] = identity, shipment, environment_identity(node.tool, is_isolated=bool(shipment))
         recipes[node.name] = _recipe(copy.copy(node), *known[alike], codec)
     return recipes
-
-
-def _environment_of(tool: BaseTool, *, is_shipped: bool) -> dict[str, Any]:
-    """A user's tool may reach any package of its environment through an array or a table. Ours names what it uses."""
-    if is_built_in(type(tool).__module__):
-        return {"python": PYTHON}
-    return environment_identity(getattr(tool, "environment", GENERAL_ENV), is_isolated=is_shipped)
 
 
 def _ship(tool: Any, identity: ToolIdentity) -> Shipment:

@@ -17,11 +17,12 @@ from bioimageflow_nb.engine.engines import DefaultEngine
 from bioimageflow_nb.engine.errors import DisabledNodeError, WorkflowCancelledError
 from bioimageflow_nb.engine.events import Emitter, Listener, ProgressEvent, Status
 from bioimageflow_nb.engine.job import Job
+from bioimageflow_nb.engine.local_executor import local_executor
 from bioimageflow_nb.engine.placement import WorkflowEnvironment, launch_for
 from bioimageflow_nb.engine.recipes import Recipe, recipes_for, skipped_nodes
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.row_job import RowJob
-from bioimageflow_nb.engine.row_runner import RowFailure, RowRunner
+from bioimageflow_nb.engine.row_runner import Executor, RowFailure, RowRunner
 from bioimageflow_nb.engine.run_notes import RunNotes
 from bioimageflow_nb.engine.scope import Scope
 from bioimageflow_nb.engine.shared_arrays import HandedOut
@@ -123,9 +124,9 @@ class Run:
                 self._emit(ProgressEvent(job.name, "started", result_key=job.key))
                 return self._finish(job, job.execute(), "completed")
             assert isinstance(job, RowJob)
-            runner = self._runner_for(job)
+            runner = RowRunner(job, self._emit, self.cancel, self._keep_going)
             try:
-                runner.run(lambda: self.pool_for(job))
+                runner.run(self._executor_for(job))
             finally:
                 self.failures += runner.failures
             if not runner.failures:
@@ -169,17 +170,17 @@ class Run:
         for message in messages:
             warnings.warn(concealed(message), skip_file_prefixes=(_PACKAGE,), stacklevel=2)
 
-    def _runner_for(self, job: RowJob) -> RowRunner:
+    def _executor_for(self, job: RowJob) -> Executor:
         own, shared = job.recipe.node._site, self.settings.site
         site = own._replace(workers=own.workers or shared.workers) if own and own.job_type == shared.job_type else own
         site = (site or shared).checked(self.settings.storage.root).with_resources(job.tool.resources)
         if site.job_type != "local":
-            from bioimageflow_nb.engine.task_runner import TaskRunner
+            from bioimageflow_nb.engine.task_executor import task_executor
 
-            return TaskRunner(job, self._emit, self.cancel, site, self._keep_going)
+            return lambda runner: task_executor(runner, site, lambda: self.pool_for(job))
         launch = self._launches.get(job.tool.environment.name) if job.recipe.shipment else None
         workers = len(launch.variables) if launch else site.workers or 1
-        return RowRunner(job, self._emit, self.cancel, workers, self._keep_going)
+        return lambda runner: local_executor(runner, workers, lambda: self.pool_for(job))
 
     def _plan_launches(self) -> dict[str, Launch]:
         sharing: dict[str, list[ProcessingTool]] = {}

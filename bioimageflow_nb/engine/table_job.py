@@ -13,7 +13,6 @@ from bioimageflow_nb.core.observing import Reads
 from bioimageflow_nb.engine.dependencies import shown
 from bioimageflow_nb.engine.job import Job
 from bioimageflow_nb.engine.objects import check_one_segmentation
-from bioimageflow_nb.engine.placement import is_built_in, takes_turns
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.scope import paths_in
 from bioimageflow_nb.engine.urls import Downloads, takes_urls, usable, with_aliases
@@ -139,11 +138,11 @@ class TableJob(Job):
                 values[name] = map_paths(values[name], downloads.path_of)
         tool, arguments = keeper.copy_of(self.tool), Arguments(**values)
         known, reads = [self.scope.storage.cache, *self.files, *paths_in([self.recipe.values, values])], Reads()
-        # Ours that run every time need no watching, and list folders of any size.
-        is_observed = not (self.tool.volatile and is_built_in(type(tool).__module__))
+        # One that runs every time, and keeps nothing, needs no watching. It may list folders of any size.
+        is_observed = bool(not self.tool.volatile or self.recipe.identity.loaders or keeper.fixed)
         try:
             with (
-                in_turn(unless=not takes_turns(tool)),
+                in_turn(unless=tool.thread_safe),
                 keeper.calling(tool, known) if is_observed else nullcontext(reads) as reads,
             ):
                 merged = tool.merge_dataframes(frames, arguments)

@@ -11,7 +11,6 @@ from bioimageflow_nb.core.addresses import Url, alias_in, any_alias, is_known
 from bioimageflow_nb.core.model import Field
 from bioimageflow_nb.core.names import safe_file_name
 from bioimageflow_nb.core.tool import BaseTool
-from bioimageflow_nb.engine.placement import is_built_in
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.graph.parameters import texts_in
 from bioimageflow_nb.store import Table, digest_of
@@ -28,7 +27,7 @@ def fingerprints_of(urls: list[str]) -> list[str]:
 def takes_urls(tool: BaseTool, field: Field) -> bool:
     """Whether the library itself opens what this input names. Code of anyone else's gets a copy on disk."""
     gets_arrays = "process_row" not in getattr(tool, "_authored_methods", ["process_row"])
-    if is_built_in(type(tool).__module__) or (gets_arrays and field.is_path and field.image_spec is not None):
+    if tool.needs_library or (gets_arrays and field.is_path and field.image_spec is not None):
         return True
     # A subclass of one of our tools, which leaves the reading to it.
     method = getattr(tool, "transform", None) or getattr(tool, "process_row", None)

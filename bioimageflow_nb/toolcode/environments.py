@@ -8,7 +8,9 @@ from typing import Any
 from packaging.utils import canonicalize_name, canonicalize_version
 
 from bioimageflow_nb.core.environment import GENERAL_ENV, EnvironmentSpec
+from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.toolcode.builds import distribution_version
+from bioimageflow_nb.toolcode.installed import LIBRARY
 
 PYTHON = "{}.{}".format(*sys.version_info)
 
@@ -37,8 +39,12 @@ def kernel_identity() -> dict[str, str]:
     return {"python": PYTHON, **{name: distribution_version(name) for name in names}}
 
 
-def environment_identity(spec: EnvironmentSpec, *, is_isolated: bool = False) -> dict[str, Any]:
-    """What keys the results of a tool that declares `spec`, and runs there or else in this process."""
+def environment_identity(tool: BaseTool, *, is_isolated: bool = False) -> dict[str, Any]:
+    """What keys the results of a tool that runs in the environment that it declares, or else in this process."""
+    # A user's code may reach any package through an array or a table. That of this library names what it uses.
+    if type(tool).__module__.partition(".")[0] == LIBRARY:
+        return {"python": PYTHON}
+    spec = getattr(tool, "environment", GENERAL_ENV)
     declared = normalized_dependencies(spec) if is_isolated or spec != GENERAL_ENV else None
     if is_isolated:
         return {"python": str(spec.dependencies.get("python") or PYTHON), "isolated": declared}

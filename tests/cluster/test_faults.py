@@ -11,7 +11,8 @@ import pytest
 
 from bioimageflow_nb import InputChangedError, IOModel, ProcessingTool, Template, Workflow
 from bioimageflow_nb.engine import row_runner
-from bioimageflow_nb.engine.task_runner import TaskRunner
+from bioimageflow_nb.engine.row_runner import RowRunner
+from bioimageflow_nb.engine.task_executor import TaskCalls
 from bioimageflow_nb.execution.tasks.journal import RESULT, read_records
 from bioimageflow_nb.tools import Generate
 from tests.backends import wait_until
@@ -94,16 +95,16 @@ class Write(ProcessingTool):
 
 
 def test_an_output_that_shows_late_or_in_part_is_waited_for(backend, tmp_path, monkeypatch):
-    receive = TaskRunner._receive
+    receive = TaskCalls._receive
 
-    def receive_before_the_file(runner, item, answer):
-        (path,) = answer.sizes
+    def receive_before_the_file(calls, answer, sizes):
+        (path,) = sizes
         os.rename(path, f"{path}.late")
         Path(path).write_text("who")
         threading.Timer(0.3, os.replace, (f"{path}.late", path)).start()
-        receive(runner, item, answer)
+        receive(calls, answer, sizes)
 
-    monkeypatch.setattr(TaskRunner, "_receive", receive_before_the_file)
+    monkeypatch.setattr(TaskCalls, "_receive", receive_before_the_file)
     with Workflow(tmp_path / "results", **backend(tmp_path)) as wf:
         node = Write()(value=Generate()(column_name="value", values=[1]))
 
@@ -128,8 +129,8 @@ def test_an_input_that_had_another_content_while_its_task_ran_gives_no_result(tm
 
     node = Read()(path=listed(tmp_path, {"job_type": "subprocess"}, a=1)[1])
     with monkeypatch.context() as patch:
-        patch.setattr(TaskRunner, "_prepare", after_writing(TaskRunner._prepare, 2))
-        patch.setattr(TaskRunner, "_receive", after_writing(TaskRunner._receive, 1))
+        patch.setattr(RowRunner, "prepare", after_writing(RowRunner.prepare, 2))
+        patch.setattr(TaskCalls, "_receive", after_writing(TaskCalls._receive, 1))
         with pytest.raises(InputChangedError, match=r"a\.txt changed"):
             node.compute()
 
@@ -137,13 +138,13 @@ def test_an_input_that_had_another_content_while_its_task_ran_gives_no_result(tm
 
 
 def test_an_input_that_is_touched_after_its_task_has_read_it_keeps_its_result(tmp_path, monkeypatch):
-    receive = TaskRunner._receive
+    receive = TaskCalls._receive
 
     def touch_and_receive(*arguments):
         os.utime(tmp_path / "data/a.txt", (1, 1))
         receive(*arguments)
 
-    monkeypatch.setattr(TaskRunner, "_receive", touch_and_receive)
+    monkeypatch.setattr(TaskCalls, "_receive", touch_and_receive)
 
     assert Read()(path=listed(tmp_path, {"job_type": "subprocess"}, a=1)[1]).compute()["number"].tolist() == [1]
 

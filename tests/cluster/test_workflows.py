@@ -32,7 +32,7 @@ from bioimageflow_nb import (
     tools,
     unload_versioned_package,
 )
-from bioimageflow_nb.engine import task_runner
+from bioimageflow_nb.engine import task_executor
 from bioimageflow_nb.sources import write_tiff
 from bioimageflow_nb.tools import Files, GaussianSmooth, Generate, LabelObjects, MeasureObjects, Threshold, images
 from tests.backends import wait_until
@@ -53,7 +53,7 @@ def numbers(count):
 
 @pytest.fixture
 def all_images_are_large(monkeypatch):
-    monkeypatch.setattr(task_runner, "SPREAD_VOXELS", 1000)
+    monkeypatch.setattr(task_executor, "SPREAD_VOXELS", 1000)
     monkeypatch.setattr(images, "SMALL_VOXELS", 1000)
 
 
@@ -235,7 +235,7 @@ def test_a_failed_batch_is_tried_row_by_row_and_run_on_moves_one_node(tmp_path):
 KERNEL = """
 import os, sys, time
 from bioimageflow_nb import *
-from bioimageflow_nb.engine import task_runner
+from bioimageflow_nb.engine import task_executor
 from bioimageflow_nb.tools import Generate, images
 
 def work(mark):
@@ -260,7 +260,7 @@ def show(event):
 
 job_type, what = sys.argv[1:]
 config = (SlurmConfig if job_type == "slurm" else RunnerConfig)(poll_interval=0.1)
-task_runner.SPREAD_VOXELS = images.SMALL_VOXELS = 10
+task_executor.SPREAD_VOXELS = images.SMALL_VOXELS = 10
 with Workflow("results", job_type=job_type, job_config=config, max_workers=2, on_progress=show):
     if what == "rows":
         print(square(value=Generate()(column_name="value", values=list(range(8)))).compute()["square"].sum())

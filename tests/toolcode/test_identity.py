@@ -407,7 +407,7 @@ def test_order_spacing_and_spelling_of_pip_pins_do_not_count():
     one = EnvironmentSpec("a", {"pip": ["numpy==3.0", "Scikit_Image == 0.25"]})
     other = EnvironmentSpec("a", {"pip": ["scikit-image==0.25.0", "numpy==3.0.0"], "conda": []})
 
-    assert environment_identity(one) == environment_identity(other)
+    assert normalized_dependencies(one) == normalized_dependencies(other)
 
 
 def test_a_conda_prefix_stays_as_typed():
@@ -419,4 +419,4 @@ def test_a_conda_prefix_stays_as_typed():
 def test_the_general_environment_is_keyed_by_what_is_really_installed():
     names = cell(TOOL)
 
-    assert environment_identity(names["Tool"].environment)["numpy"] == names["np"].__version__
+    assert environment_identity(names["Tool"]())["numpy"] == names["np"].__version__

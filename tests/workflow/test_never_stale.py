@@ -262,5 +262,5 @@ class Edits(RuleBasedStateMachine):
                 assert ran == foretold if name == "factor" else ran <= foretold, plan
 
 
-TestEdits = Edits.TestCase
+TestEdits = pytest.mark.timeout(900)(Edits.TestCase)
 TestEdits.settings = settings(max_examples=12, stateful_step_count=25)
