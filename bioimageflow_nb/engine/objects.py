@@ -16,7 +16,7 @@ from bioimageflow_nb.core.ids import IdsOf
 from bioimageflow_nb.core.model import Field, fields_of
 from bioimageflow_nb.core.suggest import suggest
 from bioimageflow_nb.core.types import Semantic
-from bioimageflow_nb.graph.alignment import Lineage, Objects, Split, object_row
+from bioimageflow_nb.graph.alignment import Lineage, Objects, Split, object_row, paired_by_label
 from bioimageflow_nb.graph.errors import IndexAlignmentError
 
 if TYPE_CHECKING:
@@ -119,7 +119,8 @@ def check_one_segmentation(node: str, lineages: Iterable[Lineage], expand: Calla
     Raises:
         IndexAlignmentError: If two of the tables are of objects whose ids are not known to agree.
     """
-    for one, other in combinations(lineages, 2):
+    named = {f"input {number}": lineage for number, lineage in enumerate(lineages, 1)}
+    for one, other in combinations(paired_by_label(node, named).values(), 2):
         for ours, theirs in zip(one.splits, other.splits, strict=False):
             if ours.node != theirs.node and (why := _disagreement(ours, theirs, expand)):
                 raise IndexAlignmentError(

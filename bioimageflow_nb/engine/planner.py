@@ -16,8 +16,8 @@ from bioimageflow_nb.engine.row_job import RowJob
 from bioimageflow_nb.engine.run import Settings, make_job
 from bioimageflow_nb.engine.scope import Scope
 from bioimageflow_nb.engine.table_job import TableJob
-from bioimageflow_nb.graph.alignment import align
 from bioimageflow_nb.graph.flattening import PublishedColumns
+from bioimageflow_nb.graph.groups import line_up
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.store import CacheCorruptionError
 from bioimageflow_nb.store.files import NewerFormatError
@@ -119,7 +119,8 @@ class Planner:
     def _foreseen_rows(self, job: RowJob) -> list[str] | None:
         if any(not result.is_complete and name not in self._labels for name, result in job.upstream.items()):
             return None
-        return align([self._labels.get(name) or result.table.index for name, result in job.upstream.items()])[0]
+        indexes = {name: self._labels.get(name) or result.table.index for name, result in job.upstream.items()}
+        return line_up(job.name, {name: result.lineage for name, result in job.upstream.items()}, indexes).labels
 
     def _reason(self, recipe: Recipe, job: Job | None, entry: NodePlan) -> str:
         latest = self._storage.views.latest(recipe.name)

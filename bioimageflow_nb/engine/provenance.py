@@ -11,7 +11,8 @@ from bioimageflow_nb.core.observing.reads import ABSENT, FILE, MENTION
 from bioimageflow_nb.core.secrets import without_secrets
 from bioimageflow_nb.core.urls import is_url
 from bioimageflow_nb.engine.reasons import counted
-from bioimageflow_nb.graph.alignment import align, position_of
+from bioimageflow_nb.graph.alignment import Grouping, Lineage, position_of
+from bioimageflow_nb.graph.groups import line_up_by
 from bioimageflow_nb.store import Record, Storage
 from bioimageflow_nb.store.locating import locate
 
@@ -129,7 +130,11 @@ def _read_by(
     descends_from = record.facts["descends_from"]
     if not descends_from:
         return dict.fromkeys(upstream)
-    index, aligned = align([upstream[name].table.index for name in descends_from])
+    routes = {
+        name: [Grouping(each, Lineage(each), records[each].facts["members"], is_whole=False) for each in route]
+        for name, route in record.facts.get("looked_up", {}).items()
+    }
+    index, aligned, _ = line_up_by("", routes, {name: upstream[name].table.index for name in descends_from})
     rows: set[int | None] = {None}
     if cells is not None and not made_from["mixes_rows"]:
         labels = {record.table.index[row] for _, row in cells}
@@ -140,7 +145,7 @@ def _read_by(
     read: dict[str, set[tuple[str, int]]] = {name: set() for name in upstream}
     for name, column in made_from["inputs"].values():
         if name in descends_from:
-            read[name].update((column, aligned[descends_from.index(name)][row]) for row in chosen)
+            read[name].update((column, aligned[name][row]) for row in chosen)
     return dict(read)
 
 
@@ -148,15 +153,21 @@ def _passed_on(record: Record, cells: _Cells, upstream: Mapping[str, Record]) ->
     """A table tool may mix its rows as it likes. Only a path that it hands on can be followed to one row."""
     if cells is None:
         return dict.fromkeys(upstream)
-    values = [record.table.column(column)[row] for column, row in cells]
+    values = [item for column, row in cells for item in _items(record.table.column(column)[row])]
     paths = {value for value in values if isinstance(value, str) and (os.path.isabs(value) or is_url(value))}
     found = {name: {cell for cell, text in _texts(each) if text in paths} for name, each in upstream.items()}
-    handed_on = {upstream[name].table.column(column)[row] for name, each in found.items() for column, row in each}
+    cells_found = (upstream[name].table.column(column)[row] for name, each in found.items() for column, row in each)
+    handed_on = {text for value in cells_found for text in _flattened(value)}
     return (
         dict(found)
         if all(isinstance(value, str) and value in handed_on for value in values)
         else dict.fromkeys(upstream)
     )
+
+
+def _items(value: Any) -> list[Any]:
+    """The members' values, in a cell of a group."""
+    return [item for each in value for item in _items(each)] if isinstance(value, list) else [value]
 
 
 def _cells_naming(record: Record, asset: str | None) -> _Cells:

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 from bioimageflow_nb.core.arguments import INDEX_SEPARATOR
 from bioimageflow_nb.core.model import Field, fields_of
 from bioimageflow_nb.engine import objects
+from bioimageflow_nb.engine.gathering import group_facts
 from bioimageflow_nb.graph.alignment import Lineage, Objects, Split, common_lineage
+from bioimageflow_nb.graph.groups import some_of
 from bioimageflow_nb.store import Asset, Table
 from bioimageflow_nb.store.table import Column
 
@@ -50,6 +52,8 @@ def assemble(job: "RowJob") -> tuple[Table, list[Asset], dict[str, Any]]:
     index, descent = _labelled(job)
     table = Table.from_columns(index, columns, job.scope.storage.codec)
     facts = {"rows": len(job.done), "descends_from": job.rows.upstream, **descent, "scalar_outputs": scalars}
+    inputs = {name: job.upstream[name] for name in job.rows.upstream}
+    facts |= group_facts(job.name, input_lineage(job, inputs), inputs)
     if made_from := objects.made_from(job):
         facts["made_from"] = made_from
     return table, list(assets.values()), facts
@@ -84,15 +88,11 @@ def _check_one_unit(job: "RowJob") -> None:
         if result and result.outputs:
             rows.setdefault(unit_of(dict(zip(names, result.outputs[0], strict=True))), []).append(row)
     if len(rows) > 1:
-        kinds = [f"{unit} for {_some([job.rows.index[row] for row in some])}" for unit, some in rows.items()]
+        kinds = [f"{unit} for {some_of([job.rows.index[row] for row in some])}" for unit, some in rows.items()]
         raise ValueError(
             f"Node '{job.name}' would mix units in one column: {'; '.join(kinds)}. Give it a pixel_size, state the "
             "missing sizes with ReadImage, or measure each kind of image in a step of its own."
         )
-
-
-def _some(labels: list[str]) -> str:
-    return ", ".join(map(repr, labels[:5])) + (f" and {len(labels) - 5} more" if len(labels) > 5 else "")
 
 
 def _kind(field: Field) -> type | None:

@@ -1,11 +1,14 @@
 """Which rows of several tables belong together."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 
 from bioimageflow_nb.core.arguments import INDEX_SEPARATOR
 from bioimageflow_nb.graph.errors import IndexAlignmentError
+
+ALL_ROWS = "all"  # The label of a row that stands for a whole table.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,15 +41,89 @@ class Split:
     objects: Objects | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """A node that gathered rows into groups.
+
+    Attributes:
+        of: The lineage of those rows.
+        members: The rows of each group. None for the one group of a whole table, which goes with any row at all.
+        is_whole: False where groups were left out, since some of their rows are missing.
+    """
+
+    node: str
+    of: "Lineage"
+    members: Mapping[str, Sequence[str]] | None
+    is_whole: bool = True
+
+    @cached_property
+    def _groups(self) -> dict[str, str]:
+        return {row: group for group, rows in (self.members or {}).items() for row in rows}
+
+    def group_of(self, label: str) -> str | None:
+        if self.members is None:
+            return ALL_ROWS
+        return next((self._groups[each] for each in (label, *ancestors(label)) if each in self._groups), None)
+
+
+type Route = Sequence[Grouping]
+"""The groupings that lead from a row to its group, as from a site to its well and on to the well's plate."""
+
+
 @dataclass(frozen=True)
 class Lineage:
-    """The node that named a table's rows, and those that have split them since."""
+    """The node that named a table's rows, and those that have split them since. `grouping` is for rows of groups."""
 
     root: str
     splits: tuple[Split, ...] = ()
+    grouping: Grouping | None = None
 
     def then(self, split: Split) -> "Lineage":
-        return Lineage(self.root, (*self.splits, split))
+        return replace(self, splits=(*self.splits, split))
+
+    def route_from(self, root: str) -> Route | None:
+        """How a row that descends from `root` finds its one row in a table of this lineage, if that holds groups."""
+        if (grouping := self.grouping) is None or self.splits or self.root == root:
+            return None
+        if grouping.members is None or grouping.of.root == root:
+            return [grouping]
+        before = grouping.of.route_from(root)
+        return before and [*before, grouping]
+
+
+def group_of(label: str, route: Route) -> str | None:
+    found: str | None = label
+    for grouping in route:
+        found = None if found is None else grouping.group_of(found)
+    return found
+
+
+def routes_of(node: str, lineages: Mapping[str, Lineage]) -> dict[str, Route]:
+    """The inputs of a node that hold groups of the other inputs' rows, and the way to each.
+
+    Raises:
+        IndexAlignmentError: If the rows of no input lead to those of all the others.
+    """
+    for root in dict.fromkeys(lineage.root for lineage in lineages.values()):
+        routes = {name: each.route_from(root) for name, each in lineages.items() if each.root != root}
+        if all(routes.values()):
+            return {name: route for name, route in routes.items() if route}
+    if not lineages:
+        return {}
+    raise _unrelated(node, lineages)
+
+
+def _unrelated(node: str, lineages: Mapping[str, Lineage]) -> IndexAlignmentError:
+    one = max(lineages, key=lambda name: (lineages[name].grouping is None, len(lineages[name].splits)))
+    root = lineages[one].root
+    other = next(name for name, each in lineages.items() if each.root != root and not each.route_from(root))
+    why = f"they come from unrelated tables ('{root}' and '{lineages[other].root}')"
+    if replace(lineages[other], splits=()).route_from(root):
+        why = f"'{lineages[other].splits[0].node}' has made several rows of one group"
+    return IndexAlignmentError(
+        f"Node '{node}' cannot line up the rows of '{one}' and '{other}': {why}. Say how they pair "
+        f"with JoinOnColumn or CrossJoin, and take every column from the joined table."
+    )
 
 
 def common_lineage(node: str, lineages: Mapping[str, Lineage]) -> Lineage:
@@ -57,15 +134,11 @@ def common_lineage(node: str, lineages: Mapping[str, Lineage]) -> Lineage:
     Raises:
         IndexAlignmentError: If equal labels in two of them would not mean the same thing.
     """
-    finest_name = max(lineages, key=lambda name: len(lineages[name].splits))
+    routes = routes_of(node, lineages)
+    finest_name = max((name for name in lineages if name not in routes), key=lambda name: len(lineages[name].splits))
     finest = lineages[finest_name]
-    for name, lineage in lineages.items():
+    for name, lineage in paired_by_label(node, lineages).items():
         opening = f"Node '{node}' cannot line up the rows of '{finest_name}' and '{name}':"
-        if lineage.root != finest.root:
-            raise IndexAlignmentError(
-                f"{opening} they come from unrelated tables ('{finest.root}' and '{lineage.root}'). Say how they pair "
-                f"with JoinOnColumn or CrossJoin, and take every column from the joined table."
-            )
         for ours, theirs in zip(finest.splits, lineage.splits, strict=False):
             if ours.node == theirs.node or (ours.objects and theirs.objects):
                 continue
@@ -76,6 +149,16 @@ def common_lineage(node: str, lineages: Mapping[str, Lineage]) -> Lineage:
                     "returns one row for each id, in a column `label: int`, with `time: int` in a series."
                 )
     return finest
+
+
+def paired_by_label(node: str, lineages: Mapping[str, Lineage]) -> dict[str, Lineage]:
+    """The lineages whose labels are compared. For a table of groups it is that of their members."""
+    routes = routes_of(node, lineages)
+    return {
+        name: routes[name][0].of if name in routes else lineage
+        for name, lineage in lineages.items()
+        if name not in routes or routes[name][0].members is not None
+    }
 
 
 def _diverges(one: Split, other: Split) -> bool:

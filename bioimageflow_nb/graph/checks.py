@@ -1,7 +1,7 @@
 """The faults of one node, found while it is built and again when its workflow is validated."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, get_origin
 
 from bioimageflow_nb.core.model import MISSING, Field, fields_of
 from bioimageflow_nb.core.tool import ProcessingTool
@@ -127,6 +127,11 @@ def _mismatch(field: Field, entry: Schema) -> str | None:
     kind = entry.get("type")
     if field.is_path and len(field.types) == 1 and kind in [number.__name__ for number in _NUMBERS]:
         return f"it needs a path, and the column holds {kind} values"
+    takes_list = any((get_origin(each) or each) in (list, Sequence) for each in field.types)
+    if "items" in entry and len(field.types) == 1 and (field.is_path or field.types[0] in (*_NUMBERS, str)):
+        return "it needs one value, and the column holds a list for each group. Annotate it as a list, as list[Image]"
+    if takes_list and len(field.types) == 1 and kind in PATH_TYPES:
+        return "it needs a list, and the column holds one file in each row. Gather the rows with GroupRows first"
     if kind in PATH_TYPES and all(each in _NUMBERS for each in field.types):
         return "it needs a number, and the column holds paths"
     if field.image_spec and entry.get("image_spec"):

@@ -101,6 +101,18 @@ class DataFrameTool(BaseTool):
         return None if merged is None else {**merged, **(declared_columns(cls) if is_passthrough(cls) else {}), **added}
 
 
+class GroupingTool(DataFrameTool):
+    """A step that gathers rows into groups, each of which lines up with its members downstream."""
+
+    def group_columns(self, arguments: Arguments) -> list[str]:
+        """The columns whose values tell a row's group. With none, there is one group, which goes with any table."""
+        raise NotImplementedError
+
+    def members(self, df: "pd.DataFrame", arguments: Arguments) -> dict[str, list[str]]:
+        """The labels of the rows in each group, by the label that `transform` gives that group."""
+        raise NotImplementedError
+
+
 def overrides(tool_class: type[BaseTool], *methods: str) -> bool:
     owners = tool_class.__mro__[: tool_class.__mro__.index(DataFrameTool)]
     return any(method in vars(owner) for owner in owners for method in methods)

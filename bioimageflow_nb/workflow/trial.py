@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 from bioimageflow_nb.core.addresses import Url
 from bioimageflow_nb.core.tool import ProcessingTool, is_batch_tool
 from bioimageflow_nb.core.urls import is_url
+from bioimageflow_nb.engine.gathering import lined_up
 from bioimageflow_nb.engine.planner import Planner
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.run import Run
-from bioimageflow_nb.graph.alignment import align, ancestors
+from bioimageflow_nb.graph.alignment import ancestors, group_of, routes_of
 from bioimageflow_nb.graph.nesting import scope_of
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.graph.parameters import checked_constant
@@ -72,11 +73,11 @@ class Rows:
         planner.plan()
         planner.raise_damage()
         self._results = planner.scope.results
-        while unfinished := [each for each in node.upstream if not self._is_complete(each)]:
+        while unfinished := [each for each in self._own_rows(node) if not self._is_complete(each)]:
             node = _runnable(unfinished[0])
-        self._root = next((self._results[each.name].lineage.root for each in node.upstream), None)
-        indexes = [self._results[each.name].table.index for each in node.upstream]
-        self.labels = align(indexes)[0] if indexes else ["0"]
+        tables = {each.name: self._results[each.name] for each in self._own_rows(node)}
+        self._root = next((each.lineage.root for each in tables.values()), "")
+        self.labels = lined_up(node.name, tables).labels if tables else ["0"]
         if not self.labels:
             raise ValueError(f"Node '{self.node.name}' has no rows to try.")
 
@@ -84,6 +85,7 @@ class Rows:
         """The values, by row and column, that belong to one row in a node's stored table. None if it has yet to run."""
         if node.name not in self._results:
             return None
+        label = group_of(label, self._results[node.name].lineage.route_from(self._root) or ()) or label
         table, own = self._results[node.name].table, {label, *ancestors(label)}
         if not self._is_complete(node) and own.isdisjoint(table.index):
             return None
@@ -108,9 +110,21 @@ class Rows:
                 if column.node.name in self._results and self._results[column.node.name].lineage.root == self._root:
                     values += [row[column.column] for row in (self.stored(column.node, label) or {}).values()]
             values += node.constants.values() if _works_by_row(node) else ()
+            values = [value[0] if isinstance(value, list) and value else value for value in values]
             if image := next(filter(None, map(as_image, values)), None):
                 return image
         return None
+
+    def holds_groups(self, node: Node) -> bool:
+        """Whether a node's rows are groups of these rows."""
+        return node.name in self._results and bool(self._results[node.name].lineage.route_from(self._root))
+
+    def _own_rows(self, node: Node) -> list[Node]:
+        """The nodes upstream, without those that hold groups of the others' rows."""
+        if any(each.name not in self._results for each in node.upstream):
+            return list(node.upstream)
+        groups = routes_of(node.name, {each.name: self._results[each.name].lineage for each in node.upstream})
+        return [each for each in node.upstream if each.name not in groups]
 
     def _is_complete(self, node: Node) -> bool:
         return node.name in self._results and self._results[node.name].is_complete
@@ -139,6 +153,14 @@ class Trial:
             return found is not None
 
         *missing, self._node = [*map(_runnable, in_order(rows.node.upstream, skip=is_stored)), rows.node]
+        # What is made of a group, such as a model, is made of its whole images, whichever region is tried.
+        for node in filter(rows.holds_groups, missing):
+            self._results |= {each.name: rows.result(each, stored[each.name]) for each in node.upstream}
+            table = self._execute(node, self._scratch).table
+            stored[node.name] = {
+                each: {name: table.column(name)[row] for name in table.names} for row, each in enumerate(table.index)
+            }
+        missing = [node for node in missing if not rows.holds_groups(node)]
         columns = {column for node in (*missing, self._node) for column in node.bindings.values()}
         for column in columns:
             for row in stored.get(column.node.name, {}).values():
@@ -183,6 +205,8 @@ class Trial:
 
     def _cropped(self, value: Any) -> Any:
         """In place of the path of an image that lines up with the row's first, that of a copy of its region."""
+        if isinstance(value, list):
+            return list(map(self._cropped, value))
         image = as_image(value) if self._region else None
         if image is None or self._whole is None or _plane(image) != _plane(self._whole):
             return value
