@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any, ClassVar, overload
 
 from bioimageflow_nb.authoring.block_tool import BlockTool, with_channel
+from bioimageflow_nb.authoring.figures import figure_outputs, save_figure
 from bioimageflow_nb.authoring.image_fields import image_kinds, make_model, output_path, with_templates
 from bioimageflow_nb.authoring.signatures import TASK, Signature
+from bioimageflow_nb.authoring.tables import table_function, takes_tables
 from bioimageflow_nb.core import GENERAL_ENV, Arguments, EnvironmentSpec, ProcessingTool, ResourceSpec
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.execution import current_monitor
@@ -91,6 +93,11 @@ class _WholeImageFunction(FunctionTool):
                 array = arrays.as_stored(columns[name], kind, f"Output '{name}' of {type(self).__name__}")
                 path: Path = output_path(arguments, name)
                 columns[name] = save(path.with_stem(path.stem + mark), arrays.described(array, like))
+        for name in figure_outputs(self.Outputs):
+            if columns[name] is not None or not fields_of(self.Outputs)[name].nullable:
+                path = output_path(arguments, name)
+                with in_turn(unless=self.thread_safe):
+                    columns[name] = save_figure(columns[name], path.with_stem(path.stem + mark), type(self).__name__)
         return self.Outputs(**columns)
 
 
@@ -151,7 +158,10 @@ def tool(
     local_names = dict(sys._getframe(1).f_locals)
     settings: dict[str, Any] = {"environment": environment, "resources": resources, "thread_safe": thread_safe}
 
-    def decorate(function: Callable[..., Any]) -> FunctionTool:
+    def decorate(function: Callable[..., Any]) -> Any:
+        if takes_tables(function, local_names):
+            has_row_options = (environment, resources, halo) != (GENERAL_ENV, None, None)
+            return table_function(function, local_names, thread_safe=thread_safe, has_row_options=has_row_options)
         signature = Signature.of(function, local_names)
         if halo is None:
             return _make_tool(_WholeImageFunction, function, signature, settings)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Literal
 
+from bioimageflow_nb.authoring.figures import is_drawn
 from bioimageflow_nb.core import IOModel, Semantic, Template
 from bioimageflow_nb.core.model import MISSING, Field, fields_of
 
@@ -32,10 +33,11 @@ def with_templates(outputs: Iterable[Field], inputs: type[IOModel], tool_name: s
     """Name each image output that has no template after the first image input and the tool."""
     outputs = list(outputs)
     stem = next((f"{{{name}.base}}_" for name in image_kinds(inputs)), "")
-    images = [field.name for field in outputs if kind_of(field)]
+    suffixes = {each.name: ".tif" if kind_of(each) else ".png" for each in outputs if kind_of(each) or is_drawn(each)}
+    names = {name: f"{stem}{tool_name}{f'_{name}' * (len(suffixes) > 1)}{suffix}" for name, suffix in suffixes.items()}
     return [
-        Field(field.name, field.annotation, Template(f"{stem}{tool_name}{f'_{field.name}' * (len(images) > 1)}.tif"))
-        if field.name in images and not isinstance(field.default, Template)
+        Field(field.name, field.annotation, Template(names[field.name]))
+        if field.name in names and not isinstance(field.default, Template)
         else field
         for field in outputs
     ]

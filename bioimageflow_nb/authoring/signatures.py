@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, Self, get_args, get_origin
 
+from bioimageflow_nb.authoring.figures import FIGURE, as_file, is_figure
 from bioimageflow_nb.authoring.image_fields import kind_of
 from bioimageflow_nb.core import ImageSpec, Semantic
 from bioimageflow_nb.core.model import MISSING, Field
@@ -39,7 +40,7 @@ class Signature:
         if hints.get(TASK) in _PLAIN_DEFAULTS:
             raise TypeError(f"{name} cannot have an input called 'task', which gets the progress handle. Rename it.")
         parameters = [each for each in inspect.signature(function).parameters.values() if each.name != TASK]
-        inputs = [_input(parameter, hints, name) for parameter in parameters]
+        inputs = [input_field(parameter, hints, name) for parameter in parameters]
         returned = hints.get("return", type(None))
         if returned is type(None):
             raise TypeError(f"{name} must say what it returns, as in `-> Image` or `-> float`.")
@@ -55,7 +56,7 @@ class Signature:
                 f"Declare list[{records[0].__name__}], and return [] where there is no row."
             )
         else:
-            columns = {kind_of(Field("", item)) or name: item}
+            columns = {FIGURE if is_figure(Field("", item)) else kind_of(Field("", item)) or name: item}
         return cls(inputs, [_output(*column, name) for column in columns.items()], gives_rows, gives_record)
 
 
@@ -65,7 +66,7 @@ def _is_record(kind: Any) -> bool:
     )
 
 
-def _input(parameter: inspect.Parameter, hints: dict[str, Any], function: str) -> Field:
+def input_field(parameter: inspect.Parameter, hints: dict[str, Any], function: str) -> Field:
     name, default = parameter.name, parameter.default
     if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
         raise TypeError(f"Each input of {function} must have a name of its own, which '{parameter}' has not.")
@@ -81,6 +82,8 @@ def _input(parameter: inspect.Parameter, hints: dict[str, Any], function: str) -
 
 def _output(name: str, annotation: Any, function: str) -> Field:
     field = Field(name, annotation)
+    if is_figure(field):
+        return as_file(field)
     _refuse_bare_array(field, f"Output '{name}' of {function}")
     if any(getattr(each, "__name__", "") == "DataFrame" for each in field.types):
         raise TypeError(f"{function} cannot return a DataFrame. Return a list of NamedTuples, one for each row.")
