@@ -83,8 +83,9 @@ from bioimageflow_nb.graph.table_tool import DataFrameTool
 from bioimageflow_nb.sources import ImageInfo, as_source, create_source, open_source
 from bioimageflow_nb.store import CacheCorruptionError, InvalidatedSelection, OutputView, OutputViewCapability, Storage
 from bioimageflow_nb.store.cleaning import Cleanup
-from bioimageflow_nb.toolcode import RestartRequiredError, UncapturableValueError
 from bioimageflow_nb.toolcode.carrying.packing import ToolExportError
+from bioimageflow_nb.toolcode.identity import UncapturableValueError
+from bioimageflow_nb.toolcode.loaded import RestartRequiredError
 from bioimageflow_nb.toolcode.packages import (
     PackageInstallError,
     get_tool_package_info,

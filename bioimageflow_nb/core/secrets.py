@@ -6,6 +6,7 @@ A secret is known by where it stands: in a URL, or under a name such as `passwor
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import os
 import re
@@ -65,14 +66,14 @@ def without_secrets(data: Any) -> Any:
     >>> without_secrets({"urls": ["https://host/a.tif?token=abc"], "sigma": 2})["sigma"]
     2
     """
-    known = _known()
+    known = functools.cache(_known)
 
     def stored(value: Any) -> Any:
         if isinstance(value, dict):
             return {stored(key): stored(item) for key, item in value.items()}
         if isinstance(value, (list, tuple)):
             return type(value)(map(stored, value))
-        if isinstance(value, str) and (shown := _concealed(value, known)) != value:
+        if isinstance(value, str) and (shown := _concealed(value, known())) != value:
             return f"{shown} #{hashlib.sha256(ascii(value).encode()).hexdigest()[:16]}"
         return value
 

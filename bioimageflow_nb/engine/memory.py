@@ -8,7 +8,7 @@ from typing import Any
 from bioimageflow_nb.core.observing.keeping import begin_generation
 from bioimageflow_nb.store.files import unique_name
 from bioimageflow_nb.store.stamps import last_change
-from bioimageflow_nb.toolcode import ToolIdentity
+from bioimageflow_nb.toolcode.identity import ToolIdentity
 
 
 class Memory:

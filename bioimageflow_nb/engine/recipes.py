@@ -11,12 +11,13 @@ from bioimageflow_nb.core.tool import ProcessingTool
 from bioimageflow_nb.core.worker.wire import Shipment
 from bioimageflow_nb.engine.errors import EnvironmentMismatchError
 from bioimageflow_nb.engine.placement import is_isolated
+from bioimageflow_nb.engine.software import environment_identity, normalized_dependencies
 from bioimageflow_nb.graph.checks import faults_of
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.graph.parameters import default_value
 from bioimageflow_nb.store import digest_of
 from bioimageflow_nb.store.values import Codec
-from bioimageflow_nb.toolcode import ToolIdentity, environment_identity, identify, normalized_dependencies
+from bioimageflow_nb.toolcode.identity import ToolIdentity, identify
 
 # Raise it when results under the keys before may be wrong, as those of the first, which observed nothing, may be.
 _KEYS = 2
@@ -78,7 +79,11 @@ def recipes_for(targets: Iterable[Node], codec: Codec, dev_mode: bool, use_wetla
         if alike not in known:
             identity = identify(node.tool, dev_mode=dev_mode)
             shipment = _ship(node.tool, identity) if is_isolated(node.tool, use_wetlands) else None
-            known[alike] = identity, shipment, environment_identity(node.tool, is_isolated=bool(shipment))
+            known[alike] = (
+                identity,
+                shipment,
+                without_secrets(environment_identity(node.tool, is_isolated=bool(shipment))),
+            )
         recipes[node.name] = _recipe(copy.copy(node), *known[alike], codec)
     return recipes
 
@@ -108,9 +113,8 @@ def _recipe(
         "tool": type(node.tool).__name__,
         "code": (shipment or identity).digest,
         "environment": environment,
-        "parameters": parameters,
+        "parameters": {name: without_secrets(value) for name, value in parameters.items()},
     }
-    description = without_secrets(description)
     return Recipe(node, identity, values, description, digest_of(description), shipment)
 
 

@@ -27,7 +27,7 @@ class ToolIdentity:
 
     def __init__(self, tool: BaseTool, dev_mode: bool) -> None:
         name, first = type(tool).__name__, Walk(tool, dev_mode)
-        self._walk = walk = Walk(tool, dev_mode, first) if first.written or first.assigned else first
+        self._walk = walk = Walk(tool, dev_mode, first) if first.changes.written or first.changes.assigned else first
         for variable in walk.memos:
             raise MemoError.about(name, variable)
         for problem in walk.problems:

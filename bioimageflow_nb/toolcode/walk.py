@@ -18,10 +18,10 @@ from bioimageflow_nb.core.model import IOModel, fields_of, is_bookkeeping
 from bioimageflow_nb.core.observing.keeping import Keeper, is_loader, was_filled, watched
 from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.toolcode import library
-from bioimageflow_nb.toolcode.bytecode import summarize
+from bioimageflow_nb.toolcode.bytecode import CodeSummary, summarize
 from bioimageflow_nb.toolcode.installed import LIBRARY, exporter_of, home_of, version_of
 from bioimageflow_nb.toolcode.values import SYNCHRONIZERS, Described, Describer, digest_of
-from bioimageflow_nb.toolcode.variables import Variable, Variables, text_that_made
+from bioimageflow_nb.toolcode.variables import Variable, Variables
 
 # These count only where the code reads an attribute of that name.
 _ABOUT_THE_TOOL = {"display_name", "documentation", "category", "tags", "resources", "environment", "thread_safe"}
@@ -61,18 +61,14 @@ class Walk(Describer):
         self.texts: set[str | PurePath] = set()
         self.keeper = Keeper(type(tool).__name__)
         self.variables = Variables()
-        # A global or a closure variable by its key, and an attribute by its name after a dot.
-        self.written: set[object] = set()
-        self.assigned: set[str] = set()
-        self._assigned_earlier = earlier.assigned if earlier else set()
-        self._recalled: set[object] = set()
-        self._written_earlier = earlier.written if earlier else set()
-        self._recalled_earlier = earlier._recalled if earlier else set()
+        # With a global or a closure variable under its key.
+        self.changes: Any = CodeSummary()
+        self._known: Any = earlier.changes if earlier else CodeSummary()
         self._library: set[library.Name] = set()
         self._version_of: Callable[[str], tuple[str, str] | None]
         self._version_of = earlier._version_of if earlier else functools.cache(version_of)
-        self._tool, self._home = tool, home_of(type(tool)) or "__main__"
-        self._package_in_development = self._home.partition(".")[0] if dev_mode else None
+        self._tool = tool
+        self._package_in_development = (home_of(type(tool)) or "__main__").partition(".")[0] if dev_mode else None
         self._numbers: dict[int, int] = {}
         self._attributes: set[str] = set()
         self._looks_up_names = False
@@ -101,41 +97,35 @@ class Walk(Describer):
         if is_loader(inner) and self._is_users(inner.__module__) and watched(inner) is not inner:
             variable.write(value := watched(inner) if inner is value else type(value)(watched(inner)))
         key = f".{variable.name}" if kind == "attribute" else variable.key
-        if key in self._written_earlier and isinstance(value, _CHANGEABLE):
+        if key in self._known.written and isinstance(value, _CHANGEABLE):
             is_the_tools = variable.owner is self._tool or variable.owner in type(self._tool).__mro__
-            if key not in self._recalled_earlier:
+            if key not in self._known.recalled:
                 self.logs.update([variable.name] * (not is_the_tools or isinstance(value, list | dict | set)))
                 return None
             if kind != "attribute":
                 self.memos += [f"the {kind} '{variable.name}'"] * (not self._version(module))
                 return None
             self.keeper.own.update([variable.name] * is_the_tools)
-        elif kind != "attribute" or variable.name not in self._assigned_earlier:
+        elif kind != "attribute" or variable.name not in self._known.assigned:
             self.variables.expect(variable, value)
         return self._whole(self.describe(value), variable, kind, module)
 
     def _state(self, value: object) -> object:
         """Its attributes, which may be edited in place while a run uses it."""
-        state = object.__getstate__(value) or {}
-        if (
-            type(state) is not dict
-            or not hasattr(value, "__dict__")
-            or any(self._version(home_of(base)) for base in type(value).__mro__[:-1])
-        ):
+        state: Any = object.__getstate__(value) or {}
+        is_plain = type(state) is dict and hasattr(value, "__dict__")
+        if not is_plain or any(self._version(home_of(base)) for base in type(value).__mro__[:-1]):
             return state
         self._forbid_memos(value, type(value).__name__)
-        self.logs.update(logs := {name for name in state if self._is_log(f".{name}")})
-        for name in state.keys() - logs - self._assigned_earlier:
+        self.logs.update(logs := {name for name in state if f".{name}" in self._known.written - self._known.recalled})
+        for name in state.keys() - logs - self._known.assigned:
             self.variables.expect(Variable(value, name, functools.partial(vars(value).get, name)), state[name])
         return tuple(item for item in state.items() if item[0] not in logs)
 
-    def _is_log(self, key: object) -> bool:
-        return key in self._written_earlier and key not in self._recalled_earlier
-
     def _forbid_memos(self, owner: Any, label: str) -> None:
         """Code does not say whose attribute it assigns, so that is seen as it runs."""
-        changed = self._written_earlier | {f".{name}" for name in self._assigned_earlier}
-        names = {key[1:] for key in changed & self._recalled_earlier if isinstance(key, str)}
+        changed = self._known.written | {f".{name}" for name in self._known.assigned}
+        names = {key[1:] for key in changed & self._known.recalled if isinstance(key, str)}
         names |= {name for name, each in vars(type(owner)).items() if isinstance(each, functools.cached_property)}
         self.keeper.fixed += [(f"'{label}.{name}'", owner, name) for name in sorted(names)]
 
@@ -143,17 +133,14 @@ class Walk(Describer):
         return (package := (module or "").partition(".")[0]) != LIBRARY and package not in sys.stdlib_module_names
 
     def _whole(self, described: Described, variable: Variable, kind: _Kind, module: str | None) -> object:
-        """The description, with what stands for the opaque objects: the module that made them, if one did."""
+        """The description. For an opaque object that an installed package has made, that package's build stands."""
         description, opaque = described
         if not opaque:
             return description
         # What a closure holds was passed in by a caller, of which its module says nothing.
         is_passed_in = kind == "closure variable" and any(map(_is_data, opaque))
-        if module and not is_passed_in and (module != self._home or self._version_of(module.partition(".")[0])):
-            if version := self._version(module):
-                return version
-            if text := text_that_made(opaque, variable, module):
-                return description, text
+        if not is_passed_in and (version := self._version_of((module or "__main__").partition(".")[0])):
+            return version
         self.problems.append(f"the {kind} '{variable.name}', which holds a {type(opaque[0]).__name__}")
         return None
 
@@ -211,9 +198,9 @@ class Walk(Describer):
         # IPython's autoreload gives a function new code in place.
         self.variables.expect(Variable(function, "__code__", lambda: function.__code__), function.__code__)
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-        for found, keys in (code.written, self.written), (code.recalled, self._recalled):
+        for found, keys in (code.written, self.changes.written), (code.recalled, self.changes.recalled):
             keys.update(name if name[0] == "." else (id(cells.get(name, names)), name) for name in found)
-        self.assigned |= code.assigned
+        self.changes.assigned |= code.assigned
         self.texts |= code.texts
         self._attributes |= code.attributes
         self._looks_up_names |= not _LOOKUPS.isdisjoint(code.globals | code.attributes)

@@ -17,8 +17,8 @@ from pathlib import Path
 import numpy as np
 
 from bioimageflow_nb import RunnerConfig, RunnerError, blocks, create_source
+from bioimageflow_nb.engine.software import kernel_identity
 from bioimageflow_nb.execution.tasks.journal import RESULT, read_records
-from bioimageflow_nb.toolcode import kernel_identity
 
 WRITTEN = Path(__file__).with_name("written_by")
 PROJECT_TOOL = """

@@ -8,7 +8,8 @@ import textwrap
 import pytest
 
 from bioimageflow_nb import EnvironmentSpec, MemoError, UncapturableValueError
-from bioimageflow_nb.toolcode import environment_identity, identify, normalized_dependencies
+from bioimageflow_nb.engine.software import environment_identity, normalized_dependencies
+from bioimageflow_nb.toolcode.identity import identify
 
 TIMES = itertools.count(2 * 10**18)
 HEAD = """
@@ -309,17 +310,11 @@ def test_an_edit_during_a_run_is_not_taken_for_the_tools_own(code, edit):
 MODEL = "SETTINGS = {'size': 1, 'model': np.random.default_rng(1)}\nLATER = None\n"
 
 
-def test_an_object_that_a_loose_file_makes_counts_by_the_text_that_was_imported(folder):
-    use = "import lab_code\ndef thing(): return lab_code.SETTINGS" + TOOL
+def test_an_object_that_a_loose_file_has_loaded_is_named_since_its_text_does_not_say_what_it_holds(folder):
     save_module(folder, MODEL)
-    before = digest(use)
 
-    (folder / "lab_code.py").write_text(HEAD + MODEL.replace("(1)", "(2)"))
-    assert digest(use) == before
-    reloaded = digest("import importlib, lab_code\nimportlib.reload(lab_code)\n" + use)
-    assert len({before, reloaded, digest(use + "lab_code.SETTINGS['size'] = 2")}) == 3
     with pytest.raises(UncapturableValueError, match="'SETTINGS', which holds a Generator"):
-        digest(use + "lab_code.SETTINGS['model'] = np.random.default_rng(3)")
+        digest("import lab_code\ndef thing(): return lab_code.SETTINGS" + TOOL)
 
 
 @pytest.mark.parametrize("version", [None, "1.0"])

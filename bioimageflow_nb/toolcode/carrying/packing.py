@@ -73,10 +73,10 @@ def pack(tool: BaseTool) -> Carried:
                 return Carried(source, module)
             raise ValueError(f"its files in {folder} have changed since they were imported. Restart the kernel")
         module = f"carried_{kind.__name__}"
-        for reset in (identify(tool).changed_by_runs, ()):
-            text = ModuleWriter(kind.__name__, tool if hasattr(tool, "__wrapped__") else kind, reset).text()
-            if _comes_back(tool, source := module_source(module, text), module):
-                return Carried(source, module)
+        found = tool if hasattr(tool, "__wrapped__") else kind
+        source = module_source(module, ModuleWriter(kind.__name__, found, identify(tool).changed_by_runs).text())
+        if _comes_back(tool, source, module):
+            return Carried(source, module)
         raise ValueError(
             "written out, it would be another tool. Define it and its helpers at the top level of a cell or a file, "
             "and run those cells again if a value that they use has changed since"
