@@ -13,12 +13,12 @@ from bioimageflow_nb.core.secrets import concealed
 from bioimageflow_nb.core.suggest import suggest
 from bioimageflow_nb.core.tool import ProcessingTool, is_batch_tool
 from bioimageflow_nb.core.urls import is_url
+from bioimageflow_nb.engine.gathering import lined_up
 from bioimageflow_nb.engine.objects import check_one_segmentation
 from bioimageflow_nb.engine.paths import as_path
 from bioimageflow_nb.engine.recipes import Recipe
 from bioimageflow_nb.engine.scope import Scope, paths_in, texts_in
 from bioimageflow_nb.engine.urls import Downloads, takes_urls
-from bioimageflow_nb.graph.alignment import align
 from bioimageflow_nb.graph.errors import BindingError, TemplateError, ValidationErrorKind
 from bioimageflow_nb.graph.node import ColumnRef, missing_column
 from bioimageflow_nb.graph.parameters import converter, default_value, explain, map_paths
@@ -139,8 +139,7 @@ class RowInputs:
         names = list(dict.fromkeys(column.node.name for column in self._bindings.values()))
         if not names:
             return ["0"], {}
-        index, positions = align([self._scope.results[name].table.index for name in names])
-        return index, dict(zip(names, positions, strict=True))
+        return lined_up(self._recipe.name, {name: self._scope.results[name] for name in names})[:2]
 
     def _stand_in_for_empty_batch(self) -> None:
         anchors = {

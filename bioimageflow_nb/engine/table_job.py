@@ -1,7 +1,9 @@
 """A node that runs a `DataFrameTool`."""
 
 import copy
+import dataclasses
 import os
+from collections.abc import Collection
 from contextlib import nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
@@ -11,16 +13,28 @@ from bioimageflow_nb.core.arguments import INDEX_SEPARATOR, Arguments
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.observing import Reads
 from bioimageflow_nb.engine.dependencies import shown
+from bioimageflow_nb.engine.gathering import gathered, group_facts, lined_up
 from bioimageflow_nb.engine.job import Job
 from bioimageflow_nb.engine.objects import check_one_segmentation
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.scope import paths_in
+from bioimageflow_nb.engine.table_outputs import TableOutputs
 from bioimageflow_nb.engine.urls import Downloads, takes_urls, usable, with_aliases
 from bioimageflow_nb.execution.turns import in_turn
-from bioimageflow_nb.graph.alignment import Lineage, Split, align, ancestors, common_lineage, exploded, position_of
+from bioimageflow_nb.graph.alignment import (
+    Grouping,
+    Lineage,
+    Split,
+    ancestors,
+    common_lineage,
+    exploded,
+    position_of,
+    routes_of,
+)
+from bioimageflow_nb.graph.errors import IndexAlignmentError
 from bioimageflow_nb.graph.parameters import map_paths
 from bioimageflow_nb.graph.schema import PATH_TYPES, Schema
-from bioimageflow_nb.graph.table_tool import DataFrameTool, collecting_notices, overrides
+from bioimageflow_nb.graph.table_tool import DataFrameTool, GroupingTool, collecting_notices, overrides
 from bioimageflow_nb.store import ReadSet, Table, digest_of
 from bioimageflow_nb.store.stamps import stamps_of, written_since
 
@@ -82,17 +96,24 @@ class TableJob(Job):
                 self.note_change(path)
         if changed := self._reads and self.dependencies.changed_unseen():
             self.note_change(shown(changed, in_full=True))
-        return self.store(table, [], facts, self._reads)
+        return self.store(table, self._files_written.sealed(table), facts, self._reads)
+
+    @cached_property
+    def _files_written(self) -> TableOutputs:
+        return TableOutputs(self)
 
     def lineage(self, table: Table, facts: dict[str, Any]) -> Lineage:
         relation, position = facts["descent"]
+        if "members" in facts:
+            grouping = Grouping(self.name, self._merged_lineage, facts["members"], self.has_all_rows)
+            return Lineage(self.name, grouping=grouping)
         if relation == "new":
             return Lineage(self.name)
         lineage = self._tables[position].lineage if self._merges_itself else self._merged_lineage
         if relation in ("root", "regrouped"):
-            lineage = Lineage(lineage.root)
+            lineage = dataclasses.replace(lineage, splits=())
         elif relation == "coarser" and lineage.splits and lineage.splits[-1].objects:
-            lineage = Lineage(lineage.root, lineage.splits[:-1])
+            lineage = dataclasses.replace(lineage, splits=lineage.splits[:-1])
         return lineage.then(Split(self.name)) if relation in ("split", "regrouped") else lineage
 
     @property
@@ -108,16 +129,25 @@ class TableJob(Job):
         return common_lineage(self.name, {name: result.lineage for name, result in self.upstream.items()})
 
     @cached_property
+    def _groups_among_inputs(self) -> Collection[str]:
+        return routes_of(self.name, {name: result.lineage for name, result in self.upstream.items()})
+
+    @cached_property
     def _outcome(self) -> tuple[Table, dict[str, Any]]:
         parents = [result.table.index for result in self._tables]
         if parents and (self.tool._groups_rows or not self._merges_itself):
             _ = self._merged_lineage  # Raises before unrelated rows are joined.
             check_one_segmentation(self.name, [each.lineage for each in self._tables], self.scope.storage.codec.expand)
+            if self._merges_itself and self._groups_among_inputs:
+                raise IndexAlignmentError(
+                    f"Node '{self.name}' cannot count rows by the groups of '{min(self._groups_among_inputs)}'. Pass "
+                    "the table that was grouped, and name its columns in by=."
+                )
         if parents and not self._merges_itself:
-            parents = [align(parents)[0]]
+            parents = [lined_up(self.name, self.upstream).labels]
         try:
             with collecting_notices() as notices:
-                frame = self._call_tool()
+                frame, facts = self._call_tool()
             labels, are_inherited, frame = _take_index(frame)
             index = self._checked(exploded(labels), labels)
             table = Table.from_frame(index, frame, self.scope.storage.codec)
@@ -125,9 +155,13 @@ class TableJob(Job):
             error.add_note(f"In node '{self.name}'.")
             raise
         descent = _descent(labels, parents if are_inherited else [])
-        return table, with_aliases({"rows": len(index), "descent": descent, "notices": notices}, table)
+        facts = {"rows": len(index), "descent": descent, "notices": notices} | facts
+        of_groups = group_facts(self.name, self.lineage(table, facts), {} if self._merges_itself else self.upstream)
+        notices += of_groups.pop("notices", [])
+        return table, with_aliases(facts | of_groups, table)
 
-    def _call_tool(self) -> "pd.DataFrame":
+    def _call_tool(self) -> tuple["pd.DataFrame", dict[str, Any]]:
+        """The table, and the facts of its groups if the tool makes some."""
         import pandas as pd
 
         self.refresh_memory()
@@ -136,7 +170,7 @@ class TableJob(Job):
         for name, field in fields_of(self.tool.Inputs).items():
             if name in values and not takes_urls(self.tool, field):
                 values[name] = map_paths(values[name], downloads.path_of)
-        tool, arguments = keeper.copy_of(self.tool), Arguments(**values)
+        tool, arguments = keeper.copy_of(self.tool), Arguments(**values | self._files_written.offer())
         known, reads = [self.scope.storage.cache, *self.files, *paths_in([self.recipe.values, values])], Reads()
         # One that runs every time, and keeps nothing, needs no watching. It may list folders of any size.
         is_observed = bool(not self.tool.volatile or self.recipe.identity.loaders or keeper.fixed)
@@ -147,16 +181,23 @@ class TableJob(Job):
             ):
                 merged = tool.merge_dataframes(frames, arguments)
                 frame = tool.transform(merged, arguments) if isinstance(merged, pd.DataFrame) else merged
+                facts: dict[str, Any] = {}
+                if isinstance(tool, GroupingTool):
+                    frame, facts = gathered(self, frame, merged, arguments)
         finally:
             sets = self.note_reads(reads)
         downloads.check_unwritten(paths_in(self.recipe.values))
         self._reads = () if self.tool.volatile else sets
         if not isinstance(frame, pd.DataFrame):
             raise TypeError(f"{type(tool).__name__} must return a pandas DataFrame; got {type(frame).__name__}.")
-        return frame
+        return frame, facts
 
     def _frames(self) -> list["pd.DataFrame"]:
         frames = [result.table.to_frame() for result in self._tables]
+        if not self._merges_itself and self._groups_among_inputs:
+            index, positions, _ = lined_up(self.name, self.upstream)
+            tables = zip(self.recipe.node.tables, frames, strict=True)
+            return [frame.iloc[list(positions[node.name])].set_axis(index) for node, frame in tables]
         if not (self.tool._groups_rows and frames) or self._tables[0].is_complete:
             return frames
         # A row that has failed must not be counted as a row with no objects.

@@ -14,6 +14,7 @@ from bioimageflow_nb.tools.pairing import PairChannels
 from bioimageflow_nb.tools.segment import DetectSpots, LabelObjects, SplitTouching, Threshold
 from bioimageflow_nb.tools.sheets.reading import ReadPlateMap, ReadTable
 from bioimageflow_nb.tools.sheets.saving import SaveTable
+from bioimageflow_nb.tools.tables.groups import GroupRows
 
 __all__ = [
     "Aggregate",
@@ -31,6 +32,7 @@ __all__ = [
     "FilterRows",
     "GaussianSmooth",
     "Generate",
+    "GroupRows",
     "InnerJoin",
     "JoinOnColumn",
     "LabelObjects",
