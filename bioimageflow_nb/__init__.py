@@ -6,6 +6,7 @@ Names are loaded on first use, so importing the package is instant and a worker 
 
 import ast
 import os
+import sys
 from importlib import import_module
 
 
@@ -18,6 +19,9 @@ def _modules_by_name():
 _MODULES = _modules_by_name()
 _SUBPACKAGES = ("blocks", "compat", "samples", "sources", "tools", "widgets")
 __all__ = sorted(_MODULES)
+
+if "IPython" in sys.modules and (_shell := sys.modules["IPython"].get_ipython()):
+    import_module(f"{__name__}.widgets.tracebacks").shorten_tracebacks(_shell)
 
 
 def __getattr__(name):
