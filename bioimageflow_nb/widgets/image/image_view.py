@@ -14,8 +14,7 @@ from bioimageflow_nb.widgets.base.viewer import LastingViewer, script
 from bioimageflow_nb.widgets.columns import Images, as_columns, shared_rows
 from bioimageflow_nb.widgets.image.colours import contrast_limits
 from bioimageflow_nb.widgets.image.scene import MAX_ZOOM, Camera, Channel, Effort, Scene
-from bioimageflow_nb.widgets.image.thumbnails import png_url
-from bioimageflow_nb.widgets.static.markup import Markup, join, tag
+from bioimageflow_nb.widgets.static.markup import Markup, join, png_url, tag
 
 type Shown = Images | Sequence[SourceLike]
 

@@ -1,6 +1,5 @@
 """Small still pictures of images of any size."""
 
-import base64
 from collections.abc import Mapping
 
 import numpy as np
@@ -48,7 +47,3 @@ def object_png(
             planes = [scene.plane(scene.image, number, position, each, screen) for each in (surroundings, camera)]
             channel["limits"] = contrast_limits(np.concatenate(planes, axis=None))
     return scene.picture(position, camera, screen, channels, 0.8 if image is None else 0, label).png
-
-
-def png_url(png: bytes) -> str:
-    return f"data:image/png;base64,{base64.b64encode(png).decode()}"

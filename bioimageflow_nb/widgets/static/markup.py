@@ -1,5 +1,6 @@
 """Build HTML in which all text is escaped unless it is marked as markup."""
 
+import base64
 from collections.abc import Iterable, Sequence
 from html import escape
 
@@ -44,3 +45,7 @@ def shorten(text: str, length: int) -> str:
     """
     line = text if len(text) <= length else text[: length - 1] + "…"
     return "".join(character if character.isprintable() else " " for character in line)
+
+
+def png_url(png: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"

@@ -17,10 +17,11 @@ from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.store import Table
 from bioimageflow_nb.store.user_files import local_path, replacing
 from bioimageflow_nb.widgets.graph.svg import graph_image
-from bioimageflow_nb.widgets.image.thumbnails import png_url, thumbnail_png
+from bioimageflow_nb.widgets.image.thumbnails import thumbnail_png
 from bioimageflow_nb.widgets.model.inputs import shown_inputs
 from bioimageflow_nb.widgets.model.states import LOOKS, NodeState, describe_error, states_of, summary
-from bioimageflow_nb.widgets.static.markup import Markup, join, shorten, table, tag
+from bioimageflow_nb.widgets.static.figures import figure_columns, figures_html
+from bioimageflow_nb.widgets.static.markup import Markup, join, png_url, shorten, table, tag
 from bioimageflow_nb.widgets.static.reprs import inputs_table, purpose
 from bioimageflow_nb.widgets.static.value_text import number_text
 from bioimageflow_nb.workflow.inspection import flattened, last_failures, planner_of
@@ -119,6 +120,8 @@ def _stored(node: Node, stored: Table) -> Iterator[Markup]:
             yield _thumbnails(
                 dict(zip(stored.index, columns[name], strict=False)), "label" in entry["image_spec"]["semantics"]
             )
+    for name in figure_columns(columns, node):
+        yield figures_html(dict(zip(stored.index, columns[name], strict=False)))
     rows = [
         (concealed(label), *(_cell(values[row]) for values in columns.values()))
         for row, label in enumerate(stored.index[:_ROWS])

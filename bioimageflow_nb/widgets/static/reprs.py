@@ -3,20 +3,26 @@
 import functools
 import inspect
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from bioimageflow_nb.core.gui import GUIMeta
 from bioimageflow_nb.core.model import Field, fields_of
 from bioimageflow_nb.core.secrets import concealed
 from bioimageflow_nb.core.tool import BaseTool
+from bioimageflow_nb.graph.nesting import scope_of
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.graph.schema import choices_of, type_name
 from bioimageflow_nb.sources import Source
 from bioimageflow_nb.widgets.graph.svg import graph_image
-from bioimageflow_nb.widgets.model.states import LOOKS, NodeState, plan_states, summary
+from bioimageflow_nb.widgets.model.inputs import shown_inputs
+from bioimageflow_nb.widgets.model.states import LOOKS, NodeState, describe_error, plan_states, summary
+from bioimageflow_nb.widgets.static.figures import figure_columns, figures_html
 from bioimageflow_nb.widgets.static.markup import NO_MATH, Markup, join, table, tag
 from bioimageflow_nb.widgets.static.value_text import brief, short_path
+from bioimageflow_nb.workflow.inspection import stored_result
 from bioimageflow_nb.workflow.workflow import Workflow
+
+_FIGURES = 2
 
 
 @functools.singledispatch
@@ -47,11 +53,27 @@ def planned_html(workflow: Workflow, states: Mapping[str, NodeState], error: str
 
 @html_repr.register
 def node_html(node: Node) -> Markup:
-    """What a node reads, and the columns that it gives."""
+    """What a node reads, the columns that it gives, and its first figures if they are stored."""
     schema = node.get_output_schema()
     columns = "known once it has run" if schema is None else ", ".join(schema)
     kind = type(node.tool).__name__ + ("" if node.enabled else ", disabled")
-    return _titled(node.name, kind, inputs_table(node), tag("div", _muted("Columns: "), columns))
+    return _titled(node.name, kind, inputs_table(node), tag("div", _muted("Columns: "), columns), *_figures(node))
+
+
+def _figures(node: Node) -> Iterator[Markup]:
+    names, (workflow, scoped) = figure_columns(node.get_output_schema() or (), node), scope_of(node)
+    if not (names and isinstance(workflow, Workflow)):
+        return
+    try:
+        result = stored_result(workflow, scoped, shown_inputs(workflow))
+    except Exception as error:
+        yield _muted(concealed(describe_error(error)))
+        return
+    if result and (rows := result.table.index):
+        for name in names:
+            yield figures_html(dict(zip(rows[:_FIGURES], result.table.column(name), strict=False)))
+        if len(rows) > _FIGURES:
+            yield _muted(f"The first {_FIGURES} of {len(rows):,} rows. TableView shows the others.")
 
 
 def inputs_table(node: Node) -> Markup:

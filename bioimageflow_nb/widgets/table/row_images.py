@@ -12,8 +12,10 @@ from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.sources import SourceLike, as_source
 from bioimageflow_nb.widgets.columns import ImageColumn, Images, holds_labels, image_columns, place_of
 from bioimageflow_nb.widgets.image.scene import Scene
-from bioimageflow_nb.widgets.image.thumbnails import object_png, png_url, thumbnail_png
+from bioimageflow_nb.widgets.image.thumbnails import object_png, thumbnail_png
 from bioimageflow_nb.widgets.model.inputs import shown_inputs
+from bioimageflow_nb.widgets.static.figures import figure_columns
+from bioimageflow_nb.widgets.static.markup import png_url
 from bioimageflow_nb.workflow.inspection import flattened
 
 _THUMBNAIL_SIZE = 72  # Twice the size on the screen, for sharp displays.
@@ -95,7 +97,7 @@ def _named(given: Images, table: pd.DataFrame) -> Images:
 
 
 def _from_table(table: pd.DataFrame) -> tuple[Images, Images]:
-    names = image_columns(table)
+    names = [name for name in image_columns(table) if not figure_columns([name])]
     labels = [name for name in names if any(word in str(name).lower() for word in ("label", "mask"))]
     images = [name for name in names if name not in labels]
     overlay = table[labels[-1]] if labels else None
@@ -110,7 +112,8 @@ def _from_node(node: Node) -> tuple[Images, Images]:
     steps = {
         f"{each.name}.{name}": (each, name) for each in in_order([node]) for name in each.get_output_schema() or {}
     }
-    names = [name for name in image_columns(traced) if name != "source"]
+    figures = {name for name, (each, column) in steps.items() if figure_columns([column], each)}
+    names = [name for name in image_columns(traced) if name != "source" and name not in figures]
     labels = [name for name in names if name in steps and holds_labels(*steps[name])]
     images = [name for name in names if name not in labels]
     own = [name for name in names if name.startswith(f"{node.name}.")]

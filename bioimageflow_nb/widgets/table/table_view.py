@@ -13,10 +13,12 @@ from ipywidgets import VBox
 
 from bioimageflow_nb.core.suggest import suggest
 from bioimageflow_nb.graph.node import Node
+from bioimageflow_nb.widgets.base.model_view import Panel
 from bioimageflow_nb.widgets.base.viewer import LastingViewer, script
 from bioimageflow_nb.widgets.columns import Images, stored_table
 from bioimageflow_nb.widgets.image.image_view import ImageView
 from bioimageflow_nb.widgets.static import markup
+from bioimageflow_nb.widgets.static.figures import figure_columns, figures_html
 from bioimageflow_nb.widgets.static.markup import Markup, join, tag
 from bioimageflow_nb.widgets.static.value_text import number_text
 from bioimageflow_nb.widgets.table.query import TableQuery, is_number
@@ -41,7 +43,7 @@ class Pages(anywidget.AnyWidget):
 
 
 class TableView(LastingViewer, VBox):
-    """A table that is paged, sorted and filtered in the kernel. Clicking a row shows its image, or its object.
+    """A table that is paged, sorted and filtered in the kernel. A click shows a row's image, object or figure.
 
     Args:
         table: A DataFrame, or a node, of which the stored rows are shown.
@@ -70,11 +72,13 @@ class TableView(LastingViewer, VBox):
         self.viewer: ImageView | None = None
         columns = [{"name": str(column.name), "is_number": is_number(column)} for column in self._query.columns]
         self._pages = Pages(columns=columns, has_thumbnails=self._images.exist)
+        self._figure_names = figure_columns(self._table.columns, table if isinstance(table, Node) else None)
+        self._figures = Panel()
         self._turn()
         self._pages.observe(self._search, ["sort", "filters"])
         self._pages.observe(self._turn, "page")
         self._pages.observe(self._show_selected, "selected")
-        super().__init__([self._pages], _dom_classes=["bifv-stack"])
+        super().__init__([self._pages, self._figures], _dom_classes=["bifv-stack"])
 
     @property
     def rows(self) -> pd.DataFrame:
@@ -103,7 +107,7 @@ class TableView(LastingViewer, VBox):
         shown, header = self._pages.shown, ["", *(column["name"] for column in self._pages.columns)]
         pictures = [tag("img", src=url, width=36, alt="") if (url := row["thumbnail"]) else "" for row in shown["rows"]]
         lines = [[picture, *row["cells"]] for picture, row in zip(pictures, shown["rows"], strict=True)]
-        return join([markup.table(header, lines), tag("small", shown["summary"])])
+        return join([markup.table(header, lines), tag("small", shown["summary"]), Markup(self._figures.html)])
 
     def _position_of(self, name: str) -> int:
         names = [column["name"] for column in self._pages.columns]
@@ -132,17 +136,32 @@ class TableView(LastingViewer, VBox):
             summary += ". Rows that failed or have yet to run are missing."
         lines = [self._line(row) for row in rows]
         self._pages.shown = {"rows": lines, "page": page, "pages": pages, "summary": summary, "problem": self._problem}
+        self._show_figures()
+
+    def _show_figures(self) -> None:
+        """Those of the selected row, if it is on this page, and otherwise of the page's first."""
+        rows = [line["row"] for line in self._pages.shown["rows"]]
+        chosen = [row for row in rows if row == self._pages.selected] or rows[:1]
+        self._figures.html = figures_html(
+            {
+                f"{self._table.index[row]}: {name}": self._table[name].iloc[row]
+                for row in chosen
+                for name in self._figure_names
+            }
+        )
+        self._figures.layout.display = None if self._figures.html else "none"
 
     def _line(self, row: int) -> dict[str, Any]:
         cells = [cell_text(column.iloc[row]) for column in self._query.columns]
         return {"row": row, "cells": cells, "thumbnail": self._images.thumbnail(row) if self._images.exist else None}
 
     def _show_selected(self, _change: object) -> None:
+        self._show_figures()
         if self._pages.selected is None or not self._images.exist:
             return
         if self.viewer is None:
             self.viewer = ImageView(height=360)
-            self.children = [self._pages, self.viewer]
+            self.children = [self._pages, self._figures, self.viewer]
         try:
             image, labels, box, label = self._images.subject(self._pages.selected)
             self.viewer.show(image, labels)
