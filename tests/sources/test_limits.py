@@ -25,7 +25,7 @@ import json, resource, sys
 from pathlib import Path
 import h5py, imagecodecs, openpyxl, pandas, psutil, tifffile, zarr
 from bioimageflow_nb.sources import open_source
-from bioimageflow_nb.tools.sheets.reading import read_sheet
+from bioimageflow_nb.tools.tables.sheets.reading import read_sheet
 
 def read(path):
     if path.suffix in (".xlsx", ".csv"):

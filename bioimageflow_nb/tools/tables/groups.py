@@ -6,7 +6,7 @@ from bioimageflow_nb.core import Arguments, GUIMeta, IOModel
 from bioimageflow_nb.graph.alignment import ALL_ROWS
 from bioimageflow_nb.graph.schema import Schema, column_schema
 from bioimageflow_nb.graph.table_tool import GroupingTool, merged_schema
-from bioimageflow_nb.tools.table_base import (
+from bioimageflow_nb.tools.tables.base import (
     Parameters,
     QuickTableTool,
     Schemas,
@@ -16,7 +16,7 @@ from bioimageflow_nb.tools.table_base import (
     names_in,
     values_of,
 )
-from bioimageflow_nb.tools.wells import comparable
+from bioimageflow_nb.tools.tables.wells import comparable
 
 if TYPE_CHECKING:
     import pandas as pd

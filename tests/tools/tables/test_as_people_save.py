@@ -9,7 +9,7 @@ import pytest
 
 from bioimageflow_nb import Arguments
 from bioimageflow_nb.tools import ReadPlateMap, ReadTable
-from bioimageflow_nb.tools.sheets.saving import save_table
+from bioimageflow_nb.tools.tables.sheets.saving import save_table
 
 WORDS = ["DMSO", "Taxol 5 µM", "TP53|MDM2", "a;1.tif", "dim, small", 'the "best"', "Müller", "it's", "two\nlines", "-"]
 COLUMNS = {

@@ -4,7 +4,7 @@ import pytest
 
 from bioimageflow_nb import ColumnNotFoundError, tool
 from bioimageflow_nb.tools import Collect, ColumnRegex, Files, FilterRows, InnerJoin, PairChannels, SelectColumns
-from bioimageflow_nb.tools.wells import ROWS
+from bioimageflow_nb.tools.tables.wells import ROWS
 
 SITE = r"(?P<well>[A-P]\d+)_(?P<channel>[a-z]+)"
 

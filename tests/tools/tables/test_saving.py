@@ -92,7 +92,7 @@ def test_a_write_that_fails_midway_leaves_the_old_file(wf, tmp_path, table, monk
 
 
 def test_what_cannot_be_saved_is_refused(wf, tmp_path, table, monkeypatch):
-    monkeypatch.setattr("bioimageflow_nb.tools.sheets.saving._XLSX_ROWS", 2)
+    monkeypatch.setattr("bioimageflow_nb.tools.tables.sheets.saving._XLSX_ROWS", 2)
     for values, name, message in [
         ([1], "t.xls", "must end in one of"),
         ([1, 2, 3], "long.xlsx", "A sheet holds 2 rows"),

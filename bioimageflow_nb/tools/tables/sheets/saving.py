@@ -14,8 +14,8 @@ from bioimageflow_nb.core.addresses import Url
 from bioimageflow_nb.graph.schema import Passthrough
 from bioimageflow_nb.graph.table_tool import DataFrameTool, free_name
 from bioimageflow_nb.tools.delivery import replacing_anywhere
-from bioimageflow_nb.tools.sheets.formulas import guarded
-from bioimageflow_nb.tools.table_base import values_of
+from bioimageflow_nb.tools.tables.base import values_of
+from bioimageflow_nb.tools.tables.sheets.formulas import guarded
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,6 +34,7 @@ class SaveTable(DataFrameTool):
 
     category = Category.UTILITIES
     volatile = True
+    thread_safe = True
     _destinations = ("path",)
 
     class Inputs(IOModel):

@@ -9,7 +9,7 @@ from bioimageflow_nb.core import Arguments, GUIMeta, IOModel, parent_index
 from bioimageflow_nb.graph.alignment import exploded, object_row
 from bioimageflow_nb.graph.schema import Passthrough, Schema, column_schema
 from bioimageflow_nb.graph.table_tool import free_name
-from bioimageflow_nb.tools.table_base import (
+from bioimageflow_nb.tools.tables.base import (
     Parameters,
     QuickTableTool,
     Schemas,
@@ -19,7 +19,7 @@ from bioimageflow_nb.tools.table_base import (
     unit_columns,
     values_of,
 )
-from bioimageflow_nb.tools.wells import comparable
+from bioimageflow_nb.tools.tables.wells import comparable
 
 if TYPE_CHECKING:
     import pandas as pd

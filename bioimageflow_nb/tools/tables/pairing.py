@@ -8,7 +8,15 @@ from bioimageflow_nb.core import Arguments, GUIMeta, IOModel
 from bioimageflow_nb.core.urls import is_url
 from bioimageflow_nb.graph.schema import Schema, column_schema
 from bioimageflow_nb.graph.table_tool import merged_schema
-from bioimageflow_nb.tools.table_base import Parameters, QuickTableTool, Schemas, column_of, listed, names_in, values_of
+from bioimageflow_nb.tools.tables.base import (
+    Parameters,
+    QuickTableTool,
+    Schemas,
+    column_of,
+    listed,
+    names_in,
+    values_of,
+)
 
 if TYPE_CHECKING:
     import pandas as pd

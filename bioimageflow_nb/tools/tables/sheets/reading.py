@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from bioimageflow_nb.core import Arguments, Connectable, GUIMeta, IOModel
 from bioimageflow_nb.core.addresses import Url
 from bioimageflow_nb.core.suggest import suggest
-from bioimageflow_nb.tools.sheets.column_types import Columns, decimal_marks, typed_table
-from bioimageflow_nb.tools.sheets.header import columns_under_header
-from bioimageflow_nb.tools.sheets.likely_mistakes import likely_mistakes
-from bioimageflow_nb.tools.sheets.lines import Sheet
-from bioimageflow_nb.tools.sheets.plate_maps import columns_of_grids, find_grids, with_wells
-from bioimageflow_nb.tools.sheets.text_files import read_text_file
-from bioimageflow_nb.tools.sheets.workbooks import read_workbook
-from bioimageflow_nb.tools.table_base import QuickTableTool, names_in
+from bioimageflow_nb.tools.tables.base import QuickTableTool, names_in
+from bioimageflow_nb.tools.tables.sheets.column_types import Columns, decimal_marks, typed_table
+from bioimageflow_nb.tools.tables.sheets.header import columns_under_header
+from bioimageflow_nb.tools.tables.sheets.likely_mistakes import likely_mistakes
+from bioimageflow_nb.tools.tables.sheets.lines import Sheet
+from bioimageflow_nb.tools.tables.sheets.plate_maps import columns_of_grids, find_grids, with_wells
+from bioimageflow_nb.tools.tables.sheets.text_files import read_text_file
+from bioimageflow_nb.tools.tables.sheets.workbooks import read_workbook
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
 
-from bioimageflow_nb.tools.sheets.column_types import Cell, Columns, is_missing, is_number
-from bioimageflow_nb.tools.sheets.lines import Line, Sheet
-from bioimageflow_nb.tools.table_base import listed
-from bioimageflow_nb.tools.wells import ROWS, well_name
+from bioimageflow_nb.tools.tables.base import listed
+from bioimageflow_nb.tools.tables.sheets.column_types import Cell, Columns, is_missing, is_number
+from bioimageflow_nb.tools.tables.sheets.lines import Line, Sheet
+from bioimageflow_nb.tools.tables.wells import ROWS, well_name
 
 _LINES_LOOKED_AT = 200
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from bioimageflow_nb.core.suggest import suggest
-from bioimageflow_nb.tools.sheets.lines import Sheet, StoredFraction, check_bytes, check_cells, sheet_of
+from bioimageflow_nb.tools.tables.sheets.lines import Sheet, StoredFraction, check_bytes, check_cells, sheet_of
 
 _LAST_ROW = 2**20
 # Real sheets shrink 5 to 50 times.

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bioimageflow_nb.core.suggest import suggest
-from bioimageflow_nb.tools.sheets.column_types import Cell, Columns
-from bioimageflow_nb.tools.sheets.lines import Line
-from bioimageflow_nb.tools.wells import ROWS, well_name
+from bioimageflow_nb.tools.tables.sheets.column_types import Cell, Columns
+from bioimageflow_nb.tools.tables.sheets.lines import Line
+from bioimageflow_nb.tools.tables.wells import ROWS, well_name
 
 _WELL = re.compile(r"(metadata)?(wells?(position|name|id|location)?|position)")
 _COLUMN = re.compile("[0-9]{1,2}")

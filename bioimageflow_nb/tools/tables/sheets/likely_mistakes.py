@@ -5,7 +5,8 @@ import re
 import unicodedata
 from collections.abc import Container, Iterator
 
-from bioimageflow_nb.tools.sheets.column_types import (
+from bioimageflow_nb.tools.tables.base import listed
+from bioimageflow_nb.tools.tables.sheets.column_types import (
     Cell,
     Columns,
     is_missing,
@@ -14,7 +15,6 @@ from bioimageflow_nb.tools.sheets.column_types import (
     marks_that_fit,
     numbering_in,
 )
-from bioimageflow_nb.tools.table_base import listed
 
 _MOST_TWINS = 5  # Warnings for one column.
 _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)

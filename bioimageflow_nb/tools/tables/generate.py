@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from bioimageflow_nb.core import Arguments, IOModel
 from bioimageflow_nb.graph.schema import Schema, column_schema
-from bioimageflow_nb.tools.table_base import QuickTableTool
+from bioimageflow_nb.tools.tables.base import QuickTableTool
 
 if TYPE_CHECKING:
     import pandas as pd

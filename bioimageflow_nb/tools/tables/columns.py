@@ -6,8 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 from bioimageflow_nb.core import Arguments, GUIMeta, IOModel
 from bioimageflow_nb.graph.schema import Passthrough, Schema, column_schema
 from bioimageflow_nb.graph.table_tool import merged_schema
-from bioimageflow_nb.tools.table_base import Parameters, QuickTableTool, Schemas, column_of, listed, names_in, values_of
-from bioimageflow_nb.tools.wells import comparable, composed, search_whole_wells
+from bioimageflow_nb.tools.tables.base import (
+    Parameters,
+    QuickTableTool,
+    Schemas,
+    column_of,
+    listed,
+    names_in,
+    values_of,
+)
+from bioimageflow_nb.tools.tables.wells import comparable, composed, search_whole_wells
 
 if TYPE_CHECKING:
     import pandas as pd

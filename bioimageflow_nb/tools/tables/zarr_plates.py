@@ -7,7 +7,7 @@ from typing import Any
 
 from bioimageflow_nb.core.addresses import inside
 from bioimageflow_nb.core.urls import is_url
-from bioimageflow_nb.tools.wells import well_name
+from bioimageflow_nb.tools.tables.wells import well_name
 
 
 def may_be_store(path: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Container
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from bioimageflow_nb.tools.sheets.lines import StoredFraction
+from bioimageflow_nb.tools.tables.sheets.lines import StoredFraction
 
 if TYPE_CHECKING:
     import pandas as pd

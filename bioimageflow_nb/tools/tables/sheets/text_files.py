@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from bioimageflow_nb.tools.sheets.formulas import unguarded
-from bioimageflow_nb.tools.sheets.header import starts_with_title
-from bioimageflow_nb.tools.sheets.lines import Sheet, check_bytes, sheet_of
+from bioimageflow_nb.tools.tables.sheets.formulas import unguarded
+from bioimageflow_nb.tools.tables.sheets.header import starts_with_title
+from bioimageflow_nb.tools.tables.sheets.lines import Sheet, check_bytes, sheet_of
 
 # Of two that fit equally well, the first is taken.
 _SEPARATORS = "\t;,|"

@@ -18,9 +18,9 @@ from bioimageflow_nb.core.names import split_format
 from bioimageflow_nb.core.urls import ALIAS, is_url
 from bioimageflow_nb.graph.schema import Schema, column_schema, declared_columns
 from bioimageflow_nb.store.files import is_store
-from bioimageflow_nb.tools.table_base import Parameters, QuickTableTool, as_label, listed
-from bioimageflow_nb.tools.wells import composed
-from bioimageflow_nb.tools.zarr_plates import fields_of_plate, is_plate, may_be_store
+from bioimageflow_nb.tools.tables.base import Parameters, QuickTableTool, as_label, listed
+from bioimageflow_nb.tools.tables.wells import composed
+from bioimageflow_nb.tools.tables.zarr_plates import fields_of_plate, is_plate, may_be_store
 
 if TYPE_CHECKING:
     import pandas as pd

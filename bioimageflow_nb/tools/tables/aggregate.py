@@ -6,7 +6,7 @@ from bioimageflow_nb.core import Arguments, GUIMeta, IOModel
 from bioimageflow_nb.core.arguments import INDEX_SEPARATOR
 from bioimageflow_nb.graph.alignment import position_of
 from bioimageflow_nb.graph.table_tool import free_name
-from bioimageflow_nb.tools.table_base import (
+from bioimageflow_nb.tools.tables.base import (
     QuickTableTool,
     as_label,
     column_of,
@@ -15,7 +15,7 @@ from bioimageflow_nb.tools.table_base import (
     unit_columns,
     values_of,
 )
-from bioimageflow_nb.tools.wells import comparable
+from bioimageflow_nb.tools.tables.wells import comparable
 
 if TYPE_CHECKING:
     import pandas as pd
