@@ -24,7 +24,7 @@ from bioimageflow_nb.sources import create_source, open_source, write_tiff
 from bioimageflow_nb.sources.remote import versions
 from bioimageflow_nb.tools import Files, GaussianSmooth, ReadImage, ReadTable, SaveTable
 from bioimageflow_nb.widgets import Tuner, view
-from bioimageflow_nb.widgets.columns import as_columns, image_columns
+from bioimageflow_nb.widgets.image.columns import as_columns, image_columns
 from tests.urls.jobs import SECRET, files_with, main_job, run, spots, write_field, write_plate
 
 

@@ -11,8 +11,8 @@ import traitlets
 from bioimageflow_nb.sources import SourceLike
 from bioimageflow_nb.sources.indexing import Array
 from bioimageflow_nb.widgets.base.viewer import LastingViewer, script
-from bioimageflow_nb.widgets.columns import Images, as_columns, shared_rows
 from bioimageflow_nb.widgets.image.colours import contrast_limits
+from bioimageflow_nb.widgets.image.columns import Images, as_columns, shared_rows
 from bioimageflow_nb.widgets.image.scene import MAX_ZOOM, Camera, Channel, Effort, Scene
 from bioimageflow_nb.widgets.static.markup import Markup, join, png_url, tag
 

@@ -10,7 +10,7 @@ import pandas as pd
 from bioimageflow_nb.core.suggest import suggest
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.sources import SourceLike, as_source
-from bioimageflow_nb.widgets.columns import ImageColumn, Images, holds_labels, image_columns, place_of
+from bioimageflow_nb.widgets.image.columns import ImageColumn, Images, holds_labels, image_columns, place_of
 from bioimageflow_nb.widgets.image.scene import Scene
 from bioimageflow_nb.widgets.image.thumbnails import object_png, thumbnail_png
 from bioimageflow_nb.widgets.model.inputs import shown_inputs

@@ -15,7 +15,7 @@ from bioimageflow_nb.core.suggest import suggest
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.widgets.base.model_view import Panel
 from bioimageflow_nb.widgets.base.viewer import LastingViewer, script
-from bioimageflow_nb.widgets.columns import Images, stored_table
+from bioimageflow_nb.widgets.image.columns import Images, stored_table
 from bioimageflow_nb.widgets.image.image_view import ImageView
 from bioimageflow_nb.widgets.static import markup
 from bioimageflow_nb.widgets.static.figures import figure_columns, figures_html

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.widgets.base.model_view import Panel
-from bioimageflow_nb.widgets.columns import holds_labels, image_columns
+from bioimageflow_nb.widgets.image.columns import holds_labels, image_columns
 from bioimageflow_nb.widgets.image.image_view import ImageView
 from bioimageflow_nb.widgets.image.scene import Scene
 from bioimageflow_nb.widgets.model.states import describe_error

@@ -13,8 +13,8 @@ from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.graph.parameters import checked_constant, default_value
 from bioimageflow_nb.widgets.base.model_view import Panel, note
 from bioimageflow_nb.widgets.base.viewer import LastingViewer
-from bioimageflow_nb.widgets.columns import place_of
 from bioimageflow_nb.widgets.forms.parameter_form import ParameterForm, python_html
+from bioimageflow_nb.widgets.image.columns import place_of
 from bioimageflow_nb.widgets.image.image_view import ImageView
 from bioimageflow_nb.widgets.image.scene import Scene
 from bioimageflow_nb.widgets.model.inputs import shown_inputs

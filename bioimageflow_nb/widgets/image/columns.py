@@ -15,6 +15,7 @@ from bioimageflow_nb.sources import SourceLike
 from bioimageflow_nb.sources.opening import is_image_path
 from bioimageflow_nb.widgets.model.inputs import shown_inputs
 from bioimageflow_nb.widgets.model.states import NotStoredError, is_table_step
+from bioimageflow_nb.workflow.inspection import stored_result
 
 if TYPE_CHECKING:
     from bioimageflow_nb.workflow.workflow import Workflow
@@ -110,7 +111,7 @@ def place_of(node: Node) -> tuple["Workflow", str]:
 def stored_table(node: Node) -> tuple[pd.DataFrame, bool]:
     """The rows that are up to date, and whether those are all. Looking at a result never starts a run."""
     workflow, name = place_of(node)
-    result = workflow._peek(name, shown_inputs(workflow))
+    result = stored_result(workflow, name, shown_inputs(workflow))
     if result is None or not (result.is_complete or result.table.index):
         advice = f"call wf.compute({name!r})"
         if is_table_step(node):
