@@ -40,11 +40,10 @@ from bioimageflow_nb.engine.errors import (
     WorkflowCancelledError,
 )
 from bioimageflow_nb.engine.events import ProgressEvent
-from bioimageflow_nb.engine.handle import RunHandle
 from bioimageflow_nb.engine.logs import JsonFormatter, configure_logging
 from bioimageflow_nb.engine.placement import WorkflowEnvironment
 from bioimageflow_nb.engine.plan import NodePlan, NodePlanStatus
-from bioimageflow_nb.engine.provenance import Provenance, ProvenanceStep, provenance
+from bioimageflow_nb.engine.provenance import provenance
 from bioimageflow_nb.engine.steps import NodeStep
 from bioimageflow_nb.execution import DaskConfig, RunnerConfig, SlurmConfig
 from bioimageflow_nb.execution.environments import (
@@ -63,7 +62,6 @@ from bioimageflow_nb.graph.errors import (
     OutdatedCellError,
     SchemaSerializationError,
     SourceToolUpstreamError,
-    TemplateError,
     ValidationError,
     ValidationErrorKind,
 )
@@ -81,8 +79,7 @@ from bioimageflow_nb.graph.schema import (
 )
 from bioimageflow_nb.graph.table_tool import DataFrameTool
 from bioimageflow_nb.sources import ImageInfo, as_source, create_source, open_source
-from bioimageflow_nb.store import CacheCorruptionError, InvalidatedSelection, OutputView, OutputViewCapability, Storage
-from bioimageflow_nb.store.cleaning import Cleanup
+from bioimageflow_nb.store import CacheCorruptionError, OutputView, OutputViewCapability, Storage
 from bioimageflow_nb.toolcode.carrying.packing import ToolExportError
 from bioimageflow_nb.toolcode.identity import UncapturableValueError
 from bioimageflow_nb.toolcode.loaded import RestartRequiredError
@@ -109,7 +106,6 @@ __all__ = [
     "BlockTool",
     "CacheCorruptionError",
     "Category",
-    "Cleanup",
     "ColumnNotFoundError",
     "ColumnRef",
     "Connectable",
@@ -132,7 +128,6 @@ __all__ = [
     "ImageSpec",
     "IndexAlignmentError",
     "InputChangedError",
-    "InvalidatedSelection",
     "JsonFormatter",
     "Labels",
     "Layout",
@@ -150,11 +145,8 @@ __all__ = [
     "PathPicker",
     "ProcessingTool",
     "ProgressEvent",
-    "Provenance",
-    "ProvenanceStep",
     "ResourceSpec",
     "RestartRequiredError",
-    "RunHandle",
     "RunnerConfig",
     "RunnerError",
     "SchemaSerializationError",
@@ -165,7 +157,6 @@ __all__ = [
     "SourceToolUpstreamError",
     "Storage",
     "Template",
-    "TemplateError",
     "ToolExportError",
     "ToolMetadata",
     "ToolRegistry",

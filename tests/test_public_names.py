@@ -9,7 +9,7 @@ from bioimageflow_nb import compat
 NAMES = {
     "bioimageflow_core": """Semantic Layout ImageSpec SharedArray ImageShared SCALAR_IMAGE_SEMANTICS check_compatibility
         EnvironmentSpec GENERAL_ENV ResourceSpec BaseTool ProcessingTool IOModel Category GUIMeta Arguments Template
-        Connectable ExecutionContext""",
+        Connectable ExecutionContext PathPicker parent_index parse_index_lineage""",
     "bioimageflow_core.io": "load_image save_image",
     "bioimageflow_core.shm": "create_shared_output open_shared_array",
     "bioimageflow_common_tools": "Files Generate InnerJoin CrossJoin JoinOnColumn Concat Collect",
@@ -19,7 +19,7 @@ NAMES = {
         DisabledNodeError CycleInWorkflowError ValidationError ValidationErrorKind validate_parameters check_type_compat
         serialize_image_spec serialize_constant deserialize_constant serialize_input_schema serialize_output_schema
         SchemaSerializationError get_inputs_schema ProgressEvent configure_wetlands BindingError ColumnNotFoundError
-        IndexAlignmentError SourceToolUpstreamError WorkerTimeoutError WorkflowEnvironment""",
+        IndexAlignmentError SourceToolUpstreamError WorkerTimeoutError WorkflowEnvironment OutputViewCapability""",
     "bioimageflow.node": "Node ColumnRef",
     "bioimageflow.tool_loader": "resolve_tool_class",
     "bioimageflow_nb": "RunnerConfig SlurmConfig RunnerError",

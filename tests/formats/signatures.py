@@ -1,5 +1,6 @@
 """List the public interface, and tell whether one listing breaks another.
 
+Public means shown in the README, the manual or a tutorial, or named by one of the two specifications.
 `python -m tests.formats.signatures` writes signatures.txt anew, unless that would drop or change an entry.
 """
 
@@ -10,6 +11,7 @@ import enum
 import functools
 import importlib
 import inspect
+import json
 import pkgutil
 import re
 import sys
@@ -19,19 +21,28 @@ from typing import is_typeddict
 
 from bioimageflow_nb import BaseTool, cli
 from bioimageflow_nb.core.model import fields_of
+from tests.test_public_names import NAMES
 
+ROOT = Path(__file__).parents[2]
 LISTING = Path(__file__).with_name("signatures.txt")
 LIBRARY = "bioimageflow_nb"
 MODULES = ["", ".blocks", ".compat", ".samples", ".sources", ".tools", ".widgets"]
-# Users get these from a call, and never import them.
+# Users get these from a call, or fill them in as keywords, and never import them.
 RETURNED = {
+    "Cleanup": "store.cleaning",
     "Plan": "engine.plan",
+    "Provenance": "engine.provenance",
+    "ProvenanceStep": "engine.provenance",
+    "RunHandle": "engine.handle",
+    "RunOptions": "blocks",
     "Runner": "blocks.runner",
+    "Sample": "samples",
     "Task": "engine.task",
     "WorkflowContents": "workflow.saving.files",
 }
 # What the engine, the executor and the browser use is no promise.
-PLUMBING = {"for_retry", "open", "about", "picture"}
+PLUMBING = {"for_retry", "open", "about", "picture", "output_templates"}
+PLUMBING |= {"cropped", "fitted", "from_attribute", "of_array", "to_attribute"}
 ONLY = {"Storage": {"probe_output_view_mode"}}
 SPECIAL = {"__call__", "__getitem__", "__setitem__", "__enter__", "__await__", "__array__"}
 
@@ -56,13 +67,26 @@ def broken(promised, present):
     return faults
 
 
+@functools.cache
+def public_words():
+    """The names of the specifications, and each word that the README, the manual or a tutorial has as code."""
+    pages = [ROOT / "README.md", *(page for page in ROOT.glob("docs/*.md") if page.stem != "architecture")]
+    texts, code = [page.read_text(encoding="utf-8") for page in pages], list(NAMES.values())
+    for notebook in ROOT.glob("notebooks/*.ipynb"):
+        for cell in json.loads(notebook.read_text(encoding="utf-8"))["cells"]:
+            (code if cell["cell_type"] == "code" else texts).append("".join(cell["source"]))
+    code += [each for text in texts for each in re.findall(r"```.*?```|`[^`]*`", text, re.DOTALL)]
+    return set(re.findall(r"\w+", " ".join(code)))
+
+
 def _exports(module):
+    promised = set(re.findall(r"^[\w.]+", LISTING.read_text(encoding="utf-8"), re.MULTILINE))
     for name in sorted(module.__all__):
-        value = getattr(module, name)
+        value, listed = getattr(module, name), f"{module.__name__}.{name}".removeprefix(f"{LIBRARY}.")
         if isinstance(value, ModuleType):
             yield from _exports(value)
-        else:
-            yield f"{module.__name__}.{name}".removeprefix(f"{LIBRARY}."), value
+        elif name in public_words() or listed in promised:
+            yield listed, value
 
 
 def _entries(name, value, classes):
@@ -88,9 +112,7 @@ def _fields(model):
 
 def _class(name, kind, classes):
     is_error = issubclass(kind, BaseException)
-    is_made_by_users = not (
-        is_error or name.startswith("<") or name in ("Node", "WorkflowNode", "NodeStep", "RunHandle")
-    )
+    is_made_by_users = not (is_error or name.startswith("<") or name in ("Node", "WorkflowNode", "NodeStep"))
     constructor = kind.__new__ if issubclass(kind, tuple) else kind.__init__
     is_inherited = getattr(constructor, "__module__", None) == "logging"
     yield name + _signature(constructor, skip=1) if is_made_by_users and not is_inherited else name
@@ -181,6 +203,6 @@ def _parameters(text):
 
 if __name__ == "__main__":
     lines = listing()
-    if LISTING.exists() and (faults := broken(LISTING.read_text(encoding="utf-8").splitlines(), lines)):
+    if faults := broken(LISTING.read_text(encoding="utf-8").splitlines(), lines):
         sys.exit("\n".join([f"Restore these, or delete their lines from {LISTING.name}:", *faults]))
     LISTING.write_text("\n".join(lines) + "\n", encoding="utf-8", newline="\n")

@@ -9,10 +9,11 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from bioimageflow_nb import IOModel, TemplateError, Workflow
+from bioimageflow_nb import IOModel, Workflow
 from bioimageflow_nb.core.journal import journal_line, read_journal
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.execution.tasks.journal import RESULT, JournalWriter, read_records
+from bioimageflow_nb.graph.errors import TemplateError
 from bioimageflow_nb.graph.templates import TIMESTAMP, OutputTemplate
 from bioimageflow_nb.store.segments import Segments
 from bioimageflow_nb.toolcode.packages.scripts import _pins, _requirements

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.formats.signatures import LISTING, broken, listing
+import bioimageflow_nb
+from tests.formats.signatures import LISTING, broken, listing, public_words
 
 
 def test_nothing_public_was_removed_or_changed():
@@ -8,6 +9,10 @@ def test_nothing_public_was_removed_or_changed():
 
     assert "Workflow.cancel()" in promised
     assert broken(promised, listing()) == []
+
+
+def test_the_top_level_has_only_names_that_the_docs_or_the_specifications_show():
+    assert set(bioimageflow_nb.__all__) - public_words() == set()
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from bioimageflow_nb import IOModel, ProcessingTool, Template, TemplateError, Workflow
+from bioimageflow_nb import IOModel, ProcessingTool, Template, Workflow
+from bioimageflow_nb.graph.errors import TemplateError
 from bioimageflow_nb.tools import Files
 from tests.toys import calls_of, generated
 
