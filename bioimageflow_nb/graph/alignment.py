@@ -60,10 +60,20 @@ class Grouping:
     def _groups(self) -> dict[str, str]:
         return {row: group for group, rows in (self.members or {}).items() for row in rows}
 
+    @cached_property
+    def _groups_of_parents(self) -> dict[str, str | None]:
+        """An image is in the group that has all of its objects, and in none if they lie in several."""
+        found: dict[str, str | None] = {}
+        for row, group in self._groups.items():
+            for parent in ancestors(row):
+                found[parent] = group if found.get(parent, group) == group else None
+        return found
+
     def group_of(self, label: str) -> str | None:
         if self.members is None:
             return ALL_ROWS
-        return next((self._groups[each] for each in (label, *ancestors(label)) if each in self._groups), None)
+        own = next((self._groups[each] for each in (label, *ancestors(label)) if each in self._groups), None)
+        return self._groups_of_parents.get(label) if own is None else own
 
 
 type Route = Sequence[Grouping]

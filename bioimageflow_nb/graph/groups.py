@@ -45,7 +45,9 @@ def line_up_by(node: str, routes: Mapping[str, Route], indexes: Mapping[str, Seq
     for name, route in routes.items():
         groups = [group_of(label, route) for label in index]
         if None in groups and all(each.is_whole for each in route):
-            raise _ungrouped(node, name, route, [row for row, group in zip(index, groups, strict=True) if not group])
+            raise _ungrouped(
+                node, name, route, [row for row, group in zip(index, groups, strict=True) if group is None]
+            )
         places: dict[str | None, int] = {label: position for position, label in enumerate(indexes[name])}
         positions[name] = [places.get(group, -1) for group in groups]
         if lacking := [row for row, position in zip(index, positions[name], strict=True) if position < 0]:
@@ -59,7 +61,7 @@ def line_up_by(node: str, routes: Mapping[str, Route], indexes: Mapping[str, Seq
 
 def _ungrouped(node: str, table: str, route: Route, rows: list[str]) -> IndexAlignmentError:
     return IndexAlignmentError(
-        f"Node '{node}' has no row of '{table}' for {some_of(rows)}, which '{route[-1].node}' did not get to group. "
+        f"Node '{node}' has no row of '{table}' for {some_of(rows)}, which '{route[-1].node}' put in no one group. "
         f"To pair every row with its group all the same, join the tables with JoinOnColumn on the column that they "
         f"are grouped by, taking that column from Collect()({route[-1].node}, {table}). To leave these rows out, take "
         "the other inputs from the table that was grouped."

@@ -148,6 +148,17 @@ def test_split_rows_and_groups_of_groups_line_up(sites):
     assert table.loc["p1_a_t10"].tolist() == [[3, 3], 3, 0]
 
 
+def test_an_image_is_in_the_group_that_has_all_of_its_objects(sites):
+    pieces = Split()(number=Read()(path=sites["path"])["number"])
+    of_image, of_size = (GroupRows()(sites, pieces, by=by) for by in ("stem", "piece"))
+
+    table = Collect()(sites, SelectColumns()(of_image, columns="piece")).compute()
+
+    assert table["piece"].to_dict() == {name: list(range(count)) for name, count in NUMBERS.items()}
+    with pytest.raises(IndexAlignmentError, match=r"for 'p1_a_t2', 'p1_b_t1', .* in no one group"):
+        Collect()(sites, of_size).compute()
+
+
 def test_a_row_that_changes_group_is_noticed_though_no_value_of_the_groups_changes(wf, write, tmp_path):
     @tool
     def first(paths: list[Path]) -> int:
