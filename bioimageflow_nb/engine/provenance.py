@@ -13,6 +13,7 @@ from bioimageflow_nb.core.urls import is_url
 from bioimageflow_nb.engine.reasons import counted
 from bioimageflow_nb.graph.alignment import Grouping, Lineage, position_of
 from bioimageflow_nb.graph.groups import line_up_by
+from bioimageflow_nb.graph.parameters import texts_in
 from bioimageflow_nb.store import Record, Storage
 from bioimageflow_nb.store.locating import locate
 
@@ -157,7 +158,7 @@ def _passed_on(record: Record, cells: _Cells, upstream: Mapping[str, Record]) ->
     paths = {value for value in values if isinstance(value, str) and (os.path.isabs(value) or is_url(value))}
     found = {name: {cell for cell, text in _texts(each) if text in paths} for name, each in upstream.items()}
     cells_found = (upstream[name].table.column(column)[row] for name, each in found.items() for column, row in each)
-    handed_on = {text for value in cells_found for text in _flattened(value)}
+    handed_on = {text for value in cells_found for text in texts_in(value)}
     return (
         dict(found)
         if all(isinstance(value, str) and value in handed_on for value in values)
@@ -182,7 +183,7 @@ def _files_of(record: Record, read: Mapping[str, _Cells], records: Mapping[str, 
     if "mixes_rows" not in record.provenance or None in read.values():
         return files
     values = [records[name].table.column(column)[row] for name, cells in read.items() for column, row in cells or ()]
-    named = set(_flattened([values, record.provenance["parameters"]]))
+    named = set(texts_in([values, record.provenance["parameters"]]))
     return {path: fingerprint for path, fingerprint in files.items() if path in named}
 
 
@@ -195,15 +196,7 @@ def _observed(record: Record) -> dict[str, str]:
 def _texts(record: Record) -> Iterator[tuple[tuple[str, int], str]]:
     for column in record.table.names:
         for row, value in enumerate(record.table.column(column)):
-            yield from (((column, row), text) for text in _flattened(value))
-
-
-def _flattened(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | tuple | set | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _flattened(item)
+            yield from (((column, row), text) for text in texts_in(value))
 
 
 def _step(name: str, record: Record, files: dict[str, str], storage: Storage) -> ProvenanceStep:
