@@ -10,14 +10,14 @@ import sys
 from importlib import import_module
 
 
-def _modules_by_name():
-    with open(os.path.join(os.path.dirname(__file__), "__init__.pyi"), encoding="utf-8") as stub:
+def _modules_by_name(file):
+    with open(os.path.join(os.path.dirname(file), "__init__.pyi"), encoding="utf-8") as stub:
         imports = [each for each in ast.parse(stub.read()).body if isinstance(each, ast.ImportFrom)]
     return {alias.name: each.module for each in imports for alias in each.names}
 
 
-_MODULES = _modules_by_name()
-_SUBPACKAGES = ("blocks", "compat", "samples", "sources", "tools", "widgets")
+_MODULES = _modules_by_name(__file__)
+_SUBPACKAGES = ("authoring", "blocks", "compat", "samples", "sources", "tools", "widgets")
 __all__ = sorted(_MODULES)
 
 if "IPython" in sys.modules and (_shell := sys.modules["IPython"].get_ipython()):

@@ -1,4 +1,4 @@
-from bioimageflow_nb.authoring import BlockTool, tool
+from bioimageflow_nb.authoring import BlockTool, Length, Lengths, Model, tool
 from bioimageflow_nb.blocks import RunnerError
 from bioimageflow_nb.core import (
     GENERAL_ENV,
@@ -29,6 +29,7 @@ from bioimageflow_nb.core import (
     parse_index_lineage,
     save_image,
 )
+from bioimageflow_nb.core.gui import Range
 from bioimageflow_nb.core.ids import IdsOf
 from bioimageflow_nb.core.observing.keeping import MemoError
 from bioimageflow_nb.core.shm import create_shared_output, open_shared_array
@@ -131,8 +132,11 @@ __all__ = [
     "JsonFormatter",
     "Labels",
     "Layout",
+    "Length",
+    "Lengths",
     "Mask",
     "MemoError",
+    "Model",
     "Node",
     "NodePlan",
     "NodePlanStatus",
@@ -145,6 +149,7 @@ __all__ = [
     "PathPicker",
     "ProcessingTool",
     "ProgressEvent",
+    "Range",
     "ResourceSpec",
     "RestartRequiredError",
     "RunnerConfig",

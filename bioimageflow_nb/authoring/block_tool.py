@@ -3,10 +3,17 @@
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
-from bioimageflow_nb.authoring.image_fields import image_kinds, make_model, with_templates
-from bioimageflow_nb.core import Arguments, Category, IOModel, ProcessingTool
-from bioimageflow_nb.core.model import Field, fields_of
-from bioimageflow_nb.tools.fields import Channel
+from bioimageflow_nb.authoring.annotations import Per
+from bioimageflow_nb.authoring.image_fields import (
+    image_kinds,
+    item_of,
+    make_model,
+    role_of,
+    with_channel,
+    with_templates,
+)
+from bioimageflow_nb.core import Arguments, Category, ProcessingTool
+from bioimageflow_nb.core.model import fields_of
 
 
 class BlockTool(ProcessingTool):
@@ -17,25 +24,26 @@ class BlockTool(ProcessingTool):
     `channel`, which picks one channel of each `Image`, unless it declares one itself.
 
     Attributes:
+        per: What a block is cut from: a "frame" (one time point), a "plane" (Y and X alone) or the whole "series".
         halo: How many pixels around itself a result pixel depends on: one number, one for each axis apart from the
             channels, or a method that takes `arguments` and returns either.
         block_shape: The size of a block without its halo, along the same axes. By default it suits the file.
         stitch: For a segmenter, whose one output is `Labels`: join the objects that neighbouring blocks agree on
-            within the halo, which should be about the size of an object. It gets one time point at a time.
+            within the halo, which should be about the size of an object. Its `per` is "frame" by default.
     """
 
     category = Category.IMAGE_PROCESSING
     blockwise = True
+    per: ClassVar[Per | None] = None
     halo: ClassVar[int | Sequence[int] | Callable[..., int | Sequence[int]]] = 0
     block_shape: ClassVar[Sequence[int] | None] = None
     stitch: ClassVar[bool] = False
-    _picks_channel: ClassVar[bool] = False
     _authored_methods = ("process_block",)
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if "Inputs" in vars(cls):
-            cls.Inputs, cls._picks_channel = with_channel(cls.Inputs, cls)
+            cls.Inputs = with_channel(cls.Inputs, cls)
         if "Outputs" in vars(cls):
             _check(cls)
             outputs = with_templates(fields_of(cls.Outputs).values(), cls.Inputs, cls.__name__)
@@ -50,22 +58,14 @@ class BlockTool(ProcessingTool):
         raise NotImplementedError(f"{type(self).__name__} must implement process_block.")
 
     def process_row(self, arguments: Arguments, *, task: Any = None) -> Any:
-        from bioimageflow_nb.authoring.block_run import BlockRun
-        from bioimageflow_nb.authoring.tiled_run import run_tiled
+        from bioimageflow_nb.authoring.block_calls import run_block_tool
 
-        return self.Outputs(
-            **(run_tiled(self, arguments, task) if self.stitch else BlockRun(self, arguments).run(task))
-        )
+        return self.Outputs(**run_block_tool(self, arguments, task))
 
 
-def with_channel(inputs: type[IOModel], owner: Any) -> tuple[type[IOModel], bool]:
-    """The inputs with `channel` added where it has a use, and whether the library is to apply it."""
-    fields = fields_of(inputs)
-    if "channel" in fields or "image" not in image_kinds(inputs).values():
-        return inputs, getattr(inputs, "_has_added_channel", False)
-    extended = make_model("Inputs", owner, [Field("channel", Channel, None)], inputs)
-    extended._has_added_channel = True  # type: ignore[attr-defined]
-    return extended, True
+def check_per(per: object) -> None:
+    if per not in (None, "frame", "plane", "series"):
+        raise ValueError(f"per must be 'frame', 'plane' or 'series'; got {per!r}.")
 
 
 def _check(tool: type[BlockTool]) -> None:
@@ -77,6 +77,10 @@ def _check(tool: type[BlockTool]) -> None:
             f"{name} works block by block, so it must take an Image, Mask or Labels, and give nothing but those. "
             f"Measure its result in a step of its own."
         )
+    check_per(tool.per)
+    for field in fields_of(tool.Inputs).values():
+        if (role := role_of(field)) and (role.is_source or item_of(field)):
+            raise TypeError(f"{name} works block by block, so its input '{field.name}' must be one array.")
     if tool.stitch and list(outputs.values()) != ["labels"]:
         raise TypeError(f"{name} stitches objects, so its one output must be Labels.")
     if "labels" in outputs.values() and "labels" not in inputs.values() and not tool.stitch:

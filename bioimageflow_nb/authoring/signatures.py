@@ -8,12 +8,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, Self, get_args, get_origin
 
+from bioimageflow_nb.authoring.annotations import ImageSource, Output
 from bioimageflow_nb.authoring.figures import FIGURE, as_file, is_figure
-from bioimageflow_nb.authoring.image_fields import kind_of
+from bioimageflow_nb.authoring.image_fields import is_model, item_of, kind_of
 from bioimageflow_nb.core import ImageSpec, Semantic
+from bioimageflow_nb.core.ids import IdsOf
 from bioimageflow_nb.core.model import MISSING, Field
 
 TASK = "task"
+OTHER_COLUMNS = "other_columns"
 _MANY = (list, collections.abc.Sequence, collections.abc.Iterable, collections.abc.Iterator, collections.abc.Generator)
 _PLAIN_DEFAULTS = (bool, int, float, str)
 
@@ -22,11 +25,13 @@ _PLAIN_DEFAULTS = (bool, int, float, str)
 class Signature:
     """
     Attributes:
-        gives_rows: The function returns a list, of which each item is a row.
+        handed: The parameters that are no inputs, each with what the library hands it: "task", "info" or "output".
+        gives_rows: The function returns a list, of which each item is a row, or a DataFrame.
         gives_record: An item is a NamedTuple, a TypedDict or a dataclass, of which each field is a column.
     """
 
     inputs: list[Field]
+    handed: dict[str, str]
     outputs: list[Field]
     gives_rows: bool
     gives_record: bool
@@ -39,25 +44,46 @@ class Signature:
         hints = typing.get_type_hints(function, localns=local_names, include_extras=True)
         if hints.get(TASK) in _PLAIN_DEFAULTS:
             raise TypeError(f"{name} cannot have an input called 'task', which gets the progress handle. Rename it.")
-        parameters = [each for each in inspect.signature(function).parameters.values() if each.name != TASK]
-        inputs = [input_field(parameter, hints, name) for parameter in parameters]
+        parameters = inspect.signature(function).parameters
+        handed = {each: what for each in parameters if (what := _handed(each, hints.get(each)))}
+        inputs = [input_field(each, hints, name) for each in parameters.values() if each.name not in handed]
         returned = hints.get("return", type(None))
         if returned is type(None):
             raise TypeError(f"{name} must say what it returns, as in `-> Image` or `-> float`.")
+        if _is(table := Field("", returned), "DataFrame", "pandas"):
+            ids = table._metadata(IdsOf)
+            label = Field("label", Annotated[int | None, ids] if ids else int | None, None)
+            columns = [Field("time", int | None, None), label, Field(OTHER_COLUMNS, dict)]
+            return cls(inputs, handed, columns, gives_rows=True, gives_record=True)
         gives_rows = get_origin(returned) in _MANY and bool(get_args(returned))
         item = get_args(returned)[0] if gives_rows else returned
-        gives_record = _is_record(item)
-        if gives_record:
-            columns = typing.get_type_hints(item, localns=local_names, include_extras=True)
-            columns = columns or dict.fromkeys(getattr(item, "_fields", None) or (), Any)  # `collections.namedtuple`
-        elif records := [each for each in Field("", item).types if _is_record(each)]:
-            raise TypeError(
-                f"{name} must return the same columns each time, and declares {item}. "
-                f"Declare list[{records[0].__name__}], and return [] where there is no row."
-            )
-        else:
-            columns = {FIGURE if is_figure(Field("", item)) else kind_of(Field("", item)) or name: item}
-        return cls(inputs, [_output(*column, name) for column in columns.items()], gives_rows, gives_record)
+        outputs = [_output(*column, name) for column in _columns(item, name, local_names).items()]
+        return cls(inputs, handed, outputs, gives_rows, _is_record(item))
+
+
+def _handed(name: str, annotation: Any) -> str | None:
+    if _is(Field(name, annotation), "ImageInfo"):
+        return "info"
+    return TASK if name == TASK else "output" if annotation is Output else None
+
+
+def _is(field: Field, name: str, package: str = "bioimageflow_nb") -> bool:
+    """Told by name, so that the class need not be imported."""
+    kind = field.types[0] if len(field.types) == 1 else None
+    return isinstance(kind, type) and (kind.__name__, kind.__module__.partition(".")[0]) == (name, package)
+
+
+def _columns(item: Any, function: str, local_names: dict[str, Any]) -> dict[str, Any]:
+    if _is_record(item):
+        columns = typing.get_type_hints(item, localns=local_names, include_extras=True)
+        return columns or dict.fromkeys(getattr(item, "_fields", None) or (), Any)  # `collections.namedtuple`
+    field = _with_sources(Field("", item))
+    if records := [each for each in field.types if _is_record(each)]:
+        raise TypeError(
+            f"{function} must return the same columns each time, and declares {item}. "
+            f"Declare list[{records[0].__name__}], and return [] where there is no row."
+        )
+    return {FIGURE if is_figure(field) else "model" if is_model(field) else kind_of(field) or function: item}
 
 
 def _is_record(kind: Any) -> bool:
@@ -76,22 +102,33 @@ def input_field(parameter: inspect.Parameter, hints: dict[str, Any], function: s
         raise TypeError(f"Input '{name}' of {function} needs an annotation, as in `{name}: Image` or `{name}: float`.")
     # `radius=5` is as likely to be given 2.5 as 3.
     field = Field(name, hints.get(name, int | float if type(default) is int else type(default)), default)
-    _refuse_bare_array(field, f"Input '{name}' of {function}")
-    return field
+    _refuse_bare_array(item_of(field) or field, f"Input '{name}' of {function}")
+    return _with_sources(field)
+
+
+def _with_sources(field: Field) -> Field:
+    """A bare `Source` stands for `ImageSource`."""
+    item = item_of(field)
+    if not _is(item or field, "Source"):
+        return field
+    annotation: Any = list[ImageSource] if item else ImageSource
+    if get_origin(field.annotation) is Annotated:
+        annotation = Annotated[annotation, *get_args(field.annotation)[1:]]
+    return Field(field.name, annotation | None if field.nullable else annotation, field.default)
 
 
 def _output(name: str, annotation: Any, function: str) -> Field:
-    field = Field(name, annotation)
+    field = _with_sources(Field(name, annotation))
     if is_figure(field):
         return as_file(field)
     _refuse_bare_array(field, f"Output '{name}' of {function}")
-    if any(getattr(each, "__name__", "") == "DataFrame" for each in field.types):
-        raise TypeError(f"{function} cannot return a DataFrame. Return a list of NamedTuples, one for each row.")
+    if _is(field, "DataFrame", "pandas"):
+        raise TypeError(f"{function} cannot return a DataFrame beside or inside something else. Return it alone.")
     if any(kind_of(Field("", part)) for each in field.types for part in get_args(each)):
         raise TypeError(f"{function} returns images inside a {annotation}. Return a NamedTuple, to name each column.")
     if kind_of(field) == "image" and field.image_spec == ImageSpec():
-        annotation = Annotated[annotation, ImageSpec({Semantic.INTENSITY})]
-    return Field(name, annotation, MISSING)
+        return Field(name, Annotated[field.annotation, ImageSpec({Semantic.INTENSITY})], MISSING)
+    return field
 
 
 def _refuse_bare_array(field: Field, what: str) -> None:

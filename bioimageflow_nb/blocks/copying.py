@@ -21,9 +21,9 @@ from bioimageflow_nb.blocks.common import (
 from bioimageflow_nb.blocks.grid import BLOCK_VOXELS, choose_block_shape, per_axis, to_roi
 from bioimageflow_nb.blocks.job import with_cache
 from bioimageflow_nb.blocks.operation import operation
+from bioimageflow_nb.kernels.regions import relative, widen
 from bioimageflow_nb.sources import Source, SourceLike, WrapperSource, as_source
 from bioimageflow_nb.sources.indexing import Array, Roi, Shape
-from bioimageflow_nb.sources.kernels import relative, widen
 
 
 @operation

@@ -9,16 +9,16 @@ from pathlib import Path
 from bioimageflow_nb.sources import Source
 from bioimageflow_nb.store.segments import Segments
 
-_watched: ContextVar[tuple[Source, Iterator[Path]] | None] = ContextVar("watched", default=None)
+_watched: ContextVar[tuple[Sequence[Source], Iterator[Path]] | None] = ContextVar("watched", default=None)
 
 
 @contextmanager
-def keeping_blocks(array: Source, folder: Path) -> Iterator[None]:
-    """Within the block, a pass that does nothing but write to `array` leaves out what an earlier try has finished.
+def keeping_blocks(arrays: Sequence[Source], folder: Path) -> Iterator[None]:
+    """Within the block, a pass that does nothing but write to `arrays` leaves out what an earlier try has finished.
 
     All else is done again. So the work must give the same values each time, and write each voxel in one pass only.
     """
-    token = _watched.set((array, (folder / str(number) for number in itertools.count())))
+    token = _watched.set((arrays, (folder / str(number) for number in itertools.count())))
     try:
         yield
     finally:
@@ -29,7 +29,7 @@ def keeping_blocks(array: Source, folder: Path) -> Iterator[None]:
 def journal_of_pass(outputs: Sequence[Source]) -> Iterator[Segments | None]:
     """The ids of the finished blocks of the next pass, if its blocks are to be kept."""
     watched = _watched.get()
-    if watched and outputs and all(map(watched[0].shares_storage, outputs)):
+    if watched and outputs and all(any(map(each.shares_storage, watched[0])) for each in outputs):
         with closing(Segments(str(next(watched[1])))) as journal:
             yield journal
     else:

@@ -2,7 +2,7 @@
 
 from bioimageflow_nb.core.arguments import Arguments, ExecutionContext, parent_index, parse_index_lineage
 from bioimageflow_nb.core.environment import GENERAL_ENV, EnvironmentSpec, ResourceSpec
-from bioimageflow_nb.core.gui import Connectable, GUIMeta, PathPicker
+from bioimageflow_nb.core.gui import Connectable, GUIMeta, PathPicker, Range
 from bioimageflow_nb.core.ids import IdsOf
 from bioimageflow_nb.core.io import load_image, save_image
 from bioimageflow_nb.core.model import IOModel, Template
@@ -40,6 +40,7 @@ __all__ = [
     "Mask",
     "PathPicker",
     "ProcessingTool",
+    "Range",
     "ResourceSpec",
     "Semantic",
     "SharedArray",

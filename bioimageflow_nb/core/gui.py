@@ -1,7 +1,8 @@
-"""Hints on how to show a field. They never affect validation, execution or the cache."""
+"""How to show a field, and the range of its values."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from enum import Enum
 
@@ -24,7 +25,10 @@ class PathPicker(Enum):
 
 @dataclass(frozen=True)
 class GUIMeta:
-    """The label, help text, range and group of a field, as in `Annotated[float, GUIMeta(min=0)]`."""
+    """The label, help text, range and group of a field, as in `Annotated[float, GUIMeta(min=0)]`.
+
+    It guides a form, and never affects validation, execution or the cache.
+    """
 
     display_name: str | None = None
     description: str | None = None
@@ -34,3 +38,24 @@ class GUIMeta:
     step: float | None = None
     group: str | None = None
     path_picker: PathPicker | None = None
+
+
+@dataclass(frozen=True)
+class Range:
+    """The values that a number may have, ends included, as in `Annotated[float, Range(0, 1)]`.
+
+    It holds in code, and a form takes its slider's ends from it unless a `GUIMeta` gives others.
+    """
+
+    min: float | None = None
+    max: float | None = None
+
+    def check(self, name: str, value: object) -> None:
+        """Of a tuple or a list, each number is checked."""
+        low, high = -math.inf if self.min is None else self.min, math.inf if self.max is None else self.max
+        for each in value if isinstance(value, (tuple, list)) else [value]:
+            if isinstance(each, (int, float)) and not (low <= each <= high and math.isfinite(each)):
+                ends = [
+                    f"at {word} {end}" for word, end in (("least", self.min), ("most", self.max)) if end is not None
+                ]
+                raise ValueError(f"{name} must be a number of {' and '.join(ends) or 'finite size'}; got {each}.")

@@ -6,12 +6,12 @@ import inspect
 import sys
 import types
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, TypeVar, Union, get_args, get_origin
 
-from bioimageflow_nb.core.gui import GUIMeta
+from bioimageflow_nb.core.gui import GUIMeta, Range
 from bioimageflow_nb.core.suggest import suggest
 from bioimageflow_nb.core.types import ImageSpec, SharedArray
 
@@ -150,7 +150,15 @@ class Field:
 
     @cached_property
     def gui(self) -> GUIMeta | None:
-        return self._metadata(GUIMeta)
+        gui = self._metadata(GUIMeta)
+        if self.range is None:
+            return gui
+        ends = {end: value for end, value in vars(self.range).items() if getattr(gui, end, None) is None}
+        return replace(gui or GUIMeta(), **ends)
+
+    @cached_property
+    def range(self) -> Range | None:
+        return self._metadata(Range)
 
     @property
     def required(self) -> bool:

@@ -10,6 +10,18 @@ _LIBRARY = "bioimageflow_nb."
 # Where a module, or one name in it after a colon, was when it was first released, and where it is now.
 MOVED: dict[str, str] = {
     "execution.monitor": "core.monitor",
+    "sources.banded": "kernels.banded",
+    "sources.kernels": "kernels.filters",
+    "sources.kernels:relative": "kernels.regions:relative",
+    "sources.kernels:widen": "kernels.regions:widen",
+    "sources.indexing:roi_shape": "kernels.regions:roi_shape",
+    "sources.separable": "kernels.separable",
+    "blocks.morphology.extremes:ball_extreme": "kernels.extremes:ball_extreme",
+    "blocks.morphology.extremes:box_maximum": "kernels.extremes:box_maximum",
+    "tools.lazy:Arranged": "sources.arranging:ArrangedSource",
+    "tools.lazy:Combined": "sources.values:CombinedSource",
+    "tools.lazy:WholeNumbers": "sources.values:WholeNumbers",
+    "tools.lazy:Projected": "tools.filtering.projection:Projected",
 }
 _RELEASED = {new: old for old, new in MOVED.items()}
 

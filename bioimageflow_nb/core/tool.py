@@ -89,6 +89,8 @@ class ProcessingTool(BaseTool):
     empty_batch_anchor_inputs: ClassVar[tuple[str, ...]] = ()
     zero_row_scalar_outputs: ClassVar[dict[str, Any]] = {}
     optional_outputs: ClassVar[tuple[str, ...]] = ()
+    # The output that holds a dict of further columns, which are known only after a run.
+    _open_output: ClassVar[str | None] = None
     # What runs in the tool's own environment.
     _authored_methods: ClassVar[tuple[str, ...]] = ("process_row", "process_batch")
 

@@ -44,10 +44,13 @@ def assemble(job: "RowJob") -> tuple[Table, list[Asset], dict[str, Any]]:
         if not result.outputs and job.tool.zero_row_scalar_outputs:
             scalars[label] = job.tool.zero_row_scalar_outputs
     _check_one_unit(job)
-    columns = {}
+    columns: dict[str, Column] = {}
     for number, field in enumerate(fields_of(job.tool.Outputs).values()):
         column = [row[number] for row in values]
-        if field.name not in job.tool.optional_outputs or any(value is not None for value in column):
+        if field.name == job.tool._open_output:
+            names = dict.fromkeys(name for row in column for name in row)
+            columns |= {name: _open_column([row.get(name) for row in column]) for name in names}
+        elif field.name not in job.tool.optional_outputs or any(value is not None for value in column):
             columns[field.name] = Column(_kind(field), field.nullable, column)
     index, descent = _labelled(job)
     table = Table.from_columns(index, columns, job.scope.storage.codec)
@@ -93,6 +96,15 @@ def _check_one_unit(job: "RowJob") -> None:
             f"Node '{job.name}' would mix units in one column: {'; '.join(kinds)}. Give it a pixel_size, state the "
             "missing sizes with ReadImage, or measure each kind of image in a step of its own."
         )
+
+
+def _open_column(values: list[Any]) -> Column:
+    """One that no annotation declares. A row whose table lacked it has None."""
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds == {int, float}:
+        kinds, values = {float}, [None if value is None else float(value) for value in values]
+    kind = kinds.pop() if kinds in ({int}, {float}, {bool}, {str}) else None
+    return Column(kind, any(value is None for value in values), values)
 
 
 def _kind(field: Field) -> type | None:

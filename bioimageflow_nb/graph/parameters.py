@@ -9,6 +9,7 @@ from typing import Any
 import pydantic
 
 from bioimageflow_nb.core.addresses import Url
+from bioimageflow_nb.core.gui import Range
 from bioimageflow_nb.core.model import Field, fields_of
 from bioimageflow_nb.core.secrets import concealed, note_input
 from bioimageflow_nb.core.suggest import suggest
@@ -63,6 +64,8 @@ def converter(field: Field) -> Callable[[Any], Any]:
     cached = vars(field)  # A field's annotation may be unhashable, so its converter is kept on it.
     if "converter" not in cached:
         validate = _validator(Path if field.is_shared else field.annotation)
+        if field.range:
+            validate = functools.partial(_in_range, validate, field.range, field.name)
         cached["converter"] = functools.partial(_with_paths, validate) if field.holds_paths else validate
     return cached["converter"]
 
@@ -109,6 +112,11 @@ def texts_in(value: Any) -> Iterator[str]:
     elif isinstance(value, list | tuple | set | dict):
         for item in value.values() if isinstance(value, dict) else value:
             yield from texts_in(item)
+
+
+def _in_range(validate: Callable[[Any], Any], allowed: Range, name: str, value: Any) -> Any:
+    allowed.check(name, value := validate(value))
+    return value
 
 
 def _with_paths(validate: Callable[[Any], Any], value: Any) -> Any:

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from bioimageflow_nb.kernels.filters import FILTERS, Filter, Scales
+from bioimageflow_nb.kernels.regions import relative, widen
 from bioimageflow_nb.sources.base import Source
 from bioimageflow_nb.sources.indexing import Array, Roi
-from bioimageflow_nb.sources.kernels import FILTERS, Filter, Scales, relative, widen
 from bioimageflow_nb.sources.metadata import ImageInfo
 from bioimageflow_nb.sources.opening import SourceLike
 from bioimageflow_nb.sources.wrapper import WrapperSource

@@ -7,11 +7,12 @@ from types import EllipsisType
 from typing import Any, SupportsIndex
 
 import numpy as np
-from numpy.typing import NDArray
 
-type Array = NDArray[Any]
-type Shape = tuple[int, ...]
-type Roi = tuple[slice, ...]
+from bioimageflow_nb.kernels.regions import Array as Array
+from bioimageflow_nb.kernels.regions import Roi as Roi
+from bioimageflow_nb.kernels.regions import Shape as Shape
+from bioimageflow_nb.kernels.regions import roi_shape as roi_shape
+
 type AxisIndex = SupportsIndex | slice | EllipsisType
 type Index = AxisIndex | tuple[AxisIndex, ...]
 
@@ -61,10 +62,6 @@ def is_box(ranges: Sequence[range]) -> bool:
 
 def to_box(ranges: Sequence[range]) -> Roi:
     return tuple(slice(span.start, span.stop) for span in ranges)
-
-
-def roi_shape(roi: Roi) -> Shape:
-    return tuple(part.stop - part.start for part in roi)
 
 
 def gather(read: Callable[[Roi], Array], positions: Sequence[Array]) -> Array:

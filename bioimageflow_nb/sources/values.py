@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from bioimageflow_nb.sources.base import Source
+from bioimageflow_nb.sources.base import Source, Storage
 from bioimageflow_nb.sources.indexing import Array, Roi
 from bioimageflow_nb.sources.opening import SourceLike
 from bioimageflow_nb.sources.wrapper import WrapperSource
@@ -143,3 +143,41 @@ def _pieces(source: Source) -> Iterator[Roi]:
             for size, step in zip(source.shape, steps, strict=True)
         )
     )
+
+
+class CombinedSource(WrapperSource):
+    """`function` of the same region of each source, which must work voxel by voxel."""
+
+    def __init__(self, function: Callable[..., Array], source: Source, *others: Source, dtype: DTypeLike) -> None:
+        super().__init__(source, dtype)
+        self._function, self._others = function, others
+
+    @property
+    def storage(self) -> Storage:
+        return tuple(place for source in (self.source, *self._others) for place in source.storage)
+
+    def to_spec(self) -> Any:
+        return Source.to_spec(self)
+
+    def _getitem(self, roi: Roi) -> Array:
+        return self._function(*(source[roi] for source in (self.source, *self._others)))
+
+
+class WholeNumbers(WrapperSource):
+    """Floats that stand for a mask or labels, as Fiji's 32-bit ones do. Any other value is an error."""
+
+    def __init__(self, source: Source, name: str) -> None:
+        super().__init__(source)
+        self._name = name
+
+    def _parameters(self) -> dict[str, Any]:
+        return {"name": self._name}
+
+    def _getitem(self, roi: Roi) -> Array:
+        values = self.source[roi]
+        if (is_odd := (values != np.floor(values)) | np.isinf(values)).any():
+            raise ValueError(
+                f"{self._name} holds {values[is_odd][0]:g}, but a mask or labels must be whole numbers. "
+                "To find the objects in an image, use Threshold and then LabelObjects."
+            )
+        return values

@@ -1,11 +1,12 @@
 """The built-in tools."""
 
-from bioimageflow_nb.tools.convert import ExtractChannel, ReadImage, SaveOmeZarr
-from bioimageflow_nb.tools.filters import GaussianSmooth, Project, SubtractBackground
-from bioimageflow_nb.tools.measure import AssignToParents, CompareToTruth, MeasureObjects
-from bioimageflow_nb.tools.montage import Montage
-from bioimageflow_nb.tools.objects import ExpandLabels, FilterObjects
-from bioimageflow_nb.tools.segment import DetectSpots, LabelObjects, SplitTouching, Threshold
+from bioimageflow_nb.tools.converting.convert import ExtractChannel, ReadImage, SaveOmeZarr, StackImages
+from bioimageflow_nb.tools.filtering.filters import GaussianSmooth, Project, SubtractBackground
+from bioimageflow_nb.tools.measuring.measure import MeasureObjects
+from bioimageflow_nb.tools.measuring.overlaps import AssignToParents, CompareToTruth
+from bioimageflow_nb.tools.montage.montage import Montage
+from bioimageflow_nb.tools.segmentation.editing import ExpandLabels, FilterObjects
+from bioimageflow_nb.tools.segmentation.finding import DetectSpots, LabelObjects, SplitTouching, Threshold
 from bioimageflow_nb.tools.tables.aggregate import Aggregate
 from bioimageflow_nb.tools.tables.columns import ColumnRegex, FilterRows, SelectColumns
 from bioimageflow_nb.tools.tables.files import Files
@@ -47,6 +48,7 @@ __all__ = [
     "SaveTable",
     "SelectColumns",
     "SplitTouching",
+    "StackImages",
     "SubtractBackground",
     "Threshold",
 ]

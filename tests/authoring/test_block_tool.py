@@ -22,8 +22,8 @@ from bioimageflow_nb import (
     open_source,
     tool,
 )
+from bioimageflow_nb.authoring import writing
 from bioimageflow_nb.sources import write_tiff
-from bioimageflow_nb.tools import images
 from tests.toys import is_set
 
 NOISE = np.random.default_rng(0).integers(0, 255, (37, 50), dtype="uint8")
@@ -70,7 +70,7 @@ class Median(BlockTool):
 
 
 def test_a_large_result_is_an_ome_zarr_with_progress_by_block(start, monkeypatch):
-    monkeypatch.setattr(images, "SMALL_VOXELS", 100)
+    monkeypatch.setattr(writing, "SMALL_VOXELS", 100)
     events = []
     raw = start(NOISE, pixel_size={"Y": 0.5, "X": 0.5}, on_progress=events.append)
 
@@ -144,7 +144,7 @@ def test_the_colours_of_a_large_result_keep_their_names(start, monkeypatch):
     def opaque(image: Image) -> Image:
         return image[..., :3]
 
-    monkeypatch.setattr(images, "SMALL_VOXELS", 100)
+    monkeypatch.setattr(writing, "SMALL_VOXELS", 100)
 
     result = open_source(opaque(image=start(np.dstack([NOISE] * 4))["path"]).compute()["image"].iloc[0])
 
@@ -175,7 +175,7 @@ def test_only_unfinished_blocks_run_again(start, tmp_path, stop):
     trap.rmdir()
 
     np.testing.assert_array_equal(pixels(node.compute()), NOISE * 2.0)
-    assert len(log.read_text()) == 80
+    assert len(log.read_text()) == 81  # Each try calls the first block, which tells the result's type.
     assert not list((tmp_path / "results").glob("cache/v1/rows/*/unfinished/*/*"))
 
 

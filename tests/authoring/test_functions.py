@@ -231,7 +231,7 @@ def test_environment_and_resources_are_those_of_the_tool():
         ("(*images: Image) -> int", "name of its own"),
         ("(name: str) -> int", "names the node"),
         ("(task: str) -> int", "progress handle"),
-        ("(image: Image) -> __import__('pandas').DataFrame", "list of NamedTuples"),
+        ("(image: Image) -> list[__import__('pandas').DataFrame]", "Return it alone"),
         ("(image: Image) -> Pair | None", r"Declare list\[Pair\]"),
     ],
 )
@@ -271,11 +271,11 @@ def test_an_image_larger_than_memory_is_refused_unread(tmp_path):
 
 
 def test_a_large_result_whose_axes_no_input_tells_is_stored(start, monkeypatch):
-    @tool
+    @tool(axes="ZYX")
     def volume(image: Image) -> Image:
         return np.arange(3 * 5 * 7).reshape(3, 5, 7)
 
-    monkeypatch.setattr("bioimageflow_nb.tools.images.SMALL_VOXELS", 50)
+    monkeypatch.setattr("bioimageflow_nb.authoring.writing.SMALL_VOXELS", 50)
 
     stored = open_source(volume(start(np.ones((2, 2), "uint8"))["path"]).compute()["image"].item())
 

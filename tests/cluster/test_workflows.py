@@ -32,9 +32,10 @@ from bioimageflow_nb import (
     tools,
     unload_versioned_package,
 )
+from bioimageflow_nb.authoring import writing
 from bioimageflow_nb.engine import task_executor
 from bioimageflow_nb.sources import write_tiff
-from bioimageflow_nb.tools import Files, GaussianSmooth, Generate, LabelObjects, MeasureObjects, Threshold, images
+from bioimageflow_nb.tools import Files, GaussianSmooth, Generate, LabelObjects, MeasureObjects, Threshold
 from tests.backends import wait_until
 
 pytestmark = pytest.mark.timeout(400)
@@ -54,7 +55,7 @@ def numbers(count):
 @pytest.fixture
 def all_images_are_large(monkeypatch):
     monkeypatch.setattr(task_executor, "SPREAD_VOXELS", 1000)
-    monkeypatch.setattr(images, "SMALL_VOXELS", 1000)
+    monkeypatch.setattr(writing, "SMALL_VOXELS", 1000)
 
 
 def test_the_main_job_gives_the_local_table_and_hits_on_another_backend(backend, tmp_path):
@@ -236,7 +237,8 @@ KERNEL = """
 import os, sys, time
 from bioimageflow_nb import *
 from bioimageflow_nb.engine import task_executor
-from bioimageflow_nb.tools import Generate, images
+from bioimageflow_nb.authoring import writing
+from bioimageflow_nb.tools import Generate
 
 def work(mark):
     with open("calls", "a") as calls:
@@ -260,7 +262,7 @@ def show(event):
 
 job_type, what = sys.argv[1:]
 config = (SlurmConfig if job_type == "slurm" else RunnerConfig)(poll_interval=0.1)
-task_executor.SPREAD_VOXELS = images.SMALL_VOXELS = 10
+task_executor.SPREAD_VOXELS = writing.SMALL_VOXELS = 10
 with Workflow("results", job_type=job_type, job_config=config, max_workers=2, on_progress=show):
     if what == "rows":
         print(square(value=Generate()(column_name="value", values=list(range(8)))).compute()["square"].sum())

@@ -36,7 +36,7 @@ def ovule_study(file, results):
 
 @pytest.mark.parametrize("small_voxels", [2**25, 2**16], ids=["small", "large"])
 def test_the_embryos_nuclei_are_read_back_by_other_libraries(shared_data, tmp_path, monkeypatch, small_voxels):
-    monkeypatch.setattr("bioimageflow_nb.tools.images.SMALL_VOXELS", small_voxels)
+    monkeypatch.setattr("bioimageflow_nb.authoring.writing.SMALL_VOXELS", small_voxels)
 
     group = zarr.open_group(embryo_study(shared_data / "omezarr_v05_sharded", tmp_path), mode="r")
 

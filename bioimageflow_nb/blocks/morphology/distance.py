@@ -30,9 +30,9 @@ from bioimageflow_nb.blocks.morphology.envelope import spread_along
 from bioimageflow_nb.blocks.morphology.regions import unmasked
 from bioimageflow_nb.blocks.morphology.space import PerAxis, Space
 from bioimageflow_nb.blocks.operation import operation
+from bioimageflow_nb.kernels.regions import relative, widen
 from bioimageflow_nb.sources import Source, SourceLike, as_source
 from bioimageflow_nb.sources.indexing import Array, Roi, Shape, roi_shape
-from bioimageflow_nb.sources.kernels import relative, widen
 
 type Steps = tuple[float, ...]
 

@@ -3,9 +3,9 @@ import itertools
 import pytest
 
 from bioimageflow_nb import Workflow
+from bioimageflow_nb.authoring import writing
 from bioimageflow_nb.blocks import common, grid
 from bioimageflow_nb.sources import creating, write_tiff
-from bioimageflow_nb.tools import images
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def lower_limits(monkeypatch):
 
     def lower(voxels):
         derive = grid._derive
-        monkeypatch.setattr(images, "SMALL_VOXELS", voxels)
+        monkeypatch.setattr(writing, "SMALL_VOXELS", voxels)
         monkeypatch.setattr(common, "BLOCK_VOXELS", voxels)
         monkeypatch.setattr(grid, "_MAX_BLOCK_VOXELS", voxels)
         monkeypatch.setattr(grid, "_derive", lambda source, unit, halo, _: derive(source, unit, halo, voxels))

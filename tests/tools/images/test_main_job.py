@@ -13,9 +13,9 @@ from scipy import ndimage
 from skimage import filters, measure
 
 from bioimageflow_nb import Workflow
+from bioimageflow_nb.authoring import open_image
 from bioimageflow_nb.sources import create_source, creating, open_source
 from bioimageflow_nb.tools import Files, GaussianSmooth, LabelObjects, MeasureObjects, Threshold
-from bioimageflow_nb.tools.images import open_image
 
 NUCLEI = "dsb2018_nuclei/images"
 

@@ -22,7 +22,7 @@ from bioimageflow_nb.tools import (
     MeasureObjects,
     SplitTouching,
 )
-from bioimageflow_nb.tools.operations import split_touching
+from bioimageflow_nb.tools.segmentation.splitting import split_touching
 
 NUCLEI = "imagej_tiffs/xy_16bit_labels__nuclei.tif"
 

@@ -140,7 +140,7 @@ def test_an_output_that_was_moved_to_its_place_but_never_recorded_is_made_again(
 
 
 def test_two_tries_of_a_users_function_are_not_mixed(study):
-    @tool
+    @tool(per="series")
     def draw(image: Image) -> Image:
         return np.full(image.shape, np.random.default_rng().random())
 

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from bioimageflow_nb.authoring import in_ome_order, space_axes, voxel_steps
 from bioimageflow_nb.blocks import copy, downsample, stats
-from bioimageflow_nb.sources import ChannelSource, Source, create_source
+from bioimageflow_nb.kernels.regions import Shape
+from bioimageflow_nb.sources import ArrangedSource, ChannelSource, CombinedSource, Source, create_source
 from bioimageflow_nb.sources.formats.ome_zarr import image_attributes, write_group
-from bioimageflow_nb.sources.indexing import Shape
 from bioimageflow_nb.sources.metadata import to_colors
-from bioimageflow_nb.tools.images import in_ome_order, space_axes, voxel_steps
-from bioimageflow_nb.tools.lazy import Arranged, Combined
 
 _COARSEST_SIDE = 256
 _COLOURS = {"red": "FF0000", "green": "00FF00", "blue": "0000FF"}
@@ -28,7 +27,9 @@ def write_ome_zarr(path: Path, image: Source, labels: Mapping[str, Source], leve
     factors = np.cumprod(halvings, axis=0).tolist() if halvings else []
     for name, objects in labels.items():
         dtype = objects.dtype if objects.dtype.kind in "iu" else np.dtype(np.uint32)
-        _write_levels(path / "labels" / name, Arranged(objects, image.axes or ""), dtype, halvings, averaged=False)
+        _write_levels(
+            path / "labels" / name, ArrangedSource(objects, image.axes or ""), dtype, halvings, averaged=False
+        )
         attributes = image_attributes(replace(image.info, channel_names=None, channel_colors=None), dtype, factors)
         attributes["ome"]["image-label"] = {"source": {"image": "../../"}}
         write_group(path / "labels" / name, attributes)
@@ -70,7 +71,7 @@ def _write_levels(path: Path, source: Source, dtype: DTypeLike, halvings: Sequen
 
 def _display(channel: Source, name: str | None) -> dict[str, Any]:
     """A contrast at which a viewer shows something."""
-    finite = Combined(lambda values: np.where(np.isfinite(values), values, 0), channel, dtype=channel.dtype)
+    finite = CombinedSource(lambda values: np.where(np.isfinite(values), values, 0), channel, dtype=channel.dtype)
     low, high = map(float, stats.min_and_max(finite))
     window = {"min": low, "max": high, "start": low, "end": high}
     return {"window": window, "active": name != "alpha"}

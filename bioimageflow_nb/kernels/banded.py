@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bioimageflow_nb.sources.indexing import Array, Roi
+from bioimageflow_nb.kernels.regions import Array, Roi
 
 _ROW_STEP = 16  # Filtered positions that one product gives along the rows.
 _COLUMN_STEP = 8  # The same along any other axis.

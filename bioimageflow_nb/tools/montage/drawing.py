@@ -7,11 +7,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from bioimageflow_nb.authoring import channel_axis, check_same_grid, names_of_channels, open_image, open_mask
+from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.sources import ChannelSource, ResizedSource, RoiSource, Source
-from bioimageflow_nb.sources.indexing import Array
-from bioimageflow_nb.sources.metadata import channel_axis
-from bioimageflow_nb.sources.views import names_of_channels
-from bioimageflow_nb.tools.images import check_same_grid, open_image, open_labels
 
 _OUTLINE, _PAPER, _INK = (255, 214, 0), (255, 255, 255), (40, 40, 40)
 _COMPOSITE = ((0, 1, 0), (1, 0, 1), (0, 0.6, 1), (1, 0.4, 0))
@@ -26,7 +24,7 @@ def draw_tile(image_path: Path, labels_path: Path | None, channel: int | str | N
     shape = [max(1, round(side * size / max(sides))) for side in sides]
     picture = _colours(image, shape)
     if labels_path is not None:
-        labels = open_labels(labels_path)
+        labels = open_mask(labels_path)
         check_same_grid({image_path: image, labels_path: labels})
         picture[_outlines(ResizedSource(_plane(labels), shape)[...])] = _OUTLINE
     return picture

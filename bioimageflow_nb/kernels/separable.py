@@ -6,8 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from bioimageflow_nb.sources.banded import correlate
-from bioimageflow_nb.sources.indexing import Array, Roi, roi_shape
+from bioimageflow_nb.kernels.banded import correlate
+from bioimageflow_nb.kernels.regions import Array, Roi, roi_shape
 
 
 def gaussian_radius(sigma: float, order: int = 0) -> int:

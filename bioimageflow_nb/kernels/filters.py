@@ -2,14 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bioimageflow_nb.sources.indexing import Array, Roi, Shape, roi_shape
-from bioimageflow_nb.sources.separable import gaussian, gaussian_radius
+from bioimageflow_nb.kernels.regions import Array, Roi, Shape, relative, roi_shape, widen
+from bioimageflow_nb.kernels.separable import gaussian, gaussian_radius
 
 type Scales = tuple[float, ...]
 
@@ -58,17 +58,6 @@ class Filter:
 
     def derivative(self, data: Array, roi: Roi, *axes: int) -> Array:
         return gaussian(data, roi, self.sigma, [axes.count(axis) for axis in range(data.ndim)])
-
-
-def widen(roi: Roi, halo: Sequence[int], shape: Shape) -> Roi:
-    """`roi` with its halo, as far as an array of `shape` goes."""
-    parts = zip(roi, halo, shape, strict=True)
-    return tuple(slice(max(0, part.start - margin), min(size, part.stop + margin)) for part, margin, size in parts)
-
-
-def relative(roi: Roi, outer: Roi) -> Roi:
-    """Where `roi` lies within `outer`."""
-    return tuple(slice(part.start - base.start, part.stop - base.start) for part, base in zip(roi, outer, strict=True))
 
 
 def _tiles(roi: Roi, halo: Shape, voxels: int) -> Iterator[Roi]:

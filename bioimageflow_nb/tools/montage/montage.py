@@ -4,13 +4,14 @@ import itertools
 from pathlib import Path
 from typing import Annotated
 
-from bioimageflow_nb.core import Arguments, Category, GUIMeta, IOModel, ProcessingTool, Template
-from bioimageflow_nb.tools.fields import Channel, ForegroundFile, ImageFile
+from bioimageflow_nb.authoring import Channel
+from bioimageflow_nb.core import Arguments, Category, GUIMeta, IOModel, Range, Template
+from bioimageflow_nb.tools.fields import FileTool, Foreground, ImageFile
 
 _LARGEST_SHEET = 2**26
 
 
-class Montage(ProcessingTool):
+class Montage(FileTool):
     """Draw all rows side by side in a PNG, with the outlines of `labels`. Each row gives the sheet that it is on.
 
     A tile shows the middle plane of the first time point, at its own contrast: it is no way to compare brightness.
@@ -20,25 +21,23 @@ class Montage(ProcessingTool):
 
     class Inputs(IOModel):
         image: ImageFile
-        labels: ForegroundFile | None = None
+        labels: Foreground | None = None
         channel: Channel = None
         caption: Annotated[str | float | int | None, GUIMeta("Caption", "By default the image's name.")] = None
-        columns: Annotated[int, GUIMeta("Columns", "Tiles across a sheet.", min=1, max=20)] = 6
-        rows: Annotated[int, GUIMeta("Rows", "Tiles down a sheet. More tiles go on further sheets.", min=1, max=20)] = 8
-        tile_size: Annotated[int, GUIMeta("Tile size", "In pixels.", min=32, max=1024, step=32)] = 256
+        columns: Annotated[int, Range(1), GUIMeta("Columns", "Tiles across a sheet.", max=20)] = 6
+        rows: Annotated[int, Range(1), GUIMeta("Rows", "Tiles down a sheet. More go on further sheets.", max=20)] = 8
+        tile_size: Annotated[int, Range(32), GUIMeta("Tile size", "In pixels.", max=1024, step=32)] = 256
 
     class Outputs(IOModel):
         montage: Path = Template("montage_{image.base}.png")
 
-    thread_safe = repeatable = blockwise = needs_library = True
-
     def process_batch(self, arguments_list: list[Arguments]) -> list[Outputs]:
-        from bioimageflow_nb.tools.drawing import draw_sheet, draw_tile
+        from bioimageflow_nb.tools.montage.drawing import draw_sheet, draw_tile
 
         columns, rows, size = arguments_list[0].columns, arguments_list[0].rows, arguments_list[0].tile_size
-        if min(columns, rows) < 1 or size < 32 or min(columns * rows, len(arguments_list)) * size**2 > _LARGEST_SHEET:
+        if min(columns * rows, len(arguments_list)) * size**2 > _LARGEST_SHEET:
             raise ValueError(
-                f"A sheet needs a column, a row and tiles of 32 pixels or more, and has at most {_LARGEST_SHEET:,} "
+                f"A sheet has at most {_LARGEST_SHEET:,} "
                 f"pixels; got columns={columns}, rows={rows} and tile_size={size}."
             )
         outputs = []

@@ -1,0 +1,1 @@
+"""Tools that store images in another form."""

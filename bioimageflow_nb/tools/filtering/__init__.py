@@ -1,0 +1,1 @@
+"""Tools that turn an image into an image."""

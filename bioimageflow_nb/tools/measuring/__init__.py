@@ -1,0 +1,1 @@
+"""Tools that turn labels into a table."""

@@ -1,0 +1,1 @@
+"""Tools that find objects, or change them."""
