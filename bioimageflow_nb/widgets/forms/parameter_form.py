@@ -161,6 +161,9 @@ def _fixed_inputs(node: Node) -> dict[str, str]:
 
 
 def _check_range(field: Field, value: Any) -> None:
+    """A `Range` is checked by the node, as in code, and a `GUIMeta` beside it gives only the ends of the slider."""
+    if field.range:
+        return
     gui = field.gui or GUIMeta()
     for number in value if isinstance(value, tuple | list) else [value]:
         if not isinstance(number, int | float):

@@ -7,7 +7,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bioimageflow_nb import GUIMeta, IOModel, PathPicker, ProcessingTool, Workflow
+from bioimageflow_nb import (
+    BindingError,
+    GUIMeta,
+    Image,
+    IOModel,
+    Length,
+    PathPicker,
+    ProcessingTool,
+    Range,
+    Workflow,
+    tool,
+)
 from bioimageflow_nb.core.model import Field
 from bioimageflow_nb.tools import Generate
 from bioimageflow_nb.widgets import ParameterForm
@@ -178,3 +189,27 @@ def test_a_draft_checks_its_values_and_leaves_the_node_alone(node):
     draft.reset()
     assert (control(draft, "sigma").value, control(draft, "size").value) == ("2.0", "5000")
     draft.close()
+
+
+@tool
+def widen(image: Image, radius: Annotated[Length, Range(1, 500), GUIMeta(max=20)] = 2.0) -> Image:
+    return image
+
+
+@pytest.mark.parametrize(
+    ("typed", "given", "is_taken"),
+    [("0.8 µm", "0.8 µm", True), ("300", 300, True), ("501", 501, False), ("0", 0, False), ("2 kg", "2 kg", False)],
+)
+def test_a_form_takes_the_lengths_that_code_takes(tmp_path, showing, typed, given, is_taken):
+    with Workflow(tmp_path):
+        node = widen(image="a.tif", radius=3)
+    form = showing(ParameterForm(node))
+
+    control(form, "radius").value = typed
+
+    assert control(form, "radius", ipywidgets.FloatSlider).max == 20
+    assert node.constants["radius"] == (given if is_taken else 3)
+    assert bool(form._error.html) != is_taken
+    if not is_taken:
+        with pytest.raises(BindingError, match="radius"):
+            node.update(radius=given)
