@@ -41,10 +41,10 @@ from bioimageflow_nb.engine.errors import (
     WorkflowCancelledError,
 )
 from bioimageflow_nb.engine.events import ProgressEvent
+from bioimageflow_nb.engine.history.provenance import provenance
 from bioimageflow_nb.engine.logs import JsonFormatter, configure_logging
 from bioimageflow_nb.engine.placement import WorkflowEnvironment
-from bioimageflow_nb.engine.plan import NodePlan, NodePlanStatus
-from bioimageflow_nb.engine.provenance import provenance
+from bioimageflow_nb.engine.planning.plan import NodePlan, NodePlanStatus
 from bioimageflow_nb.engine.steps import NodeStep
 from bioimageflow_nb.execution import DaskConfig, RunnerConfig, SlurmConfig
 from bioimageflow_nb.execution.environments import (
@@ -81,17 +81,17 @@ from bioimageflow_nb.graph.schema import (
 from bioimageflow_nb.graph.table_tool import DataFrameTool
 from bioimageflow_nb.sources import ImageInfo, as_source, create_source, open_source
 from bioimageflow_nb.store import CacheCorruptionError, OutputView, OutputViewCapability, Storage
-from bioimageflow_nb.toolcode.carrying.packing import ToolExportError
-from bioimageflow_nb.toolcode.identity import UncapturableValueError
-from bioimageflow_nb.toolcode.loaded import RestartRequiredError
-from bioimageflow_nb.toolcode.packages import (
-    PackageInstallError,
+from bioimageflow_nb.toolcode.identity.loaded import RestartRequiredError
+from bioimageflow_nb.toolcode.identity.tools import UncapturableValueError
+from bioimageflow_nb.toolcode.packages.loading import (
     get_tool_package_info,
     load_versioned_package,
-    require_tool_packages,
     resolve_tool_class,
     unload_versioned_package,
 )
+from bioimageflow_nb.toolcode.packages.scripts import require_tool_packages
+from bioimageflow_nb.toolcode.packages.tool_store import PackageInstallError
+from bioimageflow_nb.toolcode.transport.packing import ToolExportError
 from bioimageflow_nb.widgets.image.image_view import view
 from bioimageflow_nb.workflow.registry import ToolMetadata, ToolRegistry
 from bioimageflow_nb.workflow.saving.constants import deserialize_constant, serialize_constant

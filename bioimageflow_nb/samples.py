@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bioimageflow_nb.sources import create_source, write_tiff
-from bioimageflow_nb.store.user_files import local_path
+from bioimageflow_nb.store.outputs.user_files import local_path
 
 __all__ = ["Sample", "nuclei", "write_nuclei", "write_plate", "write_volume"]
 

@@ -155,7 +155,7 @@ def test_a_script_runs_unchanged_and_is_cached_whatever_was_imported_before(tmp_
 def test_a_tool_that_imports_aliases_in_a_method_has_one_identity():
     code = """
         import bioimageflow_nb
-        from bioimageflow_nb.toolcode.identity import identify
+        from bioimageflow_nb.toolcode.identity.tools import identify
 
         class Tool(bioimageflow_nb.ProcessingTool):
             def process_row(self, arguments):

@@ -27,7 +27,7 @@ from bioimageflow_nb.authoring.opening import open_image, open_labels, open_mask
 from bioimageflow_nb.authoring.writing import fill, save, scratch
 from bioimageflow_nb.blocks.operation import spread_options
 from bioimageflow_nb.sources.metadata import channel_axis
-from bioimageflow_nb.sources.views import names_of_channels
+from bioimageflow_nb.sources.wrappers.regions import names_of_channels
 
 __all__ = [
     "AnyImage",

@@ -9,8 +9,8 @@ import numpy as np
 
 from bioimageflow_nb.execution import Cancelled, current_monitor
 from bioimageflow_nb.sources import ArrangedSource, ImageInfo, RoiSource, Source, as_source
-from bioimageflow_nb.sources.filtered import per_spatial_axis
-from bioimageflow_nb.sources.views import names_of_channels
+from bioimageflow_nb.sources.wrappers.filtered import per_spatial_axis
+from bioimageflow_nb.sources.wrappers.regions import names_of_channels
 
 type Place = dict[str, int]  # A frame or a plane, by its position along each axis that is split up.
 

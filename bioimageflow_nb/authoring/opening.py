@@ -16,8 +16,8 @@ from bioimageflow_nb.sources.axes import evident_axes
 from bioimageflow_nb.sources.files import SeveralArraysError
 from bioimageflow_nb.sources.formats.pictures import INDICES, PictureSource, has_palette_on_black
 from bioimageflow_nb.sources.metadata import channel_axis
-from bioimageflow_nb.sources.values import WholeNumbers
-from bioimageflow_nb.sources.views import names_of_channels
+from bioimageflow_nb.sources.wrappers.pointwise import WholeNumbers
+from bioimageflow_nb.sources.wrappers.regions import names_of_channels
 
 
 def open_image(path: Path, channel: int | str | None = None, *, grey: bool = False) -> Source:

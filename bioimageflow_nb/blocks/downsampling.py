@@ -11,8 +11,8 @@ from bioimageflow_nb.blocks.copying import store
 from bioimageflow_nb.blocks.grid import BLOCK_VOXELS
 from bioimageflow_nb.blocks.operation import operation
 from bioimageflow_nb.sources import Source, SourceLike, WrapperSource, as_source
-from bioimageflow_nb.sources.filtered import per_spatial_axis
 from bioimageflow_nb.sources.indexing import Array, Roi, Shape, roi_shape
+from bioimageflow_nb.sources.wrappers.filtered import per_spatial_axis
 
 
 @operation

@@ -11,7 +11,7 @@ from bioimageflow_nb.blocks.common import RunOptions
 from bioimageflow_nb.blocks.copying import store
 from bioimageflow_nb.blocks.operation import operation
 from bioimageflow_nb.sources import SourceLike
-from bioimageflow_nb.sources.filtered import FilterSource, Sigma
+from bioimageflow_nb.sources.wrappers.filtered import FilterSource, Sigma
 
 __all__ = [
     "apply_filter",

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from bioimageflow_nb.sources import Source
-from bioimageflow_nb.store.segments import Segments
+from bioimageflow_nb.store.journal import Journal
 
 _watched: ContextVar[tuple[Sequence[Source], Iterator[Path]] | None] = ContextVar("watched", default=None)
 
@@ -26,11 +26,11 @@ def keeping_blocks(arrays: Sequence[Source], folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def journal_of_pass(outputs: Sequence[Source]) -> Iterator[Segments | None]:
+def journal_of_pass(outputs: Sequence[Source]) -> Iterator[Journal | None]:
     """The ids of the finished blocks of the next pass, if its blocks are to be kept."""
     watched = _watched.get()
     if watched and outputs and all(any(map(each.shares_storage, watched[0])) for each in outputs):
-        with closing(Segments(str(next(watched[1])))) as journal:
+        with closing(Journal(str(next(watched[1])))) as journal:
             yield journal
     else:
         yield None

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
+from bioimageflow_nb.blocks.allocator import keep_freed_memory
 from bioimageflow_nb.blocks.grid import choose_block_shape, to_roi, with_halo, write_unit
-from bioimageflow_nb.blocks.heap import keep_freed_memory
 from bioimageflow_nb.sources import Source, WrapperSource
 from bioimageflow_nb.sources.indexing import Roi, Shape
 

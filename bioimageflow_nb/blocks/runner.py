@@ -27,7 +27,7 @@ from bioimageflow_nb.execution import (
 from bioimageflow_nb.execution.config import config_for
 from bioimageflow_nb.sources import SourceLike, as_source
 from bioimageflow_nb.sources.indexing import Roi
-from bioimageflow_nb.store.segments import Segments
+from bioimageflow_nb.store.journal import Journal
 
 
 @dataclass(frozen=True)
@@ -179,7 +179,7 @@ class _Execution:
         block_ids: Sequence[int],
         name: str,
         deliver: Callable[[int, Any], None],
-        journal: Segments | None,
+        journal: Journal | None,
     ) -> None:
         self._job = job
         self._journal = journal

@@ -11,7 +11,7 @@ from importlib.metadata import version
 
 from bioimageflow_nb.cli import demo, tutorials, workflows
 from bioimageflow_nb.cli.status import FAILED, INTERRUPTED
-from bioimageflow_nb.core.secrets import concealed
+from bioimageflow_nb.core.text.secrets import concealed
 
 __all__ = ["main"]
 

@@ -20,7 +20,7 @@ def run(options: argparse.Namespace) -> int:
     from bioimageflow_nb import tools
     from bioimageflow_nb.execution import available_cpus
     from bioimageflow_nb.samples import write_nuclei
-    from bioimageflow_nb.store.user_files import local_path
+    from bioimageflow_nb.store.outputs.user_files import local_path
     from bioimageflow_nb.tools.tables.sheets.saving import save_table
     from bioimageflow_nb.widgets.run.terminal import ProgressBars
     from bioimageflow_nb.workflow.workflow import Workflow

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bioimageflow_nb.core import Arguments
-from bioimageflow_nb.core.addresses import Url
 from bioimageflow_nb.core.model import Field, fields_of
-from bioimageflow_nb.core.secrets import concealed, note_input
-from bioimageflow_nb.core.urls import is_url
+from bioimageflow_nb.core.text.addresses import Url
+from bioimageflow_nb.core.text.secrets import concealed, note_input
+from bioimageflow_nb.core.text.urls import is_url
 
 if TYPE_CHECKING:
     import pandas as pd

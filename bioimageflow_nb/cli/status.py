@@ -3,7 +3,7 @@
 import sys
 from typing import TYPE_CHECKING
 
-from bioimageflow_nb.core.secrets import concealed
+from bioimageflow_nb.core.text.secrets import concealed
 
 if TYPE_CHECKING:
     from bioimageflow_nb.workflow.workflow import Workflow

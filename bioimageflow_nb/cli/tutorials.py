@@ -17,7 +17,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from bioimageflow_nb.store.user_files import local_path
+    from bioimageflow_nb.store.outputs.user_files import local_path
 
     folder = local_path(options.folder)
     if folder.is_file():

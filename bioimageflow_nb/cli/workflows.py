@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from bioimageflow_nb.cli.inputs import add_inputs, given_in, unset_in
 from bioimageflow_nb.cli.status import DONE, OUTDATED, report_failures
-from bioimageflow_nb.core.secrets import concealed
+from bioimageflow_nb.core.text.secrets import concealed
 
 if TYPE_CHECKING:
     from bioimageflow_nb.workflow.workflow import Workflow
@@ -74,7 +74,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def plan(options: argparse.Namespace) -> int:
-    from bioimageflow_nb.engine.plan import ALWAYS_RUNS
+    from bioimageflow_nb.engine.planning.plan import ALWAYS_RUNS
 
     found = options.workflow.plan(inputs=given_in(options))
     print(concealed(str(found)))
@@ -89,7 +89,7 @@ def clean(options: argparse.Namespace) -> int:
 
 
 def _load(path: Path, results: str | None) -> "Workflow":
-    from bioimageflow_nb.store.user_files import local_path
+    from bioimageflow_nb.store.outputs.user_files import local_path
     from bioimageflow_nb.workflow.workflow import Workflow
 
     path, store = local_path(path), results and local_path(results)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bioimageflow_nb.core.suggest import suggest
+from bioimageflow_nb.core.text.suggest import suggest
 
 INDEX_SEPARATOR = "::"
 

@@ -12,7 +12,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, TypeVar, Union, get_args, get_origin
 
 from bioimageflow_nb.core.gui import GUIMeta, Range
-from bioimageflow_nb.core.suggest import suggest
+from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.core.types import ImageSpec, SharedArray
 
 Metadata = TypeVar("Metadata")

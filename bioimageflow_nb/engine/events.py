@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from bioimageflow_nb.core.secrets import concealed
+from bioimageflow_nb.core.text.secrets import concealed
 
 type Status = Literal["started", "row_progress", "row_complete", "completed", "cached", "failed", "cancelled"]
 type Listener = Callable[["ProgressEvent"], None]

@@ -11,22 +11,22 @@ from typing import TYPE_CHECKING, Literal
 
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.observing import listening
-from bioimageflow_nb.core.secrets import conceal_error, concealed
+from bioimageflow_nb.core.text.secrets import conceal_error, concealed
 from bioimageflow_nb.core.tool import ProcessingTool
 from bioimageflow_nb.engine.engines import DefaultEngine
 from bioimageflow_nb.engine.errors import DisabledNodeError, WorkflowCancelledError
 from bioimageflow_nb.engine.events import Emitter, Listener, ProgressEvent, Status
-from bioimageflow_nb.engine.job import Job
-from bioimageflow_nb.engine.local_executor import local_executor
+from bioimageflow_nb.engine.history.run_notes import RunNotes
+from bioimageflow_nb.engine.nodes.job import NodeJob
+from bioimageflow_nb.engine.nodes.recipes import Recipe, recipes_for, skipped_nodes
+from bioimageflow_nb.engine.nodes.row_job import RowJob
+from bioimageflow_nb.engine.nodes.table_job import TableJob
 from bioimageflow_nb.engine.placement import WorkflowEnvironment, launch_for
-from bioimageflow_nb.engine.recipes import Recipe, recipes_for, skipped_nodes
 from bioimageflow_nb.engine.results import Result
-from bioimageflow_nb.engine.row_job import RowJob
-from bioimageflow_nb.engine.row_runner import Executor, RowFailure, RowRunner
-from bioimageflow_nb.engine.run_notes import RunNotes
-from bioimageflow_nb.engine.scope import Scope
-from bioimageflow_nb.engine.shared_arrays import HandedOut
-from bioimageflow_nb.engine.table_job import TableJob
+from bioimageflow_nb.engine.rows.local_executor import local_executor
+from bioimageflow_nb.engine.rows.runner import Executor, RowFailure, RowRunner
+from bioimageflow_nb.engine.rows.shared_arrays import ReturnedArrays
+from bioimageflow_nb.engine.run_state import RunState
 from bioimageflow_nb.execution import Cancelled
 from bioimageflow_nb.execution.environments import EnvironmentBuildError, Launch, WorkerPool
 from bioimageflow_nb.execution.sites import Site
@@ -49,7 +49,7 @@ class Settings:
     by_content: bool
     engine: DefaultEngine
     environments: Mapping[str, WorkflowEnvironment]
-    shared_arrays: HandedOut
+    shared_arrays: ReturnedArrays
     site: Site
     listeners: Callable[[], Iterable[Listener]]
     output_view: OutputView
@@ -60,7 +60,7 @@ class Settings:
         return (self.site.job_type == "local" and self.site.workers) or 1
 
 
-def make_job(recipe: Recipe, scope: Scope) -> RowJob | TableJob:
+def make_job(recipe: Recipe, scope: RunState) -> RowJob | TableJob:
     return RowJob(recipe, scope) if isinstance(recipe.node.tool, ProcessingTool) else TableJob(recipe, scope)
 
 
@@ -77,7 +77,7 @@ class Run:
         self.targets = [node.name for node in targets if node.name not in self.skipped]
         runnable = [node for node in self.nodes if node.name not in self.skipped]
         self.recipes = recipes_for(runnable, settings.storage.codec, dev_mode, settings.engine._use_wetlands)
-        self.scope = Scope(settings.storage, by_content=settings.by_content)
+        self.scope = RunState(settings.storage, by_content=settings.by_content)
         self.cancel = threading.Event()
         self.failures: list[RowFailure] = []
         self._keep_going = on_error == "continue"
@@ -103,7 +103,7 @@ class Run:
             running.callback(self.scope.rows_at_work.close)
             yield
 
-    def prepare(self, name: str) -> Job | None:
+    def prepare(self, name: str) -> NodeJob | None:
         """Serve a node from its record. Where it has none, return the job that is left to execute."""
         with self._reporting_failure(name):
             if self.cancel.is_set():
@@ -115,7 +115,7 @@ class Run:
         self._finish(job, result, "cached")
         return None
 
-    def execute(self, job: Job) -> None:
+    def execute(self, job: NodeJob) -> None:
         with self._reporting_failure(job.name):
             if self.cancel.is_set():
                 raise Cancelled
@@ -136,7 +136,7 @@ class Run:
         self._hand_on(job, job.finish(), cached=False)
         return runner.report("failed", message=f"{len(runner.failures)} of {len(job.done)} rows failed")
 
-    def pool_for(self, job: Job) -> WorkerPool | None:
+    def pool_for(self, job: NodeJob) -> WorkerPool | None:
         """The workers of a node's environment, which is built if need be. None for a node that runs in the kernel."""
         manager = self.settings.engine.environment_manager
         if not (isinstance(job, RowJob) and job.recipe.shipment and manager):
@@ -175,7 +175,7 @@ class Run:
         site = own._replace(workers=own.workers or shared.workers) if own and own.job_type == shared.job_type else own
         site = (site or shared).checked(self.settings.storage.root).with_resources(job.tool.resources)
         if site.job_type != "local":
-            from bioimageflow_nb.engine.task_executor import task_executor
+            from bioimageflow_nb.engine.rows.task_executor import task_executor
 
             return lambda runner: task_executor(runner, site, lambda: self.pool_for(job))
         launch = self._launches.get(job.tool.environment.name) if job.recipe.shipment else None
@@ -193,13 +193,13 @@ class Run:
             for name, tools in sharing.items()
         }
 
-    def _hand_on(self, job: Job, result: Result, *, cached: bool) -> None:
+    def _hand_on(self, job: NodeJob, result: Result, *, cached: bool) -> None:
         if not result.is_complete:
             result = job.store_partial(result)
         self.scope.add(job.name, result)
         self._notes.note_result(job.name, result, cached=cached)
 
-    def _finish(self, job: Job, result: Result, status: Status) -> None:
+    def _finish(self, job: NodeJob, result: Result, status: Status) -> None:
         self._hand_on(job, result, cached=status == "cached")
         name, rows = job.name, result.rows
         self._emit(

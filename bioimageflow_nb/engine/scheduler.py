@@ -9,9 +9,9 @@ import time
 from collections import deque
 
 from bioimageflow_nb.engine.errors import WorkflowCancelledError
-from bioimageflow_nb.engine.job import Job
+from bioimageflow_nb.engine.nodes.job import NodeJob
+from bioimageflow_nb.engine.nodes.table_job import TableJob
 from bioimageflow_nb.engine.run import Run
-from bioimageflow_nb.engine.table_job import TableJob
 
 # Each node at work holds images in memory, so a wide graph does not start them all.
 _BRANCHES = 4
@@ -32,7 +32,7 @@ class _Scheduler:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._order = graphlib.TopologicalSorter({name: recipe.upstream for name, recipe in run.recipes.items()})
-        self._waiting: deque[Job] = deque()
+        self._waiting: deque[NodeJob] = deque()
         self._running = 0
         # The threads keep this themselves, since an interrupt may strike between an event and its counting.
         self._at_work: set[str] = set()
@@ -84,7 +84,7 @@ class _Scheduler:
             return
         self._order.done(name)
 
-    def _work(self, job: Job) -> None:
+    def _work(self, job: NodeJob) -> None:
         self._at_work.add(job.name)
         try:
             self._run.execute(job)

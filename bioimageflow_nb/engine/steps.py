@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from bioimageflow_nb.core.environment import EnvironmentSpec
 from bioimageflow_nb.core.tool import BaseTool
-from bioimageflow_nb.engine.job import Job
+from bioimageflow_nb.engine.nodes.job import NodeJob
 from bioimageflow_nb.engine.run import Run
 from bioimageflow_nb.graph.node import Node
 
@@ -55,7 +55,7 @@ class NodeStep:
         return self._run.frame(self.node_name)
 
     @cached_property
-    def _job(self) -> Job | None:
+    def _job(self) -> NodeJob | None:
         return self._run.prepare(self.node_name)
 
     def _complete(self) -> None:

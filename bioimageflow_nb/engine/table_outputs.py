@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from bioimageflow_nb.core.model import Template, fields_of
-from bioimageflow_nb.engine.job import Job
+from bioimageflow_nb.engine.nodes.job import NodeJob
 from bioimageflow_nb.graph.alignment import ALL_ROWS
 from bioimageflow_nb.graph.templates import OutputTemplate
 from bioimageflow_nb.store import Asset, Table
@@ -14,7 +14,7 @@ from bioimageflow_nb.store.storage import ATTEMPT_NOTE
 
 
 class TableOutputs:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: NodeJob) -> None:
         self._job = job
         self._paths: dict[str, Path] = {}
 

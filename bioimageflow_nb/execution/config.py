@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
-from bioimageflow_nb.core.urls import is_url, redacted
+from bioimageflow_nb.core.text.urls import is_url, redacted
 
 _MEMORY = re.compile(r"(\d+)([KMGT]?)B?", re.IGNORECASE)
 _VARIABLE = re.compile(r"\$(\w+|\{\w+\})")

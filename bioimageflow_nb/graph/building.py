@@ -11,8 +11,8 @@ from bioimageflow_nb.graph.graph import BOUND, Graph, open_graph
 from bioimageflow_nb.graph.interface import WorkflowInput
 from bioimageflow_nb.graph.nesting import MAX_DEPTH, WorkflowNode, depth_of, snapshot
 from bioimageflow_nb.graph.node import Node, in_order
-from bioimageflow_nb.graph.notebook import current_line
-from bioimageflow_nb.graph.standing import Standing, note_results, refuse_stale_variables
+from bioimageflow_nb.graph.notebook.refreshing import Standing, note_results, refuse_stale_variables
+from bioimageflow_nb.graph.notebook.tracking import current_line
 
 
 def add_node(tool: BaseTool, tables: Sequence[Any], inputs: Mapping[str, Any], name: str | None) -> Node:

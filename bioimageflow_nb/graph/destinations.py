@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from bioimageflow_nb.core.addresses import Url
+from bioimageflow_nb.core.text.addresses import Url
 from bioimageflow_nb.graph.errors import BindingError, ValidationErrorKind
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.graph.parameters import map_paths

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 from bioimageflow_nb.core.arguments import Arguments
 from bioimageflow_nb.core.model import MISSING, IOModel, fields_of
-from bioimageflow_nb.core.suggest import suggest
+from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.graph.errors import BindingError, ValidationErrorKind
 from bioimageflow_nb.graph.graph import Graph
 from bioimageflow_nb.graph.interface import WorkflowInput
 from bioimageflow_nb.graph.nesting import WorkflowNode, scope_of, targets_of
 from bioimageflow_nb.graph.node import ColumnRef, Node, in_order, missing_column
+from bioimageflow_nb.graph.notebook.refreshing import Standing, note_results, refuse_stale_variables
 from bioimageflow_nb.graph.parameters import checked_constant
 from bioimageflow_nb.graph.schema import Schema, column_schema
-from bioimageflow_nb.graph.standing import Standing, note_results, refuse_stale_variables
 from bioimageflow_nb.graph.table_tool import DataFrameTool, free_name
 
 if TYPE_CHECKING:

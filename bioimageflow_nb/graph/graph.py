@@ -13,7 +13,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from bioimageflow_nb.core.model import MISSING, Field, fields_of
-from bioimageflow_nb.core.suggest import suggest
+from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.graph.checks import faults_of
 from bioimageflow_nb.graph.errors import (
@@ -23,15 +23,15 @@ from bioimageflow_nb.graph.errors import (
     ValidationError,
     ValidationErrorKind,
 )
-from bioimageflow_nb.graph.imprints import imprint, is_same
 from bioimageflow_nb.graph.interface import InputKind, Port, WorkflowInput, WorkflowOutput
-from bioimageflow_nb.graph.ledger import Ledger, advice_on_clash, may_take_over, reads
 from bioimageflow_nb.graph.nesting import WorkflowNode, scope_of
 from bioimageflow_nb.graph.node import REMOVED, ColumnRef, Node, in_order
-from bioimageflow_nb.graph.notebook import current_line, current_notebook
+from bioimageflow_nb.graph.notebook.ownership import Ledger, advice_on_clash, may_take_over, reads
+from bioimageflow_nb.graph.notebook.refreshing import Standing, refuse_stale_variables
+from bioimageflow_nb.graph.notebook.snapshots import imprint, is_same
+from bioimageflow_nb.graph.notebook.tracking import current_line, current_notebook
 from bioimageflow_nb.graph.parameters import converter, explain
 from bioimageflow_nb.graph.schema import annotation_schema
-from bioimageflow_nb.graph.standing import Standing, refuse_stale_variables
 
 if TYPE_CHECKING:
     from bioimageflow_nb.engine.events import ProgressEvent

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from bioimageflow_nb.core.secrets import concealed
-from bioimageflow_nb.core.suggest import suggest
+from bioimageflow_nb.core.text.secrets import concealed
+from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.core.views import html_of
 from bioimageflow_nb.execution import RunnerConfig
@@ -21,8 +21,8 @@ from bioimageflow_nb.graph.table_tool import DataFrameTool, overrides
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bioimageflow_nb.graph.cells import Line
     from bioimageflow_nb.graph.graph import Graph
+    from bioimageflow_nb.graph.notebook.cells import Line
 
 REMOVED = " (removed)"  # Ends the name of a node that has left its workflow, where another may take that name.
 

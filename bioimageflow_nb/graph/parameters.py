@@ -8,13 +8,13 @@ from typing import Any
 
 import pydantic
 
-from bioimageflow_nb.core.addresses import Url
 from bioimageflow_nb.core.gui import Range
 from bioimageflow_nb.core.model import Field, fields_of
-from bioimageflow_nb.core.secrets import concealed, note_input
-from bioimageflow_nb.core.suggest import suggest
+from bioimageflow_nb.core.text.addresses import Url
+from bioimageflow_nb.core.text.secrets import concealed, note_input
+from bioimageflow_nb.core.text.suggest import suggest
+from bioimageflow_nb.core.text.urls import is_url
 from bioimageflow_nb.core.tool import BaseTool
-from bioimageflow_nb.core.urls import is_url
 from bioimageflow_nb.graph.errors import BindingError, ValidationError, ValidationErrorKind
 
 

@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping
 from pathlib import PurePath
 from typing import Any
 
-from bioimageflow_nb.core.addresses import name_of
 from bioimageflow_nb.core.model import Field, Template, fields_of
-from bioimageflow_nb.core.names import safe_file_name, safe_text, split_format
-from bioimageflow_nb.core.suggest import suggest
+from bioimageflow_nb.core.text.addresses import name_of
+from bioimageflow_nb.core.text.names import safe_file_name, safe_text, split_format
+from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.core.tool import ProcessingTool
 from bioimageflow_nb.graph.errors import TemplateError
 

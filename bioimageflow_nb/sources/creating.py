@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from bioimageflow_nb.core.urls import is_url, redacted
+from bioimageflow_nb.core.text.urls import is_url, redacted
 from bioimageflow_nb.sources.base import Source
 from bioimageflow_nb.sources.files import has_backslash
 from bioimageflow_nb.sources.formats import n5, ome_zarr

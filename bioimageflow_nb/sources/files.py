@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, BinaryIO, Self
 
-from bioimageflow_nb.core.addresses import Url, alias_in
 from bioimageflow_nb.core.observing import current_reads
 from bioimageflow_nb.core.observing.reads import FILE
-from bioimageflow_nb.core.urls import is_url
+from bioimageflow_nb.core.text.addresses import Url, alias_in
+from bioimageflow_nb.core.text.urls import is_url
 from bioimageflow_nb.sources.base import Source, SourceSpec, Storage, from_spec
 from bioimageflow_nb.sources.limits import LimitError, check_layout
 from bioimageflow_nb.sources.remote.copies import Download

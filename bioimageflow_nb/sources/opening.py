@@ -10,8 +10,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from bioimageflow_nb.core.addresses import Url, aliased
-from bioimageflow_nb.core.urls import is_url
+from bioimageflow_nb.core.text.addresses import Url, aliased
+from bioimageflow_nb.core.text.urls import is_url
 from bioimageflow_nb.sources.arrays import ArraySource, DaskSource
 from bioimageflow_nb.sources.base import Source
 from bioimageflow_nb.sources.files import Location, Scene, announce

@@ -3,7 +3,7 @@
 from bioimageflow_nb.store.assets import Asset
 from bioimageflow_nb.store.files import digest_of
 from bioimageflow_nb.store.fingerprints import Fingerprints
-from bioimageflow_nb.store.links import OutputView, OutputViewCapability
+from bioimageflow_nb.store.outputs.links import OutputView, OutputViewCapability
 from bioimageflow_nb.store.records import CacheCorruptionError, InvalidatedSelection, Record
 from bioimageflow_nb.store.rows import ReadSet, RowCache, RowResult
 from bioimageflow_nb.store.storage import Storage

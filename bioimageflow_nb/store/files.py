@@ -12,8 +12,8 @@ from typing import Any
 
 import xxhash
 
-from bioimageflow_nb.core.busy_files import once_free
-from bioimageflow_nb.core.names import is_clutter
+from bioimageflow_nb.core.disk.busy_files import once_free
+from bioimageflow_nb.core.text.names import is_clutter
 
 FORMAT_VERSION = 1
 STORE_MARKER = "bioimageflow-store.json"

@@ -7,9 +7,9 @@ import threading
 import time
 from collections.abc import Callable
 
-from bioimageflow_nb.core.urls import is_url
+from bioimageflow_nb.core.text.urls import is_url
 from bioimageflow_nb.store.files import content_digest, digest_of, files_under
-from bioimageflow_nb.store.segments import Segments
+from bioimageflow_nb.store.journal import Journal
 
 CONTENT_LIMIT = 1 << 30
 ABSENT = "absent"
@@ -22,7 +22,7 @@ class DigestMemo:
     """The digest of each file's content, remembered under its path, size, times and inode."""
 
     def __init__(self, folder: str) -> None:
-        self._journal = Segments(folder)
+        self._journal = Journal(folder)
         self._known: dict[str, str] | None = None
         self._unsaved: list[tuple[str, str]] = []
         self._lock = threading.Lock()

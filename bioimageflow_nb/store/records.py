@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from bioimageflow_nb.store.assets import Asset, damage_of
+from bioimageflow_nb.store.codec import Codec
 from bioimageflow_nb.store.files import (
     NewerFormatError,
     create_json,
@@ -24,7 +25,6 @@ from bioimageflow_nb.store.files import (
 )
 from bioimageflow_nb.store.fingerprints import DigestMemo
 from bioimageflow_nb.store.table import Table
-from bioimageflow_nb.store.values import Codec
 
 type Holds = Callable[[dict[str, str]], bool]  # Whether dependencies are still in these states.
 

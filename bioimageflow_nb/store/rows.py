@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from bioimageflow_nb.store.assets import Asset, damage_of
+from bioimageflow_nb.store.codec import Codec
 from bioimageflow_nb.store.files import digest_of
 from bioimageflow_nb.store.fingerprints import DigestMemo
-from bioimageflow_nb.store.segments import Segments
-from bioimageflow_nb.store.values import Codec
+from bioimageflow_nb.store.journal import Journal
 
 READS = "reads "  # Starts the key of an entry that holds dependencies, which many rows may share.
 
@@ -39,7 +39,7 @@ class RowCache:
     def __init__(self, folder: str, codec: Codec, memo: DigestMemo, *, is_shared: bool = False) -> None:
         self._is_shared = is_shared
         self._lock = threading.Lock()
-        self._journal = Segments(folder)
+        self._journal = Journal(folder)
         self._codec = codec
         self._memo = memo
         self._noted: set[str] = set()

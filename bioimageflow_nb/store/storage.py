@@ -3,9 +3,8 @@
 import contextlib
 import os
 
-from bioimageflow_nb.core.urls import is_url, redacted
-from bioimageflow_nb.store.bookmarks import Bookmark
-from bioimageflow_nb.store.checkpoints import Checkpoint
+from bioimageflow_nb.core.text.urls import is_url, redacted
+from bioimageflow_nb.store.codec import Codec
 from bioimageflow_nb.store.files import (
     FORMAT_VERSION,
     STORE_MARKER,
@@ -16,12 +15,13 @@ from bioimageflow_nb.store.files import (
     unique_name,
 )
 from bioimageflow_nb.store.fingerprints import DigestMemo
-from bioimageflow_nb.store.leases import Leases
-from bioimageflow_nb.store.links import OutputViewCapability, probe
+from bioimageflow_nb.store.outputs.links import OutputViewCapability, probe
+from bioimageflow_nb.store.outputs.views import Views
 from bioimageflow_nb.store.records import Records
 from bioimageflow_nb.store.rows import RowCache
-from bioimageflow_nb.store.values import Codec
-from bioimageflow_nb.store.views import Views
+from bioimageflow_nb.store.running.checkpoints import Checkpoint
+from bioimageflow_nb.store.running.leases import Leases
+from bioimageflow_nb.store.running.pending_tasks import PendingTasks
 
 ATTEMPT_NOTE = "attempt.json"
 
@@ -67,8 +67,8 @@ class Storage:
     def checkpoint(self, recipe: str, key: str) -> Checkpoint:
         return Checkpoint(self._rows_folder(recipe), key)
 
-    def bookmark(self, recipe: str, rows: str) -> Bookmark:
-        return Bookmark(os.path.join(self._rows_folder(recipe), f"tasks-{rows}.json"), self.codec)
+    def bookmark(self, recipe: str, rows: str) -> PendingTasks:
+        return PendingTasks(os.path.join(self._rows_folder(recipe), f"tasks-{rows}.json"), self.codec)
 
     def forget_rows(self, recipe: str) -> None:
         """All go at once, so that an interrupt leaves no half of a checkpoint."""

@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+from bioimageflow_nb.store.codec import Codec
 from bioimageflow_nb.store.files import json_bytes
-from bioimageflow_nb.store.values import Codec
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bioimageflow_nb.core.addresses import Url, inside
 from bioimageflow_nb.core.observing import current_reads, unobserved
 from bioimageflow_nb.core.observing.reads import FILE
-from bioimageflow_nb.store.user_files import replacing
+from bioimageflow_nb.core.text.addresses import Url, inside
+from bioimageflow_nb.store.outputs.user_files import replacing
 
 if TYPE_CHECKING:
     from bioimageflow_nb.sources.remote.buckets import Buckets

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from bioimageflow_nb.core.suggest import suggest
-from bioimageflow_nb.engine.planner import Planner
+from bioimageflow_nb.core.text.suggest import suggest
+from bioimageflow_nb.engine.planning.planner import Planner
 from bioimageflow_nb.store import CacheCorruptionError, OutputView, Storage
-from bioimageflow_nb.store.exports import export
-from bioimageflow_nb.store.retention import Needs
-from bioimageflow_nb.store.views import Selection
+from bioimageflow_nb.store.outputs.exports import export
+from bioimageflow_nb.store.outputs.views import Selection
+from bioimageflow_nb.store.upkeep.retention import Needs
 
 
 def needs_of(workflow: str, planner: Planner, keep_runs: int, keep_others: bool) -> Needs:

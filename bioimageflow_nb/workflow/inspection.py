@@ -6,9 +6,9 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from bioimageflow_nb.engine.events import ProgressEvent
-from bioimageflow_nb.engine.planner import Planner
+from bioimageflow_nb.engine.planning.planner import Planner
 from bioimageflow_nb.engine.results import Result
-from bioimageflow_nb.engine.row_runner import RowFailure
+from bioimageflow_nb.engine.rows.runner import RowFailure
 from bioimageflow_nb.graph.flattening import FlatGraph
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.workflow.runs import Activity, activities_of

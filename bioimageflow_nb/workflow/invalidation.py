@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from bioimageflow_nb.engine.memory import MEMORY
-from bioimageflow_nb.engine.planner import Planner
+from bioimageflow_nb.engine.nodes.generations import MEMORY
+from bioimageflow_nb.engine.planning.planner import Planner
 from bioimageflow_nb.engine.run import Settings
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.store import InvalidatedSelection

@@ -11,10 +11,10 @@ from bioimageflow_nb.graph.graph import Graph
 from bioimageflow_nb.graph.nesting import tool_nodes
 from bioimageflow_nb.graph.schema import serialize_input_schema, serialize_output_schema
 from bioimageflow_nb.graph.table_tool import DataFrameTool, overrides
-from bioimageflow_nb.toolcode.carrying.packing import as_tool, unpack
-from bioimageflow_nb.toolcode.packages import get_tool_package_info, install_package, load_versioned_package
 from bioimageflow_nb.toolcode.packages.importing import modules_of, own_tool_classes
-from bioimageflow_nb.toolcode.packages.tool_store import StorePath
+from bioimageflow_nb.toolcode.packages.loading import get_tool_package_info, load_versioned_package
+from bioimageflow_nb.toolcode.packages.tool_store import StorePath, install_package
+from bioimageflow_nb.toolcode.transport.packing import as_tool, unpack
 from bioimageflow_nb.workflow.saving.grammar import checked, node_records
 from bioimageflow_nb.workflow.saving.writing import is_custom
 

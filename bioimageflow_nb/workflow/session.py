@@ -4,8 +4,8 @@ import copy
 from collections.abc import Mapping
 from typing import Any, Self
 
-from bioimageflow_nb.core.suggest import suggest
-from bioimageflow_nb.engine.plan import Plan
+from bioimageflow_nb.core.text.suggest import suggest
+from bioimageflow_nb.engine.planning.plan import Plan
 from bioimageflow_nb.graph.errors import ValidationError
 from bioimageflow_nb.graph.graph import errors_of
 from bioimageflow_nb.graph.nesting import WorkflowNode

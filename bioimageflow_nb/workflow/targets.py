@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from bioimageflow_nb.engine.plan import NodePlan, NodePlanStatus, Plan
+from bioimageflow_nb.engine.planning.plan import NodePlan, NodePlanStatus, Plan
 from bioimageflow_nb.engine.run import Run
 from bioimageflow_nb.graph.flattening import FlatGraph
 from bioimageflow_nb.graph.node import Node

@@ -9,11 +9,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bioimageflow_nb.core.addresses import Url
+from bioimageflow_nb.core.text.addresses import Url
+from bioimageflow_nb.core.text.urls import is_url
 from bioimageflow_nb.core.tool import ProcessingTool, is_batch_tool
-from bioimageflow_nb.core.urls import is_url
-from bioimageflow_nb.engine.gathering import lined_up
-from bioimageflow_nb.engine.planner import Planner
+from bioimageflow_nb.engine.nodes.gathering import lined_up
+from bioimageflow_nb.engine.planning.planner import Planner
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.run import Run
 from bioimageflow_nb.graph.alignment import ancestors, group_of, routes_of

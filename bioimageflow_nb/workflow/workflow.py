@@ -9,28 +9,29 @@ from bioimageflow_nb.core import EnvironmentSpec, ProcessingTool
 from bioimageflow_nb.core.views import html_of, view_for
 from bioimageflow_nb.engine.engines import DefaultEngine, EnvironmentLifetime, SequentialEngine
 from bioimageflow_nb.engine.events import Listener
+from bioimageflow_nb.engine.history.tracing import files_behind
 from bioimageflow_nb.engine.placement import WorkflowEnvironment
-from bioimageflow_nb.engine.plan import Plan
-from bioimageflow_nb.engine.planner import Planner
+from bioimageflow_nb.engine.planning.plan import Plan
+from bioimageflow_nb.engine.planning.planner import Planner
 from bioimageflow_nb.engine.results import Result
-from bioimageflow_nb.engine.row_runner import RowFailure
+from bioimageflow_nb.engine.rows.runner import RowFailure
+from bioimageflow_nb.engine.rows.shared_arrays import ReturnedArrays
 from bioimageflow_nb.engine.run import OnError, Run, Settings
 from bioimageflow_nb.engine.scheduler import run_graph
-from bioimageflow_nb.engine.shared_arrays import HandedOut
 from bioimageflow_nb.engine.steps import NodeStep, steps_of
-from bioimageflow_nb.engine.tracing import files_behind
 from bioimageflow_nb.execution import RunnerConfig
 from bioimageflow_nb.execution.environments import WetlandsEnvManager, release_kernel_pool
 from bioimageflow_nb.execution.sites import Site
 from bioimageflow_nb.graph.flattening import FlatGraph
 from bioimageflow_nb.graph.nesting import scope_of, tool_nodes
 from bioimageflow_nb.graph.node import Node
-from bioimageflow_nb.graph.notebook import current_line
-from bioimageflow_nb.graph.standing import refuse_if_incomplete
-from bioimageflow_nb.store import InvalidatedSelection, OutputView, Storage, links
-from bioimageflow_nb.store.cleaning import Cleanup, clean
-from bioimageflow_nb.store.retention import Needs
-from bioimageflow_nb.store.usage import usage
+from bioimageflow_nb.graph.notebook.refreshing import refuse_if_incomplete
+from bioimageflow_nb.graph.notebook.tracking import current_line
+from bioimageflow_nb.store import InvalidatedSelection, OutputView, Storage
+from bioimageflow_nb.store.outputs import links
+from bioimageflow_nb.store.upkeep.cleaning import Cleanup, clean
+from bioimageflow_nb.store.upkeep.retention import Needs
+from bioimageflow_nb.store.upkeep.usage import usage
 from bioimageflow_nb.workflow.housekeeping import export_outputs, needs_of
 from bioimageflow_nb.workflow.invalidation import invalidate
 from bioimageflow_nb.workflow.runs import Activity, activities_of
@@ -100,7 +101,7 @@ class Workflow(Saveable):
         self.wetlands_config = wetlands_config
         self.output_view = OutputView._of(output_view)
         self._environments: dict[str, WorkflowEnvironment] = {}
-        self._shared_arrays = HandedOut()
+        self._shared_arrays = ReturnedArrays()
         self._storage = Storage(storage_path)
         self._typed_path = os.fspath(storage_path)
         self._line = current_line()

@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from bioimageflow_nb.blocks import filters, stats
 from bioimageflow_nb.sources import create_source, from_spec
-from bioimageflow_nb.sources.filtered import FilterSource
+from bioimageflow_nb.sources.wrappers.filtered import FilterSource
 
 DERIVED = [
     "gaussian_gradient_magnitude",

@@ -16,7 +16,7 @@ from bioimageflow_nb.blocks import RunnerError, common, get_runner, progress, to
 from bioimageflow_nb.blocks.grid import choose_block_shape
 from bioimageflow_nb.execution import Cancelled, Monitor, RunnerConfig, monitored
 from bioimageflow_nb.sources import Source, create_source, open_source
-from bioimageflow_nb.sources.filtered import FilterSource
+from bioimageflow_nb.sources.wrappers.filtered import FilterSource
 
 run = get_runner("local").run
 

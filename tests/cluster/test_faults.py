@@ -10,9 +10,9 @@ import psutil
 import pytest
 
 from bioimageflow_nb import InputChangedError, IOModel, ProcessingTool, Template, Workflow
-from bioimageflow_nb.engine import row_runner
-from bioimageflow_nb.engine.row_runner import RowRunner
-from bioimageflow_nb.engine.task_executor import TaskCalls
+from bioimageflow_nb.engine.rows import runner
+from bioimageflow_nb.engine.rows.runner import RowRunner
+from bioimageflow_nb.engine.rows.task_executor import TaskCalls
 from bioimageflow_nb.execution.tasks.journal import RESULT, read_records
 from bioimageflow_nb.tools import Generate
 from tests.backends import wait_until
@@ -199,12 +199,12 @@ def test_the_groups_that_tasks_have_done_are_taken_over_if_they_fit(tmp_path, mo
     def is_done():
         return sum(record.kind == RESULT for record in read_records(next(tmp_path.rglob("0.journal")))) == 3
 
-    monkeypatch.setattr(row_runner, "_BATCH_ROWS", 2)
+    monkeypatch.setattr(runner, "_BATCH_ROWS", 2)
     wf, values = generated(tmp_path, range(6), job_type="subprocess", max_workers=1)
     node, wf.on_progress = Negate()(value=values), interrupt_once_all_are_done
     with pytest.raises(KeyboardInterrupt):
         node.compute()
-    monkeypatch.setattr(row_runner, "_BATCH_ROWS", size_then)
+    monkeypatch.setattr(runner, "_BATCH_ROWS", size_then)
     wf.on_progress = None
 
     assert node.compute()["negative"].tolist() == [0, -1, -2, -3, -4, -5]

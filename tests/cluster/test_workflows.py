@@ -33,7 +33,7 @@ from bioimageflow_nb import (
     unload_versioned_package,
 )
 from bioimageflow_nb.authoring import writing
-from bioimageflow_nb.engine import task_executor
+from bioimageflow_nb.engine.rows import task_executor
 from bioimageflow_nb.sources import write_tiff
 from bioimageflow_nb.tools import Files, GaussianSmooth, Generate, LabelObjects, MeasureObjects, Threshold
 from tests.backends import wait_until
@@ -236,7 +236,7 @@ def test_a_failed_batch_is_tried_row_by_row_and_run_on_moves_one_node(tmp_path):
 KERNEL = """
 import os, sys, time
 from bioimageflow_nb import *
-from bioimageflow_nb.engine import task_executor
+from bioimageflow_nb.engine.rows import task_executor
 from bioimageflow_nb.authoring import writing
 from bioimageflow_nb.tools import Generate
 

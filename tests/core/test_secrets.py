@@ -2,7 +2,7 @@ import traceback
 
 import pytest
 
-from bioimageflow_nb.core.secrets import conceal_error, concealed, first_secret, note_input, without_secrets
+from bioimageflow_nb.core.text.secrets import conceal_error, concealed, first_secret, note_input, without_secrets
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from pathlib import PurePosixPath, PureWindowsPath
 
 import pytest
 
-from bioimageflow_nb.core.urls import is_url, redacted
+from bioimageflow_nb.core.text.urls import is_url, redacted
 
 
 @pytest.mark.parametrize("url", ["s3://bucket/a.csv", "HTTPS://host/a", "gs://b/k", "simplecache::s3://bucket/k"])

@@ -297,7 +297,7 @@ def test_what_a_block_reads_counts(tmp_path, monkeypatch, place, spread):
         return image // int((tmp_path / "flat.txt").read_text())
 
     if spread:
-        monkeypatch.setattr("bioimageflow_nb.engine.task_executor.SPREAD_VOXELS", 1)
+        monkeypatch.setattr("bioimageflow_nb.engine.rows.task_executor.SPREAD_VOXELS", 1)
         monkeypatch.setattr("bioimageflow_nb.authoring.writing.SMALL_VOXELS", 1)
     tifffile.imwrite("image.tif", np.full((8, 8), 100, "uint8"))
     with generated(tmp_path, [], **place)[0]:
@@ -324,7 +324,7 @@ def test_the_rows_of_a_failed_run_are_not_taken_over_once_what_they_read_has_cha
 @pytest.mark.parametrize("spread", [False, True])
 def test_blocks_of_an_old_flat_field_are_not_resumed_with_a_new_one(tmp_path, monkeypatch, place, spread):
     if spread:
-        monkeypatch.setattr("bioimageflow_nb.engine.task_executor.SPREAD_VOXELS", 1)
+        monkeypatch.setattr("bioimageflow_nb.engine.rows.task_executor.SPREAD_VOXELS", 1)
         monkeypatch.setattr("bioimageflow_nb.authoring.writing.SMALL_VOXELS", 1)
 
     @tool(halo=0, block_shape=(4, 4))

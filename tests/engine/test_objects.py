@@ -22,7 +22,7 @@ from bioimageflow_nb import (
 )
 from bioimageflow_nb import tools as t
 from bioimageflow_nb.blocks.evaluation.kept_ids import keeps_ids
-from bioimageflow_nb.engine import objects
+from bioimageflow_nb.engine.nodes import objects
 from bioimageflow_nb.sources import open_source, write_tiff
 from tests.toys import table_tool
 

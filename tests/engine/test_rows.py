@@ -14,7 +14,7 @@ from bioimageflow_nb import (
     Template,
     Workflow,
 )
-from bioimageflow_nb.store.segments import Segments
+from bioimageflow_nb.store.journal import Journal
 from tests.toys import Pair, Read, Scale, Split, calls_of, generated, listed, row_tool, write
 
 
@@ -253,8 +253,8 @@ def test_a_chain_of_one_tool_reads_its_journal_twice_at_most(tmp_path, monkeypat
     wf, column = generated(tmp_path, [0])
     for _ in range(20):
         column = Split()(number=column, extra=1)["piece"]
-    read, folders = Segments.read, []
-    monkeypatch.setattr(Segments, "read", lambda self: folders.append(self._folder) or read(self))
+    read, folders = Journal.read, []
+    monkeypatch.setattr(Journal, "read", lambda self: folders.append(self._folder) or read(self))
 
     assert wf.compute(column.node)["piece"].tolist() == [0]
     assert max(map(folders.count, folders)) == 2

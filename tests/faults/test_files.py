@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from bioimageflow_nb import InputChangedError, IOModel, provenance
-from bioimageflow_nb.core.journal import journal_line
+from bioimageflow_nb.core.disk.journal import journal_line
 from tests.faults.scenes import build, numbers
 from tests.toys import Read, Unlucky, calls_of, listed, table_tool, write
 

@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from bioimageflow_nb import RunnerConfig, RunnerError, blocks, create_source
-from bioimageflow_nb.engine.software import kernel_identity
+from bioimageflow_nb.engine.nodes.software import kernel_identity
 from bioimageflow_nb.execution.tasks.journal import RESULT, read_records
 
 WRITTEN = Path(__file__).with_name("written_by")

@@ -10,12 +10,12 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from bioimageflow_nb import IOModel, Workflow
-from bioimageflow_nb.core.journal import journal_line, read_journal
+from bioimageflow_nb.core.disk.journal import journal_line, read_journal
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.execution.tasks.journal import RESULT, JournalWriter, read_records
 from bioimageflow_nb.graph.errors import TemplateError
 from bioimageflow_nb.graph.templates import TIMESTAMP, OutputTemplate
-from bioimageflow_nb.store.segments import Segments
+from bioimageflow_nb.store.journal import Journal
 from bioimageflow_nb.toolcode.packages.scripts import _pins, _requirements
 from tests.formats.fixtures import WRITTEN
 
@@ -52,7 +52,7 @@ def test_a_damaged_segment_invents_nothing_and_can_be_continued(splices):
     entries = [[key, [key * 3]] for key in "abcdef"]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "0.journal").write_bytes(spliced(b"".join(map(journal_line, entries)), splices))
-        journal = Segments(folder)
+        journal = Journal(folder)
         journal.append("next")
         journal.close()
         *kept, last = journal.read()

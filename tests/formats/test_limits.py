@@ -8,7 +8,7 @@ import zipfile
 import pytest
 
 from bioimageflow_nb import Workflow, deserialize_constant, serialize_constant
-from bioimageflow_nb.toolcode.carrying.sources import bundle_source
+from bioimageflow_nb.toolcode.transport.sources import bundle_source
 
 LOAD_EACH = """
 import resource, sys

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bioimageflow_nb.store import Table
+from bioimageflow_nb.store.codec import Codec
 from bioimageflow_nb.store.table import Column
-from bioimageflow_nb.store.values import Codec
 
 CODEC = Codec("/store")
 scalars = st.one_of(

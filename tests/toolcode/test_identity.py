@@ -8,8 +8,8 @@ import textwrap
 import pytest
 
 from bioimageflow_nb import EnvironmentSpec, MemoError, UncapturableValueError
-from bioimageflow_nb.engine.software import environment_identity, normalized_dependencies
-from bioimageflow_nb.toolcode.identity import identify
+from bioimageflow_nb.engine.nodes.software import environment_identity, normalized_dependencies
+from bioimageflow_nb.toolcode.identity.tools import identify
 
 TIMES = itertools.count(2 * 10**18)
 HEAD = """

@@ -13,7 +13,7 @@ import bioimageflow_nb
 KEYS = """
 import json
 import bioimageflow_nb as flow
-from bioimageflow_nb.toolcode.identity import identify
+from bioimageflow_nb.toolcode.identity.tools import identify
 
 @flow.tool
 def function(image: flow.Image) -> flow.Image:

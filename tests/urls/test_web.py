@@ -19,7 +19,7 @@ from pylibCZIrw import czi as pyczi
 
 from bioimageflow_nb import Image, Workflow, provenance, tool
 from bioimageflow_nb.cli import main
-from bioimageflow_nb.core import addresses
+from bioimageflow_nb.core.text import addresses
 from bioimageflow_nb.sources import create_source, open_source, write_tiff
 from bioimageflow_nb.sources.remote import versions
 from bioimageflow_nb.tools import Files, GaussianSmooth, ReadImage, ReadTable, SaveTable

@@ -16,9 +16,9 @@ from bioimageflow_nb import (
     Workflow,
     provenance,
 )
-from bioimageflow_nb.store import exports
 from bioimageflow_nb.store.files import files_under
-from bioimageflow_nb.store.links import followed
+from bioimageflow_nb.store.outputs import exports
+from bioimageflow_nb.store.outputs.links import followed
 from bioimageflow_nb.tools import Collect
 from tests.toys import Scale, calls_of, listed, row_tool, write
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from bioimageflow_nb.blocks.distributed.digest import digest
 from bioimageflow_nb.blocks.distributed.shipping import check_reachable, files_of
-from bioimageflow_nb.core.urls import is_url
+from bioimageflow_nb.core.text.urls import is_url
 from bioimageflow_nb.execution import DaskConfig
 from bioimageflow_nb.sources import Source, as_source
 from bioimageflow_nb.store.files import digest_of, files_under

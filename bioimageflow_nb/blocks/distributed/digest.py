@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from bioimageflow_nb.core.moved import released_as
+from bioimageflow_nb.core.disk.moved import released_as
 from bioimageflow_nb.sources import Source, WrapperSource
 from bioimageflow_nb.sources.files import FileSource
-from bioimageflow_nb.toolcode.bytecode import summarize
-from bioimageflow_nb.toolcode.installed import home_of, is_loose
+from bioimageflow_nb.toolcode.identity.bytecode import summarize
+from bioimageflow_nb.toolcode.identity.installed import home_of, is_loose
 
 _SHOWN_BY_REPR = (int, float, complex, str, bytes, np.generic, types.NoneType)
 

@@ -12,7 +12,7 @@ from typing import Any
 from bioimageflow_nb.blocks.distributed.call import Call
 from bioimageflow_nb.blocks.distributed.shipping import dumps
 from bioimageflow_nb.blocks.operation import current_run
-from bioimageflow_nb.core import moved
+from bioimageflow_nb.core.disk import moved
 from bioimageflow_nb.execution.config import config_for, tmp_root_of
 from bioimageflow_nb.execution.tasks import folder as files
 from bioimageflow_nb.sources import Source, open_source

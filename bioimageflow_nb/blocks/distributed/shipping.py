@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bioimageflow_nb.blocks.job import Job
-from bioimageflow_nb.core import moved
+from bioimageflow_nb.core.disk import moved
 from bioimageflow_nb.execution.tasks.pickling import Pickler
 from bioimageflow_nb.sources import Source, WrapperSource, from_spec
 from bioimageflow_nb.sources.opening import READERS

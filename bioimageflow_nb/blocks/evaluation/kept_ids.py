@@ -8,7 +8,7 @@ import numpy as np
 from bioimageflow_nb.blocks.common import RunOptions, run_blocks
 from bioimageflow_nb.blocks.evaluation.table import ContingencyTable
 from bioimageflow_nb.blocks.grid import to_roi
-from bioimageflow_nb.blocks.pile import Pile
+from bioimageflow_nb.blocks.merging import TableMerger
 from bioimageflow_nb.sources import Source, SourceLike
 
 
@@ -21,9 +21,9 @@ def keeps_ids(before: SourceLike, after: SourceLike, **options: Unpack[RunOption
     >>> keeps_ids(np.array([0, 1, 0, 0, 2]), np.array([1, 0, 1, 2, 0])), keeps_ids(np.array([1, 2]), np.array([0, 1]))
     (True, False)
     """
-    pile = Pile(ContingencyTable._merged)
-    run_blocks(_contacts, [before, after], name="Ids", halo=1, on_result=lambda _, part: pile.add(part), **options)
-    if (table := pile.merged()) is None:
+    merger = TableMerger(ContingencyTable._merged)
+    run_blocks(_contacts, [before, after], name="Ids", halo=1, on_result=lambda _, part: merger.add(part), **options)
+    if (table := merger.merged()) is None:
         return True
     ids, others = table.pairs.T
     own, most = np.zeros((2, len(table.labels_a)), np.int64)

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from bioimageflow_nb.blocks.common import RunOptions, reduce_blocks, refuse_block_ids
 from bioimageflow_nb.blocks.grouping import group, run_bounds
+from bioimageflow_nb.blocks.merging import TableMerger
 from bioimageflow_nb.blocks.operation import operation
-from bioimageflow_nb.blocks.pile import Pile
 from bioimageflow_nb.blocks.segmentation.ids import as_wide_ids
 from bioimageflow_nb.sources import SourceLike
 
@@ -119,9 +119,11 @@ def contingency_table(seg_a: SourceLike, seg_b: SourceLike, **options: Unpack[Ru
     >>> table.pairs.tolist(), table.counts.tolist()
     ([[1, 5], [2, 0], [2, 5]], [2, 1, 1])
     """
-    pile = Pile(ContingencyTable._merged)
-    reduce_blocks(ContingencyTable._of_block, seg_a, seg_b, merge=Pile.add, initial=pile, name="Overlaps", **options)
-    if (table := pile.merged()) is None:
+    merger = TableMerger(ContingencyTable._merged)
+    reduce_blocks(
+        ContingencyTable._of_block, seg_a, seg_b, merge=TableMerger.add, initial=merger, name="Overlaps", **options
+    )
+    if (table := merger.merged()) is None:
         raise ValueError(NOTHING_TO_COMPARE)
     return table
 

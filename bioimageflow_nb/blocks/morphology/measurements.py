@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bioimageflow_nb.blocks.common import RunOptions, read_mask
+from bioimageflow_nb.blocks.merging import TableMerger
 from bioimageflow_nb.blocks.morphology.channels import Intensity, split_channels
 from bioimageflow_nb.blocks.morphology.moments import Floats, Intensities, Moments, Shapes
 from bioimageflow_nb.blocks.morphology.regions import visit_regions
 from bioimageflow_nb.blocks.morphology.space import PerAxis, Space
 from bioimageflow_nb.blocks.operation import operation
-from bioimageflow_nb.blocks.pile import Pile
 from bioimageflow_nb.sources import Source, SourceLike, as_source
 from bioimageflow_nb.sources.indexing import Roi
 
@@ -91,9 +91,9 @@ def _take_moments(sources: Sequence[Source], space: Space, options: RunOptions) 
         channels = [channel[roi].reshape(shape) if nothing is None else nothing for channel in sources[1:]]
         return Moments.of_block(labels.reshape(shape), channels, origin)
 
-    pile = Pile(Moments.merged)
-    visit_regions(of_region, sources, pile.add, options, name="Measure")
-    if (moments := pile.merged()) is not None:
+    merger = TableMerger(Moments.merged)
+    visit_regions(of_region, sources, merger.add, options, name="Measure")
+    if (moments := merger.merged()) is not None:
         return moments
     no_voxels = np.zeros((0,) * len(space.axes), sources[0].dtype)  # A mask can leave no block to visit.
     return Moments.of_block(no_voxels, [no_voxels for _ in sources[1:]], no_voxels.shape)

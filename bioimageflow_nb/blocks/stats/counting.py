@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from bioimageflow_nb.blocks.grouping import run_bounds
-from bioimageflow_nb.blocks.pile import Pile
+from bioimageflow_nb.blocks.merging import TableMerger
 from bioimageflow_nb.blocks.stats.values import Values, pieces
 from bioimageflow_nb.sources.indexing import Array
 
@@ -14,9 +14,9 @@ type Counts = tuple[Array, Array]
 
 def count_values(values: Values, transform: Callable[[Array], Array] = np.asarray) -> Counts:
     """The distinct results of `transform`, in ascending order, and how often each occurs."""
-    pile = Pile(_merge, count_rows=lambda counts: len(counts[0]))
-    values.fold(lambda block: _count(transform(block)), Pile.add, pile)
-    return pile.merged() or (transform(np.empty(0, values.dtype)), np.empty(0, np.int64))
+    merger = TableMerger(_merge, count_rows=lambda counts: len(counts[0]))
+    values.fold(lambda block: _count(transform(block)), TableMerger.add, merger)
+    return merger.merged() or (transform(np.empty(0, values.dtype)), np.empty(0, np.int64))
 
 
 def _count(block: Array) -> Counts:

@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from bioimageflow_nb.core.names import is_clutter
 from bioimageflow_nb.core.observing.machine import is_machine_file
+from bioimageflow_nb.core.text.names import is_clutter
 
 # The kinds of dependency. A mention is a file that a text names, which a library may have opened from C.
 FILE, MENTION, LISTING, PRESENCE = "file", "mention", "listing", "presence"

@@ -6,7 +6,7 @@ import contextlib
 import shutil
 from pathlib import Path
 
-from bioimageflow_nb.core.journal import journal_line, read_journal
+from bioimageflow_nb.core.disk.journal import journal_line, read_journal
 from bioimageflow_nb.core.observing.reads import Reads, current_reads, stamp_of, unobserved
 
 _WRITTEN = "written"

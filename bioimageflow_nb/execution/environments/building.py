@@ -14,7 +14,7 @@ from typing import Any
 
 from bioimageflow_nb.core.environment import EnvironmentSpec
 from bioimageflow_nb.core.monitor import Cancelled
-from bioimageflow_nb.core.suggest import suggest
+from bioimageflow_nb.core.text.suggest import suggest
 
 _SETTINGS = ("wetlands_instance_path", "pixi_executable", "network")
 _SECTIONS = ("python", "conda", "pip", "channels", "local")

@@ -18,7 +18,7 @@ from bioimageflow_nb.execution.config import JOB_TYPES, RunnerConfig, SlurmConfi
 from bioimageflow_nb.execution.tasks import folder as files
 from bioimageflow_nb.execution.tasks.backend import Backend, Unreachable
 from bioimageflow_nb.execution.tasks.dask_cluster import DaskCluster
-from bioimageflow_nb.execution.tasks.folder import Plan, Round
+from bioimageflow_nb.execution.tasks.folder import Round, RoundPlan
 from bioimageflow_nb.execution.tasks.pickling import Pickler
 from bioimageflow_nb.execution.tasks.processes import Processes
 from bioimageflow_nb.execution.tasks.results import Results
@@ -173,7 +173,7 @@ class _Run:
         kind = _BACKENDS[self.job_type]
         workers = self.workers or kind.default_workers(config)
         _write_function(self.folder, function)
-        plan = Plan(
+        plan = RoundPlan(
             job_type=self.job_type,
             token=f"bioimageflow-{secrets.token_hex(6)}",
             spans=files.split(items, workers * config.tasks_per_worker),

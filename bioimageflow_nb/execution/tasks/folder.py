@@ -13,7 +13,7 @@ from itertools import chain, starmap
 from pathlib import Path
 from typing import Any, Self
 
-from bioimageflow_nb.core.busy_files import once_free
+from bioimageflow_nb.core.disk.busy_files import once_free
 
 _FORMAT = 1
 _OURS = "bioimageflow-nb"
@@ -85,7 +85,7 @@ def check_versions(stamp: dict[str, str]) -> None:
 
 
 @dataclass(frozen=True)
-class Plan:
+class RoundPlan:
     """What the tasks of a round are to do.
 
     Attributes:
@@ -109,7 +109,7 @@ class Round:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.plan = Plan(**read_json(folder / "plan.json"))
+        self.plan = RoundPlan(**read_json(folder / "plan.json"))
         self.tasks = range(len(self.plan.spans))
 
     @classmethod
@@ -118,7 +118,7 @@ class Round:
         return [cls(folder) for folder in sorted(folders, key=lambda each: int(each.name.removeprefix("round-")))]
 
     @classmethod
-    def create(cls, run: Path, plan: Plan) -> Self:
+    def create(cls, run: Path, plan: RoundPlan) -> Self:
         folder = run / f"round-{len(list(run.glob('round-*'))) + 1}"
         folder.mkdir()
         write_json(folder / "plan.json", asdict(plan))

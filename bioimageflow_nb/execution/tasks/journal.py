@@ -16,7 +16,7 @@ _CHECKSUM_BYTES = 4
 _SYNC_SECONDS = 1.0
 
 
-class Record(NamedTuple):
+class Entry(NamedTuple):
     kind: int
     item: int
     data: bytes
@@ -24,7 +24,7 @@ class Record(NamedTuple):
     end: int
 
 
-def read_records(path: Path, start: int = 0) -> Iterator[Record]:
+def read_records(path: Path, start: int = 0) -> Iterator[Entry]:
     """The sound records from the offset `start` on. A file that does not show yet has none."""
     try:
         file = path.open("rb")
@@ -37,7 +37,7 @@ def read_records(path: Path, start: int = 0) -> Iterator[Record]:
             start = record.end
 
 
-def read_record(file: BinaryIO, start: int, size: int) -> Record | None:
+def read_record(file: BinaryIO, start: int, size: int) -> Entry | None:
     file.seek(start)
     if len(header := file.read(_HEADER.size)) < _HEADER.size:
         return None
@@ -45,7 +45,7 @@ def read_record(file: BinaryIO, start: int, size: int) -> Record | None:
     if (end := start + _HEADER.size + length + _CHECKSUM_BYTES) > size:
         return None
     data = file.read(length)
-    return Record(kind, item, data, start, end) if file.read(_CHECKSUM_BYTES) == _checksum(header, data) else None
+    return Entry(kind, item, data, start, end) if file.read(_CHECKSUM_BYTES) == _checksum(header, data) else None
 
 
 def _checksum(header: bytes, data: bytes) -> bytes:

@@ -7,8 +7,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from bioimageflow_nb.core import moved
-from bioimageflow_nb.execution.tasks.journal import Record, read_record
+from bioimageflow_nb.core.disk import moved
+from bioimageflow_nb.execution.tasks.journal import Entry, read_record
 
 
 class Results:
@@ -28,7 +28,7 @@ class Results:
     def is_missing(self, item: int) -> bool:
         return item < len(self._missing) and bool(self._missing[item])
 
-    def add(self, journal: Path, record: Record) -> None:
+    def add(self, journal: Path, record: Entry) -> None:
         if not self.is_missing(record.item):
             return
         self._missing[record.item] = False
@@ -41,7 +41,7 @@ class Results:
         if self._in_order:
             self._catch_up()
 
-    def _deliver(self, record: Record) -> None:
+    def _deliver(self, record: Entry) -> None:
         self._on_done(record.item, moved.loads(record.data) if record.data else None)
         self._delivered += 1
 

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from bioimageflow_nb.core import moved
+from bioimageflow_nb.core.disk import moved
 from bioimageflow_nb.core.monitor import Cancelled
 from bioimageflow_nb.core.observing import Reads
 from bioimageflow_nb.execution.tasks.backend import RUNNING, Backend, Unreachable
 from bioimageflow_nb.execution.tasks.folder import Round
-from bioimageflow_nb.execution.tasks.journal import ERROR, READS, RESULT, STEP, Record, read_records
+from bioimageflow_nb.execution.tasks.journal import ERROR, READS, RESULT, STEP, Entry, read_records
 from bioimageflow_nb.execution.tasks.results import Results
 from bioimageflow_nb.execution.threads import Failure
 from bioimageflow_nb.execution.tracebacks import WorkerTraceback
@@ -79,7 +79,7 @@ class Watch:
         self.open = set(round.tasks)
         self.failures: dict[int, ItemFailure] = {}
         self._round, self._results, self._on_step, self._reads = round, results, on_step, reads
-        self._steps: dict[int, Record] = {}
+        self._steps: dict[int, Entry] = {}
         self._offsets = [0] * len(round.tasks)
         self._failed: set[int] = set()
         self._gone_since: dict[int, float] = {}

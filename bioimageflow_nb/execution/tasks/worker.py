@@ -10,10 +10,11 @@ from pathlib import Path
 
 import cloudpickle
 
-from bioimageflow_nb.core import aliases, moved
+from bioimageflow_nb.core import aliases
+from bioimageflow_nb.core.disk import moved
 from bioimageflow_nb.core.monitor import Monitor, monitored
 from bioimageflow_nb.core.observing import Reads, listening, observing
-from bioimageflow_nb.core.secrets import conceal_error
+from bioimageflow_nb.core.text.secrets import conceal_error
 from bioimageflow_nb.execution.tasks.folder import Round, check_versions
 from bioimageflow_nb.execution.tasks.journal import ERROR, READS, RESULT, SENTINEL, JournalWriter
 from bioimageflow_nb.execution.tasks.steps import Steps

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from bioimageflow_nb.core.addresses import inside
-from bioimageflow_nb.core.urls import is_url
+from bioimageflow_nb.core.text.addresses import inside
+from bioimageflow_nb.core.text.urls import is_url
 from bioimageflow_nb.sources.chunked import ChunkedSource, TensorStoreSource, ZarrSource
 from bioimageflow_nb.sources.files import (
     Location,
@@ -33,7 +33,7 @@ _asked: ContextVar[dict[str, bytes | None]] = ContextVar("asked")
 
 
 @dataclass(frozen=True)
-class Node:
+class FolderNode:
     """An array or a group. `driver` is tensorstore's name for its format, and `description` is its own JSON file."""
 
     driver: str
@@ -42,16 +42,16 @@ class Node:
     description: dict[str, Any]
 
 
-def read_node(path: str) -> Node | None:
+def read_node(path: str) -> FolderNode | None:
     """Read the few small files that say what `path` is. None if it has none of them."""
     if (node := _read_json(path, "zarr.json")) is not None:
-        return Node("zarr3", node.get("node_type") == "array", node.get("attributes", {}), node)
+        return FolderNode("zarr3", node.get("node_type") == "array", node.get("attributes", {}), node)
     for name in (".zarray", ".zgroup"):
         if (node := _read_json(path, name)) is not None:
             attributes = _read_json(path, ".zattrs") or {}
-            return Node("zarr", name == ".zarray", attributes, node)
+            return FolderNode("zarr", name == ".zarray", attributes, node)
     if not is_url(path) and (node := _read_json(path, "attributes.json")) is not None:
-        return Node("n5", "dimensions" in node, node, node)
+        return FolderNode("n5", "dimensions" in node, node, node)
     return None
 
 
@@ -162,7 +162,7 @@ def holds_one_image(path: str) -> bool:
     return node is not None and (node.is_array or bool(_levels(path, node)))
 
 
-def _levels(path: str, node: Node | None) -> dict[str, ImageInfo]:
+def _levels(path: str, node: FolderNode | None) -> dict[str, ImageInfo]:
     with reading(path):
         return ome_zarr.read_levels(node.attributes) if node and node.driver != "n5" else {}
 
@@ -177,7 +177,7 @@ def _find_arrays(root: str, prefix: str = "") -> Iterator[str]:
             yield from _find_arrays(path, f"{prefix}{name}/")
 
 
-def _open_array(location: Location, node: Node) -> ChunkedSource:
+def _open_array(location: Location, node: FolderNode) -> ChunkedSource:
     path = location.path.replace(os.sep, "/")
     image, levels = _enclosing_image(path)
     name = path[len(image) + 1 :]
@@ -194,7 +194,7 @@ def _open_array(location: Location, node: Node) -> ChunkedSource:
     return source
 
 
-def _own_info(path: str, node: Node) -> ImageInfo:
+def _own_info(path: str, node: FolderNode) -> ImageInfo:
     if node.driver != "n5":
         return ImageInfo.of_array(node.attributes, node.description.get("dimension_names"))
     folder, _, name = path.rpartition("/")
@@ -222,7 +222,7 @@ def _enclosing_image(path: str) -> tuple[str, dict[str, ImageInfo]]:
     return path, {}
 
 
-def _open_pixels(location: Location, node: Node, metadata: ImageInfo) -> ChunkedSource:
+def _open_pixels(location: Location, node: FolderNode, metadata: ImageInfo) -> ChunkedSource:
     driver = node.driver
     if driver == "n5" and has_backslash(location.path):
         raise ValueError("N5 cannot be read at a path with a backslash, so move it first")

@@ -9,9 +9,9 @@ import weakref
 from pathlib import Path
 from typing import Self
 
-from bioimageflow_nb.core.addresses import Url
-from bioimageflow_nb.core.names import safe_file_name
 from bioimageflow_nb.core.observing import current_reads, unobserved
+from bioimageflow_nb.core.text.addresses import Url
+from bioimageflow_nb.core.text.names import safe_file_name
 from bioimageflow_nb.sources.remote.server import Entry, ServerError, server_of, side_by_side
 
 _MOST_KEPT = 4  # Beyond those in use, so that a model or a file of many scenes is not fetched for each row.

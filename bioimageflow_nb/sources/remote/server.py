@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from bioimageflow_nb.core.addresses import WEB
 from bioimageflow_nb.core.observing import unobserved
+from bioimageflow_nb.core.text.addresses import WEB
 
 SIDE_BY_SIDE = 16
 TIMEOUT_SECONDS = 60

@@ -8,9 +8,9 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
-from bioimageflow_nb.core.addresses import Url
 from bioimageflow_nb.core.observing import unobserved
 from bioimageflow_nb.core.observing.reads import ABSENT
+from bioimageflow_nb.core.text.addresses import Url
 from bioimageflow_nb.sources.formats import folders, ome_zarr
 from bioimageflow_nb.sources.limits import LimitError
 from bioimageflow_nb.sources.opening import split_at_file
@@ -82,7 +82,7 @@ def _chunk_version(url: Url) -> str:
         return ABSENT
 
 
-def _parts(url: Url, prefix: str) -> Iterator[tuple[str, folders.Node]]:
+def _parts(url: Url, prefix: str) -> Iterator[tuple[str, folders.FolderNode]]:
     """The groups and arrays that an OME-Zarr's descriptions lead to. Any other counts once a tool has opened it."""
     if (node := folders.read_node(here := f"{url}/{prefix}".rstrip("/"))) is None:
         return
@@ -94,7 +94,7 @@ def _parts(url: Url, prefix: str) -> Iterator[tuple[str, folders.Node]]:
             yield from _parts(url, f"{prefix}{name}/")
 
 
-def _keys(node: folders.Node) -> Iterator[str]:
+def _keys(node: folders.FolderNode) -> Iterator[str]:
     if not node.is_array:
         return
     from zarr.core.array import parse_array_metadata

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 import requests
 
-from bioimageflow_nb.core.addresses import alias_in, is_known, revealed
+from bioimageflow_nb.core.text.addresses import alias_in, is_known, revealed
 from bioimageflow_nb.sources.remote.server import (
     SIDE_BY_SIDE,
     TIMEOUT_SECONDS,

@@ -10,7 +10,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from bioimageflow_nb.core import aliases
-from bioimageflow_nb.toolcode.installed import LIBRARY, package_folders
+from bioimageflow_nb.toolcode.identity.installed import LIBRARY, package_folders
 from bioimageflow_nb.toolcode.packages.pins import import_name
 
 

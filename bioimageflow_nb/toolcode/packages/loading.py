@@ -8,9 +8,9 @@ from pathlib import Path
 from types import ModuleType
 
 from bioimageflow_nb.core import aliases
-from bioimageflow_nb.core.suggest import suggest
+from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.core.tool import BaseTool
-from bioimageflow_nb.toolcode.installed import package_folders
+from bioimageflow_nb.toolcode.identity.installed import package_folders
 from bioimageflow_nb.toolcode.packages.dependencies import applicable, warn_of_unmet
 from bioimageflow_nb.toolcode.packages.importing import LoadedPackage, modules_of, own_tool_classes, tool_class_of
 from bioimageflow_nb.toolcode.packages.pins import Pin

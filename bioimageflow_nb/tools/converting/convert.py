@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from bioimageflow_nb.authoring import AnyImage, ImageSource
 from bioimageflow_nb.core import Arguments, Category, Connectable, GUIMeta, IOModel, PathPicker, Range, Template
-from bioimageflow_nb.core.names import safe_file_name
+from bioimageflow_nb.core.text.names import safe_file_name
 from bioimageflow_nb.tools.fields import FileTool, ImageFile, IntensityFile, LabelsFile, PixelSize, built_in
 
 

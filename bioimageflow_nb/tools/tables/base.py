@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from bioimageflow_nb.core import Category
-from bioimageflow_nb.core.suggest import suggest
+from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.graph.errors import ColumnNotFoundError
 from bioimageflow_nb.graph.schema import Schema
 from bioimageflow_nb.graph.table_tool import DataFrameTool

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import unquote
 
 from bioimageflow_nb.core import Arguments, Connectable, GUIMeta, IOModel, PathPicker
-from bioimageflow_nb.core.addresses import WEB, Url, inside, name_of
-from bioimageflow_nb.core.names import split_format
-from bioimageflow_nb.core.urls import ALIAS, is_url
+from bioimageflow_nb.core.text.addresses import WEB, Url, inside, name_of
+from bioimageflow_nb.core.text.names import split_format
+from bioimageflow_nb.core.text.urls import ALIAS, is_url
 from bioimageflow_nb.graph.schema import Schema, column_schema, declared_columns
 from bioimageflow_nb.store.files import is_store
 from bioimageflow_nb.tools.tables.base import Parameters, QuickTableTool, as_label, listed

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any
 
 from bioimageflow_nb.core import Arguments, GUIMeta, IOModel
-from bioimageflow_nb.core.urls import is_url
+from bioimageflow_nb.core.text.urls import is_url
 from bioimageflow_nb.graph.schema import Schema, column_schema
 from bioimageflow_nb.graph.table_tool import merged_schema
 from bioimageflow_nb.tools.tables.base import (

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from bioimageflow_nb.core.addresses import inside
-from bioimageflow_nb.core.urls import is_url
+from bioimageflow_nb.core.text.addresses import inside
+from bioimageflow_nb.core.text.urls import is_url
 from bioimageflow_nb.tools.tables.wells import well_name
 
 

@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from bioimageflow_nb.engine.plan import ALWAYS_RUNS
-from bioimageflow_nb.engine.reasons import counted
+from bioimageflow_nb.engine.planning.plan import ALWAYS_RUNS
+from bioimageflow_nb.engine.planning.reasons import counted
 from bioimageflow_nb.graph.nesting import WorkflowNode, tool_nodes
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.widgets.graph.layout import CARD_HEIGHT, Card, Link, lay_out

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 
-from bioimageflow_nb.core.addresses import aliased, name_of
+from bioimageflow_nb.core.text.addresses import aliased, name_of
 from bioimageflow_nb.graph.alignment import align, ancestors
 from bioimageflow_nb.graph.nesting import scope_of
 from bioimageflow_nb.graph.node import ColumnRef, Node, missing_column

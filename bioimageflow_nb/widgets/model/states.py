@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from bioimageflow_nb.engine.plan import STATUS_LABELS, Plan
+from bioimageflow_nb.engine.planning.plan import STATUS_LABELS, Plan
 from bioimageflow_nb.graph.errors import OutdatedCellError
 from bioimageflow_nb.graph.nesting import WorkflowNode
 from bioimageflow_nb.graph.node import Node

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 
 from bioimageflow_nb.authoring.figures import FIGURE, figure_outputs
-from bioimageflow_nb.core.secrets import concealed
+from bioimageflow_nb.core.text.secrets import concealed
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.widgets.static.markup import Markup, png_url, shorten, tag
 

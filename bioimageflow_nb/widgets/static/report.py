@@ -10,12 +10,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bioimageflow_nb.core.secrets import concealed
-from bioimageflow_nb.engine.planner import Planner
-from bioimageflow_nb.engine.reasons import counted
+from bioimageflow_nb.core.text.secrets import concealed
+from bioimageflow_nb.engine.planning.planner import Planner
+from bioimageflow_nb.engine.planning.reasons import counted
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.store import Table
-from bioimageflow_nb.store.user_files import local_path, replacing
+from bioimageflow_nb.store.outputs.user_files import local_path, replacing
 from bioimageflow_nb.widgets.graph.svg import graph_image
 from bioimageflow_nb.widgets.image.thumbnails import thumbnail_png
 from bioimageflow_nb.widgets.model.inputs import shown_inputs

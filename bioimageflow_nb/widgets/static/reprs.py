@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from bioimageflow_nb.core.gui import GUIMeta
 from bioimageflow_nb.core.model import Field, fields_of
-from bioimageflow_nb.core.secrets import concealed
+from bioimageflow_nb.core.text.secrets import concealed
 from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.graph.nesting import scope_of
 from bioimageflow_nb.graph.node import Node

@@ -10,7 +10,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from bioimageflow_nb.core.model import Field
-from bioimageflow_nb.core.secrets import concealed, first_secret
+from bioimageflow_nb.core.text.secrets import concealed, first_secret
 from bioimageflow_nb.graph.nesting import scope_of
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.widgets.static.markup import shorten

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from bioimageflow_nb.core.suggest import suggest
+from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.sources import SourceLike, as_source
 from bioimageflow_nb.widgets.image.columns import ImageColumn, Images, holds_labels, image_columns, place_of

@@ -11,7 +11,7 @@ import pandas as pd
 import traitlets
 from ipywidgets import VBox
 
-from bioimageflow_nb.core.suggest import suggest
+from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.widgets.base.model_view import Panel
 from bioimageflow_nb.widgets.base.viewer import LastingViewer, script

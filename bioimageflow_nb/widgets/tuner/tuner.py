@@ -7,7 +7,7 @@ import ipywidgets
 import pandas as pd
 
 from bioimageflow_nb.core.model import fields_of
-from bioimageflow_nb.core.suggest import suggest
+from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.graph.nesting import WorkflowNode
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.graph.parameters import checked_constant, default_value

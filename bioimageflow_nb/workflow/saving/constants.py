@@ -9,7 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from bioimageflow_nb.core.addresses import Url, revealed
+from bioimageflow_nb.core.text.addresses import Url, revealed
 
 type Envelope = dict[str, Any]
 MAX_DEPTH = 32

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
-from bioimageflow_nb.core.secrets import first_secret
-from bioimageflow_nb.store.user_files import replacing
-from bioimageflow_nb.toolcode.carrying.packing import ToolExportError
-from bioimageflow_nb.toolcode.carrying.sources import files_of
+from bioimageflow_nb.core.text.secrets import first_secret
+from bioimageflow_nb.store.outputs.user_files import replacing
+from bioimageflow_nb.toolcode.transport.packing import ToolExportError
+from bioimageflow_nb.toolcode.transport.sources import files_of
 from bioimageflow_nb.workflow.saving.grammar import Record, checked, node_records
 
 MEMBER = "workflow.json"

@@ -11,7 +11,7 @@ from bioimageflow_nb.core.types import ImageSpec
 from bioimageflow_nb.graph.errors import GraphError, ValidationErrorKind
 from bioimageflow_nb.graph.nesting import MAX_DEPTH
 from bioimageflow_nb.graph.schema import serialize_image_spec
-from bioimageflow_nb.toolcode.carrying.sources import Source, files_of
+from bioimageflow_nb.toolcode.transport.sources import Source, files_of
 from bioimageflow_nb.workflow.saving.constants import deserialize_constant
 
 type Record = dict[str, Any]

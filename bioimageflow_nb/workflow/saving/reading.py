@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from bioimageflow_nb.core import aliases
 from bioimageflow_nb.core.model import MISSING
-from bioimageflow_nb.core.suggest import suggest
+from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.graph.errors import (
     BindingError,
@@ -25,10 +25,11 @@ from bioimageflow_nb.graph.interface import Port, WorkflowInput, WorkflowOutput
 from bioimageflow_nb.graph.nesting import WorkflowNode
 from bioimageflow_nb.graph.node import ColumnRef, Node
 from bioimageflow_nb.graph.table_tool import DataFrameTool
-from bioimageflow_nb.toolcode.carrying.packing import as_tool, unpack
-from bioimageflow_nb.toolcode.carrying.sources import Source
-from bioimageflow_nb.toolcode.installed import LIBRARY
-from bioimageflow_nb.toolcode.packages import install_package, resolve_tool_class
+from bioimageflow_nb.toolcode.identity.installed import LIBRARY
+from bioimageflow_nb.toolcode.packages.loading import resolve_tool_class
+from bioimageflow_nb.toolcode.packages.tool_store import install_package
+from bioimageflow_nb.toolcode.transport.packing import as_tool, unpack
+from bioimageflow_nb.toolcode.transport.sources import Source
 from bioimageflow_nb.workflow.saving.constants import deserialize_constant
 from bioimageflow_nb.workflow.saving.grammar import Record
 from bioimageflow_nb.workflow.saving.writing import BUILT_IN, COMMON

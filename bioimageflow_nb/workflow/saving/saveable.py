@@ -15,11 +15,11 @@ from bioimageflow_nb.graph.errors import GraphError, ValidationError
 from bioimageflow_nb.graph.graph import Graph, open_graph
 from bioimageflow_nb.graph.nesting import WorkflowNode, tool_nodes
 from bioimageflow_nb.graph.node import in_order
-from bioimageflow_nb.graph.standing import Standing
+from bioimageflow_nb.graph.notebook.refreshing import Standing
 from bioimageflow_nb.store import Storage
-from bioimageflow_nb.store.user_files import local_path
-from bioimageflow_nb.toolcode.carrying.packing import ToolExportError, capture
-from bioimageflow_nb.toolcode.carrying.scopes import Scope
+from bioimageflow_nb.store.outputs.user_files import local_path
+from bioimageflow_nb.toolcode.transport.packing import ToolExportError, capture
+from bioimageflow_nb.toolcode.transport.scopes import ImportScope
 from bioimageflow_nb.workflow.saving import files
 from bioimageflow_nb.workflow.saving.grammar import checked
 from bioimageflow_nb.workflow.saving.reading import Reader
@@ -172,7 +172,7 @@ def _module(given: PathLike | ModuleType) -> ModuleType:
     file = Path(given).expanduser().resolve(strict=True)
     if file.suffix.lower() in (".json", ".zip"):
         raise ValueError(f"{given} is not Python. Open a saved workflow with Workflow.load.")
-    return Scope(file.parent).load_file(file)
+    return ImportScope(file.parent).load_file(file)
 
 
 def _raise_first_fault(graph: Graph) -> None:

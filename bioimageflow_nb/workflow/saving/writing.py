@@ -13,11 +13,11 @@ from bioimageflow_nb.graph.nesting import WorkflowNode, targets_of
 from bioimageflow_nb.graph.node import ColumnRef, Node
 from bioimageflow_nb.graph.parameters import converter
 from bioimageflow_nb.graph.schema import column_schema
-from bioimageflow_nb.toolcode.carrying.extraction import is_installed
-from bioimageflow_nb.toolcode.carrying.packing import Carried, pack, refuse_state
-from bioimageflow_nb.toolcode.carrying.sources import Source
-from bioimageflow_nb.toolcode.installed import LIBRARY
-from bioimageflow_nb.toolcode.packages import get_tool_package_info
+from bioimageflow_nb.toolcode.identity.installed import LIBRARY
+from bioimageflow_nb.toolcode.packages.loading import get_tool_package_info
+from bioimageflow_nb.toolcode.transport.extraction import is_installed
+from bioimageflow_nb.toolcode.transport.packing import Carried, pack, refuse_state
+from bioimageflow_nb.toolcode.transport.sources import Source
 from bioimageflow_nb.workflow.saving.constants import serialize_constant, serialize_for
 from bioimageflow_nb.workflow.saving.grammar import VERSION, Record
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from skimage.measure import regionprops_table
 
-from bioimageflow_nb.blocks import pile
+from bioimageflow_nb.blocks import merging
 from bioimageflow_nb.blocks.morphology import measure, moments
 from bioimageflow_nb.sources import Source, create_source
 
@@ -103,7 +103,7 @@ def test_f3_ninety_thousand_objects():
 def test_noise_in_slabs_merged_along_the_way_gives_the_same_table(monkeypatch):
     labels, image = np.random.default_rng(0).integers(0, 20, (2, 30, 30))
     wanted = measure(labels, image)
-    monkeypatch.setattr(pile, "_MIN_ROWS_TO_MERGE", 1)
+    monkeypatch.setattr(merging, "_MIN_ROWS_TO_MERGE", 1)
     monkeypatch.setattr(moments, "_RUNS_PER_SLAB", 9)
 
     pd.testing.assert_frame_equal(measure(labels, image, block_shape=(7, 4)), wanted, rtol=1e-12)

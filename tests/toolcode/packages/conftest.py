@@ -5,7 +5,8 @@ import zipfile
 
 import pytest
 
-from bioimageflow_nb.toolcode.packages import loading, unload_versioned_package
+from bioimageflow_nb.toolcode.packages import loading
+from bioimageflow_nb.toolcode.packages.loading import unload_versioned_package
 
 SCALING = """
 from bioimageflow_core import IOModel, ProcessingTool

@@ -13,8 +13,8 @@ from bioimageflow_nb import (
     resolve_tool_class,
     unload_versioned_package,
 )
-from bioimageflow_nb.toolcode.identity import identify
-from bioimageflow_nb.toolcode.packages import install_package
+from bioimageflow_nb.toolcode.identity.tools import identify
+from bioimageflow_nb.toolcode.packages.tool_store import install_package
 from bioimageflow_nb.tools import Generate
 
 DOUBLING = """

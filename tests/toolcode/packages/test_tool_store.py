@@ -4,9 +4,8 @@ from pathlib import Path
 import pytest
 
 from bioimageflow_nb import PackageInstallError, load_versioned_package
-from bioimageflow_nb.toolcode.packages import install_package
 from bioimageflow_nb.toolcode.packages.pins import Pin
-from bioimageflow_nb.toolcode.packages.tool_store import store_folder
+from bioimageflow_nb.toolcode.packages.tool_store import install_package, store_folder
 
 
 def folders_in(folder):
@@ -80,7 +79,7 @@ def test_what_a_dead_process_left_is_not_loaded_and_is_swept(publish, store, sta
     publish("1.0.0")
     with start_python("""
         import os, subprocess
-        from bioimageflow_nb.toolcode.packages import install_package
+        from bioimageflow_nb.toolcode.packages.tool_store import install_package
         run = subprocess.run
         subprocess.run = lambda *arguments, **options: (run(*arguments, **options), os._exit(9))
         install_package("lab_tools", "1.0.0")
@@ -98,7 +97,8 @@ def test_of_two_processes_that_ask_at_once_one_installs(publish, start_python):
     publish("1.0.0", factor=5)
     code = """
         import glob, os, subprocess, time
-        from bioimageflow_nb.toolcode.packages import install_package, load_versioned_package
+        from bioimageflow_nb.toolcode.packages.tool_store import install_package
+        from bioimageflow_nb.toolcode.packages.loading import load_versioned_package
         run = subprocess.run
         subprocess.run = lambda *a, **k: (print("installs"), time.sleep(0.3), run(*a, **k))[-1]
         os.mkdir(f"ready{os.getpid()}")

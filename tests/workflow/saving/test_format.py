@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bioimageflow_nb import Workflow, WorkflowSession, deserialize_constant, serialize_constant
-from bioimageflow_nb.toolcode.carrying.sources import bundle_source, module_source
+from bioimageflow_nb.toolcode.transport.sources import bundle_source, module_source
 from bioimageflow_nb.tools import Collect, Generate
 from tests.toys import Pair, Scale, Split, generated, listed
 

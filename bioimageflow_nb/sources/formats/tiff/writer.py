@@ -11,7 +11,7 @@ from urllib.parse import quote
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bioimageflow_nb.core.urls import is_url, redacted
+from bioimageflow_nb.core.text.urls import is_url, redacted
 from bioimageflow_nb.sources.indexing import Array
 from bioimageflow_nb.sources.metadata import ATTRIBUTE, ImageInfo
 

@@ -6,7 +6,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from bioimageflow_nb.core.suggest import suggest
+from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.tools.tables.sheets.column_types import Cell, Columns
 from bioimageflow_nb.tools.tables.sheets.lines import Line
 from bioimageflow_nb.tools.tables.wells import ROWS, well_name

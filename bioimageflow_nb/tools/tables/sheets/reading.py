@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from bioimageflow_nb.core import Arguments, Connectable, GUIMeta, IOModel
-from bioimageflow_nb.core.addresses import Url
-from bioimageflow_nb.core.suggest import suggest
+from bioimageflow_nb.core.text.addresses import Url
+from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.tools.tables.base import QuickTableTool, names_in
 from bioimageflow_nb.tools.tables.sheets.column_types import Columns, decimal_marks, typed_table
 from bioimageflow_nb.tools.tables.sheets.header import columns_under_header

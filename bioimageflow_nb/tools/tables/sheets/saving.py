@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from bioimageflow_nb.core import Arguments, Category, Connectable, GUIMeta, IOModel
-from bioimageflow_nb.core.addresses import Url
+from bioimageflow_nb.core.text.addresses import Url
 from bioimageflow_nb.graph.schema import Passthrough
 from bioimageflow_nb.graph.table_tool import DataFrameTool, free_name
 from bioimageflow_nb.tools.delivery import replacing_anywhere

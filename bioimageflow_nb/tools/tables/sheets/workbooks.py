@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from bioimageflow_nb.core.suggest import suggest
+from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.tools.tables.sheets.lines import Sheet, StoredFraction, check_bytes, check_cells, sheet_of
 
 _LAST_ROW = 2**20

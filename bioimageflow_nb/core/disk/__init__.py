@@ -1,0 +1,1 @@
+"""What every layer that keeps something on disk has in common."""

@@ -1,0 +1,146 @@
+"""A node that runs a `ProcessingTool`: its table is put together from cached rows and fresh ones."""
+
+import inspect
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from typing import Any, cast
+
+from bioimageflow_nb.core.model import fields_of
+from bioimageflow_nb.core.text.addresses import is_known
+from bioimageflow_nb.core.tool import ProcessingTool, is_batch_tool
+from bioimageflow_nb.engine.nodes import row_table
+from bioimageflow_nb.engine.nodes.job import NodeJob
+from bioimageflow_nb.engine.nodes.row_inputs import RowInputs, names_files
+from bioimageflow_nb.engine.nodes.urls import aliases_in, usable, with_aliases
+from bioimageflow_nb.engine.results import Result
+from bioimageflow_nb.engine.run_state import paths_in
+from bioimageflow_nb.graph.alignment import Lineage
+from bioimageflow_nb.store import RowCache, RowResult, Table, digest_of
+from bioimageflow_nb.store.running.checkpoints import Checkpoint
+from bioimageflow_nb.store.stamps import last_change
+
+
+class RowJob(NodeJob):
+    @property
+    def tool(self) -> ProcessingTool:
+        return cast(ProcessingTool, self.recipe.node.tool)
+
+    @cached_property
+    def is_batch(self) -> bool:
+        return is_batch_tool(type(self.tool))
+
+    @property
+    def mixes_rows(self) -> bool:
+        return self.is_batch and not self.tool.independent_rows
+
+    @cached_property
+    def method_parameters(self) -> frozenset[str]:
+        method = self.tool.process_batch if self.is_batch else self.tool.process_row
+        return _parameters_of(getattr(method, "__func__", method))
+
+    @cached_property
+    def rows(self) -> RowInputs:
+        row_table.input_lineage(self, self.upstream)  # Raises before unrelated rows are paired.
+        return RowInputs(self.recipe, self.scope)
+
+    @cached_property
+    def text_outputs(self) -> list[int]:
+        return [number for number, field in enumerate(fields_of(self.tool.Outputs).values()) if str in field.types]
+
+    @cached_property
+    def _constant_paths(self) -> list[str]:
+        """Without the folder that the tool writes to."""
+        destinations = getattr(self.tool, "_destinations", ())
+        return paths_in({name: value for name, value in self.recipe.values.items() if name not in destinations})
+
+    @cached_property
+    def constant_files(self) -> dict[str, str]:
+        return self.scope.outside_files(self._constant_paths)
+
+    @cached_property
+    def files(self) -> dict[str, str]:
+        fields = fields_of(self.tool.Inputs)
+        # With no file to look at, a cached node need not even decode the tables upstream.
+        if not any(names_files(fields[name], column) for name, column in self.recipe.node.bindings.items()):
+            return self.constant_files
+        return self.constant_files | self.scope.outside_files(self.rows.all_paths())
+
+    @cached_property
+    def row_keys(self) -> list[str]:
+        sees_index = "context" in self.method_parameters and not self.is_batch
+        keys = self.rows.keys(list(self.constant_files.values()), with_index=sees_index)
+        if not self.mixes_rows:
+            return keys
+        whole = digest_of(keys)
+        return [digest_of((whole, key)) for key in keys]
+
+    @cached_property
+    def row_cache(self) -> RowCache:
+        return self.scope.row_cache(self.recipe.id)
+
+    @cached_property
+    def done(self) -> list[RowResult | None]:
+        """What each row has given so far."""
+        cached = [self.row_cache.get(key, self.dependencies.holds) for key in self.row_keys]
+        if self.text_outputs:
+            cached = [row if row and all(map(is_known, self._aliases(row))) else None for row in cached]
+        return [None] * len(cached) if self.mixes_rows and None in cached else cached
+
+    def _aliases(self, row: RowResult) -> list[str]:
+        return aliases_in(values[number] for values in row.outputs for number in self.text_outputs)
+
+    def lookup(self) -> Result | None:
+        return usable(super().lookup())
+
+    def files_of(self, rows: list[int]) -> list[str]:
+        """The files from outside the workflow that a call for these rows reads."""
+        return [*self.constant_files, *(path for row in rows for path in self.rows.paths(row) if path in self.files)]
+
+    def known_paths(self, rows: list[int]) -> list[str]:
+        """Those that a call's observer may leave out, since the rows' keys stand for them."""
+        return [*self._known_to_all, *(path for row in rows for path in self.rows.paths(row))]
+
+    @cached_property
+    def _known_to_all(self) -> list[str]:
+        return [self.scope.storage.cache, *self._constant_paths]
+
+    def checkpoint_key(self, rows: list[int]) -> str:
+        """Unfinished work is of no use once an input was written to, since some of it may have read another content."""
+        key = digest_of([*(self.row_keys[row] for row in rows), list(map(last_change, self.files_of(rows)))])
+        # No later run may find work that was begun with other code than the node's key says.
+        return digest_of([key, self.scope.lease]) if self.change_since_start(files_only=True) else key
+
+    def checkpoint(self, rows: list[int]) -> Checkpoint:
+        return self.scope.storage.checkpoint(self.recipe.id, self.checkpoint_key(rows))
+
+    def missing(self) -> list[int]:
+        return [row for row, result in enumerate(self.done) if result is None]
+
+    def preview(self) -> Result:
+        """The table of the rows that are done."""
+        return self.unstored(*row_table.assemble(self), is_complete=None not in self.done)
+
+    def finish(self) -> Result:
+        if None in self.done:
+            return self.preview()
+        table, assets, facts = row_table.assemble(self)
+        if self.text_outputs:
+            facts = with_aliases(facts, table)
+        return self.store(table, assets, facts, (each for row in self.done if row for each in row.reads))
+
+    def provenance(self) -> dict[str, Any]:
+        silent = {
+            self.scope.storage.codec.shorten(asset.path): label
+            for label, result in zip(self.rows.index, self.done, strict=True)
+            for asset in (result.assets if result and not result.outputs else ())
+        }
+        rows = {"row_keys": " ".join(self.row_keys), "mixes_rows": self.mixes_rows, "files_without_row": silent}
+        return super().provenance() | rows
+
+    def lineage(self, table: Table, facts: dict[str, Any]) -> Lineage:
+        return row_table.lineage_of(self, table, facts)
+
+
+@lru_cache(maxsize=256)
+def _parameters_of(function: Callable[..., Any]) -> frozenset[str]:
+    return frozenset(inspect.signature(function).parameters)

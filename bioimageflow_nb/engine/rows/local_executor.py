@@ -1,0 +1,121 @@
+"""Make a node's calls from threads of the kernel, which hand a tool's own code to workers where it needs them."""
+
+import contextlib
+import functools
+import warnings
+from collections.abc import Callable, Iterator
+
+from bioimageflow_nb.core.observing import Reads
+from bioimageflow_nb.core.outputs import OutputChecker
+from bioimageflow_nb.core.shm import watching_segments
+from bioimageflow_nb.core.tool import ProcessingTool
+from bioimageflow_nb.engine.rows import shared_arrays
+from bioimageflow_nb.engine.rows.call import RowCall, perform
+from bioimageflow_nb.engine.rows.instances import borrowed
+from bioimageflow_nb.engine.rows.remote import RemoteTool
+from bioimageflow_nb.engine.rows.runner import Calls, RowRunner
+from bioimageflow_nb.engine.rows.task import RowTask
+from bioimageflow_nb.execution import Cancelled, Monitor, available_cpus, monitored, run_items
+from bioimageflow_nb.execution.environments import Occasion, WorkerPool
+from bioimageflow_nb.execution.turns import in_turn
+from bioimageflow_nb.store import RowResult
+
+# Gives what is to be called for a copy of the tool. It is told of the shared memory that the call makes.
+type Around = Callable[[ProcessingTool, RowCall, RowTask, list[str]], contextlib.AbstractContextManager[ProcessingTool]]
+
+
+@contextlib.contextmanager
+def local_executor(
+    runner: RowRunner, max_workers: int, get_pool: Callable[[], WorkerPool | None]
+) -> Iterator[Callable[[Calls], list[int]]]:
+    job, threads = runner.job, max(1, min(max_workers, len(runner.calls)))
+    if suspects := job.scope.rows_at_work.of_dead_runs(job.name):
+        warnings.warn(
+            f"An earlier run died in node '{job.name}', at row {' or '.join(map(repr, suspects))}. Unless you "
+            "stopped it yourself, that row may have crashed the tool or used up the memory.",
+            stacklevel=1,
+        )
+    remote = None
+    if pool := get_pool():
+        remote = runner.in_environment(pool)
+    elif (max_workers > 1 and not job.tool.thread_safe) or (suspects and not job.tool.needs_library):
+        occasion = Occasion(job.name, runner.state, runner.generation, max(1, available_cpus() // threads))
+        remote = RemoteTool.beside_kernel(job.recipe, max_workers, occasion, runner.cancel)
+
+    @contextlib.contextmanager
+    def around(tool: ProcessingTool, call: RowCall, task: RowTask, segments: list[str]) -> Iterator[ProcessingTool]:
+        label = job.rows.index[call.rows[0]]
+        with watching_segments(segments.append):
+            if remote:
+                yield remote.stand_in(tool, label, task, segments.append)
+                return
+            # A function or a block takes its turn by itself, so that images are read and written meanwhile.
+            is_free = tool.thread_safe or "process_row" not in tool._authored_methods
+            with in_turn(unless=is_free), job.scope.rows_at_work.noting(job.name, label):
+                yield tool
+
+    threads = threads if remote or job.tool.thread_safe else 1
+    with borrowed(job.tool, job.recipe.identity.keeper, runner.state, threads) as tools:
+        yield functools.partial(KernelCalls(runner, tools, around), on_done=runner.record)
+
+
+class KernelCalls:
+    """Has one thread for each copy of the tool. With `is_spread`, the calls hand their blocks to tasks."""
+
+    def __init__(
+        self, runner: RowRunner, tools: list[ProcessingTool], around: Around, *, is_spread: bool = False
+    ) -> None:
+        self._runner, self._job, self._tools = runner, runner.job, tools
+        self._around, self._is_spread = around, is_spread
+        self._threads, self._cores_each = len(tools), max(1, available_cpus() // len(tools))
+        self._check = OutputChecker(type(runner.job.tool))
+
+    def __call__(self, calls: Calls, on_done: Callable[[list[int], list[RowResult]], None]) -> list[int]:
+        """Returns the rows of the failed groups of independent rows, of which most may be sound."""
+        runner, retries = self._runner, []
+
+        def call(rows: list[int]) -> list[RowResult]:
+            try:
+                return self._call(rows)
+            except Cancelled:
+                raise
+            except Exception as error:
+                if len(rows) > 1 and not self._job.mixes_rows:
+                    retries.extend(rows)
+                    return []
+                runner.fail(rows, error)
+                raise
+
+        run_items(
+            call, calls, on_done=on_done, workers=self._threads, cancel=runner.cancel, keep_going=runner.keep_going
+        )
+        return sorted(retries)
+
+    def _call(self, rows: list[int]) -> list[RowResult]:
+        runner, job = self._runner, self._job
+        segments: list[str] = []
+        copy = self._tools.pop()
+        try:
+            call = runner.prepare(rows, segments.append)
+            progress = functools.partial(runner.report_progress, rows[0])
+            task = RowTask(runner.cancel, progress, call.checkpoint, is_spread=self._is_spread)
+            folder = (lambda: task.checkpoint_dir) if copy.repeatable else None
+            with (
+                monitored(Monitor(runner.cancel, progress, self._cores_each, folder)),
+                self._around(copy, call, task, segments) as tool,
+            ):
+                on_error = functools.partial(self._after_error, call)
+                answer = perform(call, tool, job.recipe.identity.keeper, self._check, task, on_error)
+            return runner.accept(answer)
+        except Exception:
+            for row in rows if job.is_batch else ():
+                runner.attempt.discard(runner.attempt.output_paths(row))
+            raise
+        finally:
+            self._tools.append(copy)
+            shared_arrays.unlink_all(segments)
+
+    def _after_error(self, call: RowCall, reads: Reads) -> None:
+        if call.checkpoint and not self._job.recipe.identity.is_current():
+            call.checkpoint.spoil()
+        self._job.note_reads(reads)  # It may have loaded a model all the same.

@@ -1,0 +1,62 @@
+"""What the nodes of one run, or of one plan, share."""
+
+import os
+from collections.abc import Iterable
+from pathlib import PurePath
+from typing import Any
+
+from bioimageflow_nb.engine.nodes.urls import fingerprints_of
+from bioimageflow_nb.engine.results import Result
+from bioimageflow_nb.graph.parameters import map_paths
+from bioimageflow_nb.graph.parameters import texts_in as texts_in
+from bioimageflow_nb.store import Asset, Fingerprints, RowCache, Storage
+from bioimageflow_nb.store.files import unique_name
+from bioimageflow_nb.store.running.rows_at_work import RowsAtWork
+
+
+class RunState:
+    """
+    Attributes:
+        results: Of the nodes that are done, by name.
+        assets: The files that those nodes have made, by path.
+        lease: Names the run's lease on the store, and its attempts.
+    """
+
+    def __init__(self, storage: Storage, *, by_content: bool) -> None:
+        self.storage = storage
+        self.results: dict[str, Result] = {}
+        self.assets: dict[str, Asset] = {}
+        self.fingerprints = Fingerprints(storage.memo, fingerprints_of)
+        self.lease = unique_name()
+        self.rows_at_work = RowsAtWork(storage.leases, self.lease)
+        self.by_content = by_content
+        self._row_caches: dict[str, RowCache | None] = {}
+
+    def row_cache(self, recipe: str) -> RowCache:
+        """Only once a second node asks is a recipe's cache kept, so that a long chain does not read it at each step."""
+        is_shared = recipe in self._row_caches
+        cache = self._row_caches.get(recipe) or self.storage.rows(recipe, is_shared=is_shared)
+        self._row_caches[recipe] = cache if is_shared else None
+        return cache
+
+    def add(self, name: str, result: Result) -> None:
+        self.assets.update((asset.path, asset) for asset in result.assets if asset.digest)
+        self.results[name] = result
+
+    def outside_files(self, paths: Iterable[str]) -> dict[str, str]:
+        """The fingerprint of each of these paths that no node has made."""
+        if not self.by_content:
+            return {}
+        return self.fingerprints.of_all([path for path in paths if path not in self.assets])
+
+    def token(self, path: str) -> object:
+        """What stands for a file in a row's key. A node's output counts by name and content, wherever it lies."""
+        if asset := self.assets.get(path):
+            return os.path.basename(path), asset.digest
+        return (path, self.fingerprints.of(path)) if self.by_content else path
+
+
+def paths_in(value: Any) -> list[str]:
+    found: list[PurePath | str] = []
+    map_paths(value, found.append)
+    return sorted(map(str, found))

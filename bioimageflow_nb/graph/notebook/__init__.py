@@ -1,0 +1,1 @@
+"""Keep a workflow true to the cells that made it."""

@@ -1,0 +1,1 @@
+"""Sources that transform another source as it is read."""

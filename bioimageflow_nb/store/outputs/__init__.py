@@ -1,0 +1,1 @@
+"""Files for people: folders that show results, and files outside the store."""

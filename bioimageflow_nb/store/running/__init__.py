@@ -1,0 +1,1 @@
+"""What a run in progress keeps in the store."""

@@ -1,0 +1,1 @@
+"""Measure a store, and free what no run needs."""

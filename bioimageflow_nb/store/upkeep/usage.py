@@ -1,0 +1,61 @@
+"""How much of a store each node takes."""
+
+import os
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bioimageflow_nb.store.files import leaves_under
+from bioimageflow_nb.store.records import key_prefix
+from bioimageflow_nb.store.storage import Storage
+from bioimageflow_nb.store.upkeep.cleaning import Garbage, sizes_under
+from bioimageflow_nb.store.upkeep.inventory import Inventory
+from bioimageflow_nb.store.upkeep.retention import Needs
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_OUTPUTS, _REST = "(outputs)", "(bookkeeping)"
+
+
+def usage(storage: Storage, needs: Needs) -> "pd.DataFrame":
+    import pandas as pd
+
+    inventory = Inventory(storage)
+    owners = _owners(inventory)
+    totals: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0, 0], {node: [0, 0, 0] for node in needs.nodes})
+
+    def totals_of(path: str) -> list[int]:
+        return totals[next((owners[each] for each in map(str, Path(path).parents) if each in owners), _REST)]
+
+    seen: set[int] = set()
+    for top in (os.path.join(storage.root, part) for part in ("cache", "views", "outputs/latest", "outputs/runs")):
+        for path in (os.path.join(top, name) for name in leaves_under(top)):
+            try:
+                status = os.lstat(path)
+            except FileNotFoundError:
+                continue
+            row = totals_of(path)
+            row[0] += 1
+            row[1] += 0 if status.st_ino in seen else status.st_size
+            seen.update([status.st_ino] if status.st_nlink > 1 else [])
+    garbage = Garbage(inventory, needs)
+    for path in garbage.paths:
+        totals_of(path)[2] += sum(sizes_under(path))
+    for recipe, size in garbage.row_bytes.items():
+        totals[owners.get(inventory.recipes[recipe], _REST)][2] += size
+    table = pd.DataFrame(list(totals.values()), list(totals), ["files", "bytes", "freeable_bytes"], dtype="int64")
+    return table.rename_axis("node")
+
+
+def _owners(inventory: Inventory) -> dict[str, str]:
+    """The node of each folder. Rows that several nodes share count for the last to use them."""
+    pairs = [(each.node, manifest["provenance"]["recipe"]) for each, manifest in inventory.records()]
+    pairs += [pair for run in reversed(inventory.runs) for pair in run.get("recipes", {}).items()]
+    by_prefix = {key_prefix(node): node for node, _ in pairs}
+    length = len(key_prefix(""))
+    return {
+        os.path.join(inventory.storage.root, "outputs"): _OUTPUTS,
+        **{folder: by_prefix.get(key[:length], _REST) for key, folder in inventory.keys.items()},
+        **{inventory.recipes[recipe]: node for node, recipe in pairs if recipe in inventory.recipes},
+    }

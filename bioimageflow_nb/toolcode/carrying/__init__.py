@@ -1,1 +1,0 @@
-"""The code of the tools that a saved workflow carries."""

@@ -1,0 +1,1 @@
+"""The digest under which a tool's results are cached."""

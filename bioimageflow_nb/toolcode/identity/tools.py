@@ -1,0 +1,69 @@
+"""The identity of a tool: a digest of its code and of everything that the code refers to."""
+
+import contextlib
+import functools
+import textwrap
+from types import SimpleNamespace
+from typing import Any
+
+from bioimageflow_nb.core.observing import unobserved
+from bioimageflow_nb.core.observing.keeping import MemoError
+from bioimageflow_nb.core.tool import BaseTool
+from bioimageflow_nb.toolcode.identity.code import CodeDescriber
+from bioimageflow_nb.toolcode.transport.definitions import SourceNotFoundError, definition_of
+
+
+class UncapturableValueError(ValueError):
+    """A tool's code uses a value whose changes the cache could not notice."""
+
+
+class ToolIdentity:
+    """Its `digest` changes whenever the tool may compute something else.
+
+    Attributes:
+        versions: Of the installed packages that the code refers to.
+        changed_by_runs: The names of the variables that the tool only writes to, such as a log.
+    """
+
+    def __init__(self, tool: BaseTool, dev_mode: bool) -> None:
+        name, first = type(tool).__name__, CodeDescriber(tool, dev_mode)
+        self._walk = walk = (
+            CodeDescriber(tool, dev_mode, first) if first.changes.written or first.changes.assigned else first
+        )
+        for variable in walk.memos:
+            raise MemoError.about(name, variable)
+        for problem in walk.problems:
+            raise UncapturableValueError(
+                f"{name} uses {problem}. The cache could not notice when that changes. Make it an input of the tool "
+                "(a path, for data), or create it in a function that the tool calls (under functools.cache, if slow)."
+            )
+        self.digest, self.versions, self.keeper, self.texts = walk.digest, walk.versions, walk.keeper, walk.texts
+        self.loose_modules, self.imported, self.changed_by_runs = walk.loose_modules, walk.imported, walk.logs
+        # The helpers under `functools.cache`, each with the digest of what it alone leads to.
+        self.loaders: dict[Any, str] = {
+            loader: CodeDescriber(SimpleNamespace(loader=loader), False, first).digest for loader in walk.loaders
+        }
+
+    @functools.cached_property
+    def source(self) -> dict[str, str]:
+        """The text of each function that counts by its code, where it can still be found."""
+        texts = {}
+        for function in self._walk.functions:
+            with contextlib.suppress(SourceNotFoundError, SyntaxError):
+                texts[function.__qualname__] = textwrap.dedent(definition_of(function).text.removeprefix("if 1:\n"))
+        return texts
+
+    def is_current(self) -> bool:
+        """False once a helper or constant has been redefined, as by a cell that ran beside a background run."""
+        return self._walk.variables.are_as_expected()
+
+
+def identify(tool: BaseTool, *, dev_mode: bool = False) -> ToolIdentity:
+    """Identify a tool by its package's build if it is installed, and by its code otherwise or under `dev_mode`.
+
+    Raises:
+        UncapturableValueError: If the code reads a global that is no constant, function, class or module.
+        MemoError: If it keeps values in a global.
+    """
+    with unobserved():
+        return ToolIdentity(tool, dev_mode)
