@@ -26,10 +26,10 @@ from bioimageflow_nb.authoring.inputs import Row, as_given
 from bioimageflow_nb.authoring.results import as_stored, checked_axes, one_reading
 from bioimageflow_nb.authoring.writing import Writer
 from bioimageflow_nb.blocks import to_roi
-from bioimageflow_nb.blocks.common import run_blocks
 from bioimageflow_nb.blocks.copying import convert
 from bioimageflow_nb.blocks.grid import choose_block_shape, per_axis
 from bioimageflow_nb.blocks.operation import spread_options
+from bioimageflow_nb.blocks.runner import run_blocks
 from bioimageflow_nb.blocks.segmentation import stitch_segmentation
 from bioimageflow_nb.core import Arguments, IOModel
 from bioimageflow_nb.execution.turns import in_turn
@@ -63,8 +63,8 @@ def _fill(tool: BlockTool, row: Row, writer: Writer, paths: dict[str, Path], _ta
     # The first block tells the types and channels of the outputs.
     first: dict[int, _Results] = {}
     if options and not is_one_block:
-        only_first: Any = {"block_shape": blocks.shape, "block_ids": [0], "on_result": first.__setitem__}
-        run_blocks(blocks.compute_block, [grid], name=row.name, **only_first, **options)
+        only_first = options | {"block_shape": blocks.shape, "block_ids": [0]}
+        run_blocks(blocks.compute_block, [grid], name=row.name, on_result=first.__setitem__, **only_first)
     else:
         first[0] = blocks.compute(corner)
     given = None if tool.block_shape is None else blocks.shape
@@ -80,8 +80,8 @@ def _fill(tool: BlockTool, row: Row, writer: Writer, paths: dict[str, Path], _ta
         targets.append(ArrangedSource(target, blocks.channels_first(axes)))
     if targets:
         known = [] if options else [(corner, first[0])]
-        shape = choose_block_shape(grid, targets, given, halo=blocks.halo)
-        run_blocks(partial(blocks.fill_block, known), [grid], targets, name=row.name, block_shape=shape, **options)
+        options["block_shape"] = choose_block_shape(grid, targets, given, halo=blocks.halo)
+        run_blocks(partial(blocks.fill_block, known), [grid], targets, name=row.name, **options)
 
 
 def _stitch(tool: BlockTool, row: Row, writer: Writer, paths: dict[str, Path], task: Any) -> None:

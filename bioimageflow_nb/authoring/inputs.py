@@ -20,8 +20,8 @@ from bioimageflow_nb.authoring.results import restated
 from bioimageflow_nb.core import GENERAL_ENV, Arguments, ProcessingTool
 from bioimageflow_nb.core.model import Field, fields_of
 from bioimageflow_nb.core.text.suggest import suggest
+from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.sources import ImageInfo, Source
-from bioimageflow_nb.sources.indexing import Array
 from bioimageflow_nb.sources.metadata import channel_axis
 from bioimageflow_nb.sources.units import rounded
 

@@ -10,8 +10,8 @@ import numpy as np
 from bioimageflow_nb.authoring.annotations import Kind
 from bioimageflow_nb.authoring.axes import sizes_along, with_info
 from bioimageflow_nb.blocks import copying
+from bioimageflow_nb.kernels.regions import Array, Shape
 from bioimageflow_nb.sources import ImageInfo, Source
-from bioimageflow_nb.sources.indexing import Array, Shape
 
 
 def as_stored(value: Any, kind: Kind, what: str) -> Array:

@@ -3,12 +3,12 @@
 import importlib
 from types import ModuleType
 
-from bioimageflow_nb.blocks.common import RunOptions
 from bioimageflow_nb.blocks.copying import copy, map_blocks
 from bioimageflow_nb.blocks.downsampling import downsample
 from bioimageflow_nb.blocks.errors import RunnerError
 from bioimageflow_nb.blocks.grid import to_roi
 from bioimageflow_nb.blocks.operation import reattach
+from bioimageflow_nb.blocks.options import RunOptions
 from bioimageflow_nb.blocks.runner import get_runner
 
 _MODULES = ("evaluation", "filters", "morphology", "segmentation", "stats")

@@ -5,71 +5,29 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from bioimageflow_nb.blocks.grid import BLOCK_VOXELS, choose_block_shape, per_axis, to_roi
-from bioimageflow_nb.blocks.job import BlockFunction, check_sources
+from bioimageflow_nb.blocks.job import check_sources
 from bioimageflow_nb.blocks.operation import current_run
-from bioimageflow_nb.blocks.runner import check_resumable, count_workers, get_runner
+from bioimageflow_nb.blocks.options import RunOptions, check_options, is_local
+from bioimageflow_nb.blocks.runner import run_blocks
 from bioimageflow_nb.execution import RunnerConfig
 from bioimageflow_nb.execution.config import tmp_root_of
+from bioimageflow_nb.kernels.regions import Roi, Shape
 from bioimageflow_nb.sources import Source, SourceLike, as_source, create_source
-from bioimageflow_nb.sources.indexing import Roi, Shape
 
 _TEMPORARY_BYTES_IN_MEMORY = 2**27
-
-
-class RunOptions(TypedDict, total=False):
-    """The keywords that every block-wise function takes.
-
-    Attributes:
-        mask: An array of the input's shape. Only voxels where it is non-zero count.
-        num_workers: The number of threads, or of tasks at a time. The default is the CPUs that this process may use.
-        block_shape: The shape of a block. By default a small array is one block, and a large one gets a safe shape.
-        job_type: Where blocks run. `"local"` for threads, `"subprocess"`, `"slurm"` or `"dask"`.
-        job_config: Settings of the backend, such as the folder for temporary arrays.
-        block_ids: Process only these blocks, for instance the `failed_block_ids` of a `RunnerError`.
-        resume_from: The folder of this same call, which did not finish, such as the `tmp_folder` of a `RunnerError`.
-    """
-
-    mask: SourceLike | None
-    num_workers: int | None
-    block_shape: Sequence[int] | None
-    job_type: str
-    job_config: RunnerConfig | None
-    block_ids: Sequence[int] | None
-    resume_from: str | Path | None
-
-
-def check_options(options: RunOptions) -> None:
-    """Refuse a misspelt keyword or a bad value, also where the direct path would not look at it."""
-    for keyword in options:
-        if keyword not in RunOptions.__optional_keys__:
-            known = ", ".join(sorted(RunOptions.__optional_keys__))
-            raise TypeError(f"Unexpected keyword {keyword!r}. The keywords of all block-wise functions are {known}.")
-    get_runner(options.get("job_type", "local"), options.get("job_config"))
-    count_workers(options.get("num_workers"))
-    check_resumable(options.get("job_type", "local"), options.get("resume_from"))
-
-
-def refuse_block_ids(options: RunOptions, name: str) -> None:
-    """For an operation whose answer in one block depends on the others."""
-    if options.get("block_ids") is not None:
-        raise ValueError(f"{name} needs every block of the input, so it cannot take block_ids.")
 
 
 def is_direct(source: Source, options: RunOptions) -> bool:
     """Whether to process `source` in one piece, without the runner. This checks `options` too."""
     check_options(options)
     asks_for_blocks = options.get("block_shape") is not None or options.get("block_ids") is not None
-    return source.size <= BLOCK_VOXELS and not asks_for_blocks and _is_local(options)
-
-
-def _is_local(options: RunOptions) -> bool:
-    return options.get("job_type", "local") == "local"
+    return source.size <= BLOCK_VOXELS and not asks_for_blocks and is_local(options)
 
 
 def get_mask(source: Source, options: RunOptions) -> Source | None:
@@ -96,35 +54,6 @@ def read_mask(mask: Source | None, roi: Roi) -> NDArray[np.bool_] | None:
 def write_masked(output: Source, roi: Roi, values: NDArray[Any], inside: NDArray[np.bool_] | None) -> None:
     """Write `values` where `inside` is set, and leave the rest of `roi` as it is."""
     output[roi] = values if inside is None else np.where(inside, values.astype(output.dtype, copy=False), output[roi])
-
-
-def run_blocks(
-    function: BlockFunction,
-    inputs: Sequence[SourceLike],
-    outputs: Sequence[SourceLike] = (),
-    *,
-    name: str,
-    halo: int | Sequence[int] | None = None,
-    on_result: Callable[[int, Any], object] | None = None,
-    skip_empty: bool = True,
-    **options: Unpack[RunOptions],
-) -> None:
-    """Run one stage of an operation on the backend that `options` name. See `Runner.run`."""
-    check_options(options)
-    get_runner(options.get("job_type", "local"), options.get("job_config")).run(
-        function,
-        inputs,
-        outputs,
-        block_shape=options.get("block_shape"),
-        halo=halo,
-        mask=options.get("mask"),
-        num_workers=options.get("num_workers"),
-        block_ids=options.get("block_ids"),
-        name=name,
-        on_result=on_result,
-        skip_empty=skip_empty,
-        resume_from=options.get("resume_from"),
-    )
 
 
 def reduce_blocks[Total, Part](
@@ -235,9 +164,9 @@ def temporary_array(shape: Shape, dtype: DTypeLike, block_shape: Shape, options:
     Where tasks write it, it lies in the run's folder until the operation has succeeded.
     """
     create = partial(create_source, shape=shape, dtype=dtype, chunks=chunks_for(block_shape, shape))
-    if _is_local(options) and np.prod(shape, dtype=float) * np.dtype(dtype).itemsize <= _TEMPORARY_BYTES_IN_MEMORY:
+    if is_local(options) and np.prod(shape, dtype=float) * np.dtype(dtype).itemsize <= _TEMPORARY_BYTES_IN_MEMORY:
         yield as_source(np.zeros(shape, dtype))
-    elif not _is_local(options) and (run := current_run.get()) is not None:
+    elif not is_local(options) and (run := current_run.get()) is not None:
         yield run.next_array(create)
     else:
         root = tmp_root_of(options.get("job_config") or RunnerConfig())

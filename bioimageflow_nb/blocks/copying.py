@@ -8,22 +8,14 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import DTypeLike
 
-from bioimageflow_nb.blocks.common import (
-    RunOptions,
-    get_mask,
-    is_direct,
-    prepare_output,
-    read_mask,
-    run_blocks,
-    whole,
-    write_masked,
-)
+from bioimageflow_nb.blocks.common import get_mask, is_direct, prepare_output, read_mask, whole, write_masked
 from bioimageflow_nb.blocks.grid import BLOCK_VOXELS, choose_block_shape, per_axis, to_roi
 from bioimageflow_nb.blocks.job import with_cache
 from bioimageflow_nb.blocks.operation import operation
-from bioimageflow_nb.kernels.regions import relative, widen
+from bioimageflow_nb.blocks.options import RunOptions
+from bioimageflow_nb.blocks.runner import run_blocks
+from bioimageflow_nb.kernels.regions import Array, Roi, Shape, relative, widen
 from bioimageflow_nb.sources import Source, SourceLike, WrapperSource, as_source
-from bioimageflow_nb.sources.indexing import Array, Roi, Shape
 
 
 @operation

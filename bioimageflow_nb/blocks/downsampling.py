@@ -6,12 +6,12 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from bioimageflow_nb.blocks.common import RunOptions
 from bioimageflow_nb.blocks.copying import store
 from bioimageflow_nb.blocks.grid import BLOCK_VOXELS
 from bioimageflow_nb.blocks.operation import operation
+from bioimageflow_nb.blocks.options import RunOptions
+from bioimageflow_nb.kernels.regions import Array, Roi, Shape, roi_shape
 from bioimageflow_nb.sources import Source, SourceLike, WrapperSource, as_source
-from bioimageflow_nb.sources.indexing import Array, Roi, Shape, roi_shape
 from bioimageflow_nb.sources.wrappers.filtered import per_spatial_axis
 
 

@@ -7,9 +7,9 @@ array. Outside a `mask` the output stays as it is. See `RunOptions` for the othe
 
 from typing import Any, Unpack
 
-from bioimageflow_nb.blocks.common import RunOptions
 from bioimageflow_nb.blocks.copying import store
 from bioimageflow_nb.blocks.operation import operation
+from bioimageflow_nb.blocks.options import RunOptions
 from bioimageflow_nb.sources import SourceLike
 from bioimageflow_nb.sources.wrappers.filtered import FilterSource, Sigma
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bioimageflow_nb.sources.indexing import Roi, Shape
+from bioimageflow_nb.kernels.regions import Roi, Shape
 
 if TYPE_CHECKING:
     from bioimage_cpp.utils import Block, Blocking, BlockWithHalo

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self
 
 from bioimageflow_nb.blocks.allocator import keep_freed_memory
 from bioimageflow_nb.blocks.grid import choose_block_shape, to_roi, with_halo, write_unit
+from bioimageflow_nb.kernels.regions import Roi, Shape
 from bioimageflow_nb.sources import Source, WrapperSource
-from bioimageflow_nb.sources.indexing import Roi, Shape
 
 type BlockFunction = Callable[[Any, tuple[Source, ...], tuple[Source, ...], Source | None], Any]
 

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bioimageflow_nb.blocks.options import RunOptions
 from bioimageflow_nb.execution import RunnerConfig
 
 if TYPE_CHECKING:
@@ -14,10 +15,10 @@ if TYPE_CHECKING:
 current_run: "ContextVar[RunFolder | None]" = ContextVar("current_run", default=None)
 
 
-def spread_options() -> Any:
+def spread_options() -> RunOptions:
     """The `RunOptions` that name the backend of the surrounding work, as in a workflow on a cluster. Else none."""
     run = current_run.get()
-    return dict(run.backend) if run else {}
+    return run.backend.copy() if run else {}
 
 
 def operation[**Parameters, Result](function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
@@ -26,14 +27,25 @@ def operation[**Parameters, Result](function: Callable[Parameters, Result]) -> C
     To resume is to call `function` again, with journals standing in for the blocks that are done. So it must start
     the same stages whenever it has the same arguments, and no stage may overwrite what an earlier one wrote for it.
     """
+    return _with_run_folder(function, takes_backend=True)
 
+
+def stage[**Parameters, Result](function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Like `operation`, but it runs only where it is told to: its caller may keep in memory what the blocks fill."""
+    return _with_run_folder(function, takes_backend=False)
+
+
+def _with_run_folder[**Parameters, Result](
+    function: Callable[Parameters, Result], *, takes_backend: bool
+) -> Callable[Parameters, Result]:
     @functools.wraps(function)
     def call(*args: Parameters.args, **options: Parameters.kwargs) -> Result:
-        if "job_type" not in options and (backend := spread_options()):
+        if takes_backend and "job_type" not in options and (backend := spread_options()):
             from bioimageflow_nb.blocks.distributed.spreading import is_reachable
 
-            if is_reachable(function, args, backend | options):
-                return function(*args, **(backend | options))
+            spread: Any = {**backend, **options}
+            if is_reachable(function, args, spread):
+                return function(*args, **spread)
         if options.get("job_type", "local") == "local" or current_run.get() is not None:
             return function(*args, **options)
         from bioimageflow_nb.blocks.distributed.run_folder import run_operation

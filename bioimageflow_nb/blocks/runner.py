@@ -1,32 +1,24 @@
 """Run a function on every block of an array."""
 
-import numbers
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from bioimageflow_nb.blocks.blas import single_threaded_blas
 from bioimageflow_nb.blocks.errors import MAX_FAILURES, RunnerError
 from bioimageflow_nb.blocks.finished import journal_of_pass
 from bioimageflow_nb.blocks.grid import per_axis
 from bioimageflow_nb.blocks.job import BlockFunction, Job, check_sources, plan_grid
-from bioimageflow_nb.blocks.operation import current_run, operation, reattach
+from bioimageflow_nb.blocks.operation import current_run, reattach, stage
+from bioimageflow_nb.blocks.options import RunOptions, check_options, count_workers, is_local
 from bioimageflow_nb.blocks.progress import Progress
-from bioimageflow_nb.execution import (
-    Cancelled,
-    Monitor,
-    RunnerConfig,
-    available_cpus,
-    current_monitor,
-    monitored,
-    run_items,
-)
+from bioimageflow_nb.execution import Cancelled, Monitor, RunnerConfig, current_monitor, monitored, run_items
 from bioimageflow_nb.execution.config import config_for
+from bioimageflow_nb.kernels.regions import Roi
 from bioimageflow_nb.sources import SourceLike, as_source
-from bioimageflow_nb.sources.indexing import Roi
 from bioimageflow_nb.store.journal import Journal
 
 
@@ -82,24 +74,19 @@ class Runner:
         """
         if not all(isinstance(arrays, list | tuple) for arrays in (inputs, outputs)) or not (inputs or outputs):
             raise TypeError("inputs and outputs must be lists with at least one array between them, such as [image].")
-        check_resumable(self.job_type, resume_from)
-        return _run_blocks(
+        options = RunOptions(block_shape=block_shape, mask=mask, num_workers=num_workers, block_ids=block_ids)
+        options |= RunOptions(job_type=self.job_type, job_config=self.config, resume_from=resume_from)
+        return run_blocks(
             function,
             inputs,
             outputs,
-            block_shape=block_shape,
-            halo=halo,
-            mask=mask,
-            num_workers=num_workers,
-            block_ids=block_ids,
-            has_return_val=has_return_val,
             name=name or "Blocks",
+            halo=halo,
             roi=roi,
+            has_return_val=has_return_val,
             on_result=on_result,
             skip_empty=skip_empty,
-            resume_from=resume_from,
-            job_type=self.job_type,
-            job_config=self.config,
+            **options,
         )
 
     def reattach(self, tmp_folder: str | Path) -> Any:
@@ -109,20 +96,31 @@ class Runner:
     resume = reattach
 
 
-@operation
-def _run_blocks(
-    function: BlockFunction, inputs: Sequence[SourceLike], outputs: Sequence[SourceLike], **options: Any
+@stage
+def run_blocks(
+    function: BlockFunction,
+    inputs: Sequence[SourceLike],
+    outputs: Sequence[SourceLike] = (),
+    *,
+    name: str,
+    halo: int | Sequence[int] | None = None,
+    roi: Roi | None = None,
+    has_return_val: bool = False,
+    on_result: Callable[[int, Any], object] | None = None,
+    skip_empty: bool = True,
+    **options: Unpack[RunOptions],
 ) -> list[Any] | None:
-    """`Runner.run` with the backend among its keywords, as all operations have it."""
+    """Run one stage of an operation on the backend that `options` name. See `Runner.run`."""
+    check_options(options)
     readers, writers = tuple(map(as_source, inputs)), tuple(map(as_source, outputs))
-    mask = None if options["mask"] is None else as_source(options["mask"])
+    mask = None if (given := options.get("mask")) is None else as_source(given)
     check_sources(readers, writers, mask)
     first = (readers or writers)[0]
-    halo = None if options["halo"] is None else per_axis(options["halo"], first.ndim, "halo")
-    grid = plan_grid(first, writers, options["block_shape"], halo, options["roi"])
-    job = Job(function, readers, writers, mask, grid, halo, options["skip_empty"])
-    block_ids, name, on_result = job.select(options["block_ids"]), options["name"], options["on_result"]
-    values: list[Any] | None = [] if options["has_return_val"] else None
+    reach = None if halo is None else per_axis(halo, first.ndim, "halo")
+    grid = plan_grid(first, writers, options.get("block_shape"), reach, roi)
+    job = Job(function, readers, writers, mask, grid, reach, skip_empty)
+    block_ids = job.select(options.get("block_ids"))
+    values: list[Any] | None = [] if has_return_val else None
 
     def deliver(block_id: int, value: Any) -> None:
         if values is not None:
@@ -130,15 +128,13 @@ def _run_blocks(
         if on_result is not None and value is not None:
             on_result(block_id, value)
 
-    job_type, workers = options["job_type"], count_workers(options["num_workers"])
-    if job_type == "local" or (run := current_run.get()) is None:
+    if is_local(options) or (run := current_run.get()) is None:
         with journal_of_pass(writers if values is None and on_result is None else ()) as journal:
-            _Execution(job.cached(), block_ids, name, deliver, journal).run(workers)
+            _Execution(job.cached(), block_ids, name, deliver, journal).run(count_workers(options.get("num_workers")))
     else:
         from bioimageflow_nb.blocks.distributed.stage import run_stage
 
-        tasks = None if options["num_workers"] is None and (job_type == "dask" or run.backend) else workers
-        run_stage(job, block_ids, name, deliver, run, job_type=job_type, config=options["job_config"], workers=tasks)
+        run_stage(job, block_ids, name, deliver, run, options)
     return values
 
 
@@ -153,21 +149,6 @@ def get_runner(job_type: str = "local", config: RunnerConfig | None = None) -> R
     [2, 0, 0, 2]
     """
     return Runner(job_type, config_for(job_type, config))
-
-
-def check_resumable(job_type: str, resume_from: object) -> None:
-    if job_type == "local" and resume_from is not None:
-        raise ValueError("Threads keep no journal, so resume_from needs job_type='subprocess', 'slurm' or 'dask'.")
-
-
-def count_workers(num_workers: int | None) -> int:
-    """The workers asked for, or else the share of the cores that the surrounding workflow grants, or else all."""
-    if num_workers is None:
-        monitor = current_monitor()
-        return (monitor and monitor.workers) or available_cpus()
-    if not isinstance(num_workers, numbers.Integral) or num_workers < 1:
-        raise ValueError(f"num_workers must be a whole number of at least 1; got {num_workers!r}.")
-    return int(num_workers)
 
 
 class _Execution:

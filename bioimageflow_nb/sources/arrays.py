@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from bioimageflow_nb.kernels.regions import Array, Roi
 from bioimageflow_nb.sources.base import Source, SourceSpec, Storage
-from bioimageflow_nb.sources.indexing import Array, Roi
 
 
 class ArraySource(Source):

@@ -2,8 +2,8 @@
 
 import string
 
+from bioimageflow_nb.kernels.regions import Shape
 from bioimageflow_nb.sources.base import Source
-from bioimageflow_nb.sources.indexing import Shape
 
 _THIN = 16
 _KNOWN = "TCZYXS"

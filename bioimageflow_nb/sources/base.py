@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from bioimageflow_nb.core.views import html_of
+from bioimageflow_nb.kernels.regions import Array, Roi, Shape
 from bioimageflow_nb.sources import indexing
-from bioimageflow_nb.sources.indexing import Array, Index, Roi, Shape
+from bioimageflow_nb.sources.indexing import Index
 from bioimageflow_nb.sources.metadata import ImageInfo
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import tensorstore as ts
 
+from bioimageflow_nb.kernels.regions import Array, Roi
 from bioimageflow_nb.sources.base import Source, SourceSpec
 from bioimageflow_nb.sources.files import FileSource, Location, announce, reading
-from bioimageflow_nb.sources.indexing import Array, Roi
 from bioimageflow_nb.sources.metadata import ImageInfo
 
 

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from bioimageflow_nb.core.text.urls import is_url, redacted
+from bioimageflow_nb.kernels.regions import Shape
 from bioimageflow_nb.sources.base import Source
 from bioimageflow_nb.sources.files import has_backslash
 from bioimageflow_nb.sources.formats import n5, ome_zarr
-from bioimageflow_nb.sources.indexing import Shape
 from bioimageflow_nb.sources.metadata import ATTRIBUTE, ImageInfo, default_axes
 from bioimageflow_nb.sources.opening import PathLike, open_source, reader_of
 

@@ -8,10 +8,7 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from bioimageflow_nb.kernels.regions import Array as Array
-from bioimageflow_nb.kernels.regions import Roi as Roi
-from bioimageflow_nb.kernels.regions import Shape as Shape
-from bioimageflow_nb.kernels.regions import roi_shape as roi_shape
+from bioimageflow_nb.kernels.regions import Array, Roi, Shape, roi_shape
 
 type AxisIndex = SupportsIndex | slice | EllipsisType
 type Index = AxisIndex | tuple[AxisIndex, ...]

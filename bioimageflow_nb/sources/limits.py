@@ -2,7 +2,7 @@
 
 import math
 
-from bioimageflow_nb.sources.indexing import Shape
+from bioimageflow_nb.kernels.regions import Shape
 
 MAX_VOXELS = 2**53
 MAX_PIECE_BYTES = 2**32

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from bioimageflow_nb.sources.indexing import Shape
+from bioimageflow_nb.kernels.regions import Shape
 
 ATTRIBUTE = "bioimageflow_nb"
 _VERSION = 1

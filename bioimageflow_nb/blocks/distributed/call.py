@@ -4,17 +4,16 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAliasType, get_args
 
 from bioimageflow_nb.blocks.distributed.digest import digest
 from bioimageflow_nb.blocks.distributed.shipping import check_reachable, files_of
 from bioimageflow_nb.core.text.urls import is_url
 from bioimageflow_nb.execution import DaskConfig
-from bioimageflow_nb.sources import Source, as_source
+from bioimageflow_nb.sources import Source, SourceLike, as_source
 from bioimageflow_nb.store.files import digest_of, files_under
 
 _NOT_OF_THE_RESULT = ("job_type", "job_config", "num_workers", "resume_from", "on_result")
-_ARRAY_ANNOTATIONS = ("SourceLike", "Intensity")
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Call:
         bound.apply_defaults()
         arguments = bound.arguments.pop("options", {}) | bound.arguments
         for name, value in arguments.items():
-            annotation = str(getattr(signature.parameters.get(name), "annotation", ""))
+            annotation = getattr(signature.parameters.get(name), "annotation", None)
             if name == "output" and value is None:
                 raise ValueError(
                     f"With job_type={options['job_type']!r} the output must be file-backed, since workers cannot "
@@ -39,7 +38,7 @@ class Call:
                 )
             if name == "output" and isinstance(value, str | Path):
                 arguments[name] = value if is_url(value) else Path(value).resolve()
-            elif name == "mask" or any(word in annotation for word in _ARRAY_ANNOTATIONS):
+            elif name == "mask" or _declares_arrays(annotation):
                 arguments[name] = _as_sources(value, name)
         return cls(function, arguments)
 
@@ -70,6 +69,12 @@ class Call:
         if isinstance(config := arguments.get("job_config"), DaskConfig):
             arguments["job_config"] = replace(config, client=None)
         return replace(self, arguments=arguments)
+
+
+def _declares_arrays(annotation: Any) -> bool:
+    """Whether `SourceLike` is in an annotation, such as a list of them or an alias of that."""
+    parts = [annotation.__value__] if isinstance(annotation, TypeAliasType) else get_args(annotation)
+    return annotation is SourceLike or any(map(_declares_arrays, parts))
 
 
 def _sources_in(value: Any) -> list[Source]:

@@ -12,6 +12,7 @@ from typing import Any
 from bioimageflow_nb.blocks.distributed.call import Call
 from bioimageflow_nb.blocks.distributed.shipping import dumps
 from bioimageflow_nb.blocks.operation import current_run
+from bioimageflow_nb.blocks.options import RunOptions
 from bioimageflow_nb.core.disk import moved
 from bioimageflow_nb.execution.config import config_for, tmp_root_of
 from bioimageflow_nb.execution.tasks import folder as files
@@ -31,7 +32,7 @@ class RunFolder:
         self.path = path
         self.new_output = output if isinstance(output := call and call.arguments.get("output"), Path) else None
         self.has_work = has_work
-        self.backend: dict[str, Any] = {}
+        self.backend: RunOptions = {}
         self._stages, self._arrays = itertools.count(1), itertools.count(1)
 
     def next_stage(self) -> Path:

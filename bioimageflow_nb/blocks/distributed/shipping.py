@@ -71,7 +71,7 @@ def check_reachable(source: Source, role: str, *, is_written: bool = False) -> N
         raise ValueError(f"Several processes cannot write to one HDF5 file. Make the {role} a zarr or N5: {source!r}.")
 
 
-def birthmarks(source: Source) -> list[int]:
+def creation_times(source: Source) -> list[int]:
     """What changes when the array is replaced by another under its name, but not when its chunks are written."""
     files = (each for file in files_of(source) for each in (file, *(file / name for name in _ARRAY_DESCRIPTIONS)))
     return [file.stat().st_mtime_ns for file in files if file.is_file()]

@@ -9,10 +9,11 @@ from typing import Any
 from bioimageflow_nb.blocks.distributed.call import Call
 from bioimageflow_nb.blocks.distributed.run_folder import RunFolder
 from bioimageflow_nb.blocks.operation import current_run
+from bioimageflow_nb.blocks.options import RunOptions
 
 
 @contextmanager
-def spreading(folder: Path, backend: dict[str, Any]) -> Iterator[None]:
+def spreading(folder: Path, backend: RunOptions) -> Iterator[None]:
     """Within the block, operations on stored arrays run with the options `backend`, as the stages of one run.
 
     Doing the same work again in the same folder attaches to its tasks, and repeats none of its finished blocks.

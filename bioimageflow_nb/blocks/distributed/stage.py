@@ -8,11 +8,13 @@ from typing import Any
 
 from bioimageflow_nb.blocks.distributed.digest import digest
 from bioimageflow_nb.blocks.distributed.run_folder import RunFolder
-from bioimageflow_nb.blocks.distributed.shipping import ShippedJob, birthmarks, check_reachable
+from bioimageflow_nb.blocks.distributed.shipping import ShippedJob, check_reachable, creation_times
 from bioimageflow_nb.blocks.errors import MAX_FAILURES, RunnerError
 from bioimageflow_nb.blocks.job import Job
+from bioimageflow_nb.blocks.options import RunOptions, count_workers
 from bioimageflow_nb.blocks.progress import Progress
-from bioimageflow_nb.execution import RunnerConfig, current_monitor
+from bioimageflow_nb.execution import current_monitor
+from bioimageflow_nb.execution.config import config_for
 from bioimageflow_nb.execution.tasks.executor import (
     ItemFailure,
     NotTried,
@@ -29,11 +31,11 @@ def run_stage(
     name: str,
     deliver: Callable[[int, Any], None],
     run: RunFolder,
-    *,
-    job_type: str,
-    config: RunnerConfig,
-    workers: int | None,
+    options: RunOptions,
 ) -> None:
+    job_type, workers = options["job_type"], options.get("num_workers")
+    if workers is not None or not (job_type == "dask" or run.backend):  # Those two choose a number themselves.
+        workers = count_workers(workers)
     for output in job.outputs:
         check_reachable(output, "output", is_written=True)
     monitor = current_monitor()
@@ -54,7 +56,7 @@ def run_stage(
                 folder=run.next_stage(),
                 identity=_identity(job, name, run),
                 job_type=job_type,
-                config=config,
+                config=config_for(job_type, options.get("job_config")),
                 workers=workers,
                 on_done=deliver,
                 on_status=show,
@@ -77,7 +79,9 @@ def _identity(job: Job, name: str, run: RunFolder) -> str:
     sources = [*job.inputs, *job.outputs, *([] if job.mask is None else [job.mask])]
     # A workflow names the folder by the content of the inputs, which a `touch` or a new copy leaves as it is.
     watched = job.outputs if run.backend else sources
-    return digest([name, job.grid, [(each.shape, str(each.dtype)) for each in sources], list(map(birthmarks, watched))])
+    return digest(
+        [name, job.grid, [(each.shape, str(each.dtype)) for each in sources], list(map(creation_times, watched))]
+    )
 
 
 def _report(job: Job, name: str, first: ItemFailure, failures: list[ItemFailure], total: int, run: Path) -> RunnerError:

@@ -7,10 +7,11 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from bioimageflow_nb.blocks.common import RunOptions, reduce_blocks, refuse_block_ids
+from bioimageflow_nb.blocks.common import reduce_blocks
 from bioimageflow_nb.blocks.evaluation.objects import Overlaps
 from bioimageflow_nb.blocks.evaluation.table import NOTHING_TO_COMPARE, ContingencyTable, LabelSet, complete_table
 from bioimageflow_nb.blocks.operation import operation
+from bioimageflow_nb.blocks.options import RunOptions, refuse_block_ids
 from bioimageflow_nb.sources import SourceLike
 
 

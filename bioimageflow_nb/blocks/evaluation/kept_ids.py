@@ -5,10 +5,11 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from bioimageflow_nb.blocks.common import RunOptions, run_blocks
 from bioimageflow_nb.blocks.evaluation.table import ContingencyTable
 from bioimageflow_nb.blocks.grid import to_roi
 from bioimageflow_nb.blocks.merging import TableMerger
+from bioimageflow_nb.blocks.options import RunOptions
+from bioimageflow_nb.blocks.runner import run_blocks
 from bioimageflow_nb.sources import Source, SourceLike
 
 

@@ -6,9 +6,9 @@ from typing import Literal, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from bioimageflow_nb.blocks.common import RunOptions
 from bioimageflow_nb.blocks.evaluation.table import ContingencyTable, LabelSet, complete_table, is_among
 from bioimageflow_nb.blocks.operation import operation
+from bioimageflow_nb.blocks.options import RunOptions
 from bioimageflow_nb.sources import SourceLike
 
 type Criterion = Literal["iou", "iot", "iop"]

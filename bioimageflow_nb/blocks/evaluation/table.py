@@ -7,10 +7,11 @@ from typing import Any, Self, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from bioimageflow_nb.blocks.common import RunOptions, reduce_blocks, refuse_block_ids
+from bioimageflow_nb.blocks.common import reduce_blocks
 from bioimageflow_nb.blocks.grouping import group, run_bounds
 from bioimageflow_nb.blocks.merging import TableMerger
 from bioimageflow_nb.blocks.operation import operation
+from bioimageflow_nb.blocks.options import RunOptions, refuse_block_ids
 from bioimageflow_nb.blocks.segmentation.ids import as_wide_ids
 from bioimageflow_nb.sources import SourceLike
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from bioimageflow_nb.kernels.regions import Array, Roi, Shape
 from bioimageflow_nb.sources import Source, SourceLike, WrapperSource, as_source, metadata
-from bioimageflow_nb.sources.indexing import Array, Roi, Shape
 
 type Intensity = SourceLike | Mapping[str, SourceLike]
 

@@ -14,13 +14,10 @@ from typing import Any, Unpack
 import numpy as np
 
 from bioimageflow_nb.blocks.common import (
-    RunOptions,
     get_mask,
     is_direct,
     prepare_output,
     read_mask,
-    refuse_block_ids,
-    run_blocks,
     temporary_array,
     whole,
     write_masked,
@@ -30,9 +27,10 @@ from bioimageflow_nb.blocks.morphology.envelope import spread_along
 from bioimageflow_nb.blocks.morphology.regions import unmasked
 from bioimageflow_nb.blocks.morphology.space import PerAxis, Space
 from bioimageflow_nb.blocks.operation import operation
-from bioimageflow_nb.kernels.regions import relative, widen
+from bioimageflow_nb.blocks.options import RunOptions, refuse_block_ids
+from bioimageflow_nb.blocks.runner import run_blocks
+from bioimageflow_nb.kernels.regions import Array, Roi, Shape, relative, roi_shape, widen
 from bioimageflow_nb.sources import Source, SourceLike, as_source
-from bioimageflow_nb.sources.indexing import Array, Roi, Shape, roi_shape
 
 type Steps = tuple[float, ...]
 

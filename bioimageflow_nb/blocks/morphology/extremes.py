@@ -4,13 +4,13 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from bioimageflow_nb.blocks.common import RunOptions
 from bioimageflow_nb.blocks.copying import map_blocks
 from bioimageflow_nb.blocks.morphology.space import PerAxis, Space
 from bioimageflow_nb.blocks.operation import operation
+from bioimageflow_nb.blocks.options import RunOptions
 from bioimageflow_nb.kernels.extremes import ball_extreme, reach_of
+from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.sources import SourceLike, as_source
-from bioimageflow_nb.sources.indexing import Array
 
 
 @operation

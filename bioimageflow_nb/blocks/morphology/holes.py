@@ -7,22 +7,16 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from bioimageflow_nb.blocks.common import (
-    RunOptions,
-    get_mask,
-    is_direct,
-    prepare_output,
-    refuse_block_ids,
-    temporary_array,
-)
+from bioimageflow_nb.blocks.common import get_mask, is_direct, prepare_output, temporary_array
 from bioimageflow_nb.blocks.copying import store
 from bioimageflow_nb.blocks.grid import choose_block_shape
 from bioimageflow_nb.blocks.morphology.regions import unmasked, visit_regions
 from bioimageflow_nb.blocks.morphology.space import Space
 from bioimageflow_nb.blocks.operation import operation
+from bioimageflow_nb.blocks.options import RunOptions, refuse_block_ids
 from bioimageflow_nb.blocks.segmentation import label
+from bioimageflow_nb.kernels.regions import Array, Roi
 from bioimageflow_nb.sources import Source, SourceLike, WrapperSource, as_source
-from bioimageflow_nb.sources.indexing import Array, Roi
 
 
 @operation

@@ -7,15 +7,15 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from bioimageflow_nb.blocks.common import RunOptions, read_mask, reduce_blocks, refuse_block_ids
+from bioimageflow_nb.blocks.common import read_mask, reduce_blocks
 from bioimageflow_nb.blocks.grid import per_axis
 from bioimageflow_nb.blocks.morphology.regions import visit_regions
 from bioimageflow_nb.blocks.morphology.space import Space
 from bioimageflow_nb.blocks.operation import operation
+from bioimageflow_nb.blocks.options import RunOptions, refuse_block_ids
 from bioimageflow_nb.kernels.extremes import box_maximum
-from bioimageflow_nb.kernels.regions import relative, widen
+from bioimageflow_nb.kernels.regions import Array, Roi, Shape, relative, widen
 from bioimageflow_nb.sources import Source, SourceLike, as_source
-from bioimageflow_nb.sources.indexing import Array, Roi, Shape
 
 type Points = NDArray[np.intp]
 

@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from bioimageflow_nb.blocks.common import RunOptions, read_mask
+from bioimageflow_nb.blocks.common import read_mask
 from bioimageflow_nb.blocks.merging import TableMerger
 from bioimageflow_nb.blocks.morphology.channels import Intensity, split_channels
 from bioimageflow_nb.blocks.morphology.moments import Floats, Intensities, Moments, Shapes
 from bioimageflow_nb.blocks.morphology.regions import visit_regions
 from bioimageflow_nb.blocks.morphology.space import PerAxis, Space
 from bioimageflow_nb.blocks.operation import operation
+from bioimageflow_nb.blocks.options import RunOptions
+from bioimageflow_nb.kernels.regions import Roi
 from bioimageflow_nb.sources import Source, SourceLike, as_source
-from bioimageflow_nb.sources.indexing import Roi
 
 if TYPE_CHECKING:
     import pandas as pd

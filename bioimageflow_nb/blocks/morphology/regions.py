@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from bioimageflow_nb.blocks.common import RunOptions, get_mask, is_direct, run_blocks, whole
+from bioimageflow_nb.blocks.common import get_mask, is_direct, whole
 from bioimageflow_nb.blocks.grid import to_roi
+from bioimageflow_nb.blocks.options import RunOptions
+from bioimageflow_nb.blocks.runner import run_blocks
+from bioimageflow_nb.kernels.regions import Roi, Shape
 from bioimageflow_nb.sources import Source
-from bioimageflow_nb.sources.indexing import Roi, Shape
 
 
 def visit_regions[Part](

@@ -12,7 +12,7 @@ import numpy as np
 
 from bioimageflow_nb.blocks.segmentation.ids import first_occurrences
 from bioimageflow_nb.blocks.segmentation.labelling import find_pieces
-from bioimageflow_nb.sources.indexing import Array
+from bioimageflow_nb.kernels.regions import Array
 
 
 def find_basins(heights: Array, seeds: Array, inside: Array, rim: Array | None = None) -> tuple[Array, Array]:

@@ -11,25 +11,17 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from bioimageflow_nb.blocks.common import (
-    RunOptions,
-    get_mask,
-    is_direct,
-    prepare_output,
-    read_mask,
-    refuse_block_ids,
-    run_blocks,
-    whole,
-    write_masked,
-)
+from bioimageflow_nb.blocks.common import get_mask, is_direct, prepare_output, read_mask, whole, write_masked
 from bioimageflow_nb.blocks.grid import choose_block_shape, per_axis, to_roi
 from bioimageflow_nb.blocks.job import check_sources
 from bioimageflow_nb.blocks.operation import operation
+from bioimageflow_nb.blocks.options import RunOptions, refuse_block_ids
+from bioimageflow_nb.blocks.runner import run_blocks
 from bioimageflow_nb.blocks.segmentation.basins import Passes, find_basins, flood
 from bioimageflow_nb.blocks.segmentation.ids import as_ids, check_ids_fit
 from bioimageflow_nb.blocks.segmentation.pieces import piece_register, store_pieces
+from bioimageflow_nb.kernels.regions import Array, Roi, Shape
 from bioimageflow_nb.sources import Source, SourceLike, as_source
-from bioimageflow_nb.sources.indexing import Array, Roi, Shape
 
 _HALO = 4
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.sources import Source
-from bioimageflow_nb.sources.indexing import Array
 
 type Links = Iterable[tuple[Array, Array]]
 

@@ -6,24 +6,16 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from bioimageflow_nb.blocks.common import (
-    RunOptions,
-    get_mask,
-    is_direct,
-    prepare_output,
-    read_mask,
-    refuse_block_ids,
-    run_blocks,
-    whole,
-    write_masked,
-)
+from bioimageflow_nb.blocks.common import get_mask, is_direct, prepare_output, read_mask, whole, write_masked
 from bioimageflow_nb.blocks.grid import choose_block_shape, to_roi
 from bioimageflow_nb.blocks.operation import operation
+from bioimageflow_nb.blocks.options import RunOptions, refuse_block_ids
+from bioimageflow_nb.blocks.runner import run_blocks
 from bioimageflow_nb.blocks.segmentation.ids import as_ids, check_ids_fit, number_objects
 from bioimageflow_nb.blocks.segmentation.runs import Runs
 from bioimageflow_nb.blocks.segmentation.seams import BlockSummary, Seams, summarize
+from bioimageflow_nb.kernels.regions import Array, Roi
 from bioimageflow_nb.sources import Source, SourceLike, ThresholdSource, as_source
-from bioimageflow_nb.sources.indexing import Array, Roi
 
 _CACHE_BYTES = 2**28
 _NOISE_RUNS_PER_VOXEL = 1 / 10  # Above this, visiting every voxel is quicker than pairing runs.

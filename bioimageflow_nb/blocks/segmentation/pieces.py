@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from bioimageflow_nb.blocks.common import RunOptions, temporary_array
+from bioimageflow_nb.blocks.common import temporary_array
 from bioimageflow_nb.blocks.grid import make_blocking, to_roi
+from bioimageflow_nb.blocks.options import RunOptions
 from bioimageflow_nb.blocks.segmentation.ids import check_ids_fit
 from bioimageflow_nb.blocks.segmentation.relabelling import write_relabelled
+from bioimageflow_nb.kernels.regions import Array, Shape
 from bioimageflow_nb.sources import Source
-from bioimageflow_nb.sources.indexing import Array, Shape
 
 _PIECE_BITS = 32  # A provisional id is the id of the block, followed by this many bits for the piece.
 

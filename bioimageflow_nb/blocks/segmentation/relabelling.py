@@ -8,24 +8,16 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bioimageflow_nb.blocks.common import (
-    RunOptions,
-    get_mask,
-    is_direct,
-    prepare_output,
-    read_mask,
-    refuse_block_ids,
-    run_blocks,
-    whole,
-    write_masked,
-)
+from bioimageflow_nb.blocks.common import get_mask, is_direct, prepare_output, read_mask, whole, write_masked
 from bioimageflow_nb.blocks.grid import to_roi
 from bioimageflow_nb.blocks.grouping import run_bounds
 from bioimageflow_nb.blocks.operation import operation
+from bioimageflow_nb.blocks.options import RunOptions, refuse_block_ids
+from bioimageflow_nb.blocks.runner import run_blocks
 from bioimageflow_nb.blocks.segmentation.ids import as_ids, check_ids_fit, holds, type_for_ids
 from bioimageflow_nb.blocks.stats import unique
+from bioimageflow_nb.kernels.regions import Array, Roi
 from bioimageflow_nb.sources import Source, SourceLike, as_source
-from bioimageflow_nb.sources.indexing import Array, Roi
 
 type Lookup = Callable[[Array], Array]
 

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from bioimageflow_nb.blocks.grouping import run_bounds
-from bioimageflow_nb.sources.indexing import Array, Shape
+from bioimageflow_nb.kernels.regions import Array, Shape
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from bioimageflow_nb.blocks.segmentation.ids import first_occurrences, number_in_scan_order
 from bioimageflow_nb.blocks.segmentation.runs import Runs
-from bioimageflow_nb.sources.indexing import Array, Shape
+from bioimageflow_nb.kernels.regions import Array, Shape
 
 
 @dataclass(frozen=True)

@@ -8,22 +8,16 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from bioimageflow_nb.blocks.common import (
-    RunOptions,
-    check_options,
-    get_mask,
-    prepare_output,
-    read_mask,
-    refuse_block_ids,
-    run_blocks,
-)
+from bioimageflow_nb.blocks.common import get_mask, prepare_output, read_mask
 from bioimageflow_nb.blocks.grid import choose_block_shape, make_blocking, per_axis, to_roi, with_halo
 from bioimageflow_nb.blocks.operation import operation
+from bioimageflow_nb.blocks.options import RunOptions, check_options, refuse_block_ids
+from bioimageflow_nb.blocks.runner import run_blocks
 from bioimageflow_nb.blocks.segmentation.ids import Links, as_ids, number_in_scan_order
 from bioimageflow_nb.blocks.segmentation.pieces import piece_register, store_pieces
 from bioimageflow_nb.blocks.segmentation.runs import Runs
+from bioimageflow_nb.kernels.regions import Array, Shape
 from bioimageflow_nb.sources import Source, SourceLike, as_source
-from bioimageflow_nb.sources.indexing import Array, Shape
 
 
 @operation

@@ -7,7 +7,7 @@ import numpy as np
 from bioimageflow_nb.blocks.grouping import run_bounds
 from bioimageflow_nb.blocks.merging import TableMerger
 from bioimageflow_nb.blocks.stats.values import Values, pieces
-from bioimageflow_nb.sources.indexing import Array
+from bioimageflow_nb.kernels.regions import Array
 
 type Counts = tuple[Array, Array]
 

@@ -7,12 +7,12 @@ from typing import Any, Literal, Unpack, overload
 
 import numpy as np
 
-from bioimageflow_nb.blocks.common import RunOptions
 from bioimageflow_nb.blocks.operation import operation
+from bioimageflow_nb.blocks.options import RunOptions
 from bioimageflow_nb.blocks.stats.counting import count_values
 from bioimageflow_nb.blocks.stats.values import Values
+from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.sources import SourceLike
-from bioimageflow_nb.sources.indexing import Array
 
 _BITS_PER_PASS = 16
 

@@ -8,11 +8,11 @@ from typing import NamedTuple, Self, Unpack
 
 import numpy as np
 
-from bioimageflow_nb.blocks.common import RunOptions
 from bioimageflow_nb.blocks.operation import operation
+from bioimageflow_nb.blocks.options import RunOptions
 from bioimageflow_nb.blocks.stats.values import Values, pieces
+from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.sources import SourceLike
-from bioimageflow_nb.sources.indexing import Array
 
 _ONES = np.ones(2**8)  # NumPy lets other threads run only beside over 500 dot products: those of one piece.
 _MOST_CANCELLATION = 2**10  # Costs 3 of the 16 digits at most, and spares two passes over the values.

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from bioimageflow_nb.blocks.common import RunOptions
 from bioimageflow_nb.blocks.operation import operation
+from bioimageflow_nb.blocks.options import RunOptions
 from bioimageflow_nb.blocks.stats.counting import count_values
 from bioimageflow_nb.blocks.stats.distribution import as_number
 from bioimageflow_nb.blocks.stats.summaries import moments
 from bioimageflow_nb.blocks.stats.values import Values
+from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.sources import SourceLike
-from bioimageflow_nb.sources.indexing import Array
 
 _FLOAT_BINS = 256
 _FINE_BINS = 2**16

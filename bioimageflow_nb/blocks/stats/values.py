@@ -5,9 +5,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bioimageflow_nb.blocks.common import RunOptions, is_direct, reduce_blocks
+from bioimageflow_nb.blocks.common import is_direct, reduce_blocks
+from bioimageflow_nb.blocks.options import RunOptions
+from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.sources import SourceLike, as_source
-from bioimageflow_nb.sources.indexing import Array
 
 _PIECE = 2**17
 

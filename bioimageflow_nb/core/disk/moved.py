@@ -20,6 +20,7 @@ MOVED: dict[str, str] = {
     "sources.values": "sources.wrappers.pointwise",
     "sources.views": "sources.wrappers.regions",
     "sources.wrapper": "sources.wrappers.base",
+    "blocks.runner:_run_blocks": "blocks.runner:run_blocks",
     "blocks.pile:Pile": "blocks.merging:TableMerger",
     "blocks.morphology.extremes:ball_extreme": "kernels.extremes:ball_extreme",
     "blocks.morphology.extremes:box_maximum": "kernels.extremes:box_maximum",

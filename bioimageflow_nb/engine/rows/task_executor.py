@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from bioimageflow_nb.blocks.distributed.spreading import spreading
+from bioimageflow_nb.blocks.options import RunOptions
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.tool import ProcessingTool
 from bioimageflow_nb.engine.nodes.dependencies import is_stable
@@ -110,7 +111,7 @@ class TaskCalls:
     @contextlib.contextmanager
     def _spreading(self, tool: ProcessingTool, call: RowCall, *_: Any) -> Iterator[ProcessingTool]:
         """A large row is called in the kernel, which hands its blocks out."""
-        backend = {"job_type": self._site.job_type, "job_config": self._site.config, "num_workers": self._site.workers}
+        backend = RunOptions(job_type=self._site.job_type, job_config=self._site.config, num_workers=self._site.workers)
         with spreading(self._folder / self._job.checkpoint_key(call.rows), backend):
             yield tool
 

@@ -11,9 +11,9 @@ from typing import Any
 import h5py
 import numpy as np
 
+from bioimageflow_nb.kernels.regions import Array, Roi
 from bioimageflow_nb.sources.base import Source, SourceSpec
 from bioimageflow_nb.sources.files import FileSource, Location, announce, choose_array, import_reader, reading
-from bioimageflow_nb.sources.indexing import Array, Roi
 from bioimageflow_nb.sources.metadata import ATTRIBUTE, ImageInfo, to_axes
 from bioimageflow_nb.sources.units import to_pixel_size, to_seconds, to_time_step
 

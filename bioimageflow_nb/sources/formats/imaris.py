@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from bioimageflow_nb.kernels.regions import Array, Roi, Shape, roi_shape
 from bioimageflow_nb.sources.base import Source
 from bioimageflow_nb.sources.files import FileSource, Location, Scene, announce, no_such_array, no_such_scene, reading
 from bioimageflow_nb.sources.formats.hdf5 import load_filters, open_hdf5
-from bioimageflow_nb.sources.indexing import Array, Roi, Shape, roi_shape
 from bioimageflow_nb.sources.metadata import ImageInfo, to_colors, to_names
 from bioimageflow_nb.sources.units import rounded, to_pixel_size, to_positions, to_time_step
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from bioimageflow_nb.kernels.regions import Array, Roi
 from bioimageflow_nb.sources.files import FileSource, Location, check_whole, import_reader, reading
-from bioimageflow_nb.sources.indexing import Array, Roi
 from bioimageflow_nb.sources.metadata import ImageInfo
 from bioimageflow_nb.sources.units import to_pixel_size, to_positions
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
+from bioimageflow_nb.kernels.regions import Array, Roi, roi_shape
 from bioimageflow_nb.sources.files import FileSource, Location, check_whole, import_reader, reading
-from bioimageflow_nb.sources.indexing import Array, Roi, roi_shape
 from bioimageflow_nb.sources.metadata import ImageInfo
 from bioimageflow_nb.sources.units import to_pixel_size, to_positions, to_seconds, to_time_step
 

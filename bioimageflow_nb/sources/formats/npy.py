@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from bioimageflow_nb.kernels.regions import Array, Roi
 from bioimageflow_nb.sources.files import FileSource, Location, check_whole, reading
-from bioimageflow_nb.sources.indexing import Array, Roi
 
 
 class NpySource(FileSource):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bioimageflow_nb.sources.indexing import Array, Shape
+from bioimageflow_nb.kernels.regions import Array, Shape
 from bioimageflow_nb.sources.metadata import ImageInfo, to_colors, to_names
 from bioimageflow_nb.sources.units import to_pixel_size, to_positions, to_seconds, to_time_step
 

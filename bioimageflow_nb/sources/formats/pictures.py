@@ -8,9 +8,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import DTypeLike
 
+from bioimageflow_nb.kernels.regions import Array, Roi, Shape, roi_shape
 from bioimageflow_nb.sources.base import Source
 from bioimageflow_nb.sources.files import RAW, FileSource, Location, check_whole, open_binary, read_bytes, reading
-from bioimageflow_nb.sources.indexing import Array, Roi, Shape, roi_shape
 from bioimageflow_nb.sources.limits import LimitError, check_piece
 from bioimageflow_nb.sources.metadata import ImageInfo
 

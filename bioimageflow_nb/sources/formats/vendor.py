@@ -6,6 +6,7 @@ import threading
 from dataclasses import replace
 from typing import Any
 
+from bioimageflow_nb.kernels.regions import Array, Roi, roi_shape
 from bioimageflow_nb.sources.files import (
     FileSource,
     Location,
@@ -17,7 +18,6 @@ from bioimageflow_nb.sources.files import (
     open_binary,
     reading,
 )
-from bioimageflow_nb.sources.indexing import Array, Roi, roi_shape
 from bioimageflow_nb.sources.metadata import ImageInfo, to_colors
 from bioimageflow_nb.sources.units import to_pixel_size, to_seconds, to_time_step
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from bioimageflow_nb.kernels.regions import Array, Roi, roi_shape
 from bioimageflow_nb.sources.base import Source
-from bioimageflow_nb.sources.indexing import Array, Roi, roi_shape
 from bioimageflow_nb.sources.wrappers.base import WrapperSource
 
 

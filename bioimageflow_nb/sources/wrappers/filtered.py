@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from bioimageflow_nb.kernels.filters import FILTERS, Filter, Scales
-from bioimageflow_nb.kernels.regions import relative, widen
+from bioimageflow_nb.kernels.regions import Array, Roi, relative, widen
 from bioimageflow_nb.sources.base import Source
-from bioimageflow_nb.sources.indexing import Array, Roi
 from bioimageflow_nb.sources.metadata import ImageInfo
 from bioimageflow_nb.sources.opening import SourceLike
 from bioimageflow_nb.sources.wrappers.base import WrapperSource

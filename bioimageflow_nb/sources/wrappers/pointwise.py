@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from bioimageflow_nb.kernels.regions import Array, Roi
 from bioimageflow_nb.sources.base import Source, Storage
-from bioimageflow_nb.sources.indexing import Array, Roi
 from bioimageflow_nb.sources.opening import SourceLike
 from bioimageflow_nb.sources.wrappers.base import WrapperSource
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from bioimageflow_nb.kernels.regions import Array, Roi, roi_shape
 from bioimageflow_nb.sources import indexing
 from bioimageflow_nb.sources.base import Source
-from bioimageflow_nb.sources.indexing import Array, Index, Roi
+from bioimageflow_nb.sources.indexing import Index
 from bioimageflow_nb.sources.metadata import channel_axis
 from bioimageflow_nb.sources.opening import SourceLike, as_source
 from bioimageflow_nb.sources.wrappers.base import WrapperSource
@@ -60,11 +61,11 @@ class RoiSource(WrapperSource):
         return indexing.to_box(ranges)
 
     def _getitem(self, roi: Roi) -> Array:
-        return self.source[self._in_source(roi)].reshape(indexing.roi_shape(roi))
+        return self.source[self._in_source(roi)].reshape(roi_shape(roi))
 
     def _setitem(self, roi: Roi, value: Array) -> None:
         box = self._in_source(roi)
-        self.source[box] = value.reshape(indexing.roi_shape(box))
+        self.source[box] = value.reshape(roi_shape(box))
 
 
 class ChannelSource(RoiSource):

@@ -6,7 +6,7 @@ import numpy as np
 from imagecodecs import png_encode
 from PIL import ImageColor
 
-from bioimageflow_nb.sources.indexing import Array
+from bioimageflow_nb.kernels.regions import Array
 
 # Neighbouring ids land far apart on the colour wheel when they are multiplied by 2^64 over the golden ratio.
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)

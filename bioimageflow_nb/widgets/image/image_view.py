@@ -8,8 +8,8 @@ import anywidget
 import numpy as np
 import traitlets
 
+from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.sources import SourceLike
-from bioimageflow_nb.sources.indexing import Array
 from bioimageflow_nb.widgets.base.viewer import LastingViewer, script
 from bioimageflow_nb.widgets.image.colours import contrast_limits
 from bioimageflow_nb.widgets.image.columns import Images, as_columns, shared_rows

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.sources import Source, SourceLike, as_source
 from bioimageflow_nb.sources.axes import guess_axes
 from bioimageflow_nb.sources.formats.pictures import PictureSource
-from bioimageflow_nb.sources.indexing import Array
 from bioimageflow_nb.sources.metadata import channel_axis
 
 type Position = Mapping[str, int]

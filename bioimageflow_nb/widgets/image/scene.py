@@ -6,8 +6,8 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
+from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.sources import SourceLike, as_source
-from bioimageflow_nb.sources.indexing import Array
 from bioimageflow_nb.widgets.image import colours
 from bioimageflow_nb.widgets.image.pyramid import Grid, Position, Pyramid
 

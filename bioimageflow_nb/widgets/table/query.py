@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bioimageflow_nb.sources.indexing import Array
+from bioimageflow_nb.kernels.regions import Array
 
 _COMPARISONS = {
     ">=": operator.ge,

@@ -7,9 +7,9 @@ from typing import Any
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element
 
+from bioimageflow_nb.kernels.regions import Shape
 from bioimageflow_nb.sources.formats.tiff import imagej, instruments, ome
 from bioimageflow_nb.sources.formats.tiff.writer import UNNAMED_AXES
-from bioimageflow_nb.sources.indexing import Shape
 from bioimageflow_nb.sources.metadata import ATTRIBUTE, ImageInfo
 
 

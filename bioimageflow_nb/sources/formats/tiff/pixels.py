@@ -12,8 +12,8 @@ from typing import Any, BinaryIO, Self
 
 import numpy as np
 
+from bioimageflow_nb.kernels.regions import Array, Roi, Shape, roi_shape
 from bioimageflow_nb.sources.files import open_binary
-from bioimageflow_nb.sources.indexing import Array, Roi, Shape, roi_shape
 from bioimageflow_nb.sources.limits import check_piece
 
 _PAGE_AXES = 5  # tifffile's normal form of a page: separate samples, depth, height, width, interleaved samples.

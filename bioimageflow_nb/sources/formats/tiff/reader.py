@@ -6,6 +6,7 @@ import os
 from collections import Counter
 from typing import Any
 
+from bioimageflow_nb.kernels.regions import Array, Roi
 from bioimageflow_nb.sources.base import Source
 from bioimageflow_nb.sources.files import (
     RAW,
@@ -21,7 +22,6 @@ from bioimageflow_nb.sources.formats.tiff import imagej
 from bioimageflow_nb.sources.formats.tiff.description import Description, describe
 from bioimageflow_nb.sources.formats.tiff.pixels import PagedPixels, RawPixels
 from bioimageflow_nb.sources.formats.tiff.series import Image, images_in
-from bioimageflow_nb.sources.indexing import Array, Roi
 
 
 def open_file(location: Location) -> Source:

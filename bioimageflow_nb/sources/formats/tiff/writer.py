@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bioimageflow_nb.core.text.urls import is_url, redacted
-from bioimageflow_nb.sources.indexing import Array
+from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.sources.metadata import ATTRIBUTE, ImageInfo
 
 UNNAMED_AXES = {2: "YX", 3: "ZYX", 4: "TZYX", 5: "TZCYX"}
