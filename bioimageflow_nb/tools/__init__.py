@@ -1,12 +1,14 @@
 """The built-in tools."""
 
 from bioimageflow_nb.tools.converting.convert import ExtractChannel, ReadImage, SaveOmeZarr, StackImages
-from bioimageflow_nb.tools.filtering.filters import GaussianSmooth, Project, SubtractBackground
+from bioimageflow_nb.tools.filtering.filters import GaussianSmooth, MedianFilter, Project, SubtractBackground
+from bioimageflow_nb.tools.illumination.correction import CorrectIllumination, EstimateIllumination
 from bioimageflow_nb.tools.measuring.measure import MeasureObjects
 from bioimageflow_nb.tools.measuring.overlaps import AssignToParents, CompareToTruth
+from bioimageflow_nb.tools.measuring.quality import MeasureQuality
 from bioimageflow_nb.tools.montage.montage import Montage
-from bioimageflow_nb.tools.segmentation.editing import ExpandLabels, FilterObjects
-from bioimageflow_nb.tools.segmentation.finding import DetectSpots, LabelObjects, SplitTouching, Threshold
+from bioimageflow_nb.tools.segmentation.editing import ExpandLabels, FilterObjects, GrowCells, SubtractObjects
+from bioimageflow_nb.tools.segmentation.finding import DetectSpots, FillHoles, LabelObjects, SplitTouching, Threshold
 from bioimageflow_nb.tools.tables.aggregate import Aggregate
 from bioimageflow_nb.tools.tables.columns import ColumnRegex, FilterRows, SelectColumns
 from bioimageflow_nb.tools.tables.files import Files
@@ -24,20 +26,26 @@ __all__ = [
     "ColumnRegex",
     "CompareToTruth",
     "Concat",
+    "CorrectIllumination",
     "CrossJoin",
     "DetectSpots",
+    "EstimateIllumination",
     "ExpandLabels",
     "ExtractChannel",
     "Files",
+    "FillHoles",
     "FilterObjects",
     "FilterRows",
     "GaussianSmooth",
     "Generate",
     "GroupRows",
+    "GrowCells",
     "InnerJoin",
     "JoinOnColumn",
     "LabelObjects",
     "MeasureObjects",
+    "MeasureQuality",
+    "MedianFilter",
     "Montage",
     "PairChannels",
     "Project",
@@ -50,5 +58,6 @@ __all__ = [
     "SplitTouching",
     "StackImages",
     "SubtractBackground",
+    "SubtractObjects",
     "Threshold",
 ]

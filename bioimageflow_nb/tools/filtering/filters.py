@@ -4,11 +4,25 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from bioimageflow_nb.authoring import AnyImage, ImageSource, Length, Output
+from bioimageflow_nb.authoring import AnyImage, ImageSource, Length, Lengths, Output
 from bioimageflow_nb.core import Category, Connectable, GUIMeta, Range, Template
 from bioimageflow_nb.core.types import Image
 from bioimageflow_nb.kernels.extremes import ball_extreme
 from bioimageflow_nb.tools.fields import Sigma, built_in
+
+
+def widths_in_space(image: ImageSource, given: Lengths, name: str) -> tuple[float, ...]:
+    """A filter's width along each axis, which is 0 for channels and time."""
+    from bioimageflow_nb.authoring import space_axes, widths_along_axes
+
+    # A filter would take the Z, Y and X of a stack for the three axes of a plane with channels or time points.
+    widths = widths_along_axes(image, given, name)
+    if any(width for axis, width in zip(image.axes or "", widths, strict=True) if axis not in "ZYX"):
+        raise ValueError(
+            f"{name}={given} would blur across the channels or time points of an image with the axes {image.axes}. "
+            f"Give one number, or one for each of {', '.join(space_axes(image))}."
+        )
+    return widths
 
 
 @built_in(Category.IMAGE_PROCESSING, per="series")
@@ -16,17 +30,28 @@ def GaussianSmooth(
     image: ImageSource, sigma: Sigma, output: Output
 ) -> Annotated[ImageSource, Template("{image.base}_smooth.tif")]:
     """Blur an image, as float32. Channels and time points are blurred apart."""
-    from bioimageflow_nb.authoring import space_axes, widths_along_axes
     from bioimageflow_nb.blocks import filters
 
-    # The filter would take the Z, Y and X of a stack for the three axes of a plane with channels or time points.
-    widths = zip(image.axes or "", widths_along_axes(image, sigma, "sigma"), strict=True)
-    if any(width for axis, width in widths if axis not in "ZYX"):
-        raise ValueError(
-            f"sigma={sigma} would blur across the channels or time points of an image with the axes {image.axes}. "
-            f"Give one number, or one for each of {', '.join(space_axes(image))}."
-        )
-    return filters.gaussian_smoothing(image, sigma, output("float32"))
+    return filters.gaussian_smoothing(image, widths_in_space(image, sigma, "sigma"), output("float32"))
+
+
+@built_in(Category.IMAGE_PROCESSING, per="series")
+def MedianFilter(
+    image: ImageSource,
+    output: Output,
+    radius: Annotated[
+        Lengths,
+        Range(0),
+        GUIMeta("Radius", "In pixels or as 1 µm, for all axes or each of Z, Y, X.", max=20, step=1),
+    ] = 1,
+) -> Annotated[AnyImage, Template("{image.base}_median.tif")]:
+    """Remove specks and keep edges: each pixel becomes the median of the box that reaches `radius` to each side."""
+    from bioimageflow_nb.blocks import filters
+
+    widths = widths_in_space(image, radius, "radius")
+    if any(widths) and max(widths) < 0.5:
+        raise ValueError(f"radius is {max(widths):g} pixels, which would change nothing. Give at least one pixel.")
+    return filters.median(image, [int(width + 0.5) for width in widths], output(image.dtype))
 
 
 @built_in(Category.IMAGE_PROCESSING, per="plane", halo=lambda radius: 2 * int(radius))

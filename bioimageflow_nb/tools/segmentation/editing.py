@@ -3,12 +3,9 @@
 import math
 from typing import Annotated, Literal, NamedTuple
 
-import numpy as np
-
-from bioimageflow_nb.authoring import LabelsSource, Length, Output
-from bioimageflow_nb.core import Category, GUIMeta, IdsOf, Range, Template
-from bioimageflow_nb.kernels.regions import Array
-from bioimageflow_nb.tools.fields import MinSize, built_in
+from bioimageflow_nb.authoring import GreySource, LabelsSource, Length, Output
+from bioimageflow_nb.core import Category, Connectable, GUIMeta, IdsOf, Range, Template
+from bioimageflow_nb.tools.fields import Foreground, MinSize, built_in
 from bioimageflow_nb.tools.segmentation.finding import in_each_frame
 
 
@@ -19,20 +16,47 @@ def ExpandLabels(
     distance: Annotated[Length, Range(0), GUIMeta("Distance", "In pixels, or as 2 µm.", max=100, step=1)] = 5.0,
 ) -> Annotated[LabelsSource, IdsOf("labels"), Template("{labels.base}_expanded.tif")]:
     """Grow each object into the background, until it has gone `distance` or meets another."""
-    import bioimage_cpp
-
     from bioimageflow_nb.authoring import voxel_steps
-    from bioimageflow_nb.blocks import map_blocks
+    from bioimageflow_nb.tools.segmentation.growing import expand
 
-    steps = voxel_steps(labels)
+    return expand(labels, output(labels.dtype), distance, voxel_steps(labels))
 
-    def expand(ids: Array) -> Array:
-        if not ids.any():
-            return ids
-        gaps, nearest = bioimage_cpp.distance.distance_transform(ids == 0, sampling=steps, return_indices=True)
-        return np.where(gaps <= np.float32(distance), ids[tuple(nearest)], ids)
 
-    return map_blocks(expand, labels, output(labels.dtype), halo=[int(distance / step) + 1 for step in steps])
+@built_in(Category.SEGMENTATION, per="frame")
+def GrowCells(
+    labels: Annotated[LabelsSource, GUIMeta("Nuclei", connectable=Connectable.BY_DEFAULT)],
+    image: GreySource,
+    output: Output,
+    mask: Foreground | None = None,
+    max_distance: Annotated[
+        Length | None, Range(0), GUIMeta("Greatest distance", "From a nucleus, in pixels or as 20 µm.", max=200, step=1)
+    ] = None,
+    regularity: Annotated[
+        float, Range(0.001, 1), GUIMeta("Regularity", "Low follows the image, and high the distance.", step=0.005)
+    ] = 0.015,
+) -> Annotated[LabelsSource, IdsOf("labels"), Template("{labels.base}_cells.tif")]:
+    """Grow each nucleus into its cell. A pixel goes to the nucleus that reaches it with the least change of brightness.
+
+    Cells fill `mask`, by default what Li's threshold finds in `image`, up to `max_distance` from the nearest nucleus.
+    A step of one pixel costs as much as a change of `regularity` times the contrast within the cells.
+    """
+    from bioimageflow_nb.authoring import check_same_grid
+    from bioimageflow_nb.tools.segmentation.growing import grow_cells
+
+    check_same_grid({"labels": labels, "image": image} | ({"mask": mask} if mask else {}))
+    return grow_cells(labels, image, mask, output(labels.dtype), max_distance, regularity)
+
+
+@built_in(Category.SEGMENTATION, per="series")
+def SubtractObjects(
+    labels: LabelsSource, inner: Annotated[Foreground, GUIMeta("Inner objects", connectable=Connectable.BY_DEFAULT)]
+) -> Annotated[LabelsSource, IdsOf("labels"), Template("{labels.base}_outer.tif")]:
+    """Cut `inner` out of the objects, as the nuclei out of cells. An object that it covers wholly is gone."""
+    from bioimageflow_nb.authoring import check_same_grid
+    from bioimageflow_nb.sources import CombinedSource
+
+    check_same_grid({"labels": labels, "inner": inner})
+    return CombinedSource(lambda ids, holes: ids * (holes == 0), labels, inner, dtype=labels.dtype)
 
 
 class Kept(NamedTuple):

@@ -6,11 +6,11 @@ from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 
-from bioimageflow_nb.authoring import GreySource, ImageSource, LabelsSource, Length, MaskSource, Output
+from bioimageflow_nb.authoring import GreySource, ImageSource, LabelsSource, Length, Lengths, MaskSource, Output
 from bioimageflow_nb.core import Category, GUIMeta, Range, Template
 from bioimageflow_nb.tools.fields import Foreground, MinSize, Sigma, built_in
 
-_Method = Annotated[Literal["otsu", "li", "yen", "triangle", "isodata", "mean", "manual"], GUIMeta("Method")]
+_Method = Annotated[Literal["otsu", "li", "yen", "triangle", "isodata", "mean", "local", "manual"], GUIMeta("Method")]
 
 
 class Thresholded(NamedTuple):
@@ -35,13 +35,23 @@ def Threshold(
     dark_objects: Annotated[
         bool, GUIMeta("Dark objects", "Mark the pixels up to the threshold instead, as for brightfield.")
     ] = False,
+    sigma: Annotated[
+        Lengths, Range(0), GUIMeta("Surroundings", "For the local method: more than an object's radius.", max=200)
+    ] = 25.0,
 ) -> Thresholded:
-    """Mark the pixels above a threshold: `value` if it is given, or else the one that `method` finds in each image."""
+    """Mark the pixels above a threshold: `value` if it is given, or else the one that `method` finds in each image.
+
+    With "local", the threshold says how far a pixel must stand out from its surroundings, a Gaussian of width `sigma`.
+    """
     from bioimageflow_nb.blocks import stats
     from bioimageflow_nb.sources import ThresholdSource
 
     if method == "manual" and value is None:
         raise ValueError("method='manual' needs the threshold itself. Pass value=...")
+    if method == "local":
+        from bioimageflow_nb.tools.segmentation.surroundings import local_threshold
+
+        return Thresholded(*local_threshold(image, sigma, value, dark_objects))
     threshold = stats.threshold(image, method) if value is None else value
     compare: np.ufunc = np.greater
     if dark_objects:
@@ -49,6 +59,14 @@ def Threshold(
         is_blank = value is None and stats.max(image, ignore_nan=True) <= threshold
         compare = np.less if is_blank else np.less_equal
     return Thresholded(ThresholdSource(image, threshold, compare), threshold)
+
+
+@built_in(Category.SEGMENTATION, per="frame")
+def FillHoles(mask: MaskSource, output: Output) -> Annotated[MaskSource, Template("{mask.base}_filled.tif")]:
+    """Fill the background that objects enclose. In a stack, a hole must be closed above and below too."""
+    from bioimageflow_nb.blocks import morphology
+
+    return morphology.fill_holes(mask, output("uint8"))
 
 
 class Labelled(NamedTuple):

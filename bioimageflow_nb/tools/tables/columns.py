@@ -1,6 +1,7 @@
 """Derive columns from text, and keep some of the rows or columns."""
 
 import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 from bioimageflow_nb.core import Arguments, GUIMeta, IOModel
@@ -93,6 +94,7 @@ class FilterRows(QuickTableTool):
         max: float | None = None
         numbers_to_remove: Annotated[str | None, GUIMeta(description="Separated by commas, such as 0, 255.")] = None
         values: Annotated[list[Any] | None, GUIMeta(description="Keep only the rows with one of these.")] = None
+        exclude: Annotated[list[Any] | None, GUIMeta(description="Leave out the rows with one of these.")] = None
 
     class Outputs(Passthrough):
         pass
@@ -105,16 +107,9 @@ class FilterRows(QuickTableTool):
         column = column_of(df, arguments.column_name)
         keep = pd.Series(True, df.index)
         if arguments.values is not None:
-            held = pd.Series(comparable(arguments.column_name, values_of(column)), df.index, dtype=object)
-            wanted = pd.Series(comparable(arguments.column_name, arguments.values), dtype=object)
-            keep &= held.isin(wanted)
-            if len(df) and (absent := wanted[~wanted.isin(held)].tolist()):
-                if twins := set(map(str, absent)) & set(map(str, held.dropna())):
-                    raise TypeError(
-                        f"'{arguments.column_name}' holds {listed(held)}, and the text {min(twins)!r} never equals the "
-                        f"number {min(twins)}. Write values= as the column holds them."
-                    )
-                self.warn(f"No row has {listed(absent)} in '{arguments.column_name}', which holds {listed(held)}.")
+            keep &= has_one_of(column, arguments.values, "values", self.warn)
+        if arguments.exclude is not None:
+            keep &= ~has_one_of(column, arguments.exclude, "exclude", self.warn)
         if arguments.min is not None:
             keep &= _numbers(column) >= arguments.min
         if arguments.max is not None:
@@ -123,6 +118,25 @@ class FilterRows(QuickTableTool):
             removed = pd.Series(arguments.numbers_to_remove.replace(",", " ").split(), name="numbers_to_remove")
             keep &= ~_numbers(column).isin(_numbers(removed))
         return df[keep]
+
+
+def has_one_of(
+    column: "pd.Series[Any]", values: list[Any], parameter: str, report: Callable[[str], object]
+) -> "pd.Series[bool]":
+    """Which rows hold one of the values, in any spelling. Values that no row has are reported."""
+    import pandas as pd
+
+    name = str(column.name)
+    held = pd.Series(comparable(name, values_of(column)), column.index, dtype=object)
+    wanted = pd.Series(comparable(name, values), dtype=object)
+    if len(held) and (absent := wanted[~wanted.isin(held)].tolist()):
+        if twins := set(map(str, absent)) & set(map(str, held.dropna())):
+            raise TypeError(
+                f"'{name}' holds {listed(held)}, and the text {min(twins)!r} never equals the "
+                f"number {min(twins)}. Write {parameter}= as the column holds them."
+            )
+        report(f"No row has {listed(absent)} in '{name}', which holds {listed(held)}.")
+    return held.isin(wanted)
 
 
 def _numbers(column: "pd.Series[Any]") -> "pd.Series[float]":

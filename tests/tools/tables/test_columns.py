@@ -56,6 +56,17 @@ def test_filter_names_what_cannot_match(wf, table):
         FilterRows()(rows, column_name="Field", min=0).compute()
 
 
+def test_rows_are_excluded_in_any_spelling_and_an_empty_value_stays(wf, table):
+    rows = table(well=["A01", "B02", None, "C03"], dose=[1, 2, 3, 4])
+
+    assert FilterRows()(rows, column_name="well", exclude=["b2", "r03c03"]).compute()["dose"].tolist() == [1, 3]
+    assert FilterRows()(rows, column_name="dose", min=2, exclude=[3]).compute()["dose"].tolist() == [2, 4]
+    with pytest.warns(UserWarning, match="No row has 'D04' in 'well'"):
+        FilterRows()(rows, column_name="well", exclude=["D4"]).compute()
+    with pytest.raises(TypeError, match="Write exclude="):
+        FilterRows()(rows, column_name="dose", exclude=["1"]).compute()
+
+
 def test_select_orders_and_renames(wf, folder):
     files = Files()(path=folder("a.tif"))
     node = SelectColumns()(files, columns=["stem", "filename"], rename={"stem": "sample"})

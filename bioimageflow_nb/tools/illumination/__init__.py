@@ -1,0 +1,1 @@
+"""Tools that measure uneven lighting, and take it out."""
