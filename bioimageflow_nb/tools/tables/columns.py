@@ -111,12 +111,12 @@ class FilterRows(QuickTableTool):
         if arguments.exclude is not None:
             keep &= ~has_one_of(column, arguments.exclude, "exclude", self.warn)
         if arguments.min is not None:
-            keep &= _numbers(column) >= arguments.min
+            keep &= as_numbers(column) >= arguments.min
         if arguments.max is not None:
-            keep &= _numbers(column) <= arguments.max
+            keep &= as_numbers(column) <= arguments.max
         if arguments.numbers_to_remove:
             removed = pd.Series(arguments.numbers_to_remove.replace(",", " ").split(), name="numbers_to_remove")
-            keep &= ~_numbers(column).isin(_numbers(removed))
+            keep &= ~as_numbers(column).isin(as_numbers(removed))
         return df[keep]
 
 
@@ -139,11 +139,11 @@ def has_one_of(
     return held.isin(wanted)
 
 
-def _numbers(column: "pd.Series[Any]") -> "pd.Series[float]":
+def as_numbers(column: "pd.Series[Any]") -> "pd.Series[float]":
     """Numbers that were cut out of a file name are text."""
     import pandas as pd
 
     numbers = pd.to_numeric(column, errors="coerce").astype(float)
     if (is_text := numbers.isna() & column.notna()).any():
-        raise ValueError(f"'{column.name}' must hold numbers to be compared; got {listed(column[is_text])}.")
+        raise ValueError(f"'{column.name}' must hold numbers; got {listed(column[is_text])}.")
     return numbers

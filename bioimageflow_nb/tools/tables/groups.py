@@ -48,7 +48,9 @@ class GroupRows(QuickTableTool, GroupingTool):
 
     def members(self, df: "pd.DataFrame", arguments: Arguments) -> dict[str, list[str]]:
         labels = df.index.tolist()
-        return {group: [labels[row] for row in rows] for group, rows in _groups(df, names_in(arguments.by)).items()}
+        return {
+            group: [labels[row] for row in rows] for group, rows in rows_by_group(df, names_in(arguments.by)).items()
+        }
 
     def transform(self, df: "pd.DataFrame", arguments: Arguments) -> "pd.DataFrame":
         import pandas as pd
@@ -57,7 +59,7 @@ class GroupRows(QuickTableTool, GroupingTool):
         if df.columns.empty:
             raise ValueError("GroupRows needs a table with columns. Pass its node by position: GroupRows()(sites).")
         by = names_in(arguments.by)
-        groups = _groups(df, by)
+        groups = rows_by_group(df, by)
         if order := names_in(arguments.order):
             ranks = list(map(natsort_keygen(alg=ns.IGNORECASE), _keys(df, order, "place in its list")))
             groups = {group: sorted(rows, key=ranks.__getitem__) for group, rows in groups.items()}
@@ -70,7 +72,7 @@ class GroupRows(QuickTableTool, GroupingTool):
         return pd.concat([result, pd.DataFrame(lists, result.index)], axis="columns")
 
 
-def _groups(df: "pd.DataFrame", by: list[str]) -> dict[str, list[int]]:
+def rows_by_group(df: "pd.DataFrame", by: list[str]) -> dict[str, list[int]]:
     """The positions of each group's rows, by its label, in the order of their first rows."""
     if not by:
         return {ALL_ROWS: list(range(len(df)))}
