@@ -18,14 +18,16 @@ from bioimageflow_nb.authoring.signatures import OTHER_COLUMNS
 from bioimageflow_nb.authoring.writing import Writer, save
 from bioimageflow_nb.blocks import copy
 from bioimageflow_nb.core import Arguments
+from bioimageflow_nb.core.columns import Columns, columns_of, constant, plain
 from bioimageflow_nb.core.model import fields_of
+from bioimageflow_nb.core.outputs import checked_frame
 from bioimageflow_nb.sources import Source
 
 _PLANE_BLOCK = {"Y": 1024, "X": 1024}
 
 
 def run_function(tool: FunctionTool, arguments: Arguments, task: Any) -> Any:
-    row, rows = Row(tool, arguments, tool.per), list[dict[str, Any]]()
+    row, rows, tables = Row(tool, arguments, tool.per), list[dict[str, Any]](), list[Columns]()
     with Writer() as writer:
         kinds = {} if tool._gives_rows else image_kinds(tool.Outputs)
         images = {name: Assembly(row, writer, name, output_path(arguments, name)) for name in kinds}
@@ -37,13 +39,18 @@ def run_function(tool: FunctionTool, arguments: Arguments, task: Any) -> Any:
                 writer.abandon()
                 return []
             where = _place_columns(tool, row, place)
-            for values in _items(tool, returned, where):
+            if tool._open_output:
+                tables += _columns_of_table(tool, returned, where)
+                continue
+            for values in _items(tool, returned):
                 for name, image in images.items():
                     if values[name] is not None or row.split or not fields_of(tool.Outputs)[name].nullable:
                         image.put(place, values[name], kinds[name])
                     values[name] = None
                 mark = f"_{len(rows)}" if tool._gives_rows or row.split else ""
                 rows.append(where | _with_files(tool, arguments, row, place, values, mark))
+    if tables:
+        return Columns.joined(tables)
     if images:
         return tool.Outputs(**rows[0] | {name: writer.paths.get(image.path) for name, image in images.items()})
     outputs = [tool.Outputs(**values) for values in rows]
@@ -103,10 +110,8 @@ def _place_columns(tool: FunctionTool, row: Row, place: Place) -> dict[str, Any]
     return {name: value for name, value in columns.items() if value is not None}
 
 
-def _items(tool: FunctionTool, returned: Any, where: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _items(tool: FunctionTool, returned: Any) -> Iterator[dict[str, Any]]:
     name = type(tool).__name__
-    if tool._open_output:
-        return _rows_of_table(returned, name, where)
     if not tool._gives_rows:
         return iter([tool._values_of(returned)])
     if isinstance(returned, str) or not isinstance(returned, Iterable):
@@ -114,20 +119,23 @@ def _items(tool: FunctionTool, returned: Any, where: dict[str, Any]) -> Iterator
     return map(tool._values_of, returned)
 
 
-def _rows_of_table(table: Any, name: str, where: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Whole numbers in `label` and `time` name an object. An index counts as a column if it has a name."""
+def _columns_of_table(tool: FunctionTool, table: Any, where: dict[str, Any]) -> list[Columns]:
+    """Nothing for a table without rows. Whole numbers in `label` and `time` name an object."""
     import pandas as pd
 
+    name = type(tool).__name__
     if not isinstance(table, pd.DataFrame):
         raise TypeError(f"{name} must return a DataFrame; got {type(table).__name__}.")
-    table = table.reset_index([level for level in table.index.names if level and level not in table.columns])
-    if table.columns.has_duplicates or not all(isinstance(column, str) for column in table.columns):
-        raise ValueError(f"Each column that {name} returns needs a text of its own as its name; got {list(table)}.")
-    if taken := where.keys() & set(table.columns):
+    table = checked_frame(table, name)
+    if taken := [column for column in where if column in table]:
         raise ValueError(f"The library adds the column '{min(taken)}' to each call's rows. Leave it out of {name}.")
-    ids = [column for column in ("time", "label") if column in table and table[column].dtype.kind in "iu"]
-    for values in table.to_dict("records"):
-        yield {column: values.pop(column) for column in ids} | {OTHER_COLUMNS: values}
+    if not len(table):
+        return []
+    others = columns_of(table)
+    ids = {each: others.pop(each) for each in ("time", "label") if each in table and table[each].dtype.kind in "iu"}
+    fields = [field for field in fields_of(tool.Outputs) if field != OTHER_COLUMNS]
+    declared = {field: constant(plain(where.get(field)), len(table)) for field in fields}
+    return [Columns.of(len(table), declared | ids, others)]
 
 
 def _with_files(

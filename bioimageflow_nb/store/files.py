@@ -28,6 +28,21 @@ class NewerFormatError(ValueError):
     """A stored file is in a format that this version does not know."""
 
 
+class CacheCorruptionError(RuntimeError):
+    """A stored result is damaged. `Workflow.invalidate` sets it aside, so that it is computed again."""
+
+
+def corruption(node: str | None, path: str, damage: str) -> CacheCorruptionError:
+    if node is None:
+        return CacheCorruptionError(
+            f"A stored row is damaged: {path} {damage}. Call wf.invalidate on the node that made it, and run again."
+        )
+    return CacheCorruptionError(
+        f"The stored result of node '{node}' is damaged: {path} {damage}. "
+        f"Call wf.invalidate({node!r}) and run again; only what was lost is computed."
+    )
+
+
 def refuse_newer(header: dict[str, Any], path: str | os.PathLike[str]) -> None:
     if isinstance(version := header.get("version"), int) and version > FORMAT_VERSION:
         raise NewerFormatError(

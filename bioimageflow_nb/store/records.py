@@ -11,7 +11,9 @@ from typing import Any, Literal
 from bioimageflow_nb.store.assets import Asset, damage_of
 from bioimageflow_nb.store.codec import Codec
 from bioimageflow_nb.store.files import (
+    CacheCorruptionError,
     NewerFormatError,
+    corruption,
     create_json,
     digest_of,
     json_bytes,
@@ -29,10 +31,6 @@ from bioimageflow_nb.store.table import Table
 type Holds = Callable[[dict[str, str]], bool]  # Whether dependencies are still in these states.
 
 _MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
-
-
-class CacheCorruptionError(RuntimeError):
-    """A stored result is damaged. `Workflow.invalidate` sets it aside, so that it is computed again."""
 
 
 @dataclass(frozen=True)
@@ -162,7 +160,7 @@ class Records:
             raise
         except _MALFORMED:
             pass
-        raise _corruption(node, self._pointer(key), "does not name a record of this result")
+        raise corruption(node, self._pointer(key), "does not name a record of this result")
 
     def load(self, node: str, key: str, record_id: str, *, check_files: bool = True) -> Record:
         folder = self.record_folder(key, record_id)
@@ -178,15 +176,15 @@ class Records:
             if hashlib.sha256(data).hexdigest() != manifest["dataframe"]:
                 raise ValueError
         except FileNotFoundError:
-            raise _corruption(node, path, "is missing") from None
+            raise corruption(node, path, "is missing") from None
         except NewerFormatError:
             raise
         except _MALFORMED:
-            raise _corruption(node, path, "is not what was written") from None
+            raise corruption(node, path, "is not what was written") from None
         assets = [Asset(self._codec.expand(path), *rest) for path, *rest in manifest["assets"]]
         for asset in assets if check_files else ():
             if damage := damage_of(asset, self._memo):
-                raise _corruption(node, asset.path, damage)
+                raise corruption(node, asset.path, damage)
         return Record(key, record_id, Table(data, self._codec), assets, manifest["facts"], provenance)
 
     def _install(self, draft: str, node: str, record: Record) -> None:
@@ -210,10 +208,3 @@ def key_prefix(node: str) -> str:
 
 def _record_id(content: dict[str, Any]) -> str:
     return digest_of(json.dumps([content["dataframe"], content["assets"], content["facts"]]))
-
-
-def _corruption(node: str, path: str, damage: str) -> CacheCorruptionError:
-    return CacheCorruptionError(
-        f"The stored result of node '{node}' is damaged: {path} {damage}. "
-        f"Call wf.invalidate({node!r}) and run again; only what was lost is computed."
-    )

@@ -1,15 +1,20 @@
 """The row cache: what one tool, with one set of parameters, has returned for each row that it has seen."""
 
+import json
+import os
 import threading
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
+from bioimageflow_nb.core.columns import Columns, Layout
 from bioimageflow_nb.store.assets import Asset, damage_of
 from bioimageflow_nb.store.codec import Codec
 from bioimageflow_nb.store.files import digest_of
 from bioimageflow_nb.store.fingerprints import DigestMemo
 from bioimageflow_nb.store.journal import Journal
+from bioimageflow_nb.store.parts import numbers
+from bioimageflow_nb.store.parts.folder import Part, Parts
 
 READS = "reads "  # Starts the key of an entry that holds dependencies, which many rows may share.
 
@@ -28,20 +33,24 @@ class ReadSet(NamedTuple):
 class RowResult(NamedTuple):
     """The values of each output row that one input row gave, the files that it wrote, and what it was seen to read."""
 
-    outputs: list[list[Any]]
+    outputs: Sequence[list[Any]]
     assets: list[Asset]
     reads: tuple[ReadSet, ...] = ()
 
 
 class RowCache:
-    """It reads the journal once. One that `is_shared` between nodes also serves what is put into it after that."""
+    """It reads the journal once. One that `is_shared` between nodes also serves what is put into it after that.
 
-    def __init__(self, folder: str, codec: Codec, memo: DigestMemo, *, is_shared: bool = False) -> None:
+    The numbers of a row with many outputs go to a part, which leaves memory at once and which records refer to.
+    """
+
+    def __init__(self, folder: str, codec: Codec, memo: DigestMemo, parts: Parts, *, is_shared: bool = False) -> None:
         self._is_shared = is_shared
         self._lock = threading.Lock()
         self._journal = Journal(folder)
         self._codec = codec
         self._memo = memo
+        self._parts = parts
         self._noted: set[str] = set()
 
     @cached_property
@@ -62,19 +71,40 @@ class RowCache:
             if len(reads) < len(shared) or not all(map(holds, reads)):
                 continue
             assets = [Asset(self._codec.expand(path), *rest) for path, *rest in stored_assets]
-            if not any(damage_of(asset, self._memo) for asset in assets):
+            if any(damage_of(asset, self._memo) for asset in assets):
+                continue
+            if isinstance(outputs, list):
                 return RowResult(self._codec.decode(outputs), assets, reads)
+            if not self._parts.damage_of(*outputs["part"]):
+                return RowResult(self._columns_from(outputs), assets, reads)
         return None
 
     def put(self, key: str, result: RowResult) -> None:
         assets = [(self._codec.shorten(asset.path), *asset[1:]) for asset in result.assets]
-        entry = [key, self._codec.encode(result.outputs), assets, *(each.key for each in result.reads)]
+        outputs = result.outputs
+        stored = self._store_columns(outputs) if isinstance(outputs, Columns) else self._codec.encode(outputs)
+        entry = [key, stored, assets, *(each.key for each in result.reads)]
         with self._lock:
             for each in result.reads:
                 if each.key not in self._noted and each.key not in self._entries:
                     self._append([*each, []])
                     self._noted.add(each.key)
             self._append(entry)
+
+    def _store_columns(self, outputs: Columns) -> dict[str, Any]:
+        values = [[at, self._codec.encode(each)] for at, each in outputs.values.items()]
+        part = Part.of(data := numbers.packed(outputs), numbers.SUFFIX)
+        self._parts.write(part, data)
+        outputs.leave_numbers_to(part, partial(_numbers_in, self._parts, part, len(outputs)))
+        written = os.stat(self._parts.path_of(part.name)).st_mtime_ns
+        # The layout goes as one text, which is parsed once for all the rows that have it.
+        return {"layout": json.dumps(outputs.layout), "rows": len(outputs), "values": values, "part": [*part, written]}
+
+    def _columns_from(self, stored: dict[str, Any]) -> Columns:
+        part, values = Part(*stored["part"][:2]), dict(self._codec.decode(stored["values"]))
+        outputs = Columns(_layout_in(stored["layout"]), stored["rows"], values, None)
+        outputs.leave_numbers_to(part, partial(_numbers_in, self._parts, part, len(outputs)))
+        return outputs
 
     def _append(self, entry: list[Any]) -> None:
         self._journal.append(entry)
@@ -91,3 +121,18 @@ class RowCache:
     def close(self) -> None:
         with self._lock:
             self._journal.close()
+
+
+def part_of(entry: list[Any]) -> str | None:
+    """The name of the part that an entry of the journal refers to."""
+    return None if entry[0].startswith(READS) or isinstance(entry[1], list) else entry[1]["part"][0]
+
+
+def _numbers_in(parts: Parts, part: Part, rows: int) -> Any:
+    return numbers.unpacked(parts.read(part.name, None), rows)[1]
+
+
+@lru_cache(maxsize=64)
+def _layout_in(text: str) -> Layout:
+    names, kinds, declared = json.loads(text)
+    return Layout(tuple(names), kinds, declared)

@@ -17,6 +17,7 @@ from bioimageflow_nb.store.files import (
 from bioimageflow_nb.store.fingerprints import DigestMemo
 from bioimageflow_nb.store.outputs.links import OutputViewCapability, probe
 from bioimageflow_nb.store.outputs.views import Views
+from bioimageflow_nb.store.parts.folder import Parts
 from bioimageflow_nb.store.records import Records
 from bioimageflow_nb.store.rows import RowCache
 from bioimageflow_nb.store.running.checkpoints import Checkpoint
@@ -42,6 +43,7 @@ class Storage:
         self.cache = os.path.join(self.root, "cache", f"v{FORMAT_VERSION}")
         self.codec = Codec(self.root)
         self.memo = DigestMemo(os.path.join(self.cache, "fingerprints"))
+        self.parts = Parts(os.path.join(self.cache, "parts"), self.memo)
         self.records = Records(os.path.join(self.cache, "results"), self.codec, self.memo)
         self.views = Views(self.root)
         self.leases = Leases(os.path.join(self.cache, "leases"))
@@ -62,7 +64,7 @@ class Storage:
         return probe(self.root, mode)
 
     def rows(self, recipe: str, *, is_shared: bool = False) -> RowCache:
-        return RowCache(self._rows_folder(recipe), self.codec, self.memo, is_shared=is_shared)
+        return RowCache(self._rows_folder(recipe), self.codec, self.memo, self.parts, is_shared=is_shared)
 
     def checkpoint(self, recipe: str, key: str) -> Checkpoint:
         return Checkpoint(self._rows_folder(recipe), key)

@@ -57,7 +57,7 @@ def gives_lists(job: "RowJob", *, in_doubt: bool) -> bool:
     returned = inspect.signature(job.tool.process_row).return_annotation
     if job.is_batch or returned in (inspect.Signature.empty, Any, "Any"):
         return in_doubt
-    return re.search(r"\b(list|List|tuple|Sequence)\b", str(returned)) is not None
+    return re.search(r"\b(list|List|tuple|Sequence|DataFrame)\b", str(returned)) is not None
 
 
 def label_inputs(job: "RowJob") -> list[str]:

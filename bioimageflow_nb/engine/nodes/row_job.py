@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any, cast
 
+from bioimageflow_nb.core.columns import values_in
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.text.addresses import is_known
 from bioimageflow_nb.core.tool import ProcessingTool, is_batch_tool
@@ -87,7 +88,7 @@ class RowJob(NodeJob):
         return [None] * len(cached) if self.mixes_rows and None in cached else cached
 
     def _aliases(self, row: RowResult) -> list[str]:
-        return aliases_in(values[number] for values in row.outputs for number in self.text_outputs)
+        return aliases_in(value for values in values_in(row.outputs) for value in values if type(value) is str)
 
     def lookup(self) -> Result | None:
         return usable(super().lookup())

@@ -4,11 +4,12 @@ import os
 import shutil
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
 from bioimageflow_nb.core.arguments import ExecutionContext
+from bioimageflow_nb.core.columns import values_in
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.text.names import distinct_file_name, split_format
 from bioimageflow_nb.core.text.secrets import without_grant
@@ -67,7 +68,7 @@ class Attempt:
             folder.mkdir(parents=True, exist_ok=True)
         return context
 
-    def collect(self, row: int, outputs: list[list[Any]], offered: dict[str, Path], call: object) -> RowResult:
+    def collect(self, row: int, outputs: Sequence[list[Any]], offered: dict[str, Path], call: object) -> RowResult:
         """Take charge of the files that a row's outputs name. `call` is the same for the rows of one batch."""
         assets: dict[str, Asset] = {}
         for position, values in enumerate(outputs if self._outputs else ()):
@@ -81,9 +82,8 @@ class Attempt:
         for name, path in offered.items() if not outputs else ():
             if path.exists():
                 self._keep(path, name, assets, call)
-        for values in outputs if self._job.text_outputs else ():
-            for number in self._job.text_outputs:
-                values[number] = without_grant(values[number]) if type(values[number]) is str else values[number]
+        for values in values_in(outputs) if self._job.text_outputs else ():
+            values[:] = [without_grant(value) if type(value) is str else value for value in values]
         self._job.rows.downloads.release(self._job.rows.urls_to_copy(row))
         return RowResult(outputs, list(assets.values()))
 

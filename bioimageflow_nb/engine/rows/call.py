@@ -3,11 +3,12 @@
 import contextlib
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from bioimageflow_nb.core.arguments import Arguments, ExecutionContext
+from bioimageflow_nb.core.columns import values_in
 from bioimageflow_nb.core.monitor import Cancelled, report_step
 from bioimageflow_nb.core.observing import Reads
 from bioimageflow_nb.core.observing.keeping import Keeper, begin_generation
@@ -46,7 +47,7 @@ class Answer(NamedTuple):
     """
 
     rows: list[int]
-    outputs: list[list[list[Any]]]
+    outputs: list[Sequence[list[Any]]]
     offered: list[dict[str, Any]]
     stamps: Stamps
     written: set[str]
@@ -102,7 +103,7 @@ class RowCalls:
         call = self.calls[first_row]
         task = RowTask(threading.Event(), report_step, call.checkpoint)
         answer = perform(call, self.tool, self.keeper, OutputChecker(type(self.tool)), task)
-        named = [value for row in answer.outputs for values in row for value in values if type(value) is str]
+        named = [value for row in answer.outputs for values in values_in(row) for value in values if type(value) is str]
         paths = [*(str(path) for each in call.offered for path in each.values()), *filter(os.path.isabs, named)]
         answer = answer._replace(stamps=at_other_times(answer.stamps, self.as_keyed))
         return answer, {path: size_of(path) for path in paths if os.path.exists(path)}
