@@ -1,6 +1,7 @@
 """Turn a row's files and settings into what a function takes."""
 
 import inspect
+import math
 import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ import numpy as np
 
 from bioimageflow_nb.authoring.annotations import InPixels, Per, Role, parse_length
 from bioimageflow_nb.authoring.axes import Place, blank, part_of, sizes_along, space_axes
-from bioimageflow_nb.authoring.image_fields import is_model, item_of, role_of
+from bioimageflow_nb.authoring.image_fields import image_kinds, is_model, item_of, role_of
 from bioimageflow_nb.authoring.memory import refuse_if_too_large
 from bioimageflow_nb.authoring.opening import named_axes, open_array, open_as
 from bioimageflow_nb.authoring.results import restated
@@ -81,6 +82,8 @@ class Row:
             else:
                 self.sources[name] = open_as(self.roles[name], self.values[name], channel)
         self.split = self._split(per)
+        if "Z" in self.split and "labels" in image_kinds(tool.Outputs).values():
+            self._refuse_new_ids()
         for name, field in fields.items():
             if is_model(field):
                 self.values[name] = pickle.loads(Path(self.values[name]).read_bytes())
@@ -182,6 +185,13 @@ class Row:
                 )
         return split
 
+    def _refuse_new_ids(self) -> None:
+        if not any(role.kind == "labels" for role in self.roles.values()):
+            raise ValueError(
+                f"{self.name} would number its objects anew in each plane, so unrelated objects of a volume would "
+                "share an id. Return a Mask and follow it with LabelObjects, or take volumes, with per='frame'."
+            )
+
     def _in_pixels(self, field: Field, given: Any, per_axis: bool) -> Any:
         parts = given if isinstance(given, tuple) else (given,)
         if not any(isinstance(part, str) for part in parts):
@@ -202,10 +212,22 @@ class Row:
                     f"{field.name} is {part!r}, but {path} does not say its pixel size along {axis}. State it with "
                     f"ReadImage()(image=..., pixel_size=...), or give {field.name} in pixels."
                 )
+            if has_unit:
+                self._check_lists(f"{field.name} is {part!r}", axis, sizes[axis])
             pixels.append(rounded(number / sizes[axis]) if has_unit else number)
         if field.range:
             field.range.check(f"{field.name}={given!r}, in pixels,", pixels)
         return tuple(pixels) if per_axis else pixels[0]
+
+    def _check_lists(self, length: str, axis: str, size: float) -> None:
+        """A length arrives as one number of pixels, which must be right for each image of a list."""
+        for images in (each for each in self.values.values() if isinstance(each, ImageList)):
+            for number, path in enumerate(images.paths):
+                if not math.isclose(own := (images.open(number).pixel_size or {}).get(axis, size), size, rel_tol=0.01):
+                    raise ValueError(
+                        f"{length}, but the images differ in their pixel size: {size:g} µm, and {own:g} µm in {path}. "
+                        "Group them apart, or give the length in pixels."
+                    )
 
 
 def as_given(array: Array, role: Role) -> Array:

@@ -58,7 +58,7 @@ class DataFrameTool(BaseTool):
         merged: dict[str, pd.Series[Any]] = {}
         for df, rows, names in zip(dfs, positions, merged_names([list(df.columns) for df in dfs]), strict=True):
             for original, series in df.iloc[list(rows)].set_axis(index).items():
-                if original not in merged or not merged[str(original)].equals(series):
+                if original not in merged or not _agree(merged[str(original)], series):
                     merged[names[str(original)]] = series
         return pd.DataFrame(merged, index=pd.Index(index, dtype="str"))
 
@@ -154,3 +154,9 @@ def collecting_notices() -> Iterator[list[str]]:
         yield collected
     finally:
         _notices.reset(token)
+
+
+def _agree(one: "pd.Series[Any]", other: "pd.Series[Any]") -> bool:
+    """Whole numbers are the same in any of their types, such as one that allows gaps."""
+    are_whole = one.dtype.kind in "iu" and other.dtype.kind in "iu"
+    return one.equals(other) or (are_whole and one.astype(object).equals(other.astype(object)))

@@ -41,7 +41,7 @@ class Activity:
         if self._in_background:
             yield self._remember
         for workflow in self._audience:
-            yield from tuple(workflow._progress_listeners)
+            yield from workflow._subscribers
         if self.workflow.on_progress:
             yield self.workflow.on_progress
 
@@ -81,8 +81,7 @@ class Activity:
 
     def _announce(self) -> None:
         for workflow in self._audience:
-            for listener in tuple(workflow._run_listeners):
-                listener()
+            workflow._publish("runs changed")
 
 
 def activities_of(workflow: "Workflow") -> list[Activity]:

@@ -330,14 +330,6 @@ class Workflow(Saveable):
             refuse_if_incomplete(self)
         return Targets(flat, named)
 
-    @property
-    def _progress_listeners(self) -> tuple[Listener, ...]:
-        return self._subscribers
-
-    @property
-    def _run_listeners(self) -> list[Callable[[], None]]:
-        return [lambda: self._publish("runs changed")]
-
     def _blank(self) -> "Workflow":
         blank = Workflow(self._typed_path, name=self.name, engine=self.engine, execution=self.execution)
         blank.display_name, blank._storage = self.display_name, self._storage

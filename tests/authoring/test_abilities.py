@@ -309,3 +309,36 @@ def test_the_memory_of_a_job_is_that_of_its_control_group(tmp_path, line, file):
         (tmp_path / name).write_text(text)
 
     assert memory_limit(tmp_path) == 4096
+
+
+def test_a_table_of_objects_is_collected_beside_another_with_one_column_of_ids(start):
+    raw = start(np.diag([9, 0, 9]).astype("uint8"))
+    labels = t.LabelObjects()(mask=t.Threshold()(image=raw["path"], value=5)["mask"])["labels"]
+
+    both = t.Collect()(shapes(labels, raw["path"]), t.MeasureObjects()(labels=labels)).compute()
+
+    assert both.filter(like="label").to_dict("list") == {"label": [1, 2]}
+
+
+@pytest.mark.parametrize("blocks", [{}, {"halo": 2, "stitch": True}])
+def test_objects_of_a_volume_are_not_numbered_plane_by_plane(start, blocks):
+    @tool(per="plane", **blocks)
+    def segment(image: Image) -> Labels:
+        return measure.label(image > 128)
+
+    with pytest.raises(ValueError, match="anew in each plane"):
+        segment(image=start(noise(2, 8, 8), axes="ZYX")["path"]).compute()
+
+
+def test_a_length_must_be_the_same_in_each_image_of_a_list(start, tmp_path):
+    @tool
+    def width(images: list[Image], length: Length) -> float:
+        return length
+
+    group = t.GroupRows()(start(*noise(2, 8, 8), pixel_size=SIZES))
+    node = width(images=group["path"], length="2 µm")
+    assert node.compute()["width"].item() == 4
+
+    write_tiff(tmp_path / "images/i1.tif", noise(8, 8), pixel_size={"Y": 2.0, "X": 2.0})
+    with pytest.raises(ValueError, match=r"0\.5 µm, and 2 µm in .*i1\.tif"):
+        node.compute()

@@ -29,15 +29,15 @@ LIBRARY = "bioimageflow_nb"
 MODULES = ["", ".blocks", ".compat", ".samples", ".sources", ".tools", ".widgets"]
 # Users get these from a call, or fill them in as keywords, and never import them.
 RETURNED = {
-    "Cleanup": "store.cleaning",
-    "Plan": "engine.plan",
-    "Provenance": "engine.provenance",
-    "ProvenanceStep": "engine.provenance",
+    "Cleanup": "store.upkeep.cleaning",
+    "Plan": "engine.planning.plan",
+    "Provenance": "engine.history.provenance",
+    "ProvenanceStep": "engine.history.provenance",
     "RunHandle": "engine.handle",
     "RunOptions": "blocks",
     "Runner": "blocks.runner",
     "Sample": "samples",
-    "Task": "engine.task",
+    "Task": "engine.rows.task:RowTask",
     "WorkflowContents": "workflow.saving.files",
 }
 # What the engine, the executor and the browser use is no promise.
@@ -50,7 +50,8 @@ SPECIAL = {"__call__", "__getitem__", "__setitem__", "__enter__", "__await__", "
 def listing():
     """One entry a line. A signature has no annotations, and `...` for a default that is no literal."""
     named = dict(pair for module in MODULES for pair in _exports(importlib.import_module(LIBRARY + module)))
-    named |= {f"<{name}>": pkgutil.resolve_name(f"{LIBRARY}.{module}:{name}") for name, module in RETURNED.items()}
+    places = {name: place if ":" in place else f"{place}:{name}" for name, place in RETURNED.items()}
+    named |= {f"<{name}>": pkgutil.resolve_name(f"{LIBRARY}.{place}") for name, place in places.items()}
     classes = {value: name for name, value in reversed(named.items()) if isinstance(value, type)}
     lines = [line for name, value in named.items() for line in _entries(name, value, classes)]
     return list(dict.fromkeys([*lines, *_options(cli._parser([]))]))

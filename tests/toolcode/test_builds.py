@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 import subprocess
 import sys
 import textwrap
@@ -12,11 +13,11 @@ from uv import find_uv_bin
 
 HEAD = """
 import subprocess, sys
-sys.path.insert(0, "site-packages")
+sys.path.insert(0, FOLDER := "site-packages")
 
 def install(wheel):
     options = ["--quiet", "--offline", "--reinstall", "--no-deps", "--python", sys.executable]
-    subprocess.run([UV, "pip", "install", *options, "--target", "site-packages", wheel], check=True)
+    subprocess.run([UV, "pip", "install", *options, "--target", FOLDER, wheel], check=True)
 
 def node(**options):
     from bioimageflow_nb import Workflow, tool
@@ -107,3 +108,16 @@ def test_warm_workers_do_not_keep_a_build_that_the_kernel_never_imported(kernel,
     shown = kernel(f"install({old}); show(node(max_workers=2)); install({new}); show(node(max_workers=2))")
 
     assert shown == ["never run -> 1", "lab: 1.0 → 2.0 -> 2"]
+
+
+def test_a_package_counts_by_its_build_in_a_folder_of_any_name(kernel, wheel):
+    """As the user's own file, its private cache would be refused."""
+    code = "CACHE = dict()\ndef value(): return CACHE.setdefault('value', {})"
+    old, new = (wheel("lab", f"{number}.0", code.format(number), padding=200) for number in (1, 2))
+    elsewhere = "sys.path[0] = FOLDER = 'libraries'"
+
+    (first,) = kernel(f"{elsewhere}; install({old}); show(node())")
+    (second,) = kernel(f"{elsewhere}; install({new}); show(node())")
+
+    assert first.endswith("-> 1")
+    assert re.fullmatch(r".*1\.0 → 2\.0 -> 2", second)

@@ -53,7 +53,9 @@ class PortablePickler(pickle.Pickler):
         if isinstance(value, PurePath):
             return _path, (os.fspath(value),)
         np = sys.modules.get("numpy")
-        if np and isinstance(value, (np.ndarray, np.generic)) and not value.dtype.hasobject:
+        # Other kinds of array, such as a masked one, hold more than their values.
+        is_plain = np and (type(value) in (np.ndarray, np.memmap) or isinstance(value, np.generic))
+        if is_plain and not value.dtype.hasobject:
             kind = value.dtype.descr if value.dtype.names else value.dtype.str
             return _array, (value.tobytes(), kind, value.shape, isinstance(value, np.generic))
         return NotImplemented
@@ -66,7 +68,7 @@ def _path(text: str) -> Path:
 def _array(data: bytes, kind: Any, shape: tuple[int, ...], is_scalar: bool) -> Any:
     import numpy as np
 
-    array: Any = np.ndarray(shape, kind, bytearray(data))
+    array: Any = np.ndarray(shape, np.lib.format.descr_to_dtype(kind), bytearray(data))
     return array[()] if is_scalar else array
 
 

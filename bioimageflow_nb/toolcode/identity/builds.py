@@ -32,7 +32,17 @@ class Build(NamedTuple):
 
 def installation() -> tuple[object, ...]:
     """Changes whenever a package is installed or removed."""
-    return tuple((each, each.endswith(SITE_FOLDERS) and _changed_ns(each)) for each in sys.path)
+    return tuple((each, holds_installations(each) and _changed_ns(each)) for each in sys.path)
+
+
+def holds_installations(folder: str) -> bool:
+    """Whether an installer writes there, as `pip install --target` does to a folder of any name."""
+    return folder.endswith(SITE_FOLDERS) or _has_records(folder, _changed_ns(folder))
+
+
+@functools.lru_cache(maxsize=256)
+def _has_records(folder: str, _changed: int) -> bool:
+    return bool(folder) and any(Path(folder).glob("*.dist-info/RECORD"))
 
 
 def distribution_version(name: str) -> str:
@@ -60,6 +70,13 @@ def build_of(package: str, location: Path) -> tuple[str, str]:
 
 def is_distributed(package: str) -> bool:
     return bool(_builds(package, installation())[0])
+
+
+def is_installed_at(package: str, location: Path) -> bool:
+    """Whether an installer has put this very file there. A checkout that hides an installed copy is not that."""
+    folder = location.parents[location.name == "__init__.py"]
+    builds = _builds(package, installation())[0] if holds_installations(str(folder)) else []
+    return any(package in build.packages and build.folder.parent.samefile(folder) for build in builds)
 
 
 @functools.lru_cache(maxsize=1024)

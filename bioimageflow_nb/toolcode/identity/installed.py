@@ -8,7 +8,7 @@ from pathlib import Path
 from types import FunctionType
 
 from bioimageflow_nb.core.aliases import is_alias
-from bioimageflow_nb.toolcode.identity.builds import SITE_FOLDERS, build_of, is_distributed
+from bioimageflow_nb.toolcode.identity.builds import SITE_FOLDERS, build_of, is_distributed, is_installed_at
 
 LIBRARY = "bioimageflow_nb"
 _IMMUTABLE_TYPE = 1 << 8
@@ -28,7 +28,7 @@ def is_loose(module_name: str | None) -> bool:
         return False
     if any(part in SITE_FOLDERS for part in location.parts):
         return not is_distributed(package)
-    return not location.is_relative_to(Path(os.__file__).parent)
+    return not (location.is_relative_to(Path(os.__file__).parent) or is_installed_at(package, location))
 
 
 def version_of(package: str) -> tuple[str, str] | None:
