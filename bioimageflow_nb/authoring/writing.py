@@ -18,12 +18,14 @@ from bioimageflow_nb.blocks.finished import keeping_blocks
 from bioimageflow_nb.blocks.grid import BLOCK_VOXELS
 from bioimageflow_nb.blocks.operation import current_run, spread_options
 from bioimageflow_nb.execution import current_monitor
+from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.sources import Source, create_source, open_source, write_tiff
 from bioimageflow_nb.sources.arrays import ArraySource
 from bioimageflow_nb.sources.creating import shards_to_spare_files
 
 # Up to here an image is held in memory and stored as a TIFF. A larger one goes block by block into an OME-Zarr.
 SMALL_VOXELS = 2**25
+_SAMPLING_STEP = 61  # A prime, so that it seldom keeps to a few columns.
 
 
 class Writer(ExitStack):
@@ -160,5 +162,14 @@ def _write_tiff(path: Path, image: Source) -> Path:
         array = array.astype(np.promote_types(np.min_scalar_type(array.max()), np.uint16), copy=False)
     elif array.dtype == np.int64 and array.min() >= -(2**31) and array.max() < 2**31:
         array = array.astype(np.int32)
-    write_tiff(path, array, info=image.info)
+    write_tiff(path, array, info=image.info, compress=_is_mostly_runs(array))
     return path
+
+
+def _is_mostly_runs(array: Array) -> bool:
+    """Masks and labels are, and shrink many times in no time. A camera's noise shrinks little, and slowly."""
+    if array.dtype.kind == "f" or array.itemsize > 4:
+        return False
+    flat = array.reshape(-1)
+    here, beside = flat[:-1:_SAMPLING_STEP], flat[1::_SAMPLING_STEP]
+    return 2 * int(np.count_nonzero(here == beside)) > here.size

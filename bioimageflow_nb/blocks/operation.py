@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bioimageflow_nb.blocks.allocator import keep_freed_memory
 from bioimageflow_nb.blocks.options import RunOptions
 from bioimageflow_nb.execution import RunnerConfig
 
@@ -40,6 +41,7 @@ def _with_run_folder[**Parameters, Result](
 ) -> Callable[Parameters, Result]:
     @functools.wraps(function)
     def call(*args: Parameters.args, **options: Parameters.kwargs) -> Result:
+        keep_freed_memory()  # Images that follow one another gain as much as blocks do.
         if takes_backend and "job_type" not in options and (backend := spread_options()):
             from bioimageflow_nb.blocks.distributed.spreading import is_reachable
 

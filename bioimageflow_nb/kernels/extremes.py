@@ -15,10 +15,13 @@ _SLACK = 1e-12  # A voxel exactly on the ball's surface belongs to it, however t
 def box_maximum(values: Array, radii: Shape) -> Array:
     """The highest value in the box that reaches `radii` to each side, as far as the array goes."""
     for axis, radius in enumerate(radii):
-        reach = 0
-        while reach < min(radius, values.shape[axis]):
-            step = min(reach + 1, radius - reach)  # A longer step would skip voxels at the array's edge.
-            values, reach = _widen(np.maximum, values, axis, step), reach + step
+        if (radius := min(radius, values.shape[axis] - 1)) <= 0:
+            continue
+        before = (slice(None),) * axis
+        values = np.pad(values, [(radius * (each == axis),) * 2 for each in range(values.ndim)], "edge")
+        width = 1  # Each voxel stands for this many from itself onwards.
+        while step := min(width, 2 * radius + 1 - width):
+            values, width = np.maximum(values[*before, :-step], values[*before, step:]), width + step
     return values
 
 
@@ -27,7 +30,7 @@ def ball_extreme(choose: np.ufunc, values: Array, radii: Sequence[float]) -> Arr
     halo = reach_of(radii, values.shape)
     rows, result = _rows_of_ball(radii, halo), values.copy()
     for reach in range(halo[-1] + 1):
-        values = _widen(choose, values, values.ndim - 1, 1) if reach else values
+        values = _widen(choose, values) if reach else values
         for offset in rows.get(reach, ()):
             _absorb(choose, result, values, offset)
     return result
@@ -47,11 +50,11 @@ def _rows_of_ball(radii: Sequence[float], halo: Shape) -> dict[int, list[Shape]]
     return rows
 
 
-def _widen(choose: np.ufunc, values: Array, axis: int, step: int) -> Array:
-    """The extreme of each voxel and the two that lie `step` away along `axis`."""
+def _widen(choose: np.ufunc, values: Array) -> Array:
+    """The extreme of each voxel and its two neighbours in the row."""
     result = values.copy()
-    for shift in (-step, step):
-        _absorb(choose, result, values, (0,) * axis + (shift,))
+    for shift in (-1, 1):
+        _absorb(choose, result, values, (0,) * (values.ndim - 1) + (shift,))
     return result
 
 

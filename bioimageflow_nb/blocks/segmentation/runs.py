@@ -47,6 +47,15 @@ class Runs:
         values[1::2] = self.values
         return np.repeat(values, np.diff(bounds)).reshape(self.shape)
 
+    def voxels(self) -> Array:
+        """The flat index of each voxel, run after run."""
+        lengths = self.stops - self.starts
+        return np.repeat(self.stops - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
+
+    def values_at(self, voxels: Array) -> Array:
+        """The value at each of these flat indices, all of which lie in runs."""
+        return self.values[np.searchsorted(self.stops, voxels, side="right")]
+
     def with_values(self, values: Array) -> Self:
         return type(self)(self.shape, self.starts, self.stops, values)
 

@@ -12,12 +12,13 @@ from bioimageflow_nb.blocks.options import RunOptions
 from bioimageflow_nb.blocks.stats.counting import count_values
 from bioimageflow_nb.blocks.stats.distribution import as_number
 from bioimageflow_nb.blocks.stats.summaries import moments
-from bioimageflow_nb.blocks.stats.values import Values
+from bioimageflow_nb.blocks.stats.values import Values, pieces
 from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.sources import SourceLike
 
 _FLOAT_BINS = 256
 _FINE_BINS = 2**16
+_CELLS = 2**14
 _MAX_INTEGER_BINS = 2**22
 
 
@@ -103,10 +104,38 @@ def _equal_bins(values: Values, bins: int, low: Any, high: Any) -> _Histogram:
 
     span = (measure(low), measure(high))
     edges = np.histogram_bin_edges(np.empty(0, dtype), bins, span)
-    # Given the edges, NumPy sorts with vector instructions, which for few bins is quicker than placing each value.
-    chosen = edges if bins <= _FLOAT_BINS else bins
-    counts = values.reduce(lambda block: np.histogram(measure(block), chosen, span)[0], operator.add)
-    return _Histogram(counts, (edges[:-1] + edges[1:]) / 2, origin)
+
+    def count(block: Array) -> Array:
+        return (
+            _count_between(measure(block), edges)
+            if bins <= _FLOAT_BINS
+            else np.histogram(measure(block), bins, span)[0]
+        )
+
+    return _Histogram(values.reduce(count, operator.add), (edges[:-1] + edges[1:]) / 2, origin)
+
+
+def _count_between(block: Array, edges: Array) -> Array:
+    """The counts of `np.histogram`, several times as fast, for values that all lie within a few `edges`.
+
+    Values are counted in much finer cells. However that rounds, it keeps their order, so only those that share a cell
+    with an edge need a closer look.
+    """
+    with np.errstate(over="ignore"):
+        scale = (_CELLS - 1) / (edges[-1] - edges[0])
+    if not 0 < scale < np.inf:
+        return np.histogram(block, edges)[0]
+
+    def cells_of(values: Array) -> Array:
+        return ((values - edges[0]) * scale).astype(np.intp)
+
+    bounds, in_cells, is_shared = cells_of(edges), np.zeros(_CELLS, np.intp), np.zeros(_CELLS, bool)
+    is_shared[bounds], doubtful = True, []
+    for piece in pieces(block):
+        in_cells += np.bincount(cells := cells_of(piece), minlength=_CELLS)
+        doubtful.append(piece[is_shared.take(cells)])
+    in_cells[bounds] = 0
+    return np.diff(np.cumsum(in_cells)[bounds]) + np.histogram(np.concatenate(doubtful), edges)[0]
 
 
 def _from_skimage(name: str) -> Callable[[Array, Array], Any]:

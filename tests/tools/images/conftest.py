@@ -6,6 +6,7 @@ from bioimageflow_nb import Workflow
 from bioimageflow_nb.authoring import writing
 from bioimageflow_nb.blocks import common, grid
 from bioimageflow_nb.sources import creating, write_tiff
+from bioimageflow_nb.tools.segmentation import splitting
 
 
 @pytest.fixture
@@ -15,6 +16,7 @@ def lower_limits(monkeypatch):
     def lower(voxels):
         derive = grid._derive
         monkeypatch.setattr(writing, "SMALL_VOXELS", voxels)
+        monkeypatch.setattr(splitting, "IN_MEMORY_VOXELS", voxels)
         monkeypatch.setattr(common, "BLOCK_VOXELS", voxels)
         monkeypatch.setattr(grid, "_MAX_BLOCK_VOXELS", voxels)
         monkeypatch.setattr(grid, "_derive", lambda source, unit, halo, _: derive(source, unit, halo, voxels))

@@ -16,6 +16,7 @@ from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.sources.metadata import ATTRIBUTE, ImageInfo
 
 UNNAMED_AXES = {2: "YX", 3: "ZYX", 4: "TZYX", 5: "TZCYX"}
+_STRIP_BYTES = 2**19
 _OME_TYPES = ("uint8", "uint16", "uint32", "int8", "int16", "int32", "float32", "float64")
 
 
@@ -30,8 +31,9 @@ def write_tiff(
     origin: Mapping[str, float] | None = None,
     channel_colors: Sequence[str] | None = None,
     info: ImageInfo | None = None,
+    compress: bool = False,
 ) -> None:
-    """Write an uncompressed ImageJ TIFF, or an OME-TIFF if the name ends in ".ome.tif".
+    """Write an ImageJ TIFF, or an OME-TIFF if the name ends in ".ome.tif".
 
     The same arguments always give the same bytes, and `open_source` gives all of them back. The planes are stored
     in the order that Fiji needs (TZCYX), which is the order in which other readers return them.
@@ -46,6 +48,8 @@ def write_tiff(
         origin: Where the centre of the first pixel lies, in µm, such as {"Y": 100, "X": 200}.
         channel_colors: One colour per channel, such as "00FF00".
         info: All of these at once, such as another source's `info`. Those that are given beside it win.
+        compress: Compress without loss (zlib), which shrinks masks and labels many times. Fiji opens such a file,
+            unless its values take 64 bits.
     """
     import tifffile
 
@@ -80,12 +84,23 @@ def write_tiff(
     options, colour = describe(stored, stored_axes, info, note), "S" in stored_axes
     tifffile.imwrite(
         path,
-        stored,
+        **(_compressed(stored, stored_axes) if compress else {"data": stored}),
         photometric="rgb" if colour else "minisblack",
         planarconfig="contig" if colour else None,
         software="bioimageflow-nb",
         **options,
     )
+
+
+def _compressed(stored: Array, axes: str) -> dict[str, Any]:
+    """tifffile's own choice of encoder takes up to seven times as long as zlib-ng, and makes the same format."""
+    import imagecodecs
+
+    encode = imagecodecs.zlibng_encode if imagecodecs.ZLIBNG.available else imagecodecs.zlib_encode
+    planes = np.ascontiguousarray(stored).reshape(-1, *stored.shape[axes.index("Y") :])
+    rows = min(max(1, _STRIP_BYTES // planes[0, 0].nbytes), planes.shape[1])
+    strips = (encode(plane[top : top + rows], level=2) for plane in planes for top in range(0, len(plane), rows))
+    return {"data": strips, "shape": stored.shape, "dtype": stored.dtype, "compression": "zlib", "rowsperstrip": rows}
 
 
 def _is_rgb(pixels: Array, axis: int) -> bool:
