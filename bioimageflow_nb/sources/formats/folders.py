@@ -99,7 +99,7 @@ def _why_no_zarr(url: str) -> Exception:
         pass
     return FileNotFoundError(
         f"There is no zarr array or OME-Zarr image at {url}. Give the URL of one, or of a file whose name ends in its "
-        "format, such as .tif. For the fields of a plate, use Files."
+        "format, such as .tif. For the fields of a plate, use Files. An N5 cannot be read at a URL, so download it."
     )
 
 
