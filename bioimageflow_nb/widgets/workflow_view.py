@@ -53,7 +53,7 @@ class WorkflowView(ModelView):
 
     @classmethod
     def _of(cls, workflow: "Workflow", inputs: "Inputs" = None) -> "WorkflowView":
-        """One view serves every `show` of a workflow in one cell, so that views do not merger up."""
+        """One view serves every `show` of a workflow in one cell, so that views do not pile up."""
         if inputs is not None:
             show_with(workflow, inputs)
         key = workflow, getattr(get_ipython(), "parent_header", {}).get("metadata", {}).get("cellId")
