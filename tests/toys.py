@@ -8,11 +8,17 @@ from bioimageflow_nb import DataFrameTool, IOModel, ProcessingTool, Template, Wo
 from bioimageflow_nb.tools import Files, Generate
 
 CALLS = []
-# Whether a file is there, asked in a way that the cache does not watch. A test sets its traps with such folders.
-is_set = os.path.lexists
 # A logger is no part of a tool's identity, so what earlier tests have noted changes no key.
 _LOGGER = logging.Logger("toys")
 _LOGGER.addFilter(lambda record: CALLS.append(record.msg))
+
+
+def is_set(path):
+    """Whether a file is there, asked in a way that the cache does not watch. Tests set their traps with it."""
+    try:
+        return bool(os.lstat(path))
+    except OSError:
+        return False
 
 
 def note(call):

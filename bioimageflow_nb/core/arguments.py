@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from bioimageflow_nb.core.text.secrets import concealed
 from bioimageflow_nb.core.text.suggest import suggest
 
 INDEX_SEPARATOR = "::"
@@ -21,7 +22,7 @@ class Arguments:
         raise AttributeError(f"Arguments has no field '{name}'. {suggest(name, sorted(self.__dict__), 'fields')}")
 
     def __repr__(self) -> str:
-        return f"Arguments({', '.join(f'{name}={value!r}' for name, value in self.__dict__.items())})"
+        return concealed(f"Arguments({', '.join(f'{name}={value!r}' for name, value in self.__dict__.items())})")
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ ABSENT = "absent"
 # File times advance in ticks, so a second write within one tick leaves no trace in them.
 _TICK_NS = 20_000_000
 _COARSE_TICK_NS = 2_000_000_000
+_DATABASES = (".db", ".db3", ".sqlite", ".sqlite3")
 
 
 class DigestMemo:
@@ -100,6 +101,8 @@ class Fingerprints:
             status = os.stat(path)
             if stat.S_ISDIR(status.st_mode):
                 return _listing_digest(list(files_under(path))), ""
+            if path.lower().endswith(_DATABASES):
+                return _database_digest(path), ""
             if stat.S_ISREG(status.st_mode) and status.st_size <= CONTENT_LIMIT:
                 return self._memo.digest(path, status), _state(status)
             return _listing_digest([("", status)]), _state(status)
@@ -120,6 +123,13 @@ def _is_current(remembered: str) -> bool:
         return _state(os.stat(path)) == " ".join(state)
     except OSError:
         return False
+
+
+def _database_digest(path: str) -> str:
+    """With its log of recent changes. It is not read, since closing it would drop every lock of this process on it."""
+    files = [os.stat(each) for each in (path, f"{path}-wal") if os.path.exists(each)]
+    _wait_for_next_tick(max((status.st_mtime_ns for status in files), default=0))
+    return digest_of([(status.st_size, status.st_mtime_ns) for status in files if status.st_size])
 
 
 def _listing_digest(files: list[tuple[str, os.stat_result]]) -> str:

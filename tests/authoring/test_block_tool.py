@@ -187,8 +187,8 @@ from bioimageflow_nb import Image, Workflow, tool
 def double(image: Image) -> Image:
     with open("calls", "a") as calls:
         calls.write(".")
-    if os.path.getsize("calls") >= 40 and not os.path.lexists("killed"):
-        pathlib.Path("killed").touch()
+    if os.lstat("calls").st_size >= 40 and not os.path.islink("killed"):
+        pathlib.Path("killed").symlink_to("set")
         os.kill(os.getpid(), signal.SIGKILL)
     return image * 2.0
 

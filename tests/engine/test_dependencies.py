@@ -1,9 +1,11 @@
 """What a tool reads by itself counts, wherever it runs."""
 
 import functools
+import glob
 import importlib
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -86,6 +88,8 @@ FORMATS = {
     "flat_1.lazy.zarr": (save_zarr, lambda path: open_source(path)[0, 0]),
     "flat_1.threaded": (save_text, load_on_a_thread),
     "flat_1.by-program": (save_text, lambda path: subprocess.check_output(["cat", path])),
+    "flat_1.by-size": (lambda path, number: Path(path).write_bytes(bytes(number)), os.path.getsize),
+    "flat_1.by-status": (lambda path, number: Path(path).write_bytes(bytes(number)), lambda p: Path(p).stat().st_size),
     "flat_1.by-shell": (save_text, lambda path: subprocess.check_output(f"cat {path} | cat", shell=True)),
 }
 
@@ -183,6 +187,92 @@ def test_what_describes_the_machine_does_not_stop_a_hit_on_another_backend(tmp_p
     monkeypatch.setenv("SLURM_JOB_ID", "7")
 
     assert plan_of(hundred_over(divisor, tmp_path)).cached
+
+
+def test_a_default_that_a_tool_gives_a_variable_yields_to_the_user_and_to_an_edit(tmp_path, monkeypatch, place):
+    def run(default):
+        node = hundred_over(lambda _: os.environ.setdefault("LAB_SCALE", default), tmp_path, (1, 2, 3), **place)
+        return results(node), plan_of(node).cached
+
+    monkeypatch.setenv("LAB_SCALE", "")
+    monkeypatch.delenv("LAB_SCALE")
+    assert [run("2"), run("4")] == [([50] * 3, True), ([25] * 3, True)]
+
+    os.environ["LAB_SCALE"] = "5"
+
+    assert run("4") == ([20] * 3, True)
+
+
+def test_a_variable_in_a_shell_command_counts(tmp_path, monkeypatch):
+    node = hundred_over(lambda _: subprocess.check_output("echo ${LAB_SCALE}", shell=True), tmp_path)
+
+    for scale in 2, 4:
+        monkeypatch.setenv("LAB_SCALE", str(scale))
+        assert results(node) == [100 // scale]
+
+
+def test_a_folder_on_a_command_line_counts_unless_the_program_writes_there(tmp_path):
+    script = "cat $0/scale.txt; date +%N > $1/$$.log"
+    node = hundred_over(lambda _: subprocess.check_output(["sh", "-c", script, "models", "logs"]), tmp_path, (1, 2))
+    for folder in "models", "logs":
+        os.mkdir(folder)
+
+    for scale in 2, 4:
+        save_text("models/scale.txt", scale)
+        assert (results(node), plan_of(node).cached) == ([100 // scale] * 2, True)
+
+
+@pytest.mark.parametrize("is_there", [glob.glob, lambda path: os.access(path, os.R_OK)], ids=["glob", "access"])
+def test_a_file_that_is_looked_for_counts(tmp_path, is_there):
+    node = hundred_over(lambda value: 1 + bool(is_there(f"bad_{value}.txt")), tmp_path)
+    assert results(node) == [100]
+
+    Path("bad_1.txt").touch()
+
+    assert results(node) == [50]
+
+
+def test_an_open_database_counts_with_its_log_and_keeps_its_locks(tmp_path):
+    def scale(_):
+        connection = sqlite3.connect("lab.db")
+        try:
+            return connection.execute("select scale from settings").fetchone()[0]
+        finally:
+            connection.close()
+
+    notebooks = sqlite3.connect("lab.db", autocommit=True)
+    notebooks.executescript("pragma journal_mode=wal; create table settings(scale); insert into settings values (2)")
+    node = hundred_over(scale, tmp_path)
+    assert results(node) == [50]
+    # Were our lock lost, this program would take itself for the last user, and remove the log.
+    visit = "import sqlite3; c = sqlite3.connect('lab.db'); c.execute('select * from settings').fetchall(); c.close()"
+    subprocess.run([sys.executable, "-c", visit], check=True)
+    assert Path("lab.db-wal").exists()
+
+    notebooks.execute("update settings set scale = 4")
+
+    assert results(node) == [25]
+    notebooks.close()
+
+
+@pytest.mark.parametrize("wrap", [np.array, list, lambda values: pd.DataFrame({"flat": values})])
+def test_a_row_that_edits_what_a_loader_gave_it_does_not_reach_the_next(tmp_path, place, wrap):
+    load = functools.cache(lambda: wrap([1]))
+
+    def doubled(_):
+        flat = load()
+        flat[:] = np.array(flat) * 2
+        return np.sum(np.array(flat))
+
+    assert results(hundred_over(doubled, tmp_path, range(4), **place)) == [50] * 4
+
+
+def test_an_array_of_the_notebook_that_is_edited_under_another_name_is_refused(tmp_path, place):
+    flat = np.ones(3)
+    node = hundred_over(lambda _: np.multiply(flat, 2, out=flat)[0], tmp_path, range(2), **place)
+
+    with pytest.raises(MemoError, match="the array 'flat', which it changes in place"):
+        results(node)
 
 
 def test_a_program_counts(tmp_path, monkeypatch, place):

@@ -68,7 +68,7 @@ class Size(NamedTuple):
     pixels: int
 
 
-@tool
+@tool(per="series")
 def sizes(labels: Labels) -> list[Size]:
     return [Size(label, (labels == label).sum()) for label in np.unique(labels)[:0:-1]]
 
@@ -247,7 +247,7 @@ def test_neither_a_declared_step_nor_a_stored_table_reads_an_image_to_pair(liste
 
 @pytest.mark.parametrize("seed", range(6))
 def test_any_two_selections_of_a_series_pair_by_image_time_and_label(listed, seed):
-    @tool
+    @tool(per="series")
     def rims(nuclei: Labels) -> Labels:
         return np.array([cytoplasm.function(frame) for frame in nuclei])
 

@@ -1,6 +1,8 @@
 """The number of workers never changes an answer, and a crash costs one named row."""
 
 import hashlib
+import logging
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -43,6 +45,32 @@ def seeded(seed):
 @pytest.mark.parametrize("function", [histogram, seeded])
 def test_four_workers_give_what_a_loop_gives(tmp_path, function):
     assert results(function, tmp_path, range(12), max_workers=4) == list(map(function, range(12)))
+
+
+@pytest.mark.parametrize("options", [{}, {"max_workers": 2}, {"job_type": "subprocess"}], ids=str)
+def test_a_figure_has_the_style_that_a_cell_has_set(tmp_path, options):
+    import matplotlib as mpl
+
+    for style in {"axes.prop_cycle": mpl.cycler(color=["red"]), "axes.facecolor": "blue"}, {}:
+        with mpl.rc_context(style):
+            assert results(histogram, tmp_path, [1, 2], **options) == [histogram(1), histogram(2)]
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_tool_logs_to_its_own_logger(tmp_path, caplog, workers):
+    caplog.set_level(logging.INFO, "lab")
+
+    results(lambda value: logging.getLogger("lab").info("At %s", value), tmp_path, [1, 2], max_workers=workers)
+
+    assert sorted(each.message for each in caplog.records if each.name == "lab") == ["At 1", "At 2"]
+
+
+def test_a_tool_with_a_pool_of_its_own_stays_in_the_kernel(tmp_path):
+    def spread(value):
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            return [os.getpid(), *pool.map(abs, [value])]
+
+    assert results(spread, tmp_path, [-1], max_workers=2) == [[os.getpid(), 1]]
 
 
 def test_two_branches_do_not_share_the_seed(tmp_path):

@@ -35,8 +35,8 @@ PROCESS = """
         def process_row(self, arguments):
             self.loads += 1
             # Each row waits for the others, so all must be running at once.
-            Path(f"arrived {arguments.value}").touch()
-            while sum(os.path.lexists(f"arrived {each}") for each in range(9)) < TOGETHER:
+            Path(f"arrived {arguments.value}").symlink_to("set")
+            while sum(os.path.islink(f"arrived {each}") for each in range(9)) < TOGETHER:
                 time.sleep(0.01)
             return self.Outputs(pid=os.getpid(), gpus=os.environ.get("CUDA_VISIBLE_DEVICES", "unset"), calls=self.loads)
 
@@ -73,7 +73,7 @@ def test_a_worker_that_dies_or_hangs_fails_only_its_row(notebook, fault, message
         def fragile(value: int) -> int:
             with open("calls", "a") as calls:
                 calls.write(str(value))
-            if value == 2 and not os.path.lexists("mended"):
+            if value == 2 and not os.path.islink("mended"):
                 {fault}
             return value * 10
 
@@ -88,7 +88,7 @@ def test_a_worker_that_dies_or_hangs_fails_only_its_row(notebook, fault, message
     assert "Worker 0 of the environment 'old' (process " in wf.failures["error"].item()
     assert message in wf.failures["error"].item()
 
-    Path("mended").touch()
+    Path("mended").symlink_to("set")
     assert wf.compute(notebook["node"])["fragile"].tolist() == [10, 20, 30]
     assert Path("calls").read_text() == "1232"
 

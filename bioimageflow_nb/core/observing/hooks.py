@@ -7,6 +7,7 @@ import contextlib
 import functools
 import importlib
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -14,28 +15,33 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from bioimageflow_nb.core.observing.machine import is_machine_variable
+from bioimageflow_nb.core.observing.machine import is_machine_file, is_machine_variable
 from bioimageflow_nb.core.observing.reads import (
+    ASSIGNED,
     FILE,
     LISTING,
     MODULE,
     PRESENCE,
     PROGRAM,
     SOURCE,
+    STATUS,
     UNOBSERVED,
     VARIABLE,
     Reads,
     current,
+    unobserved,
 )
+from bioimageflow_nb.core.observing.settings import before_assignment
 
 _LIBRARY = __name__.partition(".")[0]
 # Classes whose constructor opens its first argument from C.
 _COMPILED_READERS = {"h5py": ("File",), "pyarrow.parquet": ("ParquetFile", "ParquetDataset")}
 
 _LOOKING_FOR_CODE = {"importlib._bootstrap", "importlib.metadata", "importlib_metadata", "pkgutil", "linecache"}
+# The functions through which `os.stat` gives a size or a time. Others ask only whether a file is there.
+_ASKING_FOR_STATUS = {"stat", "getsize", "getmtime", "getctime"}
 
 _active: list[Reads] = []
-_set_by_tools: set[str] = set()
 _wrapped: list[tuple[Any, str, Any, Any]] = []
 _wrapped_readers: set[str] = set()
 _users = 0
@@ -85,11 +91,13 @@ def _listen() -> None:
         if _users == 1:
             _add_audit_hook()
             _wrap(os, "stat", _on_stat)
+            _wrap(os, "access", _on_presence)
+            _wrap(os.path, "lexists", _on_presence)
             _wrap(os, "getcwd", _on_getcwd)
             _wrap(type(os.environ), "__getitem__", _on_variable)
             if os.name == "nt":  # There these do not call `os.stat`.
                 for name in ("exists", "isfile", "isdir"):
-                    _wrap(os.path, name, _on_stat)
+                    _wrap(os.path, name, _on_presence)
             _wrap_import(builtins, "__import__")
             _wrap_import(importlib._bootstrap, "_gcd_import")
         _wrap_compiled_readers()
@@ -141,9 +149,12 @@ def _add_audit_hook() -> None:
     """It cannot be removed, and does nothing while no call is observed."""
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "os.putenv":
-            name = os.fsdecode(arguments[0])
-            _set_by_tools.add(name) if observers() else _set_by_tools.discard(name)
+        if event in ("os.putenv", "os.unsetenv"):
+            name, by_a_tool = os.fsdecode(arguments[0]), bool(observers()) and not _is_importing()
+            with unobserved():
+                before_assignment(name, by_a_tool=by_a_tool)
+            for reads in observers() if by_a_tool and not is_machine_variable(name) else ():
+                reads.kept.add((ASSIGNED, name))
         elif _active and event in _EVENTS:
             _tell(_EVENTS[event], *arguments)
 
@@ -233,9 +244,19 @@ def _on_compiled_reader(reads: Reads, _: Any, *arguments: Any, **keywords: Any) 
         reads.note_write(path)
 
 
-def _on_stat(reads: Reads, path: Any, *, dir_fd: int | None = None, **_: Any) -> None:
+def _on_presence(reads: Reads, path: Any, *_: Any, dir_fd: int | None = None, **__: Any) -> None:
     if dir_fd is None:
         reads.note_path(PRESENCE, path)
+
+
+def _on_stat(reads: Reads, path: Any, *, dir_fd: int | None = None, **_: Any) -> None:
+    """A library looks at the size of a file that it goes on to read. The user's own code may go by the size alone."""
+    frame: Any = sys._getframe(3)
+    while frame.f_code.co_name in _ASKING_FOR_STATUS and frame.f_back:
+        frame = frame.f_back
+    file = frame.f_code.co_filename
+    if dir_fd is None:
+        reads.note_path(PRESENCE if file.startswith("<frozen") or is_machine_file(file) else STATUS, path)
 
 
 def _on_getcwd(reads: Reads) -> None:
@@ -243,8 +264,7 @@ def _on_getcwd(reads: Reads) -> None:
 
 
 def _on_variable(reads: Reads, environment: Any, name: Any) -> None:
-    is_given = environment is os.environ and isinstance(name, str) and name not in _set_by_tools
-    if is_given and not is_machine_variable(name):
+    if environment is os.environ and isinstance(name, str) and not is_machine_variable(name):
         reads.note(VARIABLE, name)
 
 
@@ -265,12 +285,14 @@ def _on_program(reads: Reads, program: Any, words: Any, folder: Any = None, *_: 
     else:
         reads.note(PROGRAM, program)
     for word in words[1:]:
-        reads.note_mention(os.path.join(folder or "", word.rpartition("=")[2]))
+        _on_word(reads, word, folder)
     return None
 
 
 def _on_command(reads: Reads, command: Any, folder: Any = None) -> None:
-    lexer = shlex.shlex(os.fsdecode(command), posix=True, punctuation_chars=True)
+    for name in re.findall(r"\$\{?([^\W\d]\w*)", command := os.fsdecode(command)):
+        _on_variable(reads, os.environ, name)
+    lexer = shlex.shlex(os.path.expandvars(command), posix=True, punctuation_chars=True)
     lexer.whitespace_split, lexer.escape = True, lexer.escape * (os.name != "nt")
     reads.has_started_a_program = True
     with contextlib.suppress(ValueError):  # The shell will complain of the open quotation mark.
@@ -280,8 +302,13 @@ def _on_command(reads: Reads, command: Any, folder: Any = None) -> None:
                 reads.note_write(os.path.join(folder or "", word))
             elif not os.path.dirname(word) and shutil.which(word):
                 reads.note(PROGRAM, word)
-            reads.note_mention(os.path.join(folder or "", word.rpartition("=")[2]))
+            _on_word(reads, os.path.expanduser(word), folder)
             previous = word
+
+
+def _on_word(reads: Reads, word: str, folder: Any) -> None:
+    if value := word.rpartition("=")[2]:
+        reads.note_word(os.path.join(folder or "", value))
 
 
 def _on_thread(reads: Reads, function: Any, *_: Any) -> None:

@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import copy
 import functools
+import itertools
+import os
 import sys
 import weakref
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from bioimageflow_nb.core.observing.hooks import note_reads, observers, observing
-from bioimageflow_nb.core.observing.reads import Reads
+from bioimageflow_nb.core.observing.reads import Reads, unobserved
+from bioimageflow_nb.core.observing.settings import adopt_figure_style, undo_tools_assignments
 
 _CONTAINERS = (dict, list, set)
+# How much of a value is looked at after each use, to tell whether it was changed in place.
+_SAMPLED_ITEMS, _SAMPLED_NUMBERS = 100, 1 << 16
 _stand_ins: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 # What a tool was caught filling, with its state before that. It stays refused until it is as it was.
 _filled: dict[tuple[int, str | None], tuple[Any, tuple[int, int]]] = {}
@@ -48,9 +54,13 @@ def watched(cached: Any) -> Any:
         origin = origins(*arguments, **keywords)
         if not origin and observers():
             return _load(cached, origin, arguments, keywords)
+        value = cached(*arguments, **keywords)
+        if origin and observers() and _sample_of(value) != origin[1]:  # An earlier row has changed it.
+            cache_clear()
+            return call(*arguments, **keywords)
         if origin and origin[0].stamps:
             note_reads(origin[0])
-        return cached(*arguments, **keywords)
+        return value
 
     def cache_clear() -> None:
         cached.cache_clear()
@@ -62,7 +72,7 @@ def watched(cached: Any) -> Any:
     return stand_in
 
 
-def _load(cached: Any, origin: list[Reads], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def _load(cached: Any, origin: list[Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     misses = cached.cache_info().misses
     with observing() as reads:
         reads.note_mentions([*arguments, *keywords.values()])
@@ -70,7 +80,7 @@ def _load(cached: Any, origin: list[Reads], arguments: tuple[Any, ...], keywords
         if cached.cache_info().misses == misses:  # A cell has loaded it, from files that nobody has noted.
             cached.cache_clear()
             value = cached(*arguments, **keywords)
-    origin.append(reads.for_keeping())
+    origin += reads.for_keeping(), _sample_of(value)
     note_reads(origin[0])
     return value
 
@@ -82,10 +92,12 @@ def watch_loaders(modules: Iterable[str]) -> None:
 
 
 def begin_generation(generation: str) -> None:
-    """Empty every watched cache, unless it was filled in this generation."""
+    """Empty every watched cache and put back the variables that tools have set, unless that was in this generation."""
     global _generation
     if generation != _generation:
         _generation = generation
+        with unobserved():
+            undo_tools_assignments()
         for loader in set(_stand_ins.values()):
             loader.cache_clear()
 
@@ -100,9 +112,10 @@ class Keeper:
     Attributes:
         tool_name: For errors.
         own: The tool's attributes in which it keeps values. Each copy of the tool gets its own.
-        fixed: What no call may change: its name for the user, and an empty dict or an object and its attribute.
+        fixed: What no call may change: its name for the user, and a dict, an array, or an object and its attribute.
         modules: Those whose cached functions the tool may call.
         unwatched: The cached functions that lie where no stand-in can be put, and so are emptied for each call.
+        style: The kernel's `rcParams`, for a tool that draws.
     """
 
     def __init__(self, tool_name: str) -> None:
@@ -111,7 +124,8 @@ class Keeper:
         self.fixed: list[tuple[str, Any, str | None]] = []
         self.modules: set[str] = set()
         self.unwatched: list[Any] = []
-        self._modules_seen = 0
+        self.style: dict[str, Any] | None = None
+        self._process, self._modules_seen = os.getpid(), 0
 
     def copy_of(self, tool: Any) -> Any:
         """The tool itself never runs, since what it gained would change its identity."""
@@ -127,6 +141,8 @@ class Keeper:
         if self._modules_seen != len(sys.modules):
             self._modules_seen = len(sys.modules)
             watch_loaders(self.modules)
+        if self.style is not None and self._process != os.getpid():
+            adopt_figure_style(self.style)
         for loader in self.unwatched:
             loader.cache_clear()
         origins: dict[str, Reads] = vars(tool).setdefault("_origins", {})
@@ -161,4 +177,22 @@ def _attributes(tool: Any) -> dict[str, tuple[int, int]]:
 
 def _state_of(owner: Any, attribute: str | None) -> tuple[int, int]:
     value = owner if attribute is None else vars(owner).get(attribute)
+    if attribute is None and not isinstance(value, dict):
+        return id(value), hash(_sample_of(value))
     return id(value), len(value) if isinstance(value, _CONTAINERS) else 0
+
+
+def _is_a(value: object, module: str, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _sample_of(value: Any, depth: int = 2) -> object:
+    if _is_a(value, "numpy", "ndarray"):
+        return value.shape, zlib.crc32(value.flat[:: 1 + value.size // _SAMPLED_NUMBERS].tobytes())
+    if _is_a(value, "pandas", "DataFrame"):
+        numbers = (column.to_numpy() for _, column in value.items() if column.dtype.kind in "biuf")
+        return value.shape, *map(_sample_of, itertools.islice(numbers, _SAMPLED_ITEMS))
+    if depth and isinstance(value, (*_CONTAINERS, tuple)):
+        items = itertools.islice(value.values() if isinstance(value, dict) else value, _SAMPLED_ITEMS)
+        return len(value), *(_sample_of(item, depth - 1) for item in items)
+    return repr(value) if isinstance(value, (int, float, str)) else id(value)

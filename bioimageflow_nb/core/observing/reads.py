@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import os
 import re
 import stat
@@ -12,16 +13,19 @@ from contextvars import ContextVar
 from typing import Any
 
 from bioimageflow_nb.core.observing.machine import is_machine_file
+from bioimageflow_nb.core.observing.settings import given_variable
 from bioimageflow_nb.core.text.names import is_clutter
 
 # The kinds of dependency. A mention is a file that a text names, which a library may have opened from C.
-FILE, MENTION, LISTING, PRESENCE = "file", "mention", "listing", "presence"
+FILE, MENTION, LISTING, PRESENCE, STATUS = "file", "mention", "listing", "presence", "status"
 MODULE, SOURCE, PROGRAM, VARIABLE, WORKING_FOLDER = "module", "source", "program", "variable", "cwd"
-ON_DISK = (FILE, MENTION, LISTING, PRESENCE)
+ASSIGNED = "assigned"  # A variable that the call has set. It is only ever among those that are kept.
+ON_DISK = (FILE, MENTION, LISTING, PRESENCE, STATUS)
 ABSENT = "absent"
 _CHUNK = re.compile(r"c|(c\.)?\d[\d.]*")
 _ARRAY_DESCRIPTIONS = ("zarr.json", ".zarray", ".zgroup", "attributes.json")
 _LONGEST_PATH = 4096
+_LARGEST_FOLDER = 10_000
 
 Dependency = tuple[str, str]  # Its kind and its name.
 
@@ -44,6 +48,7 @@ class Reads:
         self.kept: set[Dependency] = set()
         self.is_relative = False
         self.has_started_a_program = False
+        self._folders: dict[str, object] = {}
         self.on_news: Callable[[], object] = bool
 
     def __getstate__(self) -> dict[str, Any]:
@@ -74,6 +79,14 @@ class Reads:
             with unobserved():
                 self.note_mention(text)
 
+    def note_word(self, path: str) -> None:
+        """A word of a command line. A folder counts with all that is in it, unless the program writes there."""
+        self.note_mention(path)
+        is_folder = os.path.isdir(path) and not names_a_file(path)
+        if is_folder and (folder := self.own_path(path)) and folder not in self._folders:
+            holds_the_study = any(each.startswith(os.path.join(folder, "")) for each in self.known)
+            self._folders[folder] = None if holds_the_study else _contents(folder)
+
     def note_write(self, given: Any) -> None:
         if (path := self.own_path(given)) is not None and path not in self.written:
             self.written.add(path)
@@ -94,11 +107,15 @@ class Reads:
 
     def settle(self) -> None:
         """What the call has read and then written, such as a download, counts as the call left it."""
-        if self.stamps:
+        if self.stamps or self._folders:
             with unobserved():
                 self._settle()
 
     def _settle(self) -> None:
+        while self._folders:
+            folder, before = self._folders.popitem()
+            if before is not None and folder not in self.written and _contents(folder) == before:
+                self.note(FILE, folder)
         for (kind, name), stamp in list(self.stamps.items()) if self.has_started_a_program else ():
             if kind == MENTION and stamp != stamp_of(kind, name):  # The program's output.
                 self.written.add(name)
@@ -159,6 +176,13 @@ def _is_within(path: str, places: frozenset[str]) -> bool:
     return bool(path)
 
 
+def _contents(folder: str) -> object:
+    """None for one that is too large to look through for every row."""
+    paths = (os.path.join(parent, name) for parent, folders, files in os.walk(folder) for name in (*folders, *files))
+    found = list(itertools.islice(paths, _LARGEST_FOLDER))
+    return {path: stamp_of(FILE, path) for path in found} if len(found) < _LARGEST_FOLDER else None
+
+
 def _array_around(path: str) -> str | None:
     """An array stands for its chunks, which may be millions."""
     if not _CHUNK.fullmatch(os.path.basename(path)) or os.path.isdir(path):
@@ -178,18 +202,21 @@ def stamp_of(kind: str, name: str) -> str:
     """How a dependency is now. That of a file is its size and times, which are the same on every machine."""
     try:
         if kind == VARIABLE:
-            return digest_of_text(f"{name}={os.environ[name]}")  # The value may be a secret.
+            value = given_variable(name)
+            return ABSENT if value is None else digest_of_text(f"{name}={value}")  # The value may be a secret.
         if kind == WORKING_FOLDER:
             return os.getcwd()
         if kind == LISTING:
             return digest_of_text("/".join(sorted(each for each in os.listdir(name) if not is_clutter(each))))
-        if kind in (MODULE, PROGRAM):
+        if kind in (MODULE, PROGRAM, ASSIGNED):
             return ""
         status = os.stat(name)
-    except (KeyError, OSError):
+    except OSError:
         return ABSENT
     if stat.S_ISDIR(status.st_mode):
         return "folder"
+    if kind == STATUS:
+        return f"{status.st_size} {status.st_mtime_ns}"
     return "file" if kind == PRESENCE else f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 

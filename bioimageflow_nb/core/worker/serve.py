@@ -21,6 +21,7 @@ from bioimageflow_nb.core.monitor import Monitor, monitored
 from bioimageflow_nb.core.observing import listening
 from bioimageflow_nb.core.observing.keeping import Keeper, begin_generation
 from bioimageflow_nb.core.observing.resuming import tied_to_reads
+from bioimageflow_nb.core.observing.settings import set_variables
 from bioimageflow_nb.core.worker import rebuild, wire
 
 
@@ -115,11 +116,7 @@ def _adopt(settings: dict[str, Any]) -> None:
     os.chdir(settings["cwd"])
     if logging.getLogger().level != settings["log_level"]:
         logging.getLogger().setLevel(settings["log_level"])
-    for name, value in settings["variables"].items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
+    set_variables(settings["variables"])
     if settings["path"]:
         sys.path[:] = settings["path"]
     begin_generation(settings["generation"])
@@ -139,7 +136,7 @@ def _describe(error: BaseException, classes: Sequence[type]) -> tuple[bytes | No
 
 
 class _Task:
-    """The worker's side of `engine.task.Task`."""
+    """The worker's side of `RowTask`."""
 
     def __init__(self, worker: _Worker) -> None:
         self._worker = worker
@@ -186,4 +183,4 @@ class _LogForwarder(logging.Handler):
         self._worker = worker
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._worker.tell("log", record.levelno, self.format(record))
+        self._worker.tell("log", record.name, record.levelno, self.format(record))

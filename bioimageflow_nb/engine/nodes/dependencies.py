@@ -19,6 +19,7 @@ from bioimageflow_nb.core.observing.reads import (
     PRESENCE,
     PROGRAM,
     SOURCE,
+    STATUS,
     VARIABLE,
     WORKING_FOLDER,
     Dependency,
@@ -115,15 +116,15 @@ class Dependencies:
         for (kind, name), stamp in reads.stamps.items():
             if not self._counts(dependency := f"{kind} {name}") or self._is_in_key(kind, name):
                 continue
-            if kind == VARIABLE and name not in os.environ:
+            if kind == VARIABLE and stamp_of(kind, name) == ABSENT:
                 stamp = ABSENT  # A cluster's job has variables of its own.
             if self._stamps.get((kind, name)) != stamp:
                 self._states.pop(dependency, None)
                 if kind == SOURCE and not self._recipe.shipment:
                     _refuse_if_edited(name)
             self._stamps[kind, name], state = stamp, self.state(dependency)
-            is_stable = state == stamp if kind in (LISTING, PRESENCE, VARIABLE) else stamp_of(kind, name) == stamp
-            states[dependency] = state if is_stable else UNSTABLE
+            now = state if kind in (LISTING, PRESENCE, STATUS, VARIABLE) else stamp_of(kind, name)
+            states[dependency] = state if now == stamp else UNSTABLE
         return states
 
     def _without_outputs(self, states: dict[str, str]) -> dict[str, str]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from bioimageflow_nb.core.observing.keeping import begin_generation
+from bioimageflow_nb.core.observing.reads import ASSIGNED
 from bioimageflow_nb.store.files import unique_name
 from bioimageflow_nb.store.stamps import last_change
 from bioimageflow_nb.toolcode.identity.tools import ToolIdentity
@@ -19,6 +20,7 @@ class Memory:
         self._given: dict[str, object] = {}
         self._kept: dict[str, str] = {}
         self._code: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+        self._digests: dict[str, str] = {}
         self._lock = threading.RLock()
 
     def refresh(
@@ -34,6 +36,10 @@ class Memory:
         present = {**given, **{f"times {path}": last_change(path) for path in constants}}
         with self._lock:
             has_changed = any(self._given.get(path, now) != now for path, now in present.items())
+            # What a tool has put in a variable must not outlive the line that put it there.
+            if self._digests.get(name := identity.keeper.tool_name, identity.digest) != identity.digest:
+                has_changed |= any(each.startswith(ASSIGNED) for each in self._kept)
+            self._digests[name] = identity.digest
             if has_changed or any(state(dependency) != then for dependency, then in self._kept.items()):
                 self.distrust()
             self._given.update(present)

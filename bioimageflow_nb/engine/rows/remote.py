@@ -31,13 +31,18 @@ class RemoteTool:
         self._shipment, self._pool, self._occasion, self._cancel = shipment, pool, occasion, cancel
         self._node = occasion.node
         self._logger = logger_of(occasion.node)
+        self._log_level = self._logger.getEffectiveLevel()
+        if occasion.path:  # A tool logs as it would in the kernel, where any logger may want more than the node's.
+            levels = (getattr(each, "level", 0) for each in list(logging.root.manager.loggerDict.values()))
+            self._log_level = min([logging.root.level, *filter(None, levels)])
 
     @classmethod
     def beside_kernel(
         cls, recipe: Recipe, workers: int, occasion: Occasion, cancel: threading.Event
     ) -> "RemoteTool | None":
         """In workers of the kernel's own environment. None for a tool that would not be the same there."""
-        if recipe.identity.changed_by_runs or edited_import_of(recipe):
+        # A pool of processes finds a cell's functions only in the kernel's `__main__`.
+        if recipe.identity.changed_by_runs or recipe.identity.starts_processes or edited_import_of(recipe):
             return None
         pool = kernel_pool(workers, (installation(), occasion.generation))
         occasion = dataclasses.replace(occasion, path=list(sys.path))
@@ -62,7 +67,7 @@ class RemoteTool:
             on_log=functools.partial(self._log, row),
             on_segment=on_segment,
             claim_checkpoint=lambda: str(task.checkpoint_dir),
-            log_level=self._logger.getEffectiveLevel(),
+            log_level=self._log_level,
         )
         return _with_methods(tool, functools.partial(_call, self._pool, self._shipment, caller))
 
@@ -75,8 +80,12 @@ class RemoteTool:
         occasion = self._occasion.node, self._occasion.state, self._occasion.generation
         return _with_methods(tool, functools.partial(_call_in_task, own_pool, self._shipment, occasion))
 
-    def _log(self, row: str, level: int, message: str) -> None:
-        self._logger.log(level, "%s at '%s': %s", self._node, row, message, extra={"node": self._node, "row": row})
+    def _log(self, row: str, logger: str, level: int, message: str) -> None:
+        where = {"node": self._node, "row": row}
+        if self._occasion.path:
+            logging.getLogger(logger).log(level, "%s", message, extra=where)
+        else:
+            self._logger.log(level, "%s at '%s': %s", self._node, row, message, extra=where)
 
 
 def edited_import_of(recipe: Recipe) -> str | None:
@@ -134,7 +143,7 @@ def _plain_caller(occasion: Occasion, keywords: dict[str, Any]) -> Caller:
         occasion=occasion,
         cancel=threading.Event(),
         on_progress=report_step,
-        on_log=lambda _, message: print(message),
+        on_log=lambda _logger, _level, message: print(message),
         on_segment=unlink_at_exit,
         claim_checkpoint=lambda: str(keywords["task"].checkpoint_dir),
         log_level=logging.WARNING,

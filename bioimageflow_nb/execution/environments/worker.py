@@ -17,6 +17,7 @@ from typing import IO, Any, cast
 from bioimageflow_nb.core.monitor import Cancelled
 from bioimageflow_nb.core.observing import Reads
 from bioimageflow_nb.core.observing.reads import VARIABLE, stamp_of
+from bioimageflow_nb.core.observing.settings import given_variables
 from bioimageflow_nb.core.shm import adopt_segment
 from bioimageflow_nb.core.worker import wire
 from bioimageflow_nb.execution.killing import kill_with_children
@@ -60,7 +61,7 @@ class Occasion:
     state: str
     generation: str
     cores: int | None = None
-    variables: Mapping[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
+    variables: Mapping[str, str] = field(default_factory=given_variables, repr=False)
     path: Sequence[str] = ()
 
 
@@ -71,7 +72,7 @@ class Caller:
     occasion: Occasion
     cancel: threading.Event
     on_progress: Callable[[str | None, int | None, int | None], None]
-    on_log: Callable[[int, str], None]
+    on_log: Callable[[str, int, str], None]
     on_segment: Callable[[str], None]
     claim_checkpoint: Callable[[], str]
     log_level: int

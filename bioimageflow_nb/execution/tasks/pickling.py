@@ -14,6 +14,7 @@ from typing import IO, Any
 import cloudpickle
 
 from bioimageflow_nb.core.observing.keeping import is_loader, watched
+from bioimageflow_nb.core.text.secrets import concealed
 from bioimageflow_nb.core.worker.rebuild import memoized, provide_packages
 
 # cloudpickle's register is the process's, and nodes run side by side.
@@ -52,7 +53,7 @@ class Pickler(cloudpickle.Pickler):
         if isinstance(value, type) and value.__module__ != "builtins" and value not in self.classes:
             self.classes.append(value)
         if isinstance(value, CodeType):  # cloudpickle would drop its file name.
-            return _code, (marshal.dumps(value), linecache.getlines(value.co_filename))
+            return _code, (marshal.dumps(value), _shown_lines("".join(linecache.getlines(value.co_filename))))
         if isinstance(value, type | FunctionType) and "<" not in value.__qualname__:
             package = sys.modules.get((value.__module__ or "").partition(".")[0])
             # A versioned tool package has a name under which nothing else could import it.
@@ -65,6 +66,11 @@ class Pickler(cloudpickle.Pickler):
         if is_loader(value):
             return _loader, (f"{value.__module__}:{value.__qualname__}",)
         return super().reducer_override(value)
+
+
+def _shown_lines(text: str) -> list[str]:
+    """A cell may hold a token beside the function."""
+    return concealed(text).splitlines(keepends=True)
 
 
 def _travels_by_value(function: Any) -> bool:

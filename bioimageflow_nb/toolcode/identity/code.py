@@ -16,6 +16,7 @@ import numpy as np
 from bioimageflow_nb.core.aliases import PACKAGES, is_alias
 from bioimageflow_nb.core.model import IOModel, fields_of, is_bookkeeping
 from bioimageflow_nb.core.observing.keeping import Keeper, is_loader, was_filled, watched
+from bioimageflow_nb.core.observing.settings import figure_style
 from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.toolcode.identity import library
 from bioimageflow_nb.toolcode.identity.bytecode import CodeSummary, summarize
@@ -26,6 +27,7 @@ from bioimageflow_nb.toolcode.identity.variables import Variable, Variables
 # These count only where the code reads an attribute of that name.
 _ABOUT_THE_TOOL = {"display_name", "documentation", "category", "tags", "resources", "environment", "thread_safe"}
 _LOOKUPS = {"getattr", "vars", "__dict__", "attrgetter", "methodcaller", "getmembers"}
+_POOLS = {"Pool", "Process", "ProcessPoolExecutor"}
 _UNBOUND = object()
 # What a statement such as `log.append(x)` or `log.calls += 1` changes. Of anything else, `add` may well give a sum.
 _CHANGEABLE = (list, dict, set, collections.deque, types.SimpleNamespace, np.ndarray, int, float, str, types.NoneType)
@@ -79,7 +81,13 @@ class CodeDescriber(Describer):
     @property
     def digest(self) -> str:
         code, packages = library.used_by(self._library, self._attributes)
-        return digest_of([self.description, sorted(self.definitions), code, list(map(self._version, packages))])
+        parts = [self.description, sorted(self.definitions), code, list(map(self._version, packages))]
+        self.keeper.style = figure_style() if self.versions.keys() & {"matplotlib", "seaborn"} else None
+        return digest_of([*parts, self.keeper.style or None])
+
+    @property
+    def starts_processes(self) -> bool:
+        return not self._attributes.isdisjoint(_POOLS)
 
     def _value(self, value: Any) -> object:
         if isinstance(value, str | PurePath):
@@ -108,6 +116,8 @@ class CodeDescriber(Describer):
             self.keeper.own.update([variable.name] * is_the_tools)
         elif kind != "attribute" or variable.name not in self._known.assigned:
             self.variables.expect(variable, value)
+            if kind != "attribute" and isinstance(value, np.ndarray):
+                self.keeper.fixed.append((f"the array '{variable.name}', which it changes in place,", value, None))
         return self._whole(self.describe(value), variable, kind, module)
 
     def _state(self, value: object) -> object:
@@ -161,6 +171,7 @@ class CodeDescriber(Describer):
 
     def _definition(self, value: Any) -> object:
         module = home_of(value)
+        self._attributes |= _POOLS & {value.__name__}
         if module and module.startswith((f"{LIBRARY}.core.", f"{LIBRARY}.graph.")):
             return value.__qualname__
         # What an installed factory makes depends on its arguments, which a version does not cover.

@@ -14,7 +14,9 @@ import psutil
 from bioimageflow_nb.toolcode.identity.bytecode import summarize
 
 _TICK_NS = 20_000_000  # A file's time may lag this far behind the clock.
-PROCESS_START_NS = int((psutil.Process().create_time() - 2) * 1e9)  # The system rounds it.
+# Linux dates a process from the boot, whose time it rounds down to a second.
+_LOST = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) - psutil.boot_time() if sys.platform == "linux" else 0
+PROCESS_START_NS = int((psutil.Process().create_time() + _LOST) * 1e9) - _TICK_NS
 # The earliest and the latest time at which each module may have been read.
 _imported = dict.fromkeys(sys.modules, (PROCESS_START_NS, time.time_ns()))
 

@@ -39,6 +39,7 @@ class ToolIdentity:
             )
         self.digest, self.versions, self.keeper, self.texts = walk.digest, walk.versions, walk.keeper, walk.texts
         self.loose_modules, self.imported, self.changed_by_runs = walk.loose_modules, walk.imported, walk.logs
+        self.starts_processes = walk.starts_processes
         # The helpers under `functools.cache`, each with the digest of what it alone leads to.
         self.loaders: dict[Any, str] = {
             loader: CodeDescriber(SimpleNamespace(loader=loader), False, first).digest for loader in walk.loaders
