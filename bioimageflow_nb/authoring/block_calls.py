@@ -79,9 +79,8 @@ def _fill(tool: BlockTool, row: Row, writer: Writer, paths: dict[str, Path], _ta
         target = writer.create(paths[name], like, array.dtype, block=block, is_slow=True)
         targets.append(ArrangedSource(target, blocks.channels_first(axes)))
     if targets:
-        known = [] if options else [(corner, first[0])]
         options["block_shape"] = choose_block_shape(grid, targets, given, halo=blocks.halo)
-        run_blocks(partial(blocks.fill_block, known), [grid], targets, name=row.name, **options)
+        run_blocks(partial(blocks.fill_block, corner, first[0]), [grid], targets, name=row.name, **options)
 
 
 def _stitch(tool: BlockTool, row: Row, writer: Writer, paths: dict[str, Path], task: Any) -> None:
@@ -132,10 +131,10 @@ class _Blocks:
         return self.compute(to_roi(block))
 
     def fill_block(
-        self, known: list[tuple[Roi, _Results]], block: Any, _: object, targets: Sequence[Source], __: object
+        self, corner: Roi, first: _Results, block: Any, _: object, targets: Sequence[Source], __: object
     ) -> None:
         roi = to_roi(block)
-        results = known[0][1] if known and known[0][0] == roi else self.compute(roi)
+        results = first if roi == corner else self.compute(roi)
         for target, (array, axes) in zip(targets, results.values(), strict=True):
             order = self.channels_first(axes)
             target[self._along(order, roi)] = convert(array.transpose([*map(axes.index, order)]), target.dtype)

@@ -39,6 +39,7 @@ class BlockTool(ProcessingTool):
     block_shape: ClassVar[Sequence[int] | None] = None
     stitch: ClassVar[bool] = False
     _authored_methods = ("process_block",)
+    _gives_one_row = True
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -233,6 +233,7 @@ def _make_tool(
         "_handed": signature.handed,
         "_columns": columns,
         "_gives_rows": signature.gives_rows,
+        "_gives_one_row": not signature.gives_rows and not places,
         "_gives_record": signature.gives_record,
         "_open_output": OTHER_COLUMNS if OTHER_COLUMNS in columns else None,
     }

@@ -63,7 +63,7 @@ def test_comments_and_docstrings_do_not_count(library, before):
         ("run_graph", set()),
         ("write_tiff", IMAGE_TOOLS),
         ("evident_axes", IMAGE_TOOLS),
-        ("subtract_background", {"SubtractBackground"}),
+        ("SubtractBackground", {"SubtractBackground"}),
         ("watershed", {"SplitTouching"}),
     ],
 )

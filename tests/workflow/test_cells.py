@@ -578,14 +578,14 @@ def test_a_second_cell_that_defines_a_tool_of_the_same_name_leaves_the_first_alo
 def test_a_tool_from_a_module_that_is_reloaded_is_followed(notebook, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     module = "from tests.workflow.notebooks import Add\n" + WIDE
-    (tmp_path / "lab_tools.py").write_text(module.format(1))
-    notebook.run("a", "import lab_tools\na = lab_tools.Wide()(value=three)")
+    (tmp_path / "reloaded_tools.py").write_text(module.format(1))
+    notebook.run("a", "import reloaded_tools\na = reloaded_tools.Wide()(value=three)")
 
-    (tmp_path / "lab_tools.py").write_text(module.format(20))
-    importlib.reload(sys.modules["lab_tools"])
+    (tmp_path / "reloaded_tools.py").write_text(module.format(20))
+    importlib.reload(sys.modules["reloaded_tools"])
 
     assert notebook.number("a") == 23
-    del sys.modules["lab_tools"]
+    del sys.modules["reloaded_tools"]
 
 
 def test_tools_that_a_loop_in_a_module_defines_do_not_replace_each_other(notebook, tmp_path, monkeypatch):

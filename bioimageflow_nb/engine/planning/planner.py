@@ -183,7 +183,9 @@ def _only_lines_up_rows(job: TableJob) -> bool:
 
 
 def _keeps_labels(job: RowJob) -> bool:
-    """Whether each row gives one row, by the method's return annotation or else by the rows that are cached."""
+    """Whether each row gives one row, by the rows that are cached, or else by what the tool declares."""
+    if getattr(job.tool, "_gives_one_row", False):
+        return True
     counts = {len(result.outputs) for result in job.done if result}
     promised = inspect.signature(job.tool.process_row).return_annotation
     if counts or job.is_batch or promised is inspect.Signature.empty:
