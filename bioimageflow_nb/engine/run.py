@@ -7,12 +7,14 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, cast
 
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.observing import listening
 from bioimageflow_nb.core.text.secrets import conceal_error, concealed
 from bioimageflow_nb.core.tool import ProcessingTool
+from bioimageflow_nb.engine.chains.chain import Chain
+from bioimageflow_nb.engine.chains.in_kernel import Flow
 from bioimageflow_nb.engine.engines import DefaultEngine
 from bioimageflow_nb.engine.errors import DisabledNodeError, WorkflowCancelledError
 from bioimageflow_nb.engine.events import Emitter, Listener, ProgressEvent, Status
@@ -23,7 +25,7 @@ from bioimageflow_nb.engine.nodes.row_job import RowJob
 from bioimageflow_nb.engine.nodes.table_job import TableJob
 from bioimageflow_nb.engine.placement import WorkflowEnvironment, launch_for
 from bioimageflow_nb.engine.results import Result
-from bioimageflow_nb.engine.rows.local_executor import local_executor
+from bioimageflow_nb.engine.rows.local_executor import UNLIMITED, local_executor
 from bioimageflow_nb.engine.rows.runner import Executor, RowFailure, RowRunner
 from bioimageflow_nb.engine.rows.shared_arrays import ReturnedArrays
 from bioimageflow_nb.engine.run_state import RunState
@@ -59,6 +61,15 @@ class Settings:
         """For the nodes that run here. On a cluster, the workflow's number is that of its tasks."""
         return (self.site.job_type == "local" and self.site.workers) or 1
 
+    @property
+    def has_worker_limit(self) -> bool:
+        return self.site.job_type == "local" and self.site.workers is not None
+
+    @property
+    def branches(self) -> int:
+        """How many may be at work side by side. Each holds images in memory, so a wide graph does not start all."""
+        return max(4, self.max_workers)
+
 
 def make_job(recipe: Recipe, scope: RunState) -> RowJob | TableJob:
     return RowJob(recipe, scope) if isinstance(recipe.node.tool, ProcessingTool) else TableJob(recipe, scope)
@@ -83,6 +94,7 @@ class Run:
         self._keep_going = on_error == "continue"
         self._emit = Emitter(settings.listeners)
         self._launches = self._plan_launches()
+        self._slots = threading.Semaphore(settings.max_workers) if settings.has_worker_limit else UNLIMITED
 
     def keep_only_needed(self) -> None:
         """Leave out the nodes that only a skipped target needs."""
@@ -124,9 +136,9 @@ class Run:
                 self._emit(ProgressEvent(job.name, "started", result_key=job.key))
                 return self._finish(job, job.execute(), "completed")
             assert isinstance(job, RowJob)
-            runner = RowRunner(job, self._emit, self.cancel, self._keep_going)
+            runner = self.runner_for(job)
             try:
-                runner.run(self._executor_for(job))
+                runner.run(self.executor_for(job))
             finally:
                 self.failures += runner.failures
             if not runner.failures:
@@ -136,6 +148,38 @@ class Run:
         self._hand_on(job, job.finish(), cached=False)
         return runner.report("failed", message=f"{len(runner.failures)} of {len(job.done)} rows failed")
 
+    def flow(self, chain: Chain) -> None:
+        """Run the rows of a chain. Its nodes are still to be executed, and then have little or nothing left to do."""
+        try:
+            if self.cancel.is_set():
+                raise Cancelled
+            self._notes.refuse_if_unwritable(chain.culprit)
+            chain.assemble()
+            if chain.site.job_type == "local":
+                Flow(chain).run()
+            else:
+                from bioimageflow_nb.engine.chains.in_tasks import Job
+
+                Job(chain).run()
+        except BaseException:
+            self._abandon(chain, chain.culprit)
+            with self._reporting_failure(chain.culprit):
+                raise
+        if not chain.may_go_on and (first := chain.first_failure):
+            self._abandon(chain, first.node)
+            raise first.error
+        for stage in chain.stages:
+            stage.hand_over()
+
+    def _abandon(self, chain: Chain, culprit: str) -> None:
+        for stage in chain.stages:
+            self.failures += stage.runner.failures if hasattr(stage, "runner") else []
+            if stage.job.ahead.has_started and stage.name != culprit:
+                self._emit(ProgressEvent(stage.name, "cancelled"))
+
+    def runner_for(self, job: RowJob) -> RowRunner:
+        return RowRunner(job, self._emit, self.cancel, self._keep_going)
+
     def pool_for(self, job: NodeJob) -> WorkerPool | None:
         """The workers of a node's environment, which is built if need be. None for a node that runs in the kernel."""
         manager = self.settings.engine.environment_manager
@@ -143,7 +187,7 @@ class Run:
             return None
 
         def report(message: str) -> None:
-            self._emit(ProgressEvent(job.name, "row_progress", total_rows=len(job.done), message=message))
+            self._emit(ProgressEvent(job.name, "row_progress", total_rows=job.total, message=message))
 
         spec = job.tool.environment
         try:
@@ -170,17 +214,27 @@ class Run:
         for message in messages:
             warnings.warn(concealed(message), skip_file_prefixes=(_PACKAGE,), stacklevel=2)
 
-    def _executor_for(self, job: RowJob) -> Executor:
-        own, shared = job.recipe.node._site, self.settings.site
+    def site_of(self, recipe: Recipe) -> Site:
+        own, shared = recipe.node._site, self.settings.site
         site = own._replace(workers=own.workers or shared.workers) if own and own.job_type == shared.job_type else own
-        site = (site or shared).checked(self.settings.storage.root).with_resources(job.tool.resources)
+        resources = cast(ProcessingTool, recipe.node.tool).resources
+        return (site or shared).checked(self.settings.storage.root).with_resources(resources)
+
+    def workers_of(self, recipe: Recipe) -> int:
+        """For a node that runs here."""
+        launch = self._launches[cast(ProcessingTool, recipe.node.tool).environment.name] if recipe.shipment else None
+        return len(launch.variables) if launch else self.site_of(recipe).workers or 1
+
+    def executor_for(self, job: RowJob, identity: str | None = None) -> Executor:
+        site = self.site_of(job.recipe)
         if site.job_type != "local":
             from bioimageflow_nb.engine.rows.task_executor import task_executor
 
-            return lambda runner: task_executor(runner, site, lambda: self.pool_for(job))
-        launch = self._launches.get(job.tool.environment.name) if job.recipe.shipment else None
-        workers = len(launch.variables) if launch else site.workers or 1
-        return lambda runner: local_executor(runner, workers, lambda: self.pool_for(job))
+            return lambda runner: task_executor(runner, site, lambda: self.pool_for(job), identity)
+        workers = self.workers_of(job.recipe)
+        # A node or an environment that was given more workers than the workflow has them to itself.
+        slots = self._slots if workers <= self.settings.max_workers else UNLIMITED
+        return lambda runner: local_executor(runner, workers, lambda: self.pool_for(job), slots)
 
     def _plan_launches(self) -> dict[str, Launch]:
         sharing: dict[str, list[ProcessingTool]] = {}

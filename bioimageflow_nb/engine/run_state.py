@@ -1,7 +1,9 @@
 """What the nodes of one run, or of one plan, share."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
@@ -9,16 +11,30 @@ from bioimageflow_nb.engine.nodes.urls import fingerprints_of
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.graph.parameters import map_paths
 from bioimageflow_nb.graph.parameters import texts_in as texts_in
-from bioimageflow_nb.store import Asset, Fingerprints, RowCache, Storage
+from bioimageflow_nb.store import Asset, Fingerprints, RowCache, RowResult, Storage
 from bioimageflow_nb.store.files import unique_name
 from bioimageflow_nb.store.running.rows_at_work import RowsAtWork
+
+
+@dataclass
+class Ahead:
+    """What a chain has done for a node, ahead of the node's own turn. Rows and failures are by their keys.
+
+    Attributes:
+        is_quick: Its rows take too little time to be passed on one by one.
+    """
+
+    rows: dict[str, RowResult] = field(default_factory=dict)
+    failures: dict[str, Exception] = field(default_factory=dict)
+    has_started: bool = False
+    is_quick: bool = False
 
 
 class RunState:
     """
     Attributes:
         results: Of the nodes that are done, by name.
-        assets: The files that those nodes have made, by path.
+        assets: The files that nodes have made, by path.
         lease: Names the run's lease on the store, and its attempts.
     """
 
@@ -26,6 +42,7 @@ class RunState:
         self.storage = storage
         self.results: dict[str, Result] = {}
         self.assets: dict[str, Asset] = {}
+        self.ahead: defaultdict[str, Ahead] = defaultdict(Ahead)
         self.fingerprints = Fingerprints(storage.memo, fingerprints_of)
         self.lease = unique_name()
         self.rows_at_work = RowsAtWork(storage.leases, self.lease)
@@ -40,8 +57,12 @@ class RunState:
         return cache
 
     def add(self, name: str, result: Result) -> None:
-        self.assets.update((asset.path, asset) for asset in result.assets if asset.digest)
+        self.add_assets(result.assets)
         self.results[name] = result
+        self.ahead.pop(name, None)
+
+    def add_assets(self, assets: Iterable[Asset]) -> None:
+        self.assets.update({asset.path: asset for asset in assets if asset.digest})
 
     def outside_files(self, paths: Iterable[str]) -> dict[str, str]:
         """The fingerprint of each of these paths that no node has made."""

@@ -1,4 +1,4 @@
-"""Run each node once its inputs are done, and independent branches side by side."""
+"""Give each node its turn once its inputs are done. Independent branches run side by side."""
 
 import contextlib
 import contextvars
@@ -7,14 +7,21 @@ import queue
 import threading
 import time
 from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
 
+from bioimageflow_nb.engine.chains.chain import Chain, chain_from
 from bioimageflow_nb.engine.errors import WorkflowCancelledError
 from bioimageflow_nb.engine.nodes.job import NodeJob
 from bioimageflow_nb.engine.nodes.table_job import TableJob
 from bioimageflow_nb.engine.run import Run
 
-# Each node at work holds images in memory, so a wide graph does not start them all.
-_BRANCHES = 4
+
+class _Work(NamedTuple):
+    """Nodes whose turn has come, and the chain that they head."""
+
+    jobs: Sequence[NodeJob]
+    chain: Chain | None
 
 
 def run_graph(run: Run) -> None:
@@ -36,7 +43,7 @@ class _Scheduler:
         self._running = 0
         # The threads keep this themselves, since an interrupt may strike between an event and its counting.
         self._at_work: set[str] = set()
-        self._ended: queue.SimpleQueue[tuple[str, BaseException | None]] = queue.SimpleQueue()
+        self._ended: queue.SimpleQueue[tuple[_Work, BaseException | None]] = queue.SimpleQueue()
 
     def run(self) -> None:
         self._order.prepare()
@@ -60,20 +67,36 @@ class _Scheduler:
         while ready := self._order.get_ready():
             for name in ready:
                 self._begin(name)
-        if len(self._waiting) == 1 and not self._running:
-            job = self._waiting.pop()
-            self._run.execute(job)
-            self._order.done(job.name)
-            return
-        while self._waiting and self._running < max(_BRANCHES, self._run.settings.max_workers):
-            threading.Thread(target=contextvars.copy_context().run, args=(self._work, self._waiting.popleft())).start()
+        while self._waiting and self._running < self._run.settings.branches:
+            work = self._next_work()
+            if not (self._waiting or self._running):
+                self._do(work)
+                return self._done(work)
+            threading.Thread(target=contextvars.copy_context().run, args=(self._work, work)).start()
             self._running += 1
         if self._running:
-            name, error = self._wait()
+            work, error = self._wait()
             self._running -= 1
             if error:
                 raise error
-            self._order.done(name)
+            self._done(work)
+        return None
+
+    def _next_work(self) -> _Work:
+        job = self._waiting.popleft()
+        if (chain := chain_from(self._run, job, self._waiting)) is None:
+            return _Work([job], None)
+        self._waiting = deque(each for each in self._waiting if each not in chain.heads)
+        return _Work(chain.heads, chain)
+
+    def _do(self, work: _Work) -> None:
+        if work.chain:
+            self._run.flow(work.chain)
+        for job in work.jobs:
+            self._run.execute(job)
+
+    def _done(self, work: _Work) -> None:
+        self._order.done(*(job.name for job in work.jobs))
 
     def _begin(self, name: str) -> None:
         job = self._run.prepare(name)
@@ -84,18 +107,18 @@ class _Scheduler:
             return
         self._order.done(name)
 
-    def _work(self, job: NodeJob) -> None:
-        self._at_work.add(job.name)
+    def _work(self, work: _Work) -> None:
+        self._at_work.add(name := work.jobs[0].name)
         try:
-            self._run.execute(job)
+            self._do(work)
         except BaseException as error:
-            self._ended.put((job.name, error))
+            self._ended.put((work, error))
         else:
-            self._ended.put((job.name, None))
+            self._ended.put((work, None))
         finally:
-            self._at_work.remove(job.name)
+            self._at_work.remove(name)
 
-    def _wait(self) -> tuple[str, BaseException | None]:
+    def _wait(self) -> tuple[_Work, BaseException | None]:
         while True:
             with contextlib.suppress(queue.Empty):
                 return self._ended.get(timeout=0.2)  # On Windows, Ctrl-C does not end a wait.

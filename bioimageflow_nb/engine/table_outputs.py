@@ -1,6 +1,5 @@
 """The files that a table tool writes, such as a figure. It is offered a path for each output with a `Template`."""
 
-import os
 from pathlib import Path
 
 from bioimageflow_nb.core.model import Template, fields_of
@@ -9,8 +8,7 @@ from bioimageflow_nb.graph.alignment import ALL_ROWS
 from bioimageflow_nb.graph.templates import OutputTemplate
 from bioimageflow_nb.store import Asset, Table
 from bioimageflow_nb.store.assets import seal
-from bioimageflow_nb.store.files import replace_json
-from bioimageflow_nb.store.storage import ATTEMPT_NOTE
+from bioimageflow_nb.store.running.offers import note_offered
 
 
 class TableOutputs:
@@ -30,9 +28,7 @@ class TableOutputs:
             if field.is_path and isinstance(field.default, Template)
         }
         if names:
-            storage = job.scope.storage
-            folder = storage.new_attempt(job.key or storage.records.key_for(job.name, "unstored"), job.scope.lease)
-            replace_json(os.path.join(os.path.dirname(folder), ATTEMPT_NOTE), {"offered": list(names.values())})
+            note_offered(folder := job.new_attempt(), list(names.values()))
             self._paths = {output: Path(folder, "assets", name) for output, name in names.items()}
         for path in self._paths.values():
             path.parent.mkdir(parents=True, exist_ok=True)

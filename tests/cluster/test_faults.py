@@ -95,7 +95,7 @@ class Write(ProcessingTool):
 
 
 def test_an_output_that_shows_late_or_in_part_is_waited_for(backend, tmp_path, monkeypatch):
-    receive = TaskCalls._receive
+    receive = TaskCalls.receive
 
     def receive_before_the_file(calls, answer, sizes):
         (path,) = sizes
@@ -104,7 +104,7 @@ def test_an_output_that_shows_late_or_in_part_is_waited_for(backend, tmp_path, m
         threading.Timer(0.3, os.replace, (f"{path}.late", path)).start()
         receive(calls, answer, sizes)
 
-    monkeypatch.setattr(TaskCalls, "_receive", receive_before_the_file)
+    monkeypatch.setattr(TaskCalls, "receive", receive_before_the_file)
     with Workflow(tmp_path / "results", **backend(tmp_path)) as wf:
         node = Write()(value=Generate()(column_name="value", values=[1]))
 
@@ -130,7 +130,7 @@ def test_an_input_that_had_another_content_while_its_task_ran_gives_no_result(tm
     node = Read()(path=listed(tmp_path, {"job_type": "subprocess"}, a=1)[1])
     with monkeypatch.context() as patch:
         patch.setattr(RowRunner, "prepare", after_writing(RowRunner.prepare, 2))
-        patch.setattr(TaskCalls, "_receive", after_writing(TaskCalls._receive, 1))
+        patch.setattr(TaskCalls, "receive", after_writing(TaskCalls.receive, 1))
         with pytest.raises(InputChangedError, match=r"a\.txt changed"):
             node.compute()
 
@@ -138,13 +138,13 @@ def test_an_input_that_had_another_content_while_its_task_ran_gives_no_result(tm
 
 
 def test_an_input_that_is_touched_after_its_task_has_read_it_keeps_its_result(tmp_path, monkeypatch):
-    receive = TaskCalls._receive
+    receive = TaskCalls.receive
 
     def touch_and_receive(*arguments):
         os.utime(tmp_path / "data/a.txt", (1, 1))
         receive(*arguments)
 
-    monkeypatch.setattr(TaskCalls, "_receive", touch_and_receive)
+    monkeypatch.setattr(TaskCalls, "receive", touch_and_receive)
 
     assert Read()(path=listed(tmp_path, {"job_type": "subprocess"}, a=1)[1]).compute()["number"].tolist() == [1]
 

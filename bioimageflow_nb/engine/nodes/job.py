@@ -22,15 +22,23 @@ from bioimageflow_nb.toolcode.identity.builds import distribution_version
 
 
 class NodeJob(ABC):
+    occasion: object = "unstored"  # Keeps apart the attempts of jobs that have no key.
+
     def __init__(self, recipe: Recipe, scope: RunState) -> None:
         self.recipe = recipe
         self.scope = scope
         self.name = recipe.name
-        self.upstream = {name: scope.results[name] for name in recipe.upstream}
-        self.has_all_rows = all(result.is_complete for result in self.upstream.values())
         self.dependencies = Dependencies(recipe, scope)
         self._lock = threading.Lock()
         self._change: str | None = None
+
+    @cached_property
+    def upstream(self) -> dict[str, Result]:
+        return {name: self.scope.results[name] for name in self.recipe.upstream}
+
+    @property
+    def has_all_rows(self) -> bool:
+        return all(result.is_complete for result in self.upstream.values())
 
     @cached_property
     def constant_files(self) -> dict[str, str]:
@@ -66,9 +74,14 @@ class NodeJob(ABC):
         record = self.scope.storage.records.selected(self.name, self.key, self.dependencies.hold) if self.key else None
         return self._result_of(record) if record else None
 
-    def refresh_memory(self) -> str:
+    def new_attempt(self) -> str:
+        """The folder for the files that this run makes for the node."""
+        storage = self.scope.storage
+        return storage.new_attempt(self.key or storage.records.key_for(self.name, self.occasion), self.scope.lease)
+
+    def refresh_memory(self, files: dict[str, str] | None = None) -> str:
         """Before the tool runs, drop what was kept of anything that has changed since. Returns the generation."""
-        given = self.files | self.dependencies.mentions
+        given = (files or self.files) | self.dependencies.mentions
         return MEMORY.refresh(self.recipe.identity, given, paths_in(self.recipe.values), self.dependencies.state)
 
     def note_reads(self, reads: Reads) -> tuple[ReadSet, ...]:

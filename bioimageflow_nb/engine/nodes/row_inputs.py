@@ -126,10 +126,12 @@ class RowInputs:
         tokens = [self._tokens(name) for name in self._columns]
         if with_index:
             tokens.append(self.index)
-        keys = [digest_of((prefix, row)) for row in zip(self.names, *tokens, strict=True)]
-        if len(set(keys)) < len(keys):
-            # Equal rows are still rows of their own, as the replicates of a random draw are.
-            seen: Counter[str] = Counter()
+        return self._numbered([digest_of((prefix, row)) for row in zip(self.names, *tokens, strict=True)])
+
+    def _numbered(self, keys: list[str], seen: Counter[str] | None = None) -> list[str]:
+        """Equal rows are still rows of their own, as the replicates of a random draw are."""
+        if seen is not None or len(set(keys)) < len(keys):
+            seen = Counter() if seen is None else seen
             for row, key in enumerate(keys):
                 keys[row] = digest_of((key, seen[key])) if seen[key] else key
                 seen[key] += 1
@@ -165,13 +167,16 @@ class RowInputs:
         values, positions = table.column(column.column), self._positions[column.node.name]
         return values if isinstance(positions, range) else [values[position] for position in positions]
 
+    def _column_names(self, node: str) -> Sequence[str]:
+        return self._scope.results[node].table.names
+
     def _template_column(self, variable: str) -> list[Any]:
         name = variable.removeprefix("column:")
-        tables = {column.node: self._scope.results[column.node.name].table for column in self._bindings.values()}
-        for node, table in tables.items():
-            if name in table.names or not self.index:
+        tables = {column.node: self._column_names(column.node.name) for column in self._bindings.values()}
+        for node, names in tables.items():
+            if name in names or not self.index:
                 return self._raw(ColumnRef(node, name))
-        hint = suggest(name, [each for table in tables.values() for each in table.names], "columns")
+        hint = suggest(name, [each for names in tables.values() for each in names], "columns")
         raise TemplateError(f"A template of node '{self._recipe.name}' needs the column '{name}'. {hint}")
 
     @cached_property

@@ -14,7 +14,7 @@ from bioimageflow_nb.engine.nodes.job import NodeJob
 from bioimageflow_nb.engine.nodes.row_inputs import RowInputs, names_files
 from bioimageflow_nb.engine.nodes.urls import aliases_in, usable, with_aliases
 from bioimageflow_nb.engine.results import Result
-from bioimageflow_nb.engine.run_state import paths_in
+from bioimageflow_nb.engine.run_state import Ahead, paths_in
 from bioimageflow_nb.graph.alignment import Lineage
 from bioimageflow_nb.store import RowCache, RowResult, Table, digest_of
 from bioimageflow_nb.store.running.checkpoints import Checkpoint
@@ -68,8 +68,11 @@ class RowJob(NodeJob):
 
     @cached_property
     def row_keys(self) -> list[str]:
+        return self.keys_of(self.rows)
+
+    def keys_of(self, rows: RowInputs) -> list[str]:
         sees_index = "context" in self.method_parameters and not self.is_batch
-        keys = self.rows.keys(list(self.constant_files.values()), with_index=sees_index)
+        keys = rows.keys(list(self.constant_files.values()), with_index=sees_index)
         if not self.mixes_rows:
             return keys
         whole = digest_of(keys)
@@ -82,7 +85,26 @@ class RowJob(NodeJob):
     @cached_property
     def done(self) -> list[RowResult | None]:
         """What each row has given so far."""
-        cached = [self.row_cache.get(key, self.dependencies.holds) for key in self.row_keys]
+        return self.cached(self.row_keys, self.rows)
+
+    @cached_property
+    def ahead(self) -> Ahead:
+        return self.scope.ahead[self.name]
+
+    @property
+    def total(self) -> int:
+        return len(self.done)
+
+    def place_of(self, row: int) -> int:
+        """The position by which events name a row."""
+        return row
+
+    def cached(self, keys: list[str], rows: RowInputs) -> list[RowResult | None]:
+        holds, flowed = self.dependencies.holds, self.ahead.rows
+        cached = [
+            row if (row := flowed.get(key)) and all(map(holds, row.reads)) else self.row_cache.get(key, holds)
+            for key in keys
+        ]
         if self.text_outputs:
             cached = [row if row and all(map(is_known, self._aliases(row))) else None for row in cached]
         return [None] * len(cached) if self.mixes_rows and None in cached else cached

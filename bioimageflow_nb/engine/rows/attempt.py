@@ -4,7 +4,7 @@ import os
 import shutil
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -20,17 +20,14 @@ from bioimageflow_nb.engine.rows import shared_arrays
 from bioimageflow_nb.graph.templates import TIMESTAMP
 from bioimageflow_nb.store import Asset, RowResult
 from bioimageflow_nb.store.assets import seal
-from bioimageflow_nb.store.files import content_digest, remove_file, remove_folder, replace_json
-from bioimageflow_nb.store.storage import ATTEMPT_NOTE
+from bioimageflow_nb.store.files import content_digest, remove_file, remove_folder
+from bioimageflow_nb.store.running.offers import note_offered
 
 
 class Attempt:
     def __init__(self, job: RowJob, rows: list[int], folder: str | None = None) -> None:
         self._job = job
-        storage = job.scope.storage
-        self.folder = folder or storage.new_attempt(
-            job.key or storage.records.key_for(job.name, "unstored"), job.scope.lease
-        )
+        self.folder = folder or job.new_attempt()
         self._assets = os.path.join(self.folder, "assets", "")
         self._work = os.path.join(self.folder, "work", "")
         self._outputs = [
@@ -38,16 +35,29 @@ class Attempt:
             for number, field in enumerate(fields_of(job.tool.Outputs).values())
             if field.holds_paths or field.is_shared
         ]
-        self._names = self._distinct_names(rows) if self._outputs else {}
-        if offered := [name for names in self._names.values() for name in names.values()]:
-            # By this a clean-up tells a half-written output from a file that a person has put here.
-            replace_json(os.path.join(os.path.dirname(self.folder), ATTEMPT_NOTE), {"offered": offered})
+        self._names: dict[int, dict[str, str]] = {}
+        self._taken: set[str] = set()
         job.rows.downloads.begin(os.path.join(self._work, "downloads"), map(job.rows.urls_to_copy, rows))
         self._made: set[str] = set()
         self._writer_of: dict[str, tuple[object, str | None]] = {}
         self._lock = threading.Lock()
+        self.reserve(job.done)
+        self.name(rows)
+
+    def reserve(self, results: Iterable[RowResult | None]) -> None:
+        """No new file gets the name of one of these, so that all of a node's files fit into one folder."""
+        kept = (asset.path for result in results if result for asset in result.assets)
+        if self._outputs:
+            self._taken.update(path.rpartition(f"{os.sep}assets{os.sep}")[2].casefold() for path in kept)
+
+    def name(self, rows: list[int]) -> None:
+        """Choose the files of those of these rows that have none yet."""
+        if self._outputs and (rows := [row for row in rows if row not in self._names]):
+            with self._lock:
+                self._name(rows)
 
     def output_paths(self, row: int) -> dict[str, Path]:
+        self.name([row])
         paths = {field: self._assets + name.replace("/", os.sep) for field, name in self._names.get(row, {}).items()}
         for folder in {path.rpartition(os.sep)[0] for path in paths.values()} - self._made:
             os.makedirs(folder, exist_ok=True)
@@ -144,10 +154,8 @@ class Attempt:
             raise self._written_twice(path, output)
         return asset
 
-    def _distinct_names(self, rows: list[int]) -> dict[int, dict[str, str]]:
-        job, now = self._job, time.strftime("%Y%m%d_%H%M%S")
-        kept = (asset.path for result in job.done if result for asset in result.assets)
-        taken = {path.rpartition(f"{os.sep}assets{os.sep}")[2].casefold() for path in kept}
+    def _name(self, rows: list[int]) -> None:
+        job, now, taken = self._job, time.strftime("%Y%m%d_%H%M%S"), self._taken
         names: dict[int, dict[str, str]] = {}
         for row in rows:
             names[row] = {}
@@ -156,7 +164,9 @@ class Attempt:
                 name = next(each for each in _variants(wanted, job.row_keys[row]) if each.casefold() not in taken)
                 taken.add(name.casefold())
                 names[row][field] = name
-        return names
+        if offered := [name for each in names.values() for name in each.values()]:
+            note_offered(self.folder, offered)
+        self._names.update(names)
 
 
 def _variants(name: str, key: str) -> Iterator[str]:

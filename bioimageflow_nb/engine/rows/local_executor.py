@@ -22,13 +22,16 @@ from bioimageflow_nb.store import RowResult
 
 # Gives what is to be called for a copy of the tool. It is told of the shared memory that the call makes.
 type Around = Callable[[ProcessingTool, RowCall, RowTask, list[str]], contextlib.AbstractContextManager[ProcessingTool]]
+# Held for each call, so that all the nodes of a run keep to one number of workers.
+type Slots = contextlib.AbstractContextManager[object]
+UNLIMITED = contextlib.nullcontext()
 
 
 @contextlib.contextmanager
 def local_executor(
-    runner: RowRunner, max_workers: int, get_pool: Callable[[], WorkerPool | None]
-) -> Iterator[Callable[[Calls], list[int]]]:
-    job, threads = runner.job, max(1, min(max_workers, len(runner.calls)))
+    runner: RowRunner, max_workers: int, get_pool: Callable[[], WorkerPool | None], slots: Slots
+) -> Iterator["KernelCalls"]:
+    job, threads = runner.job, max(1, min(max_workers, runner.most_calls))
     if suspects := job.scope.rows_at_work.of_dead_runs(job.name):
         warnings.warn(
             f"An earlier run died in node '{job.name}', at row {' or '.join(map(repr, suspects))}. Unless you "
@@ -56,27 +59,36 @@ def local_executor(
 
     threads = threads if remote or job.tool.thread_safe else 1
     with borrowed(job.tool, job.recipe.identity.keeper, runner.state, threads) as tools:
-        yield functools.partial(KernelCalls(runner, tools, around), on_done=runner.record)
+        yield KernelCalls(runner, tools, around, slots)
 
 
 class KernelCalls:
     """Has one thread for each copy of the tool. With `is_spread`, the calls hand their blocks to tasks."""
 
     def __init__(
-        self, runner: RowRunner, tools: list[ProcessingTool], around: Around, *, is_spread: bool = False
+        self,
+        runner: RowRunner,
+        tools: list[ProcessingTool],
+        around: Around,
+        slots: Slots = UNLIMITED,
+        *,
+        is_spread: bool = False,
     ) -> None:
         self._runner, self._job, self._tools = runner, runner.job, tools
-        self._around, self._is_spread = around, is_spread
-        self._threads, self._cores_each = len(tools), max(1, available_cpus() // len(tools))
+        self._around, self._slots, self._is_spread = around, slots, is_spread
+        self.threads, self._cores_each = len(tools), max(1, available_cpus() // len(tools))
         self._check = OutputChecker(type(runner.job.tool))
 
-    def __call__(self, calls: Calls, on_done: Callable[[list[int], list[RowResult]], None]) -> list[int]:
+    def __call__(self, calls: Calls, on_done: Callable[[list[int], list[RowResult]], None] | None = None) -> list[int]:
         """Returns the rows of the failed groups of independent rows, of which most may be sound."""
         runner, retries = self._runner, []
 
         def call(rows: list[int]) -> list[RowResult]:
             try:
-                return self._call(rows)
+                with self._slots:
+                    if runner.cancel.is_set():
+                        raise Cancelled
+                    return self._call(rows)
             except Cancelled:
                 raise
             except Exception as error:
@@ -86,9 +98,8 @@ class KernelCalls:
                 runner.fail(rows, error)
                 raise
 
-        run_items(
-            call, calls, on_done=on_done, workers=self._threads, cancel=runner.cancel, keep_going=runner.keep_going
-        )
+        record, workers = on_done or runner.record, min(self.threads, len(calls))
+        run_items(call, calls, on_done=record, workers=workers, cancel=runner.cancel, keep_going=runner.keep_going)
         return sorted(retries)
 
     def _call(self, rows: list[int]) -> list[RowResult]:

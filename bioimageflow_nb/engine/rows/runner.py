@@ -1,11 +1,13 @@
 """Run the rows that the cache lacks: prepare each call, have an executor make it, and journal what it gives."""
 
+import contextlib
 import copy
 import itertools
 import os
+import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +19,7 @@ from bioimageflow_nb.engine.errors import InputChangedError
 from bioimageflow_nb.engine.events import Emitter, ProgressEvent, Status
 from bioimageflow_nb.engine.nodes.dependencies import is_stable, shown
 from bioimageflow_nb.engine.nodes.generations import MEMORY
+from bioimageflow_nb.engine.nodes.row_inputs import RowInputs
 from bioimageflow_nb.engine.nodes.row_job import RowJob
 from bioimageflow_nb.engine.rows import shared_arrays
 from bioimageflow_nb.engine.rows.attempt import Attempt
@@ -53,23 +56,27 @@ class RowRunner:
     """
     Attributes:
         generation: Of what tools keep in memory.
+        failed: The error of each row that has failed in this run, by its key.
         state: A copy of the tool may keep a model that a constant has chosen, and so lasts only while this does.
     """
 
     def __init__(self, job: RowJob, emit: Emitter, cancel: threading.Event, keep_going: bool) -> None:
         self.job, self.cancel, self.keep_going = job, cancel, keep_going
         self.failures: list[RowFailure] = []
+        self.failed = dict(job.ahead.failures)
         missing = job.missing()
+        self._rows_done = len(job.done) - len(missing)
+        self._take_over_failures(missing)
+        missing = list(filter(self.is_due, missing)) if self.failures else missing
         size = max(1, len(missing)) if job.mixes_rows else _BATCH_ROWS if job.is_batch else 1
         self.calls = [list(rows) for rows in itertools.batched(missing, size)]
         self.attempt = Attempt(job, missing)
         self.generation = job.refresh_memory()
         self.state = self.generation + job.recipe.id + "".join(job.constant_files.values())
         self._emit = emit
-        self._rows_done = len(job.done) - len(missing)
         self._has_mutable_values = any(isinstance(each, list | dict | set) for each in job.recipe.values.values())
         self._sound_folders: set[str] = set()
-        self._lock = threading.Lock()
+        self._lock, self._counting = threading.Lock(), threading.Lock()
 
     @property
     def may_go_on(self) -> bool:
@@ -77,19 +84,54 @@ class RowRunner:
 
     def run(self, executor: Executor) -> None:
         """Fill in `job.done`. The rows that fail are listed in `failures`."""
-        self.report("started")
+        self.begin()
         if self.calls:
-            with executor(self) as make:
-                try:
-                    if (retries := make(self.calls)) and self.may_go_on:
-                        make([[row] for row in retries])
-                finally:
-                    if self._has_changed_unseen():
-                        self.job.row_cache.take_back()
-                    self.job.row_cache.close()
+            with self.calling(executor) as make:
+                if (retries := make(self.calls)) and self.may_go_on:
+                    make([[row] for row in retries])
+        if not self.failures:
+            self.job.scope.rows_at_work.forget(self.job.name)
+
+    def begin(self) -> None:
+        if not self.job.ahead.has_started:
+            self.job.ahead.has_started = True
+            self.report("started")
+
+    @contextlib.contextmanager
+    def calling(self, executor: Executor) -> Iterator[Callable[[Calls], list[int]]]:
+        with executor(self) as make:
+            try:
+                yield make
+            finally:
+                if self._has_changed_unseen():
+                    self.job.row_cache.take_back()
+                self.job.row_cache.close()
         if not self.failures:
             self.attempt.remove_scratch()
-            self.job.scope.rows_at_work.forget(self.job.name)
+
+    @property
+    def most_calls(self) -> int:
+        """As far as is known now. In a chain, a row upstream may yet become any number of them."""
+        return len(self.calls) if isinstance(self.job.rows, RowInputs) else sys.maxsize
+
+    def new_attempt(self, folder: str) -> Attempt:
+        return Attempt(self.job, list(filter(self.is_due, self.job.missing())), folder)
+
+    def is_due(self, row: int) -> bool:
+        return self.job.done[row] is None and self.job.row_keys[row] not in self.failed
+
+    def count_cached(self, rows: range) -> None:
+        """Of rows that have just arrived in a chain."""
+        results = [result for row in rows if (result := self.job.done[row])]
+        self.attempt.reserve(results)
+        with self._counting:
+            self._rows_done += len(results)
+
+    def _take_over_failures(self, missing: list[int]) -> None:
+        job = self.job
+        for row in missing if self.failed else ():
+            if error := self.failed.get(job.row_keys[row]):
+                self.failures.append(RowFailure(job.name, job.rows.index[row], error))
 
     def in_environment(self, pool: WorkerPool) -> RemoteTool:
         assert self.job.recipe.shipment, "Only a tool with an environment of its own has a pool."
@@ -151,8 +193,8 @@ class RowRunner:
         if not self._emit.is_heard(job.name, status):
             return
         if row is not None:
-            details.update(row=row, row_index=job.rows.index[row])
-        details.update(total_rows=len(job.done), rows_done=self._rows_done, result_key=job.key)
+            details.update(row=job.place_of(row), row_index=job.rows.index[row])
+        details.update(total_rows=job.total, rows_done=self._rows_done, result_key=job.key)
         with unobserved():
             self._emit(ProgressEvent(job.name, status, **details))
 
@@ -194,8 +236,9 @@ class RowRunner:
                 error.add_note(f"While storing row '{job.rows.index[row]}' of node '{job.name}'.")
                 raise
         for row in rows:
-            self._rows_done += 1
-            self.report("row_complete", row)
+            with self._counting:
+                self._rows_done += 1
+                self.report("row_complete", row)
 
     def report_progress(self, row: int, message: str | None, current: int | None, maximum: int | None) -> None:
         self.report("row_progress", row, message=message, current=current, maximum=maximum)
@@ -208,5 +251,6 @@ class RowRunner:
         conceal_error(error)
         with self._lock:
             self.failures += [RowFailure(job.name, job.rows.index[row], error) for row in rows]
+            self.failed |= {job.row_keys[row]: error for row in rows}
             failure = self.failures[-1]
         self.report("failed", rows[0], message=failure.summary, traceback=failure.traceback)

@@ -2,11 +2,12 @@
 
 import contextlib
 import copy
+import dataclasses
 import math
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,6 @@ from bioimageflow_nb.blocks.options import RunOptions
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.tool import ProcessingTool
 from bioimageflow_nb.engine.nodes.dependencies import is_stable
-from bioimageflow_nb.engine.rows.attempt import Attempt
 from bioimageflow_nb.engine.rows.call import Answer, RowCall, RowCalls, size_of
 from bioimageflow_nb.engine.rows.local_executor import KernelCalls
 from bioimageflow_nb.engine.rows.remote import edited_import_of
@@ -35,8 +35,9 @@ SPREAD_VOXELS = 2**27
 
 @contextlib.contextmanager
 def task_executor(
-    runner: RowRunner, site: Site, get_pool: Callable[[], WorkerPool | None]
-) -> Iterator[Callable[[Calls], list[int]]]:
+    runner: RowRunner, site: Site, get_pool: Callable[[], WorkerPool | None], identity: str | None
+) -> Iterator["TaskCalls"]:
+    """`identity` stands for the work, where that is not all of the node's rows by themselves."""
     job = runner.job
     fields = [*fields_of(job.tool.Inputs).values(), *fields_of(job.tool.Outputs).values()]
     if shared := next((field.name for field in fields if field.is_shared), None):
@@ -50,21 +51,23 @@ def task_executor(
             "task would run other code. Reload the module, or restart the kernel."
         )
     tool = job.recipe.identity.keeper.copy_of(job.tool)
-    calls = TaskCalls(runner, site, runner.in_environment(pool).portable(tool) if (pool := get_pool()) else tool)
+    tool = runner.in_environment(pool).portable(tool) if (pool := get_pool()) else tool
+    calls = TaskCalls(runner, site, tool, identity or digest_of([job.name, job.row_keys]))
     try:
         with by_value(job.recipe.identity.loose_modules):
             yield calls
     finally:
         calls.disown_if_changed()
-    if not runner.failures:
+    if not (runner.failures or calls.keeps_folder):
         calls.clear_up()
 
 
 class TaskCalls:
-    def __init__(self, runner: RowRunner, site: Site, tool: ProcessingTool) -> None:
+    def __init__(self, runner: RowRunner, site: Site, tool: ProcessingTool, identity: str) -> None:
         self._runner, self._job, self._site, self._tool = runner, runner.job, site, tool
         self._tasks_shown = ""
-        self._identity = digest_of([self._job.name, self._job.row_keys])
+        self._identity = identity
+        self.keeps_folder = False
         self._bookmark = self._job.scope.storage.bookmark(self._job.recipe.id, self._identity)
         self._own_folder = runner.attempt.folder
         self._outdated: Calls = []
@@ -72,7 +75,7 @@ class TaskCalls:
 
     def __call__(self, calls: Calls) -> list[int]:
         self.disown_if_changed(files_only=True)
-        large = {rows[0] for rows in calls if self._is_large(rows[0])}
+        large = {rows[0] for rows in calls if self.is_large(rows[0])}
         retries = self._run_packed([rows for rows in calls if rows[0] not in large])
         if self._runner.may_go_on:
             in_kernel = KernelCalls(self._runner, [self._tool], self._spreading, is_spread=True)
@@ -90,15 +93,15 @@ class TaskCalls:
 
     def clear_up(self) -> None:
         self._bookmark.remove()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     @property
-    def _folder(self) -> Path:
+    def folder(self) -> Path:
         return Path(self._runner.attempt.folder).with_name("tasks")
 
     def _take_up_attempt(self) -> None:
         """Every try of these rows writes to one attempt, so that tasks which are still running are still of use."""
-        self._runner.attempt = Attempt(self._job, self._job.missing(), self._bookmark.keep(self._own_folder))
+        self._runner.attempt = self._runner.new_attempt(self._bookmark.keep(self._own_folder))
 
     def _record(self, rows: list[int], results: list[RowResult]) -> None:
         if results and not is_stable(results[0].reads):
@@ -112,13 +115,20 @@ class TaskCalls:
     def _spreading(self, tool: ProcessingTool, call: RowCall, *_: Any) -> Iterator[ProcessingTool]:
         """A large row is called in the kernel, which hands its blocks out."""
         backend = RunOptions(job_type=self._site.job_type, job_config=self._site.config, num_workers=self._site.workers)
-        with spreading(self._folder / self._job.checkpoint_key(call.rows), backend):
+        with spreading(self.folder / self._job.checkpoint_key(call.rows), backend):
             yield tool
 
-    def _is_large(self, row: int) -> bool:
+    def is_large(self, row: int) -> bool:
         job = self._job
         paths = (*job.rows.paths(row), *job.constant_files) if job.tool.blockwise and not job.is_batch else ()
         return any(_voxels_per_frame(path) > SPREAD_VOXELS for path in paths)
+
+    def function(self, calls: Iterable[RowCall]) -> RowCalls:
+        """What a task needs to make these calls, apart from themselves."""
+        stamps = stamps_of(path for call in calls for path in call.files)
+        has_changed = self._job.scope.fingerprints.has_changed
+        as_keyed = {path: None if stamp is None or has_changed(path) else stamp for path, stamp in stamps.items()}
+        return RowCalls(self._tool, self._job.recipe.identity.keeper, self._runner.generation, {}, as_keyed)
 
     def _run_packed(self, calls: Calls) -> list[int]:
         runner, prepared = self._runner, {}
@@ -132,26 +142,23 @@ class TaskCalls:
         # Groups of rows, and the single rows that are tried after a group has failed, are numbered alike.
         are_groups = any(len(call.rows) > 1 for call in prepared.values())
         answered: set[int] = set()
-        stamps = stamps_of(path for call in prepared.values() for path in call.files)
-        has_changed = self._job.scope.fingerprints.has_changed
-        as_keyed = {path: None if stamp is None or has_changed(path) else stamp for path, stamp in stamps.items()}
 
         def receive(item: int, returned: tuple[Answer, dict[str, int | None]]) -> None:
             # A group of an earlier run may have begun at the same row and held others.
             if returned[0].rows == prepared[item].rows:
                 answered.add(item)
-                self._receive(*returned)
+                self.receive(*returned)
 
         failures = run_tasks(
-            RowCalls(self._tool, self._job.recipe.identity.keeper, runner.generation, prepared, as_keyed),
+            dataclasses.replace(self.function(prepared.values()), calls=prepared),
             sorted(prepared),
-            folder=self._folder / ("groups" if are_groups else "rows"),
+            folder=self.folder / ("groups" if are_groups else "rows"),
             identity=self._identity,
             job_type=self._site.job_type,
             config=self._site.config,
             workers=self._site.workers,
             on_done=receive,
-            on_status=self._show,
+            on_status=self.show,
             on_step=runner.report_progress,
             cancel=runner.cancel,
             max_failures=None if runner.keep_going or are_groups else 1,
@@ -163,10 +170,10 @@ class TaskCalls:
             if len(rows) > 1 and not self._job.mixes_rows:
                 retries += rows
             elif not isinstance(failure.error, NotTried):
-                runner.fail(rows, _own_copy(failure.error))
+                runner.fail(rows, own_copy(failure.error))
         return retries
 
-    def _receive(self, answer: Answer, sizes: dict[str, int | None]) -> None:
+    def receive(self, answer: Answer, sizes: dict[str, int | None]) -> None:
         """While the bookmark lasts, every later try gets this same answer from the journal. So a doubt removes it."""
         try:
             self._await_files(sizes)
@@ -194,13 +201,13 @@ class TaskCalls:
                 if self._runner.cancel.wait(0.1):
                     raise Cancelled
 
-    def _show(self, counts: TaskCounts) -> None:
+    def show(self, counts: TaskCounts) -> None:
         if str(counts) != self._tasks_shown:
             self._tasks_shown = str(counts)
             self._runner.report("row_progress", message=f"tasks: {counts}")
 
 
-def _own_copy(error: Exception) -> Exception:
+def own_copy(error: Exception) -> Exception:
     """The rows of a task that died share its error, and each is to get a note of its own."""
     if not isinstance(error, TaskDied):
         return error

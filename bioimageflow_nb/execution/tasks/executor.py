@@ -52,6 +52,7 @@ def run_tasks(
     cancel: threading.Event | None = None,
     max_failures: int | None = 1,
     in_order: bool = False,
+    together: int = 1,
 ) -> list[ItemFailure]:
     """Call `function` on each item in other processes, and return a failure for each item that got no result.
 
@@ -76,6 +77,7 @@ def run_tasks(
         max_failures: After how many exceptions a task gives up. With `None` it keeps going, and the items behind one
             that crashes a task are submitted again.
         in_order: Call `on_done` in the order of `items`, and so only up to the first failure.
+        together: Items whose numbers give the same quotient by this go to one task.
 
     Raises:
         Cancelled: If `cancel` was set.
@@ -89,9 +91,8 @@ def run_tasks(
     with unobserved(), files.holding(folder):
         _claim(folder, identity)
         results = Results(items, on_done, in_order)
-        run = _Run(
-            folder, job_type, workers, max_failures, results, on_status, on_step, cancel or threading.Event(), reads
-        )
+        cancel = cancel or threading.Event()
+        run = _Run(folder, job_type, workers, max_failures, together, results, on_status, on_step, cancel, reads)
         failures = run.finish(function, items, config)
     return [failures[item] for item in sorted(failures) if results.is_missing(item)]
 
@@ -109,6 +110,7 @@ class _Run:
     job_type: str
     workers: int | None
     max_failures: int | None
+    together: int
     results: Results
     on_status: Callable[[TaskCounts], object]
     on_step: OnStep
@@ -176,7 +178,7 @@ class _Run:
         plan = RoundPlan(
             job_type=self.job_type,
             token=f"bioimageflow-{secrets.token_hex(6)}",
-            spans=files.split(items, workers * config.tasks_per_worker),
+            spans=files.split(items, workers * config.tasks_per_worker, self.together),
             max_failures=self.max_failures,
             threads=config.cpus_per_task if self.job_type == "slurm" and isinstance(config, SlurmConfig) else 1,
             versions=files.versions(),

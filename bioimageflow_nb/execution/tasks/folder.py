@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from itertools import chain, starmap
+from itertools import chain, groupby, starmap
 from pathlib import Path
 from typing import Any, Self
 
@@ -142,15 +142,20 @@ class Round:
         (self.folder / "cancelled").touch()
 
 
-def split(items: Sequence[int], tasks: int) -> list[list[list[int]]]:
+def split(items: Sequence[int], tasks: int, together: int = 1) -> list[list[list[int]]]:
     """Cut ascending `items` into the spans of at most `tasks` equal shares. Neighbours stay together.
 
     >>> split([0, 1, 2, 7, 8, 9], 3)
     [[[0, 2]], [[2, 3], [7, 8]], [[8, 10]]]
+    >>> split([0, 1, 2, 7, 8, 9], 2, together=5)
+    [[[0, 3]], [[7, 10]]]
     """
-    shares: list[list[list[int]]] = [[] for _ in range(min(tasks, len(items)))]
-    for position, item in enumerate(items):
-        spans = shares[position * len(shares) // len(items)]
+    bundles = sum(1 for _ in groupby(item // together for item in items))
+    shares: list[list[list[int]]] = [[] for _ in range(min(tasks, bundles))]
+    position, bundle = -1, -1
+    for item in items:
+        position, bundle = position + (item // together != bundle), item // together
+        spans = shares[position * len(shares) // bundles]
         if spans and spans[-1][1] == item:
             spans[-1][1] += 1
         else:

@@ -21,6 +21,9 @@ class PendingTasks:
         replace_json(self._path, note)
         return attempt
 
+    def exists(self) -> bool:
+        return os.path.exists(self._path)
+
     def remove(self) -> None:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(self._path)

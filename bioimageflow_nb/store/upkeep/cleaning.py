@@ -25,8 +25,9 @@ from bioimageflow_nb.store.outputs.exports import exports_under
 from bioimageflow_nb.store.outputs.links import POINTER
 from bioimageflow_nb.store.outputs.views import Selection
 from bioimageflow_nb.store.rows import READS
+from bioimageflow_nb.store.running import offers
 from bioimageflow_nb.store.running.leases import LIFETIME
-from bioimageflow_nb.store.storage import ATTEMPT_NOTE, Storage
+from bioimageflow_nb.store.storage import Storage
 from bioimageflow_nb.store.upkeep.inventory import DIGEST, Inventory, folders_in
 from bioimageflow_nb.store.upkeep.retention import Needs, Retention
 
@@ -177,13 +178,11 @@ class Garbage:
         written = {self._storage.codec.expand(asset[0]) for assets in listed for asset in assets if asset[1]}
         for folder in self._inventory.keys.values():
             for attempt in self._ended_attempts(folder):
-                note, staging = os.path.join(attempt, ATTEMPT_NOTE), os.path.join(attempt, "staging")
-                offered = (read_json(note) or {}).get("offered", [])
+                staging, offered = os.path.join(attempt, "staging"), offers.offered_in(attempt)
                 written.update(os.path.normpath(os.path.join(staging, "assets", name)) for name in offered)
                 written.update([os.path.join(staging, "work"), os.path.join(attempt, "tasks")])
                 yield from self._unused_in(attempt, written)
-                if os.path.isfile(note):
-                    yield note
+                yield from filter(os.path.isfile, (os.path.join(attempt, name) for name in offers.NOTES))
 
     def _ended_attempts(self, folder: str) -> list[str]:
         attempts = folders_in(os.path.join(folder, "attempts"), UNIQUE)
