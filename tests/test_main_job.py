@@ -169,7 +169,7 @@ def test_a_truncated_png_is_named_and_once_mended_only_unfinished_rows_run(first
         wf.compute("cells")
 
     image.write_bytes(whole)
-    assert rows_foretold(wf) == rows_run(wf) == [9, 24, 24, 24]
+    assert rows_foretold(wf) == rows_run(wf) == [9, 9, 9, 9]
     pd.testing.assert_frame_equal(wf.compute("cells"), first_run[1]["cells"])
 
 
@@ -181,7 +181,7 @@ def test_after_kill_9_only_unfinished_rows_run(first_run, folder):
         child.send_signal(signal.SIGKILL)
     wf = build(folder)
 
-    assert rows_foretold(wf) == rows_run(wf) == [0, 14, 24, 24]
+    assert rows_foretold(wf) == rows_run(wf) == [14, 14, 15, 15]
     pd.testing.assert_frame_equal(wf.compute("cells"), first_run[1]["cells"])
 
 

@@ -165,16 +165,27 @@ class Run:
             self._abandon(chain, chain.culprit)
             with self._reporting_failure(chain.culprit):
                 raise
-        if not chain.may_go_on and (first := chain.first_failure):
-            self._abandon(chain, first.node)
-            raise first.error
         for stage in chain.stages:
             stage.hand_over()
+        if not chain.may_go_on and (first := chain.first_failure):
+            try:
+                self._publish_what_is_whole(chain)
+            finally:
+                self._abandon(chain, first.node)
+            raise first.error
+
+    def _publish_what_is_whole(self, chain: Chain) -> None:
+        for stage in chain.stages:
+            is_ready = all(name in self.scope.results for name in stage.job.recipe.upstream)
+            if is_ready and stage.is_whole(len(chain.families)) and not self.cancel.is_set():
+                job = stage.job if stage.job in chain.heads else self.prepare(stage.name)
+                if isinstance(job, RowJob) and not job.missing():
+                    self.execute(job)
 
     def _abandon(self, chain: Chain, culprit: str) -> None:
         for stage in chain.stages:
             self.failures += stage.runner.failures if hasattr(stage, "runner") else []
-            if stage.job.ahead.has_started and stage.name != culprit:
+            if stage.job.ahead.has_started and stage.name != culprit and stage.name not in self.scope.results:
                 self._emit(ProgressEvent(stage.name, "cancelled"))
 
     def runner_for(self, job: RowJob) -> RowRunner:

@@ -33,7 +33,7 @@ def test_an_input_that_goes_or_changes_before_its_turn_fails_alone(tmp_path, cha
         wf.compute()
 
     write(tmp_path, b=2)
-    assert calls_of(wf) == ["Read a", "Read b", "Read c", "Scale b", "Scale c"]
+    assert calls_of(wf) == ["Read b", "Read c", "Scale b", "Scale c"]
     assert numbers(wf) == [2, 4, 6]
 
 
@@ -101,19 +101,21 @@ def test_a_file_that_a_reader_holds_open_as_on_windows_is_replaced_a_moment_late
     assert numbers(build(tmp_path / "store")) == [2]
 
 
-def test_a_stored_output_that_is_cut_short_in_mid_run_poisons_no_row_downstream(tmp_path):
+@pytest.mark.parametrize("execution", ["parallel", "sequential"])
+def test_a_stored_output_that_is_cut_short_in_mid_run_poisons_no_row_downstream(tmp_path, execution):
     def truncate():
         (path,) = (tmp_path / "store").rglob("b.txt")
         path.chmod(0o644)
         os.truncate(path, 1)
 
     write(tmp_path, a=10, b=20)
-    wf = build(tmp_path / "store")
-    once_at(wf, "read", "started", truncate)
+    wf = build(tmp_path / "store", execution=execution)
+    wf.on_progress = lambda event: (event.node_name, event.row_index) == ("scale", "b.txt") and truncate()
 
     with pytest.raises(InputChangedError, match=r"b\.txt has 1 bytes instead of 2.*wf.invalidate"):
         wf.compute()
 
+    wf.on_progress = None
     wf.invalidate("scale")
     assert calls_of(wf) == ["Read b", "Scale b"]
     assert numbers(wf) == [20, 40]

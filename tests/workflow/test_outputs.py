@@ -159,7 +159,8 @@ def test_the_former_folder_is_put_back_if_the_new_one_cannot_be_installed(tmp_pa
 
 def test_the_nodes_that_finished_are_shown_when_a_later_one_fails(tmp_path):
     wf, scale = scaling(tmp_path, "symlink")
-    row_tool(lambda *_: 1 / 0)(value=scale["scaled"])
+    failing_at_b = row_tool(lambda self, arguments, _: self.Outputs(result=1 // (Path(arguments.value).stem != "b")))
+    failing_at_b(value=scale["scaled"])
 
     with pytest.raises(ZeroDivisionError):
         wf.compute()

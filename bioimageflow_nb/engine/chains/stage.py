@@ -61,6 +61,9 @@ class Stage:
     def due(self, family: int) -> list[int]:
         return list(filter(self.runner.is_due, self.rows.get(family, ())))
 
+    def is_whole(self, families: int) -> bool:
+        return len(self.unsettled) == families and not any(self.unsettled.values()) and not self.runner.failures
+
     def offspring(self, family: int) -> Offspring:
         job = self.job
         labels: list[str] = []

@@ -1,23 +1,26 @@
 """Which paths a tool was offered. By these a clean-up tells a half-written output from a file of a person's."""
 
+import contextlib
 import os
-from pathlib import Path
+import re
 
-from bioimageflow_nb.core.disk.journal import journal_line, read_journal
-from bioimageflow_nb.store.files import read_json
+from bioimageflow_nb.store.files import UNIQUE, names_in, read_json
+from bioimageflow_nb.store.journal import Journal
 from bioimageflow_nb.store.storage import ATTEMPT_NOTE
 
-_LINES = "offered.lines"
-NOTES = (_LINES, ATTEMPT_NOTE)  # The first release wrote the second.
+# The first release wrote one note in place of a journal.
+_NOTES = re.compile(rf"{UNIQUE}\.(journal|claimed)|{re.escape(ATTEMPT_NOTE)}")
 
 
 def note_offered(staging: str, names: list[str]) -> None:
-    os.makedirs(attempt := os.path.dirname(staging), exist_ok=True)
-    with open(os.path.join(attempt, _LINES), "ab") as file:
-        file.write(b"\n" + journal_line(names))  # The line break ends a line that a full disk may have torn.
+    with contextlib.closing(Journal(os.path.dirname(staging))) as journal:
+        journal.append(names)
 
 
 def offered_in(attempt: str) -> list[str]:
-    lines, former = (os.path.join(attempt, name) for name in NOTES)
-    names = [name for each in read_journal(Path(lines)) for name in each] if os.path.isfile(lines) else []
-    return names + (read_json(former) or {}).get("offered", [])
+    former = read_json(os.path.join(attempt, ATTEMPT_NOTE)) or {}
+    return [name for names in Journal(attempt).read() for name in names] + former.get("offered", [])
+
+
+def notes_in(attempt: str) -> list[str]:
+    return [os.path.join(attempt, name) for name in names_in(attempt) if _NOTES.fullmatch(name)]

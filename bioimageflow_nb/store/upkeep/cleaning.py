@@ -182,7 +182,7 @@ class Garbage:
                 written.update(os.path.normpath(os.path.join(staging, "assets", name)) for name in offered)
                 written.update([os.path.join(staging, "work"), os.path.join(attempt, "tasks")])
                 yield from self._unused_in(attempt, written)
-                yield from filter(os.path.isfile, (os.path.join(attempt, name) for name in offers.NOTES))
+                yield from offers.notes_in(attempt)
 
     def _ended_attempts(self, folder: str) -> list[str]:
         attempts = folders_in(os.path.join(folder, "attempts"), UNIQUE)
