@@ -1,0 +1,1 @@
+"""The arithmetic of the feature families of `MeasureObjects`."""
