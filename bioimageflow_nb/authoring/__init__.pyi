@@ -9,6 +9,7 @@ from bioimageflow_nb.authoring.annotations import (
     MaskSource,
     Model,
     Output,
+    parse_length,
 )
 from bioimageflow_nb.authoring.axes import (
     calibration,
@@ -52,6 +53,7 @@ __all__ = [
     "open_labels",
     "open_mask",
     "open_stated",
+    "parse_length",
     "save",
     "scratch",
     "space_axes",

@@ -91,6 +91,8 @@ class ProcessingTool(BaseTool):
     optional_outputs: ClassVar[tuple[str, ...]] = ()
     # The output that holds a dict of further columns, which are known only after a run.
     _open_output: ClassVar[str | None] = None
+    # The input without which there are no such columns, if there is one.
+    _opened_by: ClassVar[str | None] = None
     # What runs in the tool's own environment.
     _authored_methods: ClassVar[tuple[str, ...]] = ("process_row", "process_batch")
 

@@ -141,7 +141,7 @@ class Node:
     def get_output_schema(self) -> Schema | None:
         """The columns of this node's table, or None if they are known only after a run."""
         if not isinstance(self.tool, DataFrameTool):
-            return None if getattr(self.tool, "_open_output", None) else declared_columns(type(self.tool))
+            return self._declared_schema()
         epoch = self._owner._schema_epoch
         if self._schema[0] is not epoch:
             for node in in_order([self], skip=lambda node: node._schema[0] is epoch):
@@ -181,9 +181,14 @@ class Node:
         if self._table_inputs:
             self._table_names, self.tables = tuple(tables), tuple(tables.values())
 
+    def _declared_schema(self) -> Schema | None:
+        opener = getattr(self.tool, "_opened_by", None)
+        may_add = opener is None or self.constants.get(opener) or opener in self.bindings or opener in self.ports
+        return None if may_add and getattr(self.tool, "_open_output", None) else declared_columns(type(self.tool))
+
     def _resolve_schema(self) -> Schema | None:
         if not isinstance(self.tool, DataFrameTool):
-            return None if getattr(self.tool, "_open_output", None) else declared_columns(type(self.tool))
+            return self._declared_schema()
         if self.ports and overrides(type(self.tool), "resolve_outputs", "resolve_merge_schema"):
             return None
         upstream = [node._schema[1] for node in self.tables] + [None for port in self.ports if isinstance(port, int)]

@@ -1,10 +1,17 @@
 """The size, place, shape and intensity of each object."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from bioimageflow_nb.authoring import Channel
-from bioimageflow_nb.core import Arguments, Category, IdsOf, IOModel
+from bioimageflow_nb.authoring import Channel, Length, parse_length
+from bioimageflow_nb.core import Arguments, Category, GUIMeta, IdsOf, IOModel, Range
 from bioimageflow_nb.tools.fields import FileTool, ImageFile, LabelsFile, PixelSize
+
+if TYPE_CHECKING:
+    from bioimageflow_nb.sources import Source
+    from bioimageflow_nb.tools.measuring.features.objects import Columns
+
+Family = Literal["shape", "intensity", "texture", "radial", "colocalisation", "neighbours"]
+_CHANNELS_NEEDED = {"shape": 0, "intensity": 1, "texture": 1, "radial": 1, "colocalisation": 2, "neighbours": 0}
 
 
 class MeasureObjects(FileTool):
@@ -13,17 +20,30 @@ class MeasureObjects(FileTool):
     `unit` says whether lengths, and so `area` (the volume in 3D), are in "µm" or in "px". They are in µm where the
     pixel size is known, and images that differ in that are an error. Bounding boxes are always in pixels, their ends
     excluded. A time series adds `time`, and `time_s` where its time step is known.
+
+    `features` adds the columns of some families, or with "all" of each that the image allows. It measures every
+    channel unless `channel` picks one, and with several, each column ends in its channel's name.
     """
 
     category = Category.MEASUREMENT
     zero_row_scalar_outputs = {"count": 0}  # noqa: RUF012
     optional_outputs = ("time", "time_s", "centroid_z", "bbox_min_z", "bbox_max_z")
+    _open_output, _opened_by = "other_columns", "features"
 
     class Inputs(IOModel):
         labels: LabelsFile
         image: ImageFile | None = None
         channel: Channel = None
         pixel_size: PixelSize = None
+        features: Annotated[
+            Literal["all"] | Family | list[Family] | None, GUIMeta("Features", "all, a family, or a list of families.")
+        ] = None
+        texture_distance: Annotated[
+            Length, Range(1), GUIMeta("Texture distance", "How far apart compared pixels lie: in pixels or as 2 µm.")
+        ] = 3
+        texture_range: Annotated[
+            tuple[float, float] | None, GUIMeta("Texture range", "The values of the lowest and the highest grey level.")
+        ] = None
 
     class Outputs(IOModel):
         time: int | None = None
@@ -47,40 +67,77 @@ class MeasureObjects(FileTool):
         bbox_max_y: int
         bbox_max_x: int
         unit: str
+        other_columns: dict[str, Any] | None = None
 
     def unit_of(self, row: dict[str, Any]) -> str:
         """That of `area`. The engine refuses a table in which it differs from image to image."""
         return f"{row['unit']}{'²' if row['centroid_z'] is None else '³'}"
 
     def process_row(self, arguments: Arguments) -> list[Outputs]:
-        from bioimageflow_nb.authoring import (
-            calibration,
-            check_same_grid,
-            open_image,
-            open_labels,
-            spread_options,
-            timed_frames,
-            times_of,
-        )
-        from bioimageflow_nb.blocks.morphology import measurements
+        from bioimageflow_nb.authoring import calibration, timed_frames, times_of
 
-        sources = [open_labels(arguments.labels)]
-        if arguments.image is not None:
-            sources.append(open_image(arguments.image, arguments.channel, grey=True))
-            check_same_grid(dict(zip((arguments.labels, arguments.image), sources, strict=True)))
-        elif arguments.channel is not None:
-            raise ValueError("channel picks a channel of image, and there is no image. Pass image=... too.")
+        sources = _open(arguments)
         pixel_size = calibration(*sources) if arguments.pixel_size is None else arguments.pixel_size
         unit = "px" if pixel_size is None else "µm"
         rows, times = [], times_of(*sources)
-        for time, (labels, *image) in timed_frames(*sources):
-            columns = measurements.measure_columns(
-                labels, image[0] if image else None, pixel_size, None, spread_options()
-            )
-            # Naming every field spares each of very many objects the search for defaults.
-            shared = dict.fromkeys(self.Outputs.__annotations__.keys() - columns.keys()) | times(time) | {"unit": unit}
-            rows += [
-                self.Outputs(**dict(zip(columns, row, strict=True)), **shared)
-                for row in zip(*(values.tolist() for values in columns.values()), strict=True)
-            ]
+        for time, frame in timed_frames(*sources):
+            columns = _measure(arguments, pixel_size, *frame)
+            declared = self.Outputs.__annotations__.keys()
+            shared = dict.fromkeys(declared - columns.keys()) | times(time) | {"unit": unit}
+            for row in zip(*(values.tolist() for values in columns.values()), strict=True):
+                others = dict(zip(columns, row, strict=True))
+                own = {name: others.pop(name) for name in declared if name in others}
+                rows.append(self.Outputs(**shared | own | {"other_columns": others}))
         return rows
+
+
+def _open(arguments: Arguments) -> list["Source"]:
+    """The labels, and the image if there is one."""
+    from bioimageflow_nb.authoring import check_same_grid, open_image, open_labels
+
+    sources = [open_labels(arguments.labels)]
+    if arguments.image is not None:
+        sources.append(open_image(arguments.image, arguments.channel, grey=not arguments.features))
+        check_same_grid(dict(zip((arguments.labels, arguments.image), sources, strict=True)))
+    elif arguments.channel is not None:
+        raise ValueError("channel picks a channel of image, and there is no image. Pass image=... too.")
+    return sources
+
+
+def _measure(arguments: Arguments, pixel_size: Any, labels: "Source", image: "Source | None" = None) -> "Columns":
+    from bioimageflow_nb.authoring import spread_options
+    from bioimageflow_nb.blocks.morphology import channels, measurements, space
+
+    if not arguments.features:
+        return measurements.measure_columns(labels, image, pixel_size, None, spread_options())
+    from bioimageflow_nb.tools.measuring.features.table import Request, measure_features
+
+    by_suffix = channels.split_channels(image, labels.shape, None)
+    families = _families(arguments.features, len(by_suffix))
+    spacing = space.Space(labels).lengths(1 if pixel_size is None else pixel_size, "pixel_size")
+    distance = _in_pixels(arguments.texture_distance, None if pixel_size is None else spacing[-1])
+    request = Request(families, spacing, distance, arguments.texture_range)
+    return measure_features(labels, by_suffix, request, spread_options())
+
+
+def _families(features: str | list[str], channels: int) -> list[str]:
+    if features == "all":
+        return [family for family, needed in _CHANNELS_NEEDED.items() if needed <= channels]
+    families = [features] if isinstance(features, str) else features
+    for family in (family for family in families if _CHANNELS_NEEDED[family] > channels):
+        if not channels:
+            raise ValueError(f"The features '{family}' are those of an image, and there is none. Pass image=... too.")
+        raise ValueError(
+            f"The features '{family}' compare channels, and the image has one. Leave channel= out, or, where each "
+            "channel is a file, join them with StackImages."
+        )
+    return families
+
+
+def _in_pixels(distance: float | str, pixel: float | None) -> float:
+    number, has_unit = parse_length(distance) if isinstance(distance, str) else (distance, False)
+    if not has_unit:
+        return number
+    if pixel is None:
+        raise ValueError(f"texture_distance is {distance!r}, and the pixel size is not known. Pass pixel_size=... too.")
+    return number / pixel

@@ -30,6 +30,10 @@ class Request:
     texture_distance: float = 3
     texture_range: tuple[float, float] | None = None
 
+    def __post_init__(self) -> None:
+        if self.texture_range and not -np.inf < self.texture_range[0] < self.texture_range[1] < np.inf:
+            raise ValueError(f"texture_range must be a low and a higher value, as (0, 4095); got {self.texture_range}.")
+
     @property
     def steps(self) -> Floats:
         return np.array([float(f"{length / self.spacing[-1]:.6g}") for length in self.spacing])
