@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from bioimageflow_nb.blocks.common import RunOptions
 from bioimageflow_nb.blocks.morphology.regions import visit_regions
+from bioimageflow_nb.blocks.options import RunOptions
 from bioimageflow_nb.kernels.regions import Array, Roi
 from bioimageflow_nb.sources import Source
 

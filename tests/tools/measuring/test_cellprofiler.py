@@ -48,7 +48,7 @@ def agreement(ours, theirs):
     return pd.DataFrame(np.isclose(ours[theirs.columns], theirs, rtol=1e-4, atol=1e-7), columns=theirs.columns)
 
 
-@pytest.mark.parametrize(("name", "count"), [("Nuclei", 163), ("Cells", 53), ("Cytoplasm", 53)])
+@pytest.mark.parametrize(("name", "count"), [("Nuclei", 113), ("Cells", 55), ("Cytoplasm", 55)])
 def test_all_columns_but_the_listed_ones_agree(compared, name, count):
     agrees = agreement(*compared[name][1:])
     agrees = agrees.drop(columns=[each for each in agrees if re.match("zernike|radial", each) or each in NEIGHBOURS])

@@ -69,9 +69,9 @@ def _haralick(keys: NDArray[np.uint32], level_counts: Floats) -> Columns:
         return np.bincount(row * width + values, share, len(starts) * width).reshape(-1, width).astype(float)
 
     gap, total = high - low, high + low
-    width, bins = high.max(initial=0) + 1, level_counts[owner[starts]]
+    width, bins = int(high.max(initial=0)) + 1, level_counts[owner[starts]]
     gaps, totals = histogram(gap, width), histogram(total, 2 * width)
-    singles = (histogram(low, width) + histogram(high, width)) / 2
+    singles = np.add(histogram(low, width), histogram(high, width)) / 2
     cell = np.where(gap == 0, share, share / 2)  # A pair of unequal levels fills two cells.
     contrast, offset = mean(gap * gap), total - np.repeat(total[starts], sizes)
     sum_variance = (mean(offset * offset) - mean(offset) ** 2).clip(min=0)
