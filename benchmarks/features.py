@@ -81,20 +81,19 @@ def site(side, scratch):
     (nuclei, channels), (cells, _) = read("Nuclei", 512), read("Cells", 512)
     image = np.random.default_rng(0).poisson([200.0 * channels[each % 3][enlarged] for each in range(5)])
     write_tiff(scratch / "site.tif", image.astype("uint16"), axes="CYX")
-    write_tiff(
-        scratch / "labels.tif",
-        np.array([cells[enlarged], nuclei[enlarged], (cells * (nuclei == 0))[enlarged]]),
-        axes="CYX",
-    )
+    write_tiff(scratch / "cells.tif", cells[enlarged], axes="YX")
+    write_tiff(scratch / "nuclei.tif", nuclei[enlarged], axes="YX")
     with Workflow(scratch / "store"):
-        files = t.Files()(path=scratch / "labels.tif")
-        labels = [t.ExtractChannel()(image=files["path"], channel=each) for each in range(3)]
+        whole = t.Files()(path=scratch / "cells.tif")["path"]
+        outer = t.SubtractObjects()(labels=whole, inner=scratch / "nuclei.tif")["labels"]
+        inner = t.SubtractObjects()(labels=whole, inner=outer)
+        compartments = {"cell": whole, "nucleus": inner["labels"], "cytoplasm": outer}
         tables = [
-            t.MeasureObjects()(labels=each["image"], image=scratch / "site.tif", features="all") for each in labels
+            t.MeasureObjects()(labels=each, image=scratch / "site.tif", features="all")
+            for each in compartments.values()
         ]
-        joined = t.JoinCompartments()(*tables, prefixes=["cell", "nucleus", "cytoplasm"])
-    for each in labels:
-        each.compute()
+        joined = t.JoinCompartments()(*tables, prefixes=list(compartments))
+    inner.compute()
     table, figures = timed(joined.compute)
     return f"{side}²", *table.shape, f"{figures['cpu']:.2f}", f"{figures['cpu'] * SITES_PER_PLATE / 3600:.1f}"
 

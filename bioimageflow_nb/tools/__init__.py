@@ -11,6 +11,7 @@ from bioimageflow_nb.tools.segmentation.editing import ExpandLabels, FilterObjec
 from bioimageflow_nb.tools.segmentation.finding import DetectSpots, FillHoles, LabelObjects, SplitTouching, Threshold
 from bioimageflow_nb.tools.tables.aggregate import Aggregate
 from bioimageflow_nb.tools.tables.columns import ColumnRegex, FilterRows, SelectColumns
+from bioimageflow_nb.tools.tables.compartments import JoinCompartments
 from bioimageflow_nb.tools.tables.files import Files
 from bioimageflow_nb.tools.tables.generate import Generate
 from bioimageflow_nb.tools.tables.groups import GroupRows
@@ -41,6 +42,7 @@ __all__ = [
     "GroupRows",
     "GrowCells",
     "InnerJoin",
+    "JoinCompartments",
     "JoinOnColumn",
     "LabelObjects",
     "MeasureObjects",

@@ -7,6 +7,8 @@ from bioimageflow_nb.core import Arguments, Category, GUIMeta, IdsOf, IOModel, R
 from bioimageflow_nb.tools.fields import FileTool, ImageFile, LabelsFile, PixelSize
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from bioimageflow_nb.sources import Source
     from bioimageflow_nb.tools.measuring.features.objects import Columns
 
@@ -73,22 +75,21 @@ class MeasureObjects(FileTool):
         """That of `area`. The engine refuses a table in which it differs from image to image."""
         return f"{row['unit']}{'²' if row['centroid_z'] is None else '³'}"
 
-    def process_row(self, arguments: Arguments) -> list[Outputs]:
+    def process_row(self, arguments: Arguments) -> "pd.DataFrame":
+        import numpy as np
+        import pandas as pd
+
         from bioimageflow_nb.authoring import calibration, timed_frames, times_of
 
         sources = _open(arguments)
         pixel_size = calibration(*sources) if arguments.pixel_size is None else arguments.pixel_size
-        unit = "px" if pixel_size is None else "µm"
-        rows, times = [], times_of(*sources)
+        frames, times = [], times_of(*sources)
         for time, frame in timed_frames(*sources):
             columns = _measure(arguments, pixel_size, *frame)
-            declared = self.Outputs.__annotations__.keys()
-            shared = dict.fromkeys(declared - columns.keys()) | times(time) | {"unit": unit}
-            for row in zip(*(values.tolist() for values in columns.values()), strict=True):
-                others = dict(zip(columns, row, strict=True))
-                own = {name: others.pop(name) for name in declared if name in others}
-                rows.append(self.Outputs(**shared | own | {"other_columns": others}))
-        return rows
+            when = {name: value for name, value in times(time).items() if value is not None}
+            frames.append(columns | {name: np.full(len(columns["label"]), value) for name, value in when.items()})
+        columns = {name: np.concatenate([each[name] for each in frames]) for name in frames[0]}
+        return pd.DataFrame({**columns, "unit": "px" if pixel_size is None else "µm"})
 
 
 def _open(arguments: Arguments) -> list["Source"]:

@@ -150,7 +150,7 @@ class Objects:
     @cached_property
     def depth(self) -> Floats:
         """The distance from each pixel to the nearest that is not its object's."""
-        from bioimage_cpp.distance import distance_transform
+        import bioimage_cpp
 
         shapes, places = self.box_shapes + 2, np.zeros(len(self.owner), np.intp)
         for sides, indices in zip(shapes, self.indices, strict=True):
@@ -159,7 +159,7 @@ class Objects:
         for shape, start, size in zip(shapes.T.tolist(), self.starts.tolist(), self.sizes.tolist(), strict=True):
             box, own = np.zeros(shape, bool), places[start : start + size]  # Objects that touch need a box each.
             box.put(own, True)
-            depth[start : start + size] = distance_transform(box, steps).take(own)
+            depth[start : start + size] = bioimage_cpp.distance.distance_transform(box, steps).take(own)
         return depth
 
 
