@@ -77,6 +77,7 @@ def site(side, scratch):
     from bioimageflow_nb import tools as t
     from bioimageflow_nb.sources import write_tiff
 
+    scratch.mkdir()
     enlarged = np.ix_(*[np.arange(side) * 512 // 1080] * 2)
     (nuclei, channels), (cells, _) = read("Nuclei", 512), read("Cells", 512)
     image = np.random.default_rng(0).poisson([200.0 * channels[each % 3][enlarged] for each in range(5)])
@@ -114,7 +115,8 @@ def main():
         header = ["Objects", "Count", "CPU s", "cp-measure", "Ratio", "Each at 10× the count", "Agrees", "Met"]
         print_table(header, rows)
         header = ["Site of 5 channels and 3 compartments", "Cells", "Columns", "CPU s", "CPU hours for 384 × 9 sites"]
-        print_table(header, [site(270 if arguments.small else 1080, Path(scratch))])
+        site(100, Path(scratch) / "warm")  # A plate pays for the imports once, and not for each site.
+        print_table(header, [site(270 if arguments.small else 1080, Path(scratch) / "site")])
     return int(any(row[-1] == "NO" for row in rows))
 
 
