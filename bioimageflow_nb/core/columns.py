@@ -86,7 +86,7 @@ class Columns(Sequence):  # type: ignore[type-arg]
             filled = [
                 dict.fromkeys(names, constant(None, len(piece))) | table[side] for table, piece in zip(tables, pieces)
             ]
-            return {name: stacked([table[name] for table in filled], widen=False) for name in names}
+            return {name: stacked([table[name] for table in filled]) for name in names}
 
         return cls.of(sum(map(len, pieces)), joined(0), None if pieces[0].layout.declared is None else joined(1))
 
@@ -139,9 +139,11 @@ class Columns(Sequence):  # type: ignore[type-arg]
             yield list(row) if declared is None else [*row[:declared], dict(zip(names[declared:], row[declared:]))]
 
 
-def field_of(outputs: Sequence[list[Any]], number: int) -> list[Any]:
-    """What a declared field holds in each of a row's outputs."""
-    return listed(outputs.columns([number])[0]) if isinstance(outputs, Columns) else [row[number] for row in outputs]
+def fields_in(outputs: Sequence[list[Any]], numbers: list[int]) -> list[Any]:
+    """Some declared fields of a row's outputs, as columns."""
+    if type(outputs) is Columns:
+        return outputs.columns(numbers)
+    return [column_of([row[number] for row in outputs]) for number in numbers]
 
 
 def values_in(outputs: Sequence[list[Any]]) -> list[list[Any]]:
@@ -197,12 +199,12 @@ def columns_of(frame: Any) -> dict[str, Any]:
     return {name: found[at] if at in found else _of_series(frame.iloc[:, at]) for at, name in enumerate(names)}
 
 
-def stacked(columns: Sequence[Any], *, widen: bool) -> Any:
-    """One column beneath the other. With `widen`, whole numbers beside floats become floats."""
+def stacked(columns: Sequence[Any]) -> Any:
+    """One column beneath the other."""
     import numpy as np
 
     kinds = {None if isinstance(each, Coded) else each.dtype.kind for each in columns}
-    if None not in kinds and (widen or len(kinds) == 1):
+    if None not in kinds and len(kinds) == 1:
         return np.concatenate(columns)
     values: list[Any] = []
     codes = []

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
 
 from bioimageflow_nb.core.arguments import INDEX_SEPARATOR
 from bioimageflow_nb.graph.errors import IndexAlignmentError
+from bioimageflow_nb.graph.labels import aligned, as_labels
 
 ALL_ROWS = "all"  # The label of a row that stands for a whole table.
 
@@ -195,15 +195,8 @@ def align(indexes: Sequence[Sequence[str]]) -> tuple[list[str], list[Sequence[in
     """
     if all(index == indexes[0] for index in indexes[1:]):
         return list(indexes[0]), [range(len(indexes[0]))] * len(indexes)
-    positions = [{label: position for position, label in enumerate(index)} for index in indexes]
-    finest_first = sorted(indexes, key=lambda index: -max((label.count(INDEX_SEPARATOR) for label in index), default=0))
-    labels, rows = [], []
-    for label in dict.fromkeys(chain(*finest_first)):
-        row = [position_of(label, each) for each in positions]
-        if None not in row:
-            labels.append(label)
-            rows.append(row)
-    return labels, [[row[number] or 0 for row in rows] for number in range(len(indexes))]
+    labels, positions = aligned(list(map(as_labels, indexes)))
+    return labels.to_pylist(), [list(each) if isinstance(each, range) else each.tolist() for each in positions]
 
 
 def position_of(label: str, positions: Mapping[str, int]) -> int | None:

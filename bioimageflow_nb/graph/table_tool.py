@@ -1,15 +1,16 @@
 """The base of tools that work on whole tables."""
 
 import warnings
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cached_property
 from itertools import count
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from bioimageflow_nb.core.arguments import Arguments
 from bioimageflow_nb.core.tool import BaseTool
-from bioimageflow_nb.graph.alignment import align
+from bioimageflow_nb.graph.labels import aligned, as_index, as_labels
 from bioimageflow_nb.graph.schema import PASSTHROUGH, Schema, declared_columns, is_passthrough, serialize_output_schema
 
 if TYPE_CHECKING:
@@ -19,6 +20,29 @@ if TYPE_CHECKING:
     from bioimageflow_nb.graph.node import Node
 
 _notices: ContextVar[list[str] | None] = ContextVar("notices", default=None)
+
+
+class LazyTable:
+    """An upstream table whose columns are read when they are asked for."""
+
+    def __init__(
+        self, read: Callable[[Sequence[str] | None], "pd.DataFrame"], dtypes: Callable[[], dict[str, Any]]
+    ) -> None:
+        self._read, self._dtypes = read, dtypes
+
+    @classmethod
+    def of(cls, df: "pd.DataFrame") -> "LazyTable":
+        """A table that is in memory already."""
+        return cls(lambda columns: df if columns is None else df[list(columns)], lambda: dict(df.dtypes))
+
+    @cached_property
+    def dtypes(self) -> dict[str, Any]:
+        """The type of each column, by its name."""
+        return self._dtypes()
+
+    def to_frame(self, columns: Sequence[str] | None = None) -> "pd.DataFrame":
+        """All the rows, with these columns or with all."""
+        return self._read(columns)
 
 
 class DataFrameTool(BaseTool):
@@ -54,13 +78,21 @@ class DataFrameTool(BaseTool):
         dfs = self._narrowed(dfs, arguments)
         if len(dfs) <= 1:
             return dfs[0] if dfs else pd.DataFrame()
-        index, positions = align([[str(label) for label in df.index] for df in dfs])
-        merged: dict[str, pd.Series[Any]] = {}
+        labels, positions = aligned([as_labels(df.index) for df in dfs])
+        index, merged = as_index(labels), []
+        first: dict[str, pd.DataFrame] = {}  # The first table to have each name.
         for df, rows, names in zip(dfs, positions, merged_names([list(df.columns) for df in dfs]), strict=True):
-            for original, series in df.iloc[list(rows)].set_axis(index).items():
-                if original not in merged or not _agree(merged[str(original)], series):
-                    merged[names[str(original)]] = series
-        return pd.DataFrame(merged, index=pd.Index(index, dtype="str"))
+            own = (df if isinstance(rows, range) else df.reset_index(drop=True).take(rows)).set_axis(index)
+            repeated = [name for name in names if name in first and _agree(first[name][name], own[name])]
+            for name in repeated:
+                del own[name]  # Unlike `drop`, this copies no other column.
+            merged.append(own.rename(columns=names))
+            first = dict.fromkeys(own.columns, own) | first
+        return pd.concat(merged, axis="columns")
+
+    def merge_tables(self, tables: list[LazyTable], arguments: Arguments) -> "pd.DataFrame":
+        """Write this in place of `merge_dataframes` to read only some columns, or a few at a time, of a large table."""
+        return self.merge_dataframes([table.to_frame() for table in tables], arguments)
 
     def transform(self, df: "pd.DataFrame", arguments: Arguments) -> "pd.DataFrame":
         """Turn the merged table into the result. By default: unchanged."""
@@ -114,6 +146,7 @@ class GroupingTool(DataFrameTool):
 
 
 def overrides(tool_class: type[BaseTool], *methods: str) -> bool:
+    methods += ("merge_tables",) if "merge_dataframes" in methods else ()  # Either makes a merge the tool's own.
     owners = tool_class.__mro__[: tool_class.__mro__.index(DataFrameTool)]
     return any(method in vars(owner) for owner in owners for method in methods)
 

@@ -15,12 +15,13 @@ import xxhash
 from bioimageflow_nb.core.disk.busy_files import once_free
 from bioimageflow_nb.core.text.names import is_clutter
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STORE_MARKER = "bioimageflow-store.json"
 PROVENANCE_GRAPH = "provenance_graph.json"
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
 UNIQUE = "[0-9a-f]{12}"
+MALFORMED = (ValueError, KeyError, TypeError, AttributeError, IndexError)  # What reading damaged JSON may raise.
 _BINARY = getattr(os, "O_BINARY", 0)
 
 

@@ -1,6 +1,5 @@
 """Immutable records of a node's results, and `current.json`, which selects the first valid one for each key."""
 
-import hashlib
 import json
 import os
 import re
@@ -11,6 +10,7 @@ from typing import Any, Literal
 from bioimageflow_nb.store.assets import Asset, damage_of
 from bioimageflow_nb.store.codec import Codec
 from bioimageflow_nb.store.files import (
+    MALFORMED,
     CacheCorruptionError,
     NewerFormatError,
     corruption,
@@ -18,7 +18,6 @@ from bioimageflow_nb.store.files import (
     digest_of,
     json_bytes,
     read_bytes,
-    read_json,
     refuse_newer,
     remove_folder,
     replace_json,
@@ -26,11 +25,11 @@ from bioimageflow_nb.store.files import (
     write_bytes,
 )
 from bioimageflow_nb.store.fingerprints import DigestMemo
-from bioimageflow_nb.store.table import Table
+from bioimageflow_nb.store.parts.folder import Parts
+from bioimageflow_nb.store.parts.listings import folded, read_unfolded, unfolded
+from bioimageflow_nb.store.table import Table, parts_of
 
 type Holds = Callable[[dict[str, str]], bool]  # Whether dependencies are still in these states.
-
-_MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
 
 
 @dataclass(frozen=True)
@@ -60,10 +59,11 @@ class InvalidatedSelection:
 
 
 class Records:
-    def __init__(self, folder: str, codec: Codec, memo: DigestMemo) -> None:
+    def __init__(self, folder: str, codec: Codec, memo: DigestMemo, parts: Parts) -> None:
         self._folder = folder
         self._codec = codec
         self._memo = memo
+        self._parts = parts
 
     @staticmethod
     def key_for(node: str, material: object) -> str:
@@ -89,7 +89,7 @@ class Records:
     def select(self, node: str, record: Record, reads: dict[str, str], holds: Holds) -> Record:
         """Make a record current, and return the one that is: another's, if that was first and still holds."""
         key = record.key
-        pointer = {"node_name": node, "result_key": key, "record_id": record.id, "reads": reads}
+        pointer = folded({"node_name": node, "result_key": key, "record_id": record.id, "reads": reads}, self._parts)
         if not create_json(self._pointer(key), pointer):
             if winner := self.selected(node, key, holds):
                 if winner.id != record.id:
@@ -103,17 +103,18 @@ class Records:
     ) -> Record:
         """Store a record without selecting it, so that no lookup finds it."""
         content = {
-            "dataframe": hashlib.sha256(table.data).hexdigest(),
+            "dataframe": table.description,
             "assets": [[self._codec.shorten(asset.path), *asset[1:]] for asset in assets],
             "facts": facts,
         }
-        record = Record(key, _record_id(content), table, assets, facts, provenance)
+        record = Record(key, _record_id(content), table.written_to(self._parts, node), assets, facts, provenance)
         manifest = {"node_name": node, "result_key": key, "record_id": record.id, **content, "provenance": provenance}
         draft = f"{self.record_folder(key, record.id)}.{unique_name()}.tmp"
         os.makedirs(draft)
         try:
-            write_bytes(os.path.join(draft, "dataframe.parquet"), table.data)
-            write_bytes(os.path.join(draft, "manifest.json"), json_bytes(manifest))
+            if table.data is not None:
+                write_bytes(os.path.join(draft, "dataframe.parquet"), table.data)
+            write_bytes(os.path.join(draft, "manifest.json"), json_bytes(folded(manifest, self._parts)))
             self._install(draft, node, record)
         except OSError:
             remove_folder(draft)
@@ -128,14 +129,18 @@ class Records:
 
     def provenance(self, key: str, record_id: str) -> dict[str, Any] | None:
         """What a record was made from, or None if that cannot be read. Its files are not checked."""
-        return (read_json(os.path.join(self.record_folder(key, record_id), "manifest.json")) or {}).get("provenance")
+        path = os.path.join(self.record_folder(key, record_id), "manifest.json")
+        return (read_unfolded(path, self._parts) or {}).get("provenance")
 
     def deselect(self, node: str, key: str) -> InvalidatedSelection:
         record_id = None
         status: Literal["removed", "corrupt_removed"] = "removed"
         try:
             record_id = (self._selection(node, key) or {}).get("record_id")
-            self.selected(node, key)
+            record = self.selected(node, key)
+            parts = parts_of(record.table.description) if record else ()
+            if [part for part in parts if self._parts.remove_if_damaged(part.name)]:
+                status = "corrupt_removed"
         except CacheCorruptionError:
             status = "corrupt_removed"
         os.unlink(self._pointer(key))
@@ -152,13 +157,13 @@ class Records:
             pointer = json.loads(read_bytes(self._pointer(key)))
             refuse_newer(pointer, self._pointer(key))
             if pointer["result_key"] == key and re.fullmatch("[0-9a-f]{32}", pointer["record_id"]):
-                return pointer | {"reads": dict(pointer.get("reads", {}))}
+                return pointer | {"reads": dict(unfolded(pointer, self._parts, node).get("reads", {}))}
         except FileNotFoundError:
             if not os.path.islink(self._pointer(key)):
                 return None
         except NewerFormatError:
             raise
-        except _MALFORMED:
+        except MALFORMED:
             pass
         raise corruption(node, self._pointer(key), "does not name a record of this result")
 
@@ -168,24 +173,32 @@ class Records:
         try:
             manifest = json.loads(read_bytes(path))
             refuse_newer(manifest, path)
-            if _record_id(manifest) != record_id:
+            if _record_id(unfolded(manifest, self._parts, node)) != record_id:
                 raise ValueError
             provenance = manifest["provenance"]
-            path = os.path.join(folder, "dataframe.parquet")
-            data = read_bytes(path)
-            if hashlib.sha256(data).hexdigest() != manifest["dataframe"]:
-                raise ValueError
+            if isinstance(manifest["dataframe"], str):
+                table = Table(read_bytes(path := os.path.join(folder, "dataframe.parquet")), self._codec)
+                if table.description != manifest["dataframe"]:
+                    raise ValueError
+            else:
+                table = Table.described(manifest["dataframe"], self._codec, self._parts, node)
+                self._check_parts(node, table, os.stat(path).st_mtime_ns)
         except FileNotFoundError:
             raise corruption(node, path, "is missing") from None
         except NewerFormatError:
             raise
-        except _MALFORMED:
+        except MALFORMED:
             raise corruption(node, path, "is not what was written") from None
         assets = [Asset(self._codec.expand(path), *rest) for path, *rest in manifest["assets"]]
         for asset in assets if check_files else ():
             if damage := damage_of(asset, self._memo):
                 raise corruption(node, asset.path, damage)
-        return Record(key, record_id, Table(data, self._codec), assets, manifest["facts"], provenance)
+        return Record(key, record_id, table, assets, manifest["facts"], provenance)
+
+    def _check_parts(self, node: str, table: Table, written: int) -> None:
+        for name, size in parts_of(table.description):
+            if damage := self._parts.damage_of(name, size, written):
+                raise corruption(node, self._parts.path_of(name), damage)
 
     def _install(self, draft: str, node: str, record: Record) -> None:
         folder = self.record_folder(record.key, record.id)

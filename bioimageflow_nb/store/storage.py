@@ -12,6 +12,7 @@ from bioimageflow_nb.store.files import (
     is_store,
     read_json,
     remove_folder,
+    replace_json,
     unique_name,
 )
 from bioimageflow_nb.store.fingerprints import DigestMemo
@@ -40,11 +41,11 @@ class Storage:
                 "that can be appended to and renamed. Keep it on one, and save the results that you want elsewhere."
             )
         self.root = os.path.abspath(os.path.expanduser(root))
-        self.cache = os.path.join(self.root, "cache", f"v{FORMAT_VERSION}")
+        self.cache = os.path.join(self.root, "cache", "v1")  # Paths that users hold lead here, in every format.
         self.codec = Codec(self.root)
         self.memo = DigestMemo(os.path.join(self.cache, "fingerprints"))
         self.parts = Parts(os.path.join(self.cache, "parts"), self.memo)
-        self.records = Records(os.path.join(self.cache, "results"), self.codec, self.memo)
+        self.records = Records(os.path.join(self.cache, "results"), self.codec, self.memo, self.parts)
         self.views = Views(self.root)
         self.leases = Leases(os.path.join(self.cache, "leases"))
 
@@ -55,9 +56,11 @@ class Storage:
     def create(self) -> None:
         if os.path.exists(self.root) and not os.path.isdir(self.root):
             raise NotADirectoryError(f"storage_path {self.root} is a file. Give a folder, or a name that is free.")
+        marker = os.path.join(self.root, STORE_MARKER)
         if not is_store(self.root):
-            create_json(os.path.join(self.root, STORE_MARKER), {})
-        self.check_format()
+            create_json(marker, {})
+        if (read_json(marker) or {}).get("version") != FORMAT_VERSION:
+            replace_json(marker, {})  # From now on, an earlier release refuses the store rather than misread it.
 
     def probe_output_view_mode(self, mode: str) -> OutputViewCapability:
         """Try a mode of `OutputView` on a scratch file in the store's folder."""

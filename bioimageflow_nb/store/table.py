@@ -1,185 +1,188 @@
-"""A node's table, held as the Parquet bytes that are stored, so that a fresh table equals the cached one."""
+"""A node's table, held as the bytes that are stored, so that a fresh table equals the cached one."""
 
-import json
-from collections.abc import Iterable
+import hashlib
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import PurePath
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from bioimageflow_nb.store.codec import Codec
-from bioimageflow_nb.store.files import json_bytes
+from bioimageflow_nb.store.parts.bands import Band, NumberBand, ParquetBand, WholeBand, band_from, blocks_of
+from bioimageflow_nb.store.parts.cuts import Cuts
+from bioimageflow_nb.store.parts.folder import Part, Parts
+from bioimageflow_nb.store.parts.parquet import INDEX, TEXT, Encoder
+from bioimageflow_nb.store.parts.parquet import Column as Column
+from bioimageflow_nb.store.parts.sharing import Lent
 
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-_INDEX = "__row_index__"
-_METADATA = b"bioimageflow"
-_ARROW_TYPES = {int: "int64", float: "float64", bool: "bool", str: "large_string"}
-_NULLABLE_DTYPES = {int: "Int64", bool: "boolean"}
+_SMALL_VALUES = 2**14
 
 
-class Column(NamedTuple):
-    """`kind` is int, float, bool or str, or None where it follows from the values."""
-
-    kind: type | None
-    nullable: bool
-    values: list[Any]
+def is_large(rows: int, columns: int) -> bool:
+    return rows * (columns + 1) > _SMALL_VALUES
 
 
 class Table:
-    """Decodes itself only when it is asked for values. Text that Parquet cannot type is stored as tagged JSON."""
+    """A small table is one Parquet file. A large one is bands of parts, which are read when their values are wanted.
 
-    def __init__(self, data: bytes, codec: Codec) -> None:
-        self.data = data
+    Attributes:
+        data: That file. None for a large table.
+    """
+
+    def __init__(self, content: bytes | Sequence[Band], codec: Codec) -> None:
+        self.data = content if isinstance(content, bytes) else None
+        self._bands = [WholeBand(content, codec)] if isinstance(content, bytes) else content
         self._codec = codec
         self._columns: dict[str, list[Any]] = {}
 
     @classmethod
-    def from_columns(cls, index: list[str], columns: dict[str, Column], codec: Codec) -> Self:
-        writer = _Writer(codec)
-        for name, column in columns.items():
-            writer.add(name, column)
-        table = cls(writer.finish(index), codec)
-        table.index = index
-        table.names = list(columns)
-        table._columns = {name: column.values for name, column in columns.items() if column.kind is not None}
+    def from_columns(
+        cls, index: "list[str] | pa.Array", columns: Mapping[str, Column | NumberBand], codec: Codec
+    ) -> Self:
+        """A column that is given as a band is that band's of the same name."""
+        labels, encoder = _as_labels(index), Encoder(codec)
+        encoder.arrays[INDEX] = labels
+        own = {name: column for name, column in columns.items() if isinstance(column, Column)}
+        for name, column in own.items():
+            encoder.add(name, column)
+        bands = {id(each): each for each in columns.values() if isinstance(each, NumberBand)}
+        table = cls._of(labels, list(columns), encoder, list(bands.values()), codec)
+        table._columns = {name: each.values for name, each in own.items() if each.kind and each.codes is None}
+        if isinstance(index, list):
+            table.index = index
         return table
 
     @classmethod
-    def from_frame(cls, index: list[str], frame: "pd.DataFrame", codec: Codec) -> Self:
+    def from_frame(
+        cls, index: "list[str] | pa.Array", frame: "pd.DataFrame", codec: Codec, lent: Lent | None = None
+    ) -> Self:
+        """`lent` is what the frame was made from."""
         import pandas as pd
 
-        writer = _Writer(codec)
-        for name, series in frame.items():
-            if series.dtype == object or isinstance(series.dtype, pd.StringDtype):
-                writer.add(str(name), Column(None if series.dtype == object else str, True, _values_of(series)))
-            elif isinstance(series.dtype, pd.CategoricalDtype):
-                writer.add_categorical(str(name), series)
-            else:
-                writer.add_series(str(name), series)
-        table = cls(writer.finish(index), codec)
-        table.index = index
+        labels, encoder = _as_labels(index), Encoder(codec)
+        columns = {str(name): series for name, series in frame.items()}
+        shared = []
+        if lent and is_large(*frame.shape):
+            shared = lent.among(columns | {INDEX: pd.Series(labels, dtype="str")})
+        covered = {name for band in shared for name in band.columns}
+        if INDEX not in covered:
+            encoder.arrays[INDEX] = labels
+        for name in (name for name in columns if name not in covered):
+            encoder.add_series(name, columns[name])
+        return cls._of(labels, list(columns), encoder, shared, codec)
+
+    @classmethod
+    def _of(cls, labels: "pa.Array", names: list[str], encoder: Encoder, bands: list[Band], codec: Codec) -> Self:
+        if bands or is_large(len(labels), len(names)):
+            table = cls([*bands, *_bands_of(encoder, labels, codec)], codec)
+        else:
+            table = cls(encoder.encoded(0, len(labels), is_part=False), codec)
+        table.labels, table.names = labels, names
+        return table
+
+    @classmethod
+    def described(cls, description: dict[str, Any], codec: Codec, parts: Parts, node: str) -> Self:
+        table = cls([band_from(each, codec, parts, node) for each in description["bands"]], codec)
+        table.names, table.description = description["names"], description
         return table
 
     @cached_property
+    def description(self) -> str | dict[str, Any]:
+        """What stands for the table in a manifest: the digest of its file, or its columns and parts."""
+        if self.data is not None:
+            return hashlib.sha256(self.data).hexdigest()
+        return {"names": self.names, "bands": [band.describe() for band in self._bands]}
+
+    def written_to(self, parts: Parts, node: str) -> "Table":
+        """Write the parts that are only in memory. The table that comes back holds none."""
+        if isinstance(self.description, str):
+            return self
+        for name, data in (each for band in self._bands for each in band.unwritten.items()):
+            parts.write(Part(name, len(data)), data)
+        table = self.described(self.description, self._codec, parts, node)
+        table.labels, table._columns = self.labels, self._columns
+        return table
+
+    @cached_property
+    def labels(self) -> "pa.Array":
+        band = self._band_of[INDEX]
+        assert isinstance(band, ParquetBand), "Labels are text."
+        return _as_labels(*band.arrow([INDEX]))
+
+    @cached_property
     def index(self) -> list[str]:
-        return self._arrow[_INDEX].to_pylist()
+        """The labels as a list, which is costly for a table of objects."""
+        return self.labels.to_pylist()
+
+    @property
+    def rows(self) -> int:
+        return len(self.labels)
 
     @cached_property
     def names(self) -> list[str]:
-        return [name for name in self._arrow.column_names if name != _INDEX]
+        return [name for name in self._band_of if name != INDEX]
 
     def column(self, name: str) -> list[Any]:
         """The values of a column, with None for a missing one."""
         if name not in self._columns:
-            values = self._arrow[name].to_pylist()
-            if name in self._layout["json"]:
-                values = [self._codec.decode(json.loads(value)) for value in values]
-            elif name in self._layout["paths"]:
-                values = [value and self._codec.expand(value) for value in values]
-            self._columns[name] = values
+            self._columns[name] = self._band_of[name].values(name)
         return self._columns[name]
 
-    def to_frame(self) -> "pd.DataFrame":
+    def texts(self, name: str) -> list[Any]:
+        """Each distinct value of a column that may hold text, also within a list. Nothing for one of numbers."""
+        return self._band_of[name].texts(name)
+
+    def dtypes(self) -> dict[str, Any]:
+        """Those of `to_frame`, for which little is read."""
+        found = {name: dtype for band in self._bands for name, dtype in band.dtypes().items()}
+        return {name: found[name] for name in self.names}
+
+    def to_frame(self, names: Sequence[str] | None = None, lent: Lent | None = None) -> "pd.DataFrame":
+        """All columns, or those that are named. `lent` gets a note of them."""
         import pandas as pd
 
-        frame = pd.DataFrame({name: self._series(name) for name in self.names}, index=range(self._arrow.num_rows))
-        frame.index = pd.Index(pd.array(self._arrow[_INDEX], dtype="str"))
+        wanted = dict.fromkeys(self.names if names is None else names)
+        for band in self._bands:
+            if own := [name for name in wanted if self._band_of[name] is band]:
+                wanted.update(band.series(own))
+        blocks = list(blocks_of(wanted, self.rows)) or [pd.DataFrame({}, index=range(self.rows))]
+        frame = blocks[0] if len(blocks) == 1 else pd.concat(blocks, axis="columns")
+        frame.index = pd.Index(pd.array(self.labels, dtype="str"))
+        if lent and self.data is None:
+            lent.note(self._bands, {name: frame[name] for name in wanted} | {INDEX: frame.index.to_series()})
         return frame
 
-    def _series(self, name: str) -> Any:
-        import pandas as pd
-
-        if name in self._layout["categories"]:
-            return pd.Series(pd.Categorical(self.column(name), *self._codec.decode(self._layout["categories"][name])))
-        if name in self._layout["json"]:
-            return pd.Series(
-                [self._codec.decode(json.loads(each)) for each in self._arrow[name].to_pylist()], dtype=object
-            )
-        if name in self._layout["paths"]:
-            return pd.Series(self.column(name), dtype="str")
-        dtype = self._layout["dtypes"].get(name)
-        return pd.Series(self.column(name), dtype=dtype) if dtype else self._arrow[name].to_pandas()
-
     @cached_property
-    def _arrow(self) -> "pa.Table":
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
-        return pq.ParquetFile(pa.BufferReader(self.data)).read(use_threads=False)
-
-    @cached_property
-    def _layout(self) -> dict[str, Any]:
-        return json.loads(self._arrow.schema.metadata[_METADATA])
+    def _band_of(self) -> dict[str, Band]:
+        return {name: band for band in self._bands for name in band.columns}
 
 
-class _Writer:
-    def __init__(self, codec: Codec) -> None:
-        self._codec = codec
-        self._arrays: dict[str, pa.Array] = {}
-        self._layout: dict[str, Any] = {"json": [], "paths": [], "dtypes": {}, "categories": {}}
-
-    def add(self, name: str, column: Column) -> None:
-        import pyarrow as pa
-
-        kind, values = column.kind or _common_kind(column.values), column.values
-        if kind is str:
-            text = [value if value is None else str(value) for value in values]
-            values = [value and self._codec.shorten(value) for value in text]
-            if values != text:
-                self._layout["paths"].append(name)
-        if kind is None or (kind is int and any(not -(2**63) <= value < 2**63 for value in values if value)):
-            kind, values = str, self._as_json(name, values)
-        elif kind in _NULLABLE_DTYPES and (column.nullable if column.kind else None in values):
-            self._layout["dtypes"][name] = _NULLABLE_DTYPES[kind]
-        self._arrays[name] = pa.array(values, _ARROW_TYPES[kind], from_pandas=False)
-
-    def add_series(self, name: str, series: "pd.Series[Any]") -> None:
-        import pandas as pd
-        import pyarrow as pa
-
-        if series.dtype.kind in "iufb" and isinstance(series.dtype, pd.api.extensions.ExtensionDtype):
-            self._layout["dtypes"][name] = str(series.dtype)
-        if series.dtype.kind == "c":
-            self.add(name, Column(None, True, series.tolist()))
-        else:
-            is_plain_float = series.dtype.kind == "f" and name not in self._layout["dtypes"]
-            self._arrays[name] = pa.array(series.to_numpy(), from_pandas=False) if is_plain_float else pa.array(series)
-
-    def add_categorical(self, name: str, series: "pd.Series[Any]") -> None:
-        """Parquet by itself would drop the categories that no row has, and with them their order."""
-        import pandas as pd
-
-        if isinstance(series.cat.categories, pd.IntervalIndex | pd.PeriodIndex):
-            series = series.cat.rename_categories(str)
-        self._layout["categories"][name] = self._codec.encode([series.cat.categories.tolist(), series.cat.ordered])
-        self.add(name, Column(None, True, _values_of(series)))
-
-    def _as_json(self, name: str, values: list[Any]) -> list[str]:
-        self._layout["json"].append(name)
-        try:
-            return [json.dumps(self._codec.encode(value)) for value in values]
-        except TypeError as error:
-            raise TypeError(f"Column '{name}': {error}") from None
-
-    def finish(self, index: list[str]) -> bytes:
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
-        arrays = {_INDEX: pa.array(index, _ARROW_TYPES[str]), **self._arrays}
-        table = pa.table(arrays, metadata={_METADATA: json_bytes(self._layout)})
-        sink = pa.BufferOutputStream()
-        pq.write_table(table, sink, use_dictionary=False, write_statistics=False)
-        return sink.getvalue().to_pybytes()
+def parts_of(description: str | dict[str, Any]) -> list[Part]:
+    bands = () if isinstance(description, str) else description["bands"]
+    return [Part(name, size) for band in bands for name, size, _ in band["parts"]]
 
 
-def _values_of(series: "pd.Series[Any]") -> list[Any]:
-    return series.astype(object).where(series.notna(), None).tolist()
+def _as_labels(index: Any) -> "pa.Array":
+    import pyarrow as pa
+
+    if isinstance(index, pa.ChunkedArray):
+        return index.chunk(0) if index.num_chunks == 1 else index.combine_chunks()
+    return index if isinstance(index, pa.Array) else pa.array(index, TEXT)
 
 
-def _common_kind(values: Iterable[Any]) -> type | None:
-    kinds = {type(value) for value in values if value is not None}
-    if kinds and all(kind is str or issubclass(kind, PurePath) for kind in kinds):
-        return str
-    return kinds.pop() if len(kinds) == 1 and kinds <= _ARROW_TYPES.keys() else None
+def _bands_of(encoder: Encoder, labels: "pa.Array", codec: Codec) -> list[Band]:
+    """Plain numbers go to one band, and all else to another."""
+    dtypes, cuts, bands = encoder.layout["dtypes"], Cuts(labels), list[Band]()
+    plain = [
+        name
+        for name, array in encoder.arrays.items()
+        if str(array.type) in ("int64", "double") and not array.null_count
+        if dtypes.get(name, "Int64") == "Int64" and name not in encoder.layout["categories"]
+    ]
+    if plain:
+        bands.append(NumberBand.of({name: encoder.arrays.pop(name).to_numpy() for name in plain}, dtypes, cuts, codec))
+    if encoder.arrays:
+        bands.append(ParquetBand.of(encoder, len(labels), cuts, codec))
+    return bands

@@ -150,7 +150,7 @@ def test_every_stored_file_has_a_version_and_a_newer_one_is_refused_by_name(tmp_
     store = tmp_path / "store"
     (pointer,) = (build(store, output_view="pointer").compute(), build(store).export_outputs(mode="pointer"))[1]
     files = [path for path in store.rglob("*") if path.is_file() and path.suffix not in (".txt", ".lock")]
-    assert all(b'"version":1' in path.read_bytes().replace(b": ", b":") for path in files)
+    assert all(b'"version":2' in path.read_bytes().replace(b": ", b":") for path in files)
 
     def use():
         build(store).plan()
@@ -161,8 +161,8 @@ def test_every_stored_file_has_a_version_and_a_newer_one_is_refused_by_name(tmp_
     for path in (path for path in files if path.name not in never_read):
         sound = path.read_bytes()
         is_journal = path.suffix == ".journal"
-        path.write_bytes(journal_line({"version": 2}) if is_journal else sound.replace(b'n": 1', b'n": 2', 1))
-        with pytest.raises(ValueError, match=f"{path.name} has format 2, from a newer bioimageflow-nb"):
+        path.write_bytes(journal_line({"version": 3}) if is_journal else sound.replace(b'n": 2', b'n": 3', 1))
+        with pytest.raises(ValueError, match=f"{path.name} has format 3, from a newer bioimageflow-nb"):
             use()
         path.write_bytes(sound)
 

@@ -43,7 +43,7 @@ def rewrite(path, content):
 def test_a_record_is_plain_parquet_and_versioned_json(wf):
     pointer = json.loads(stored(wf, "current.json").read_text())
 
-    assert (pointer["version"], pointer["record_id"]) == (1, stored(wf, "manifest.json").parent.name)
+    assert (pointer["version"], pointer["record_id"]) == (2, stored(wf, "manifest.json").parent.name)
     assert len(pd.read_parquet(stored(wf, "dataframe.parquet"))["scaled"]) == 2
 
 
@@ -216,9 +216,9 @@ def test_a_failed_run_is_noted_and_is_not_the_latest_success(tmp_path, wf):
 
 
 def test_a_store_of_a_newer_format_is_refused(wf):
-    rewrite(wf.storage_path / "bioimageflow-store.json", '{"version": 2}')
+    rewrite(wf.storage_path / "bioimageflow-store.json", '{"version": 3}')
 
-    with pytest.raises(ValueError, match="has format 2, from a newer bioimageflow-nb"):
+    with pytest.raises(ValueError, match="has format 3, from a newer bioimageflow-nb"):
         wf.compute()
 
 

@@ -9,15 +9,17 @@ import inspect
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from itertools import combinations, product
+from itertools import combinations, product, repeat
 from typing import TYPE_CHECKING, Any
 
+from bioimageflow_nb.core.columns import Coded, fields_in, listed, stacked
 from bioimageflow_nb.core.ids import IdsOf
 from bioimageflow_nb.core.model import Field, fields_of
 from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.core.types import Semantic
 from bioimageflow_nb.graph.alignment import Lineage, Objects, Split, object_row, paired_by_label
 from bioimageflow_nb.graph.errors import IndexAlignmentError
+from bioimageflow_nb.graph.labels import Labels, are_distinct, as_labels, numbered
 
 if TYPE_CHECKING:
     from bioimageflow_nb.engine.nodes.row_job import RowJob
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
 _BY_HAND = "If equal ids do mean the same object, join the tables with JoinOnColumn and join_column='label'."
 
 
-def object_rows(job: "RowJob", is_per_object: bool) -> tuple[list[str], dict[str, Any]] | None:
+def object_rows(job: "RowJob", is_per_object: bool) -> tuple[Labels, dict[str, Any]] | None:
     """The labels of a table with a row for each `label`, and the `Objects.images` of it. None for any other table."""
     outputs = fields_of(job.tool.Outputs)
     if not _holds_integers(outputs.get("label")):
@@ -36,16 +38,38 @@ def object_rows(job: "RowJob", is_per_object: bool) -> tuple[list[str], dict[str
         return None
     label_at = list(outputs).index("label")
     time_at = list(outputs).index("time") if _holds_integers(outputs.get("time")) else None
-    index: list[str] = []
-    images = {}
+    names, labels, times, images = [], [], [], {}
     for image, result, files in zip(job.rows.index, job.done, _files(job, inputs), strict=True):
         if result and result.outputs:
-            if any(row[label_at] is None for row in result.outputs):
+            label, *time = fields_in(result.outputs, [label_at] if time_at is None else [label_at, time_at])
+            if isinstance(label, Coded) and None in label.values:
                 return None
-            times = [None if time_at is None else row[time_at] for row in result.outputs]
-            index += [object_row(image, row[label_at], time) for row, time in zip(result.outputs, times, strict=True)]
-            images[image] = [times[0] is not None, files]
-    return (index, images) if len(set(index)) == len(index) else None
+            names.append(image)
+            labels.append(label)
+            times += time
+            images[image] = [bool(time) and listed(time[0], [0]) != [None], files]
+    index = _object_labels(names, labels, times) if names else as_labels([])
+    return None if index is None else (index, images)
+
+
+def _object_labels(images: list[str], labels: list[Any], times: list[Any]) -> Labels | None:
+    """From the columns of each image. None if an object is listed twice."""
+    import numpy as np
+
+    counts = [len(each.codes if isinstance(each, Coded) else each) for each in labels]
+    label = stacked(labels)
+    is_timed = not all(isinstance(each, Coded) and each.values == [None] for each in times)
+    time = stacked(times) if is_timed else None
+    if isinstance(label, Coded) or isinstance(time, Coded):  # Ids past 63 bits, or times for only some objects.
+        owners = (image for image, count in zip(images, counts, strict=True) for _ in range(count))
+        index = as_labels(list(map(object_row, owners, listed(label), repeat(None) if time is None else listed(time))))
+        return index if are_distinct(index) else None
+    index = numbered(images, counts, label - 1, time)
+    rises = label[1:] > label[:-1]
+    if time is not None:
+        rises = np.where(time[1:] == time[:-1], rises, time[1:] > time[:-1])
+    rises[np.cumsum(counts[:-1], dtype=int) - 1] = True
+    return index if rises.all() or are_distinct(index) else None
 
 
 def gives_lists(job: "RowJob", *, in_doubt: bool) -> bool:

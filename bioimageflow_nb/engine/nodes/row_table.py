@@ -1,16 +1,17 @@
 """Put the table of a `ProcessingTool`'s node together from its rows, and say how it descends from its inputs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from bioimageflow_nb.core.arguments import INDEX_SEPARATOR
-from bioimageflow_nb.core.model import Field, fields_of
+from bioimageflow_nb.core.columns import Columns, listed
+from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.engine.nodes import objects
 from bioimageflow_nb.engine.nodes.gathering import group_facts
+from bioimageflow_nb.engine.nodes.row_columns import columns_of
 from bioimageflow_nb.graph.alignment import Lineage, Objects, Split, common_lineage
 from bioimageflow_nb.graph.groups import some_of
+from bioimageflow_nb.graph.labels import Labels, split_labels
 from bioimageflow_nb.store import Asset, Table
-from bioimageflow_nb.store.table import Column
 
 if TYPE_CHECKING:
     from bioimageflow_nb.engine.nodes.row_job import RowJob
@@ -32,28 +33,18 @@ def input_lineage(job: "RowJob", upstream: Iterable[str]) -> Lineage:
 
 
 def assemble(job: "RowJob") -> tuple[Table, list[Asset], dict[str, Any]]:
-    values: list[list[Any]] = []
     assets: dict[str, Asset] = {}
     scalars = {}
     for label, result in zip(job.rows.index, job.done, strict=True):
         if result is None:
             continue
-        values += result.outputs
         for asset in result.assets:
             assets[asset.path] = asset
         if not result.outputs and job.tool.zero_row_scalar_outputs:
             scalars[label] = job.tool.zero_row_scalar_outputs
     _check_one_unit(job)
-    columns: dict[str, Column] = {}
-    for number, field in enumerate(fields_of(job.tool.Outputs).values()):
-        column = [row[number] for row in values]
-        if field.name == job.tool._open_output:
-            names = dict.fromkeys(name for row in column for name in row)
-            columns |= {name: _open_column([row.get(name) for row in column]) for name in names}
-        elif field.name not in job.tool.optional_outputs or any(value is not None for value in column):
-            columns[field.name] = Column(_kind(field), field.nullable, column)
     index, descent = _labelled(job)
-    table = Table.from_columns(index, columns, job.scope.storage.codec)
+    table = Table.from_columns(index, columns_of(job), job.scope.storage.codec)
     facts = {"rows": len(job.done), "descends_from": job.rows.upstream, **descent, "scalar_outputs": scalars}
     inputs = {name: job.upstream[name] for name in job.rows.upstream}
     facts |= group_facts(job.name, input_lineage(job, inputs), inputs)
@@ -62,20 +53,14 @@ def assemble(job: "RowJob") -> tuple[Table, list[Asset], dict[str, Any]]:
     return table, list(assets.values()), facts
 
 
-def _labelled(job: "RowJob") -> tuple[list[str], dict[str, Any]]:
+def _labelled(job: "RowJob") -> tuple["list[str] | Labels", dict[str, Any]]:
     """The label of each row of the table, and the facts from which `lineage_of` knows what the labels mean."""
     is_per_object = any(split.objects for split in input_lineage(job, job.rows.upstream).splits)
     if found := objects.object_rows(job, is_per_object):
         return found[0], {"objects": found[1]}
-    index: list[str] = []
-    splits: dict[str, int] = {}
-    for label, result in zip(job.rows.index, job.done, strict=True):
-        count = len(result.outputs) if result else 0
-        if count == 1:
-            index.append(label)
-        elif count:
-            splits[label] = count
-            index += [f"{label}{INDEX_SEPARATOR}{number}" for number in range(count)]
+    counts = {label: len(each.outputs) for label, each in zip(job.rows.index, job.done, strict=True) if each}
+    splits = {label: count for label, count in counts.items() if count > 1}
+    index = split_labels(counts) if splits else [label for label, count in counts.items() if count]
     # What is listed of a label image is likely its objects, which must never pair by their order.
     has_no_order = objects.label_inputs(job) and objects.gives_lists(job, in_doubt=False)
     return index, {"splits": None if has_no_order else splits}
@@ -85,11 +70,11 @@ def _check_one_unit(job: "RowJob") -> None:
     """A tool whose unit depends on the image has a method `unit_of`, which tells it from a row's first output."""
     if (unit_of := getattr(job.tool, "unit_of", None)) is None:
         return
-    names = list(fields_of(job.tool.Outputs))
+    positions = {name: at for at, name in enumerate(fields_of(job.tool.Outputs))}
     rows: dict[str, list[int]] = {}
     for row, result in enumerate(job.done):
         if result and result.outputs:
-            rows.setdefault(unit_of(dict(zip(names, result.outputs[0], strict=True))), []).append(row)
+            rows.setdefault(unit_of(_FirstOutput(result.outputs, positions)), []).append(row)
     if len(rows) > 1:
         kinds = [f"{unit} for {some_of([job.rows.index[row] for row in some])}" for unit, some in rows.items()]
         raise ValueError(
@@ -98,16 +83,18 @@ def _check_one_unit(job: "RowJob") -> None:
         )
 
 
-def _open_column(values: list[Any]) -> Column:
-    """One that no annotation declares. A row whose table lacked it has None."""
-    kinds = set(map(type, values)) - {type(None)}
-    if kinds == {int, float}:
-        kinds, values = {float}, [None if value is None else float(value) for value in values]
-    kind = kinds.pop() if kinds in ({int}, {float}, {bool}, {str}) else None
-    return Column(kind, any(value is None for value in values), values)
+class _FirstOutput(Mapping[str, Any]):
+    """Reads stored numbers only if one of them is asked for."""
 
+    def __init__(self, outputs: Sequence[list[Any]], positions: dict[str, int]) -> None:
+        self._outputs, self._positions = outputs, positions
 
-def _kind(field: Field) -> type | None:
-    if field.is_path:
-        return str
-    return field.types[0] if field.types in ((int,), (float,), (bool,), (str,)) else None
+    def __getitem__(self, name: str) -> Any:
+        outputs, at = self._outputs, self._positions[name]
+        return listed(outputs.columns([at])[0], [0])[0] if type(outputs) is Columns else outputs[0][at]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._positions)
+
+    def __len__(self) -> int:
+        return len(self._positions)

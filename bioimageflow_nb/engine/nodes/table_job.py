@@ -5,12 +5,12 @@ import dataclasses
 import os
 from collections.abc import Collection
 from contextlib import nullcontext
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, cast
 
-from bioimageflow_nb.core.arguments import INDEX_SEPARATOR, Arguments
+from bioimageflow_nb.core.arguments import Arguments
 from bioimageflow_nb.core.model import fields_of
-from bioimageflow_nb.core.observing import Reads
+from bioimageflow_nb.core.observing import Reads, unobserved
 from bioimageflow_nb.core.text.addresses import WEB
 from bioimageflow_nb.engine.nodes.dependencies import shown
 from bioimageflow_nb.engine.nodes.gathering import gathered, group_facts, lined_up
@@ -25,17 +25,26 @@ from bioimageflow_nb.graph.alignment import (
     Grouping,
     Lineage,
     Split,
-    ancestors,
     common_lineage,
     exploded,
-    position_of,
     routes_of,
 )
 from bioimageflow_nb.graph.errors import IndexAlignmentError
+from bioimageflow_nb.graph.labels import (
+    Labels,
+    aligned,
+    ancestors_of,
+    are_distinct,
+    as_labels,
+    depths_of,
+    find,
+    positions_in,
+)
 from bioimageflow_nb.graph.parameters import map_paths
 from bioimageflow_nb.graph.schema import PATH_TYPES, Schema
-from bioimageflow_nb.graph.table_tool import DataFrameTool, GroupingTool, collecting_notices, overrides
-from bioimageflow_nb.store import ReadSet, Table, digest_of
+from bioimageflow_nb.graph.table_tool import DataFrameTool, GroupingTool, LazyTable, collecting_notices, overrides
+from bioimageflow_nb.store import ReadSet, Table
+from bioimageflow_nb.store.parts.sharing import Lent
 from bioimageflow_nb.store.stamps import stamps_of, written_since
 
 if TYPE_CHECKING:
@@ -73,11 +82,12 @@ class TableJob(NodeJob):
         material = super().key_material()
         if self.tool.volatile:
             table, facts = self._outcome
-            material.append((digest_of(table.data.hex()), facts))
+            material.append((table.description, facts))
         return material
 
     def provenance(self) -> dict[str, Any]:
-        labels = {"labels": self._outcome[0].index} if self.tool.volatile else {}
+        # A plan compares the labels of the tools that it runs. Of the others, it only needs to be known that they run.
+        labels = {"labels": self._outcome[0].index if self.tool.run_in_plan else []} if self.tool.volatile else {}
         return super().provenance() | labels
 
     def lookup(self) -> Result | None:
@@ -134,8 +144,7 @@ class TableJob(NodeJob):
 
     @cached_property
     def _outcome(self) -> tuple[Table, dict[str, Any]]:
-        parents = [result.table.index for result in self._tables]
-        if parents and (self.tool._groups_rows or not self._merges_itself):
+        if self._tables and (self.tool._groups_rows or not self._merges_itself):
             _ = self._merged_lineage  # Raises before unrelated rows are joined.
             check_one_segmentation(self.name, [each.lineage for each in self._tables], self.scope.storage.codec.expand)
             if self._merges_itself and self._groups_among_inputs:
@@ -143,29 +152,43 @@ class TableJob(NodeJob):
                     f"Node '{self.name}' cannot count rows by the groups of '{min(self._groups_among_inputs)}'. Pass "
                     "the table that was grouped, and name its columns in by=."
                 )
-        if parents and not self._merges_itself:
-            parents = [lined_up(self.name, self.upstream).labels]
         try:
             with collecting_notices() as notices:
-                frame, facts = self._call_tool()
+                frame, facts = self._call_tool(lent := Lent())
             labels, are_inherited, frame = _take_index(frame)
-            index = self._checked(exploded(labels), labels)
-            table = Table.from_frame(index, frame, self.scope.storage.codec)
+            is_known = self._only_merges or any(labels.equals(each.table.labels) for each in self._tables)
+            repeats = not (is_known or are_distinct(labels))
+            table = Table.from_frame(self._checked(labels, repeats), frame, self.scope.storage.codec, lent)
         except Exception as error:
             error.add_note(f"In node '{self.name}'.")
             raise
-        descent = _descent(labels, parents if are_inherited else [])
-        facts = {"rows": len(index), "descent": descent, "notices": notices} | facts
+        descent = ["same", 0]
+        if not self._only_merges:
+            descent = _descent(labels, repeats, self._parents() if are_inherited else [])
+        facts = {"rows": len(labels), "descent": descent, "notices": notices} | facts
         of_groups = group_facts(self.name, self.lineage(table, facts), {} if self._merges_itself else self.upstream)
         notices += of_groups.pop("notices", [])
         return table, with_aliases(facts | of_groups, table)
 
-    def _call_tool(self) -> tuple["pd.DataFrame", dict[str, Any]]:
+    @property
+    def _only_merges(self) -> bool:
+        return bool(self._tables) and not overrides(type(self.tool), "merge_dataframes", "transform")
+
+    def _parents(self) -> list[Labels]:
+        """The labels of each table that the tool's own code is given."""
+        labels = [result.table.labels for result in self._tables]
+        if self._merges_itself or not labels:
+            return labels
+        if self._groups_among_inputs:
+            return [as_labels(lined_up(self.name, self.upstream).labels)]
+        return [aligned(labels)[0]]
+
+    def _call_tool(self, lent: Lent) -> tuple["pd.DataFrame", dict[str, Any]]:
         """The table, and the facts of its groups if the tool makes some."""
         import pandas as pd
 
         self.refresh_memory()
-        keeper, frames = self.recipe.identity.keeper, self._frames()
+        keeper, tables = self.recipe.identity.keeper, self._lazy_tables(lent)
         values, downloads = copy.deepcopy(self.recipe.values), Downloads()
         for name, field in fields_of(self.tool.Inputs).items():
             if name in values and not takes_urls(self.tool, field):
@@ -179,7 +202,7 @@ class TableJob(NodeJob):
                 in_turn(unless=tool.thread_safe),
                 keeper.calling(tool, known) if is_observed else nullcontext(reads) as reads,
             ):
-                merged = tool.merge_dataframes(frames, arguments)
+                merged = tool.merge_tables(tables, arguments)
                 frame = tool.transform(merged, arguments) if isinstance(merged, pd.DataFrame) else merged
                 facts: dict[str, Any] = {}
                 if isinstance(tool, GroupingTool):
@@ -192,65 +215,75 @@ class TableJob(NodeJob):
             raise TypeError(f"{type(tool).__name__} must return a pandas DataFrame; got {type(frame).__name__}.")
         return frame, facts
 
-    def _frames(self) -> list["pd.DataFrame"]:
-        frames = [result.table.to_frame() for result in self._tables]
+    def _lazy_tables(self, lent: Lent) -> list[LazyTable]:
+        tables = [result.table for result in self._tables]
         if not self._merges_itself and self._groups_among_inputs:
             index, positions, _ = lined_up(self.name, self.upstream)
-            tables = zip(self.recipe.node.tables, frames, strict=True)
-            return [frame.iloc[list(positions[node.name])].set_axis(index) for node, frame in tables]
-        if not (self.tool._groups_rows and frames) or self._tables[0].is_complete:
-            return frames
-        # A row that has failed must not be counted as a row with no objects.
-        present = {each for label in frames[0].index for each in (label, *ancestors(label))}
-        return [frame[frame.index.isin(present)] for frame in frames]
+            rows = (list(positions[node.name]) for node in self.recipe.node.tables)
+            return [LazyTable.of(each.to_frame().iloc[next(rows)].set_axis(index)) for each in tables]
+        unseen = unobserved()  # Decoding a table is no doing of the tool's.
+        lazy = [LazyTable(unseen(partial(table.to_frame, lent=lent)), unseen(table.dtypes)) for table in tables]
+        if self.tool._groups_rows and tables and not self._tables[0].is_complete:
+            # A row that has failed must not be counted as a row with no objects.
+            present = tables[0].labels, ancestors_of(tables[0].labels)
+            for number, table in enumerate(tables[1:], 1):
+                is_present = (find(table.labels, present[0]) >= 0) | (find(table.labels, present[1]) >= 0)
+                lazy[number] = LazyTable.of(table.to_frame()[is_present])
+        return lazy
 
-    def _checked(self, index: list[str], labels: list[str]) -> list[str]:
-        if not self._tables and (label := next((each for each in labels if INDEX_SEPARATOR in each), None)):
+    def _checked(self, labels: Labels, repeats: bool) -> Labels:
+        """The labels, with numbers for those that repeat."""
+        if not self._tables and (depths := depths_of(labels)).any():
+            label = labels[int((depths > 0).argmax())].as_py()
             raise ValueError(
                 f"The row label {label!r} holds '::', which is kept for split rows. Choose another index, or keep "
                 "these labels as a column with reset_index()."
             )
-        if len(set(index)) < len(index):
+        if repeats and not are_distinct(labels := as_labels(exploded(labels.to_pylist()))):
             raise ValueError("The table's row labels repeat. Return it with reset_index(drop=True).")
-        return index
+        return labels
 
 
-def _take_index(frame: "pd.DataFrame") -> tuple[list[str], bool, "pd.DataFrame"]:
+def _take_index(frame: "pd.DataFrame") -> tuple[Labels, bool, "pd.DataFrame"]:
     """The labels as text, whether they may be an input's, and the table with any named index as columns."""
-    labels = frame.index.tolist()
-    named = [name for name in frame.index.names if name is not None]
-    are_inherited = not named and all(type(label) is str for label in labels)
+    index = frame.index
+    named = [name for name in index.names if name is not None]
+    if index.dtype == "str" and not index.hasnans:
+        labels, are_text = as_labels(index), True
+    else:
+        values = index.tolist()
+        labels, are_text = as_labels([_flat(each, "/") for each in values]), all(type(each) is str for each in values)
     if moved := [name for name in named if name not in frame.columns]:
         frame = frame.reset_index(moved)
     frame = frame.set_axis([_flat(name, "_") for name in frame.columns], axis="columns")
     if frame.columns.has_duplicates:
         raise ValueError(f"The table has two columns named '{frame.columns[frame.columns.duplicated()][0]}'.")
-    return [_flat(label, "/") for label in labels], are_inherited, frame
+    return labels, are_text and not named, frame
 
 
 def _flat(label: object, separator: str) -> str:
     return separator.join(str(part) for part in label if part != "") if isinstance(label, tuple) else str(label)
 
 
-def _descent(labels: list[str], parents: list[list[str]]) -> list[Any]:
+def _descent(labels: Labels, repeats: bool, parents: list[Labels]) -> list[Any]:
     """How a table's labels relate to those of the first input that they come from, and that input's position.
 
     Labels that repeat get numbers, which mean something else than the numbers that the input may have had.
     """
-    repeats = len(set(labels)) < len(labels)
     for number, parent in enumerate(parents):
-        positions = dict.fromkeys(parent, 0)
-        if not repeats and all(label in positions for label in labels):
+        if labels.equals(parent):
             return ["same", number]
-        if all(position_of(label, positions) is not None for label in labels):
+        is_kept = find(labels, parent) >= 0
+        if not repeats and is_kept.all():
+            return ["same", number]
+        if is_kept.all() or (depths_of(labels).any() and (positions_in(labels, parent) >= 0).all()):
             return ["split", number]
-        coarser = {ancestor for label in parent for ancestor in ancestors(label)}
-        if all(label in positions or label in coarser for label in labels):
+        if (is_kept | (find(labels, ancestors_of(parent)) >= 0)).all():
             if repeats:
                 return ["regrouped", number]
-            if not any(INDEX_SEPARATOR in label for label in labels):
+            if not depths_of(labels).any():
                 return ["root", number]
-            return ["same" if any(label in positions for label in labels) else "coarser", number]
+            return ["same" if is_kept.any() else "coarser", number]
     return ["new", 0]
 
 
@@ -259,7 +292,7 @@ def _files_named_in(table: Table, schema: Schema) -> list[str]:
     paths = []
     for name in table.names:
         is_declared = schema.get(name, {}).get("type") in PATH_TYPES
-        texts = dict.fromkeys(value for value in table.column(name) if isinstance(value, str))
+        texts = dict.fromkeys(value for value in table.texts(name) if isinstance(value, str))
         values = list(filter(os.path.isabs, texts))
         paths += [text for text in texts if is_declared and text.startswith((*WEB, "s3://"))]
         paths += [value for value in values if is_declared or value.endswith((".zarr", ".n5")) or os.path.isfile(value)]

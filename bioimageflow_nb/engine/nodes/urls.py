@@ -98,7 +98,7 @@ def aliases_in(values: Iterable[Any]) -> list[str]:
 
 
 def with_aliases(facts: dict[str, Any], table: Table) -> dict[str, Any]:
-    aliases = aliases_in(map(table.column, table.names)) if any_alias() else []
+    aliases = aliases_in(map(table.texts, table.names)) if any_alias() else []
     return facts | {"aliases": aliases} if aliases else facts
 
 

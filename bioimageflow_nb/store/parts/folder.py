@@ -55,6 +55,18 @@ class Parts:
             raise corruption(node, path, _CHANGED)
         return data
 
+    def read_range(self, name: str, start: int, stop: int, node: str | None) -> bytes:
+        """Some bytes of a part that `read` has found sound."""
+        try:
+            with open(path := self.path_of(name), "rb") as file:
+                file.seek(start)
+                data = file.read(stop - start)
+        except FileNotFoundError:
+            raise corruption(node, path, "is missing") from None
+        if len(data) < stop - start:
+            raise corruption(node, path, _CHANGED)
+        return data
+
     def damage_of(self, name: str, size: int, sound_at: int) -> str | None:
         """What is wrong with a part that was sound at a time. It is read only if it has been written to since."""
         try:

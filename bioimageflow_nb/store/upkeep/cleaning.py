@@ -84,7 +84,7 @@ class Garbage:
         self._in_use = {lease["name"] for lease in self._kept.live} | set(self._bookmarked())
         self._holders = {str(parent) for path in self._kept.files for parent in Path(path).parents}
         trash = folders_in(self._storage.cache, f"trash-{UNIQUE}").values()
-        self.paths = [*self._views(), *self._records(), *self._checkpoints(), *self._attempts(), *trash]
+        self.paths = [*self._views(), *self._records(), *self._checkpoints(), *self._attempts(), *self._parts(), *trash]
 
     def summary(self, *, dry_run: bool) -> Cleanup:
         sizes = [size for path in self.paths for size in sizes_under(path)]
@@ -137,6 +137,7 @@ class Garbage:
             )
             yield from self._ended_attempts(folder) if is_busy else [folder]
         yield from (folder for recipe, folder in self._inventory.recipes.items() if recipe not in kept.whole_recipes)
+        yield from () if kept.live else [self._storage.parts.folder]
         yield from (os.path.join(root, part, "runs", run) for run in self._runs for part in ("views", "outputs"))
 
     def _views(self) -> Iterator[str]:
@@ -163,6 +164,11 @@ class Garbage:
                 match = _OF_A_KEY.fullmatch(name)
                 if match and (match["draft"] or match["record"] not in kept if match["record"] else not kept):
                     yield os.path.join(folder, name)
+
+    def _parts(self) -> Iterator[str]:
+        """A run in progress may take up any part that has the content it needs, so none goes meanwhile."""
+        if not self._kept.live:
+            yield from (path for name, path in self._inventory.parts.items() if name not in self._kept.parts)
 
     def _checkpoints(self) -> Iterator[str]:
         for recipe, folder in self._inventory.recipes.items():

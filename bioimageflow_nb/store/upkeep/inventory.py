@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from bioimageflow_nb.store.files import names_in, read_json
+from bioimageflow_nb.store.files import UNIQUE, names_in
 from bioimageflow_nb.store.journal import Journal
 from bioimageflow_nb.store.outputs.views import Selection
+from bioimageflow_nb.store.parts.folder import NAME
+from bioimageflow_nb.store.parts.listings import parts_listed, read_unfolded
 from bioimageflow_nb.store.storage import Storage
+from bioimageflow_nb.store.table import parts_of
 
 DIGEST = "[0-9a-f]{32}"
 
@@ -29,7 +32,7 @@ class Inventory:
         """By key and record. One that cannot be read is empty."""
         return {
             key: {
-                record: read_json(os.path.join(path, "manifest.json")) or {}
+                record: read_unfolded(os.path.join(path, "manifest.json"), self.storage.parts) or {}
                 for record, path in folders_in(os.path.join(folder, "records"), DIGEST).items()
             }
             for key, folder in self.keys.items()
@@ -46,12 +49,24 @@ class Inventory:
         return {recipe: Journal(folder).read() for recipe, folder in self.recipes.items()}
 
     @cached_property
+    def parts(self) -> dict[str, str]:
+        """The path of each part, and of each draft of one."""
+        shards = folders_in(self.storage.parts.folder, "[0-9a-f]{2}").values()
+        is_ours = re.compile(rf"{NAME.pattern}(\.{UNIQUE}\.tmp)?").fullmatch
+        return {name: os.path.join(shard, name) for shard in shards for name in filter(is_ours, names_in(shard))}
+
+    @cached_property
     def runs(self) -> list[dict[str, Any]]:
         return self.storage.views.runs()
 
     def records(self) -> Iterator[tuple[Selection, dict[str, Any]]]:
         for key, manifests in self.manifests.items():
             yield from ((Selection(each["node_name"], key, name), each) for name, each in manifests.items() if each)
+
+
+def parts_in(manifest: dict[str, Any]) -> list[str]:
+    """The names of those that a record refers to."""
+    return [*parts_listed(manifest), *(part.name for part in parts_of(manifest["dataframe"]))]
 
 
 def folders_in(folder: str, pattern: str) -> dict[str, str]:

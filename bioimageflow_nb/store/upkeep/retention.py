@@ -8,8 +8,10 @@ from typing import Any
 from bioimageflow_nb.store.files import read_json
 from bioimageflow_nb.store.outputs.exports import exports_under
 from bioimageflow_nb.store.outputs.views import Selection
+from bioimageflow_nb.store.parts.listings import parts_listed
 from bioimageflow_nb.store.records import key_prefix
-from bioimageflow_nb.store.upkeep.inventory import Inventory
+from bioimageflow_nb.store.rows import part_of
+from bioimageflow_nb.store.upkeep.inventory import Inventory, parts_in
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +35,7 @@ class Retention:
     """
     Attributes:
         files: The paths that a record or a row that stays refers to. They may lie in the attempts of any key.
+        parts: The names of the parts that they refer to.
         whole_recipes: Those that keep every row and checkpoint.
         live: The leases of the runs in progress.
     """
@@ -46,6 +49,7 @@ class Retention:
         self.runs: set[str] = {lease["run_id"] for lease in self.live}
         self.records: set[tuple[str, str]] = set()
         self.files: set[str] = set()
+        self.parts: set[str | None] = set()
         self.whole_recipes = {*needs.unfinished, *self.live_recipes}
         self._row_keys: dict[str, set[str]] = {}
 
@@ -98,6 +102,7 @@ class Retention:
             pending += [(each[0], each[1]) for each in made_from.get("upstream", {}).values()]
             if current := read_json(os.path.join(self._inventory.keys[key], "current.json")):
                 pending.append((key, str(current.get("record_id"))))
+                self.parts.update(parts_listed(current))
 
     def _keep(self, key: str, record: str) -> dict[str, Any]:
         self.records.add((key, record))
@@ -107,6 +112,7 @@ class Retention:
         made_from = manifest["provenance"]
         self.files.update(self._storage.codec.expand(asset[0]) for asset in manifest["assets"])
         self.files.update(made_from["files"])
+        self.parts.update(parts_in(manifest))
         if "row_keys" in made_from:
             self._row_keys.setdefault(made_from["recipe"], set()).update(made_from["row_keys"].split())
         else:
@@ -119,6 +125,7 @@ class Retention:
             for entry in entries:
                 if self.keeps_row(recipe, entry[0]):
                     self._row_keys.setdefault(recipe, set()).update(entry[3:])  # What it has read.
+                    self.parts.add(part_of(entry))
                     self.files.update(path for text in _texts(entry[1:]) if (path := expand(text)) != text)
         self.files.update([os.path.realpath(path) for path in self.files])
 

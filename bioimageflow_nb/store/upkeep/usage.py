@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from bioimageflow_nb.store.files import leaves_under
 from bioimageflow_nb.store.records import key_prefix
+from bioimageflow_nb.store.rows import part_of
 from bioimageflow_nb.store.storage import Storage
 from bioimageflow_nb.store.upkeep.cleaning import Garbage, sizes_under
-from bioimageflow_nb.store.upkeep.inventory import Inventory
+from bioimageflow_nb.store.upkeep.inventory import Inventory, parts_in
 from bioimageflow_nb.store.upkeep.retention import Needs
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ def usage(storage: Storage, needs: Needs) -> "pd.DataFrame":
     totals: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0, 0], {node: [0, 0, 0] for node in needs.nodes})
 
     def totals_of(path: str) -> list[int]:
-        return totals[next((owners[each] for each in map(str, Path(path).parents) if each in owners), _REST)]
+        return totals[next((owners[each] for each in (path, *map(str, Path(path).parents)) if each in owners), _REST)]
 
     seen: set[int] = set()
     for top in (os.path.join(storage.root, part) for part in ("cache", "views", "outputs/latest", "outputs/runs")):
@@ -49,12 +50,18 @@ def usage(storage: Storage, needs: Needs) -> "pd.DataFrame":
 
 
 def _owners(inventory: Inventory) -> dict[str, str]:
-    """The node of each folder. Rows that several nodes share count for the last to use them."""
+    """The node of each folder and part. Shared rows count for the last node to use them, and parts for the first."""
     pairs = [(each.node, manifest["provenance"]["recipe"]) for each, manifest in inventory.records()]
     pairs += [pair for run in reversed(inventory.runs) for pair in run.get("recipes", {}).items()]
     by_prefix = {key_prefix(node): node for node, _ in pairs}
     length = len(key_prefix(""))
+    of_recipe = {recipe: node for node, recipe in pairs}
+    newest_first = sorted(inventory.records(), key=lambda each: each[1]["provenance"].get("created", ""), reverse=True)
+    of_part: dict[str | None, str] = {name: each.node for each, manifest in newest_first for name in parts_in(manifest)}
+    for recipe in inventory.rows.keys() & of_recipe.keys():
+        of_part |= dict.fromkeys(map(part_of, inventory.rows[recipe]), of_recipe[recipe])
     return {
+        **{path: of_part.get(name, _REST) for name, path in inventory.parts.items()},
         os.path.join(inventory.storage.root, "outputs"): _OUTPUTS,
         **{folder: by_prefix.get(key[:length], _REST) for key, folder in inventory.keys.items()},
         **{inventory.recipes[recipe]: node for node, recipe in pairs if recipe in inventory.recipes},

@@ -1,11 +1,14 @@
 """Summarise objects by image, well or condition."""
 
+import re
+from collections.abc import Iterable
+from itertools import batched
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from bioimageflow_nb.core import Arguments, GUIMeta, IOModel
 from bioimageflow_nb.core.arguments import INDEX_SEPARATOR
-from bioimageflow_nb.graph.alignment import position_of
-from bioimageflow_nb.graph.table_tool import free_name
+from bioimageflow_nb.graph.labels import as_index, as_labels, depths_of, find, positions_in
+from bioimageflow_nb.graph.table_tool import LazyTable, free_name
 from bioimageflow_nb.tools.tables.base import (
     QuickTableTool,
     as_label,
@@ -18,11 +21,14 @@ from bioimageflow_nb.tools.tables.base import (
 from bioimageflow_nb.tools.tables.wells import comparable
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
 
+type Positions = "np.ndarray"
 Statistic = Literal["mean", "median", "std", "sem", "min", "max", "sum"]
 # These name or place an object, so their mean says nothing.
 _PLACES = r"(label|time|time_s|centroid_[zyx]|bbox_m(in|ax)_[zyx])(_\d+|_left|_right)?"
+_VALUES_AT_ONCE = 2**25  # 256 MB of measurements.
 
 
 class Aggregate(QuickTableTool):
@@ -43,117 +49,157 @@ class Aggregate(QuickTableTool):
         statistics: Annotated[Statistic | list[Statistic], GUIMeta("Statistics")] = "mean"
 
     def merge_dataframes(self, dfs: list["pd.DataFrame"], arguments: Arguments) -> "pd.DataFrame":
-        if len(dfs) not in (1, 2):
-            raise ValueError(f"Aggregate takes a table of objects, and optionally one of their images; got {len(dfs)}.")
-        objects, by = dfs[0], names_in(arguments.by)
-        if len(dfs) == 1 and by:
-            groups, numbers = _groups(objects, by)
-            return _summarised(groups, objects, numbers, arguments)
-        images = dfs[1] if len(dfs) == 2 else _images_of(objects)
-        objects, parents = _with_parents(objects, images)
-        if by:
-            return _summarised(*_groups_across(objects, images, parents, by), arguments)
-        return _summarised(images, objects, parents, arguments)
+        return _aggregated(list(map(LazyTable.of, dfs)), arguments)
+
+    def merge_tables(self, tables: list[LazyTable], arguments: Arguments) -> "pd.DataFrame":
+        if type(self).merge_dataframes is not Aggregate.merge_dataframes:
+            return super().merge_tables(tables, arguments)
+        return _aggregated(tables, arguments)
+
+
+def _aggregated(tables: list[LazyTable], arguments: Arguments) -> "pd.DataFrame":
+    if len(tables) not in (1, 2):
+        raise ValueError(f"Aggregate takes a table of objects, and optionally one of their images; got {len(tables)}.")
+    table, by = tables[0], names_in(arguments.by)
+    objects = table.to_frame([name for name in table.dtypes if name in by or str(name).startswith("unit")])
+    if len(tables) == 1 and by:
+        _check_columns(table.dtypes, by)
+        return _summarised(*_groups(objects, by), objects, table, arguments)
+    images = tables[1].to_frame() if len(tables) == 2 else _images_of(objects)
+    parents = _parents(objects, images)
+    if not (is_kept := parents >= 0).all():
+        objects, parents, whole = objects[is_kept], parents[is_kept], table
+        table = LazyTable(lambda names: whole.to_frame(names)[is_kept], lambda: whole.dtypes)
+    if by:
+        _check_columns([*images.columns, *table.dtypes], by)
+        return _summarised(*_groups_across(objects, images, parents, by), objects, table, arguments)
+    return _summarised(images, parents, objects, table, arguments)
+
+
+def _check_columns(columns: Iterable[str], names: list[str], table: str = "The table") -> None:
+    import pandas as pd
+
+    empty = pd.DataFrame(columns=list(dict.fromkeys(columns)))
+    for name in names:
+        column_of(empty, name, table)
 
 
 def _images_of(objects: "pd.DataFrame") -> "pd.DataFrame":
     import pandas as pd
+    import pyarrow.compute as pc
 
-    if deep := next((label for label in objects.index if label.count(INDEX_SEPARATOR) > 1), None):
+    labels = as_labels(objects.index)
+    if (is_deep := depths_of(labels) > 1).any():
         raise ValueError(
-            f"Rows such as {deep!r} were split more than once, as in a sweep, so their grouping is not clear. "
-            "Pass the table to count for as well, as in Aggregate()(objects, images)."
+            f"Rows such as {objects.index[is_deep][0]!r} were split more than once, as in a sweep, so their "
+            "grouping is not clear. Pass the table to count for as well, as in Aggregate()(objects, images)."
         )
-    return pd.DataFrame(index=list(dict.fromkeys(label.partition(INDEX_SEPARATOR)[0] for label in objects.index)))
+    heads = pc.list_element(pc.split_pattern(labels, INDEX_SEPARATOR, max_splits=1), 0)
+    return pd.DataFrame(index=as_index(heads.unique()))
 
 
-def _with_parents(objects: "pd.DataFrame", images: "pd.DataFrame") -> tuple["pd.DataFrame", list[int]]:
-    """The objects whose image is in the table, and that image's position."""
-    if len(images) and _is_finer(images, objects):
+def _parents(objects: "pd.DataFrame", images: "pd.DataFrame") -> Positions:
+    """The position of each object's image, or -1."""
+    ours, theirs = as_labels(objects.index), as_labels(images.index)
+    if (
+        len(split := theirs.filter(depths_of(theirs) > 0))
+        and ((find(split, ours) < 0) & (positions_in(split, ours) >= 0)).any()
+    ):
         raise ValueError("Aggregate takes the objects first and their images second. Swap the two tables.")
-    positions = {label: position for position, label in enumerate(images.index)}
-    parents = [position_of(label, positions) for label in objects.index]
-    return objects.loc[[each is not None for each in parents]], [each for each in parents if each is not None]
+    return positions_in(ours, theirs)
 
 
-def _is_finer(table: "pd.DataFrame", other: "pd.DataFrame") -> bool:
-    positions = dict.fromkeys(other.index, 0)
-    return any(label not in positions and position_of(label, positions) is not None for label in table.index)
-
-
-def _groups(table: "pd.DataFrame", by: list[str]) -> tuple["pd.DataFrame", list[int]]:
+def _groups(table: "pd.DataFrame", by: list[str]) -> tuple["pd.DataFrame", Positions]:
     """One row for each distinct key, in the order of their first rows, and the group of each row of the table."""
+    import numpy as np
     import pandas as pd
 
-    keys = list(zip(*(comparable(name, values_of(column_of(table, name))) for name in by), strict=True))
+    # Spellings are compared only among the keys that differ as they are written.
+    written = np.zeros(len(table), int)
+    for name in by:
+        codes, values = table[name].factorize(use_na_sentinel=False)
+        written = pd.factorize(written * len(values) + codes)[0]
+    distinct = table[by].loc[~pd.Index(written).duplicated()]
+    keys = list(zip(*(comparable(name, values_of(distinct[name])) for name in by), strict=True))
     numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-    members = [numbers[key] for key in keys]
+    members = np.array([numbers[key] for key in keys], int)
     labels = [as_label("/".join("(empty)" if value is None else str(value) for value in key)) for key in numbers]
     # An index with a name is not taken for the labels of an input.
     index = pd.Index(labels, dtype="str", name=by[0])
-    return table[by].loc[~pd.Index(members).duplicated()].set_axis(index), members
+    return distinct.loc[~pd.Index(members).duplicated()].set_axis(index), members[written]
 
 
 def _groups_across(
-    objects: "pd.DataFrame", images: "pd.DataFrame", parents: list[int], by: list[str]
-) -> tuple["pd.DataFrame", "pd.DataFrame", list[int]]:
+    objects: "pd.DataFrame", images: "pd.DataFrame", parents: Positions, by: list[str]
+) -> tuple["pd.DataFrame", Positions]:
     """Group by columns of either table. Where all are the images', a group with no object is kept."""
     import pandas as pd
 
     for name in (name for name in by if name in images.columns and name in objects.columns):
-        if values_of(objects[name]) != values_of(images[name].iloc[parents]):
+        own, inherited = objects[name], images[name].iloc[parents]
+        if not own.array.equals(inherited.array) and values_of(own) != values_of(inherited):
             raise ValueError(
                 f"The objects and their images both have a column '{name}', with different values. Say which to group "
                 f"by, by renaming one with SelectColumns()(table, rename={{{name!r}: ...}})."
             )
     if all(name in images.columns for name in by):
         groups, of_image = _groups(images, by)
-        return groups.assign(image_count=_sizes(of_image, groups)), objects, [of_image[parent] for parent in parents]
-    own = objects.drop(columns=images.columns, errors="ignore")
-    groups, members = _groups(pd.concat([images.iloc[parents].set_axis(own.index), own], axis="columns"), by)
-    of_image = [group for group, _ in set(zip(members, parents, strict=True))]
-    return groups.assign(image_count=_sizes(of_image, groups)), objects, members
+        return groups.assign(image_count=_sizes(of_image, groups)), of_image[parents]
+    keys = {name: images[name].array[parents] if name in images.columns else objects[name].array for name in by}
+    groups, members = _groups(pd.DataFrame(keys), by)
+    of_image = pd.unique(members * len(images) + parents) // max(len(images), 1)
+    return groups.assign(image_count=_sizes(of_image, groups)), members
 
 
-def _sizes(members: list[int], groups: "pd.DataFrame") -> Any:
+def _sizes(members: Positions, groups: "pd.DataFrame") -> Any:
     import numpy as np
 
-    return np.bincount(np.array(members, int), minlength=len(groups))
+    return np.bincount(members, minlength=len(groups))
 
 
 def _summarised(
-    groups: "pd.DataFrame", objects: "pd.DataFrame", members: list[int], arguments: Arguments
+    groups: "pd.DataFrame", members: Positions, objects: "pd.DataFrame", table: LazyTable, arguments: Arguments
 ) -> "pd.DataFrame":
-    """Add to each row of `groups` the summary of the objects whose entry in `members` is its position."""
+    """Add to each row of `groups` the summary of the rows of `table` whose entry in `members` is its position.
+
+    `objects` has the columns of that table that may hold units.
+    """
     import pandas as pd
 
-    numbers, every = pd.Index(members, dtype=int), pd.RangeIndex(len(groups))
-    summary = {"count": pd.Series(_sizes(members, groups))}
-    for name in _measurements(objects, arguments):
-        grouped = objects[name].astype(float).groupby(numbers)
-        for statistic in names_in(arguments.statistics):
-            # No object sums to 0, but objects whose values are all missing have no sum.
-            summary[f"{name}_{statistic}"] = (
-                grouped.sum(min_count=1).reindex(every, fill_value=0)
-                if statistic == "sum"
-                else grouped.agg(statistic).reindex(every)
-            )
+    every, summary = pd.RangeIndex(len(groups)), {"count": pd.Series(_sizes(members, groups))}
+    for names in batched(_measurements(table, arguments), max(1, _VALUES_AT_ONCE // max(len(members), 1))):
+        summary |= _statistics(table.to_frame(names), members, every, names_in(arguments.statistics))
     units = unit_columns(objects) or [name for name in ["unit"] if name in objects.columns]
     for name in (name for name in units if name not in names_in(arguments.by)):
         _check_one_unit(objects[name])
-        summary[name] = objects[name].groupby(numbers).first().reindex(every)
+        rows = pd.Series(range(len(members))).where(objects[name].notna().to_numpy()).groupby(members).first().dropna()
+        summary[name] = objects[name].iloc[rows.to_numpy(int)].set_axis(rows.index).reindex(every)
     # The images may have a count or a unit of their own, such as that of a dose.
     clashes = {name: free_name(name, {*groups.columns, *summary}) for name in summary if name in groups.columns}
     return pd.concat([groups.rename(columns=clashes), pd.DataFrame(summary).set_axis(groups.index)], axis="columns")
 
 
-def _measurements(objects: "pd.DataFrame", arguments: Arguments) -> list[str]:
-    numeric = objects.columns[[dtype.kind in "iufb" for dtype in objects.dtypes]]
+def _statistics(
+    values: "pd.DataFrame", members: Positions, every: "pd.RangeIndex", statistics: list[str]
+) -> dict[str, "pd.Series[float]"]:
+    grouped = values.astype(float).groupby(members)
+    # No object sums to 0, but objects whose values are all missing have no sum.
+    return {
+        f"{name}_{statistic}": grouped[name].sum(min_count=1).reindex(every, fill_value=0)
+        if statistic == "sum"
+        else grouped[name].agg(statistic).reindex(every)
+        for name in values.columns
+        for statistic in statistics
+    }
+
+
+def _measurements(objects: LazyTable, arguments: Arguments) -> list[str]:
+    numeric = [name for name, dtype in objects.dtypes.items() if dtype.kind in "iufb"]
     if arguments.columns is None:
-        return [name for name in numeric[~numeric.str.fullmatch(_PLACES)] if name not in names_in(arguments.by)]
-    for name in names_in(arguments.columns):
-        held = column_of(objects, name, "The table of objects").dropna()
-        if name not in numeric and len(held):
+        return [name for name in numeric if not re.fullmatch(_PLACES, name) and name not in names_in(arguments.by)]
+    _check_columns(objects.dtypes, names_in(arguments.columns), "The table of objects")
+    for name in (name for name in names_in(arguments.columns) if name not in numeric):
+        if len(held := objects.to_frame([name])[name].dropna()):
             raise ValueError(f"'{name}' must hold numbers to be summarised; got {listed(held)}.")
     return names_in(arguments.columns)
 
