@@ -33,7 +33,7 @@ def visit_objects(
     if (sizes := (high - low).prod(axis=1, dtype=float)).max() > _LARGEST_BOX:
         largest = sizes.argmax()
         raise ValueError(
-            f"{name} takes each object whole, in a box of up to {_LARGEST_BOX:,} pixels, but object {ids[largest]} "
+            f"Each object is read whole, in a box of up to {_LARGEST_BOX:,} pixels, but object {ids[largest]} "
             f"spans {tuple((high - low)[largest].tolist())}. Remove it with FilterObjects(max_size=...), or, if it is "
             "several objects with one id, tell them apart with LabelObjects."
         )

@@ -7,7 +7,9 @@ from scipy import ndimage, optimize, spatial, stats
 from skimage import feature, graph, measure, segmentation
 
 from bioimageflow_nb.blocks.morphology import whole_objects
+from bioimageflow_nb.sources import WrapperSource, as_source
 from bioimageflow_nb.tools.measuring.features import objects, texture
+from bioimageflow_nb.tools.measuring.features import table as feature_table
 
 ALL = "shape intensity texture radial colocalisation neighbours"
 SHAPES = [(60, 70), (14, 26, 30)]
@@ -221,6 +223,26 @@ def test_an_object_past_the_limit_is_refused_by_name(features, monkeypatch):
 
     with pytest.raises(ValueError, match=r"up to 8 pixels, but object 5 spans \(3, 3\).*FilterObjects"):
         features("shape", np.diag([5, 2, 5]))
+    monkeypatch.setattr(feature_table, "_LARGEST_OBJECT", 3)
+    with pytest.raises(ValueError, match=r"up to 3 pixels, but object 6 has 4\. .*FilterObjects"):
+        features("shape", np.full((2, 2), 6), spacing=(0.1, 0.3))
+
+
+@pytest.mark.parametrize("block_shape", [None, (20, 20)])
+def test_a_channel_is_read_once_and_only_around_the_objects(block_shape):
+    labels, reads = np.zeros((40, 40), "uint8"), np.zeros((40, 40), int)
+    labels[2:8, 2:8], labels[16:25, 16:25] = 1, 2
+
+    class Counted(WrapperSource):
+        def _getitem(self, roi):
+            reads[roi] += 1
+            return self.source[roi]
+
+    request, channels = feature_table.Request(ALL.split(), (1, 1)), {"_a": Counted(labels), "_b": as_source(labels)}
+    feature_table.measure_features(as_source(labels), channels, request, {"block_shape": block_shape})
+
+    assert (reads[1:26, 1:26] == 1).all()
+    assert reads.sum() == 25 * 25
 
 
 @pytest.mark.parametrize("ndim", [2, 3])

@@ -16,6 +16,8 @@ from bioimageflow_nb.sources import Source
 from bioimageflow_nb.tools.measuring.features import hulls, intensity, neighbours, radial, shape, texture, zernike
 from bioimageflow_nb.tools.measuring.features.objects import Columns, Floats, Objects, Region
 
+_LARGEST_OBJECT = 2**24  # Each of its pixels takes up to 400 bytes to work on.
+
 
 @dataclass(frozen=True)
 class Request:
@@ -56,6 +58,12 @@ def measure_features(labels: Source, channels: dict[str, Source], request: Reque
     """
     columns = measure_columns(labels, None, request.spacing, None, options)
     ids, axes = columns["label"], "zyx"[-labels.ndim :]
+    sizes = np.rint(columns["area"] / np.prod(request.spacing))
+    if sizes.max(initial=0) > _LARGEST_OBJECT:
+        raise ValueError(
+            f"Features are measured on objects of up to {_LARGEST_OBJECT:,} pixels, but object {ids[sizes.argmax()]} "
+            f"has {sizes.max():,.0f}. Remove it with FilterObjects(max_size=...), or leave features out."
+        )
     low, high, centroids = (
         np.stack([columns[f"{name}_{axis}"] for axis in axes], axis=1) for name in ("bbox_min", "bbox_max", "centroid")
     )
