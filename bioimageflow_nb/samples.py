@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from bioimageflow_nb.sources import create_source, write_tiff
 from bioimageflow_nb.store.outputs.user_files import local_path
 
-__all__ = ["Sample", "nuclei", "write_nuclei", "write_plate", "write_volume"]
+__all__ = ["Sample", "nuclei", "write_nuclei", "write_plate", "write_screen", "write_volume"]
 
 _TRIES_PER_NUCLEUS = 200
 _PIXEL_SIZE = {"Y": 0.65, "X": 0.65}
@@ -20,6 +20,12 @@ _NUCLEI_PER_TILE = 40
 _PLATE_DRUGS = {"A": "active", "B": "active", "C": "inert", "D": "inert"}
 _PLATE_DOSES = {1: 0, 2: 1, 3: 3, 4: 10, 5: 30}
 _HALF_EFFECT_DOSE = 3
+_SCREEN_DRUGS = {"B": "weak", "C": "inert", "D": "strong", "E": "weak", "F": "inert", "G": "strong"}
+_SCREEN_DOSES = dict(enumerate((0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30), 3))
+_SCREEN_CONTROLS = {2: "DMSO", 11: "positive"}
+_SCREEN_EC50 = {"strong": 0.2, "weak": 1.5}
+_BLURRED_WELL = "D05"
+_SITE = (192, 192)
 
 
 class Sample(NamedTuple):
@@ -116,6 +122,49 @@ def write_plate(folder: str | os.PathLike[str], *, seed: int = 0) -> Path:
     if not (plate_map := images.with_name("plate_map.csv")).exists():
         plate_map.write_text(f"{drugs}\n{doses}", encoding="utf-8")
     return images
+
+
+def write_screen(folder: str | os.PathLike[str], *, seed: int = 0) -> Path:
+    """Write 60 wells of whole cells as `images/P1_B02_w1.tif` and so on, and their `plate_map.csv`.
+
+    `w1` shows the nuclei and `w2` a reporter that fills the cells. The drugs `strong` and `weak` treble the reporter,
+    with an EC50 of 0.2 and 1.5, and `inert` does nothing. The controls are `DMSO` and `positive`. Each image is half as
+    bright in its corners as in its middle, and the well D05 is out of focus. Files that exist are left alone.
+
+    Returns:
+        The folder of the images.
+    """
+    images = local_path(folder) / "images"
+    images.mkdir(parents=True, exist_ok=True)
+    lines = ["well,drug,dose"]
+    for number, (row, column) in enumerate(itertools.product(_SCREEN_DRUGS, sorted(_SCREEN_DOSES | _SCREEN_CONTROLS))):
+        well, dose = f"{row}{column:02}", _SCREEN_DOSES.get(column, 0)
+        drug = _SCREEN_CONTROLS.get(column, _SCREEN_DRUGS[row])
+        effect = dose / (dose + _SCREEN_EC50[drug]) if drug in _SCREEN_EC50 else float(drug == "positive")
+        site = _site(400 + 800 * effect, 4 if well == _BLURRED_WELL else 0.7, np.random.default_rng([seed, number]))
+        for channel, pixels in zip(("w1", "w2"), site, strict=True):
+            if not (path := images / f"P1_{well}_{channel}.tif").exists():
+                write_tiff(path, pixels, axes="YX", pixel_size=_PIXEL_SIZE)
+        lines.append(f"{well},{drug},{dose}")
+    if not (plate_map := images.with_name("plate_map.csv")).exists():
+        plate_map.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return images
+
+
+def _site(reporter: float, blur: float, rng: np.random.Generator) -> list[NDArray[np.uint16]]:
+    """The nuclei and the reporter of cells that may touch, under uneven light."""
+    from scipy.ndimage import gaussian_filter
+
+    y, x = np.ogrid[: _SITE[0], : _SITE[1]]
+    cells = _place(_SITE, int(rng.integers(18, 25)), 13, -6, rng)
+    distances = np.array([((y - at[0]) / radii[0]) ** 2 + ((x - at[1]) / radii[1]) ** 2 for at, radii in cells])
+    owners, distance = distances.argmin(axis=0), distances.min(axis=0)
+    light = 1 - (y / _SITE[0] - 0.5) ** 2 - (x / _SITE[1] - 0.5) ** 2
+    channels = []
+    for level, extent in (1500, 0.2), (reporter, 1):
+        signal = (level * rng.normal(1, 0.05, len(cells)))[owners] * (distance <= extent) * (1 - 0.3 * distance)
+        channels.append(rng.poisson((gaussian_filter(signal, blur) + 100) * light).astype(np.uint16))
+    return channels
 
 
 def _grid(name: str, rows: dict[str, list[str]]) -> str:

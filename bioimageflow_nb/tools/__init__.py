@@ -1,12 +1,18 @@
 """The built-in tools."""
 
 from bioimageflow_nb.tools.converting.convert import ExtractChannel, ReadImage, SaveOmeZarr, StackImages
+from bioimageflow_nb.tools.figures.curves import PlotDoseResponse
+from bioimageflow_nb.tools.figures.distributions import PlotDistributions
+from bioimageflow_nb.tools.figures.plates import PlotPlate
 from bioimageflow_nb.tools.filtering.filters import GaussianSmooth, MedianFilter, Project, SubtractBackground
 from bioimageflow_nb.tools.illumination.correction import CorrectIllumination, EstimateIllumination
 from bioimageflow_nb.tools.measuring.measure import MeasureObjects
 from bioimageflow_nb.tools.measuring.overlaps import AssignToParents, CompareToTruth
 from bioimageflow_nb.tools.measuring.quality import MeasureQuality
 from bioimageflow_nb.tools.montage.montage import Montage
+from bioimageflow_nb.tools.profiles.controls import NormalizeToControls, ScoreAssay
+from bioimageflow_nb.tools.profiles.dose_response import FitDoseResponse
+from bioimageflow_nb.tools.profiles.saving import SaveProfiles
 from bioimageflow_nb.tools.segmentation.editing import ExpandLabels, FilterObjects, GrowCells, SubtractObjects
 from bioimageflow_nb.tools.segmentation.finding import DetectSpots, FillHoles, LabelObjects, SplitTouching, Threshold
 from bioimageflow_nb.tools.tables.aggregate import Aggregate
@@ -37,6 +43,7 @@ __all__ = [
     "FillHoles",
     "FilterObjects",
     "FilterRows",
+    "FitDoseResponse",
     "GaussianSmooth",
     "Generate",
     "GroupRows",
@@ -49,13 +56,19 @@ __all__ = [
     "MeasureQuality",
     "MedianFilter",
     "Montage",
+    "NormalizeToControls",
     "PairChannels",
+    "PlotDistributions",
+    "PlotDoseResponse",
+    "PlotPlate",
     "Project",
     "ReadImage",
     "ReadPlateMap",
     "ReadTable",
     "SaveOmeZarr",
+    "SaveProfiles",
     "SaveTable",
+    "ScoreAssay",
     "SelectColumns",
     "SplitTouching",
     "StackImages",

@@ -126,19 +126,21 @@ def _lowered(keys: Array, image: Array, steps: tuple[float, ...], gain: float, s
     root, own = len(free), np.arange(len(free), dtype=np.int32)
     nodes = np.full(flat.size, root, np.int32)  # An edge back to the root is never taken.
     nodes[free] = own
-    costs, ends = np.empty((root, len(moves))), np.empty((root, len(moves)), np.int32)
+    edges = root * len(moves)  # The root's come after these.
+    costs, ends = np.empty(edges + root), np.empty(edges + root, np.int32)
     here, best = values[free].astype(np.float64), flat[free]
     for number, move in enumerate(moves):
         there = free + np.dot(move, walled.strides) // walled.itemsize
         change = np.nan_to_num((values[there] - here) * gain, copy=False)  # Beside NaN, only the distance counts.
         length = _PIXEL_COST * math.hypot(*np.multiply(move, steps))
-        costs[:, number] = cost = np.ceil(np.sqrt(np.minimum(change**2, _HIGHEST_COST**2) + length**2)) * seeds
-        ends[:, number] = nodes[there]
+        cost = np.ceil(np.sqrt(np.minimum(change**2, _HIGHEST_COST**2) + length**2)) * seeds
+        costs[number : edges : len(moves)], ends[number : edges : len(moves)] = cost, nodes[there]
         np.fmin(best, flat[there] + cost, out=best)
-    if not len(starts := own[best < flat[free]]):
+    if not (is_lower := best < flat[free]).any():
         return keys
-    rows = np.append(np.arange(root + 1) * len(moves), costs.size + len(starts)).astype(np.int32)
-    graph = sparse.csr_array((np.append(costs, best[starts]), np.append(ends, starts), rows), (root + 1, root + 1))
-    del costs, ends
+    last = edges + np.count_nonzero(is_lower)
+    costs[edges:last], ends[edges:last] = best[is_lower], own[is_lower]
+    rows = np.append(np.arange(0, edges + 1, len(moves)), last).astype(np.int32)
+    graph = sparse.csr_array((costs[:last], ends[:last], rows), (root + 1, root + 1))
     flat[free] = np.minimum(best, csgraph.dijkstra(graph, indices=root, min_only=True)[:root])
     return walled[(slice(1, -1),) * keys.ndim]
