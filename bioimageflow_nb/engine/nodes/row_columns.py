@@ -30,6 +30,9 @@ def columns_of(job: "RowJob") -> dict[str, Column | NumberBand]:
         names = dict.fromkeys(name for row in rows for name in row[-1]) if job.tool._open_output else {}
         found = {at: ([row[at] for row in rows], None) for at in range(len(declared))}
         found |= {name: ([row[-1].get(name) for row in rows], None) for name in names}
+    optional = set(job.tool.optional_outputs)
+    if any(isinstance(place, str) for place in found):  # No schema has promised the fields of such a table.
+        optional |= {field.name for field in declared if field.nullable}
     columns: dict[str, Column | NumberBand] = {}
     for place, column in found.items():
         name = place if isinstance(place, str) else declared[place].name
@@ -37,7 +40,7 @@ def columns_of(job: "RowJob") -> dict[str, Column | NumberBand]:
             columns[name] = column
         elif isinstance(place, str):
             columns[name] = _open_column(*column)
-        elif name not in job.tool.optional_outputs or any(value is not None for value in column[0]):
+        elif name not in optional or any(value is not None for value in column[0]):
             columns[name] = Column(_kind(declared[place]), declared[place].nullable, *column)
     return columns
 

@@ -30,6 +30,7 @@ def test_all_features_of_all_channels_in_micrometres(features):
     for _ in ("fresh", "cached"):
         table = measured(image="image.tif", features="all", texture_distance="1 µm")
         pd.testing.assert_frame_equal(table[expected.columns].reset_index(drop=True), expected)
+    assert set(table.columns) == {*expected.columns, "unit"}
     assert (table["perimeter"].iloc[0], table["unit"].iloc[0]) == (18, "µm")
 
 
