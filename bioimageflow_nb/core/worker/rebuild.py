@@ -61,11 +61,6 @@ def cell() -> Any:
     return types.CellType()
 
 
-def fill_cell(made: Any, contents: list[Any]) -> None:
-    if contents:
-        made.cell_contents = contents[0]
-
-
 def plain_class(name: str, bases: tuple[type, ...], members: dict[str, Any]) -> type:
     return types.new_class(name, bases, exec_body=lambda body: body.update(members))
 

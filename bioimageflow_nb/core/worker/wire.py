@@ -52,7 +52,7 @@ class PortablePickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, PurePath):
             return _path, (os.fspath(value),)
-        np = sys.modules.get("numpy")
+        np: Any = sys.modules.get("numpy")
         # Other kinds of array, such as a masked one, hold more than their values.
         is_plain = np and (type(value) in (np.ndarray, np.memmap) or isinstance(value, np.generic))
         if is_plain and not value.dtype.hasobject:

@@ -27,8 +27,8 @@ from bioimageflow_nb.toolcode.identity.variables import Variable, Variables
 # These count only where the code reads an attribute of that name.
 _ABOUT_THE_TOOL = {"display_name", "documentation", "category", "tags", "resources", "environment", "thread_safe"}
 _LOOKUPS = {"getattr", "vars", "__dict__", "attrgetter", "methodcaller", "getmembers"}
-_POOLS = {"Pool", "Process", "ProcessPoolExecutor"}
-_UNBOUND = object()
+POOLS = {"Pool", "Process", "ProcessPoolExecutor"}
+UNBOUND = object()
 # What a statement such as `log.append(x)` or `log.calls += 1` changes. Of anything else, `add` may well give a sum.
 _CHANGEABLE = (list, dict, set, collections.deque, types.SimpleNamespace, np.ndarray, int, float, str, types.NoneType)
 
@@ -72,7 +72,7 @@ class CodeDescriber(Describer):
         self._tool = tool
         self._package_in_development = (home_of(type(tool)) or "__main__").partition(".")[0] if dev_mode else None
         self._numbers: dict[int, int] = {}
-        self._attributes: set[str] = set()
+        self.attributes: set[str] = set()
         self._looks_up_names = False
         self._modules: list[types.ModuleType] = []
         self._tools: list[object] = []
@@ -80,14 +80,10 @@ class CodeDescriber(Describer):
 
     @property
     def digest(self) -> str:
-        code, packages = library.used_by(self._library, self._attributes)
+        code, packages = library.used_by(self._library, self.attributes)
         parts = [self.description, sorted(self.definitions), code, list(map(self._version, packages))]
         self.keeper.style = figure_style() if self.versions.keys() & {"matplotlib", "seaborn"} else None
         return digest_of([*parts, self.keeper.style or None])
-
-    @property
-    def starts_processes(self) -> bool:
-        return not self._attributes.isdisjoint(_POOLS)
 
     def _value(self, value: Any) -> object:
         if isinstance(value, str | PurePath):
@@ -171,7 +167,7 @@ class CodeDescriber(Describer):
 
     def _definition(self, value: Any) -> object:
         module = home_of(value)
-        self._attributes |= _POOLS & {value.__name__}
+        self.attributes |= POOLS & {value.__name__}
         if module and module.startswith((f"{LIBRARY}.core.", f"{LIBRARY}.graph.")):
             return value.__qualname__
         # What an installed factory makes depends on its arguments, which a version does not cover.
@@ -197,7 +193,7 @@ class CodeDescriber(Describer):
         if self._version(wrapper.__module__) and (exporter_of(wrapper) or "." in wrapper.__qualname__):
             return self._value(wrapped)  # A package has decorated its own function.
         self._numbers[id(wrapper)] = len(self._numbers)
-        held = [*map(_cell_contents, getattr(wrapper, "__closure__", None) or ()), vars(wrapper).get("registry")]
+        held = [*map(cell_contents, getattr(wrapper, "__closure__", None) or ()), vars(wrapper).get("registry")]
         # Its own inner functions are covered by its version, and lead to caches that fill as it is called.
         given = [each for each in held if getattr(each, "__globals__", None) is not getattr(wrapper, "__globals__", {})]
         return self._value(wrapped), [self.describe(each).description for each in given]
@@ -213,14 +209,14 @@ class CodeDescriber(Describer):
             keys.update(name if name[0] == "." else (id(cells.get(name, names)), name) for name in found)
         self.changes.assigned |= code.assigned
         self.texts |= code.texts
-        self._attributes |= code.attributes
+        self.attributes |= code.attributes
         self._looks_up_names |= not _LOOKUPS.isdisjoint(code.globals | code.attributes)
         used = [
-            self._variable(Variable(names, name, functools.partial(names.get, name, _UNBOUND)), "global", module)
+            self._variable(Variable(names, name, functools.partial(names.get, name, UNBOUND)), "global", module)
             for name in sorted(code.globals - {"__name__"})
         ]
         enclosed = [
-            self._variable(Variable(cell, name, functools.partial(_cell_contents, cell)), "closure variable", module)
+            self._variable(Variable(cell, name, functools.partial(cell_contents, cell)), "closure variable", module)
             for name, cell in cells.items()
         ]
         resolve = names.get("__resolve__", str)  # A module that was loaded in a scope imports from that scope.
@@ -277,10 +273,10 @@ class CodeDescriber(Describer):
 
     def _members_named(self) -> Iterator[tuple[object, str, str | None]]:
         for module in self._modules:
-            names = vars(module).keys() if self._looks_up_names else self._attributes & vars(module).keys()
+            names = vars(module).keys() if self._looks_up_names else self.attributes & vars(module).keys()
             yield from ((module, name, module.__name__) for name in sorted(names) if not name.startswith("__"))
         for tool in self._tools:
-            yield from ((tool, name, None) for name in sorted(_ABOUT_THE_TOOL & self._attributes & vars(tool).keys()))
+            yield from ((tool, name, None) for name in sorted(_ABOUT_THE_TOOL & self.attributes & vars(tool).keys()))
 
     def _import(self, name: str, package: str | None) -> object:
         """An import inside a function. An installed package is not imported here: it may be heavy, or absent."""
@@ -292,7 +288,7 @@ class CodeDescriber(Describer):
             module = importlib.import_module(name)
             self.imported.add(name)
             # `from package import module` binds a member that exists only once it has been imported.
-            for member in sorted(self._attributes - vars(module).keys()) if hasattr(module, "__path__") else ():
+            for member in sorted(self.attributes - vars(module).keys()) if hasattr(module, "__path__") else ():
                 if importlib.util.find_spec(f"{name}.{member}"):
                     importlib.import_module(f"{name}.{member}")
         except ImportError:
@@ -302,11 +298,11 @@ class CodeDescriber(Describer):
         return self._module(module), parent and not parent.__name__.startswith("_") and self._module(parent)
 
 
-def _cell_contents(cell: types.CellType) -> object:
+def cell_contents(cell: types.CellType) -> object:
     try:
         return cell.cell_contents
     except ValueError:
-        return _UNBOUND
+        return UNBOUND
 
 
 def _is_data(value: object) -> bool:

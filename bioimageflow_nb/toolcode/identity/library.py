@@ -18,7 +18,6 @@ _ROOT = Path(__file__).parents[3]
 _FOLDERS = ("tools", "authoring", "blocks", "kernels", "sources", "samples", "graph.alignment", "graph.table_tool")
 _COMPUTING = tuple(f"{LIBRARY}.{each}." for each in _FOLDERS)
 _SCHEDULING = (f"{LIBRARY}.blocks.distributed.", f"{LIBRARY}.blocks.progress.")
-_IMPORTS = (ast.Import, ast.ImportFrom)
 
 
 class _Module(NamedTuple):
@@ -82,14 +81,13 @@ def _module(name: str) -> _Module | None:
         return None
     module = _Module(file, file.stat().st_mtime_ns, {}, {})
     for statement in ast.parse(file.read_bytes()).body:
-        if isinstance(statement, _IMPORTS):
-            module.imports.update(_bound_by(statement))
+        if imports := bound_by(statement):
+            module.imports.update(imports)
         elif not (isinstance(statement, ast.If) and ast.unparse(statement.test) == "TYPE_CHECKING"):
             target = getattr(statement, "name", None) or getattr(statement, "targets", [statement])[0]
             target = getattr(target, "target", target)
-            module.statements.setdefault(target if type(target) is str else getattr(target, "id", ""), []).append(
-                statement
-            )
+            bound = target if type(target) is str else getattr(target, "id", "")
+            module.statements.setdefault(bound, []).append(statement)
     return module
 
 
@@ -111,7 +109,7 @@ def _summary(home: str, statement: ast.stmt) -> tuple[str, set[Name], frozenset[
             case ast.Attribute(_, attribute):
                 attributes.add(attribute)
             case ast.Import() | ast.ImportFrom():  # Another package's is observed, for the rows that get there.
-                uses.update(each for _, each in _bound_by(node) if each[0].startswith(LIBRARY))
+                uses.update(each for _, each in bound_by(node) if each[0].startswith(LIBRARY))
             case ast.Call(ast.Attribute(_, "import_module"), [ast.JoinedStr([_, ast.Constant(str(folder)), _])]):
                 uses.update(_all_in(home.rpartition(".")[0] + folder) if folder != "." else ())
         if isinstance(node, list):
@@ -122,10 +120,12 @@ def _summary(home: str, statement: ast.stmt) -> tuple[str, set[Name], frozenset[
     return hashlib.sha256(repr(tokens).encode()).hexdigest(), uses, frozenset(attributes)
 
 
-def _bound_by(statement: ast.Import | ast.ImportFrom) -> list[tuple[str, Name]]:
-    if isinstance(statement, ast.ImportFrom):
+def bound_by(statement: ast.AST) -> list[tuple[str, Name]]:
+    """The names that an absolute import binds, and what each stands for."""
+    if isinstance(statement, ast.ImportFrom) and not statement.level:
         return [(each.asname or each.name, (statement.module or "", each.name)) for each in statement.names]
-    return [(each.asname or each.name.partition(".")[0], (each.name, None)) for each in statement.names]
+    modules = statement.names if isinstance(statement, ast.Import) else ()
+    return [(each.asname or each.name.partition(".")[0], (each.name, None)) for each in modules]
 
 
 def _all_in(package: str) -> list[Name]:

@@ -9,7 +9,7 @@ from typing import Any
 from bioimageflow_nb.core.observing import unobserved
 from bioimageflow_nb.core.observing.keeping import MemoError
 from bioimageflow_nb.core.tool import BaseTool
-from bioimageflow_nb.toolcode.identity.code import CodeDescriber
+from bioimageflow_nb.toolcode.identity.code import POOLS, CodeDescriber
 from bioimageflow_nb.toolcode.transport.definitions import SourceNotFoundError, definition_of
 
 
@@ -27,36 +27,35 @@ class ToolIdentity:
 
     def __init__(self, tool: BaseTool, dev_mode: bool) -> None:
         name, first = type(tool).__name__, CodeDescriber(tool, dev_mode)
-        self._walk = walk = (
-            CodeDescriber(tool, dev_mode, first) if first.changes.written or first.changes.assigned else first
-        )
-        for variable in walk.memos:
+        has_changes = first.changes.written or first.changes.assigned
+        self._code = code = CodeDescriber(tool, dev_mode, first) if has_changes else first
+        for variable in code.memos:
             raise MemoError.about(name, variable)
-        for problem in walk.problems:
+        for problem in code.problems:
             raise UncapturableValueError(
                 f"{name} uses {problem}. The cache could not notice when that changes. Make it an input of the tool "
                 "(a path, for data), or create it in a function that the tool calls (under functools.cache, if slow)."
             )
-        self.digest, self.versions, self.keeper, self.texts = walk.digest, walk.versions, walk.keeper, walk.texts
-        self.loose_modules, self.imported, self.changed_by_runs = walk.loose_modules, walk.imported, walk.logs
-        self.starts_processes = walk.starts_processes
+        self.digest, self.versions, self.keeper, self.texts = code.digest, code.versions, code.keeper, code.texts
+        self.loose_modules, self.imported, self.changed_by_runs = code.loose_modules, code.imported, code.logs
+        self.starts_processes = not POOLS.isdisjoint(code.attributes)
         # The helpers under `functools.cache`, each with the digest of what it alone leads to.
         self.loaders: dict[Any, str] = {
-            loader: CodeDescriber(SimpleNamespace(loader=loader), False, first).digest for loader in walk.loaders
+            loader: CodeDescriber(SimpleNamespace(loader=loader), False, first).digest for loader in code.loaders
         }
 
     @functools.cached_property
     def source(self) -> dict[str, str]:
         """The text of each function that counts by its code, where it can still be found."""
         texts = {}
-        for function in self._walk.functions:
+        for function in self._code.functions:
             with contextlib.suppress(SourceNotFoundError, SyntaxError):
                 texts[function.__qualname__] = textwrap.dedent(definition_of(function).text.removeprefix("if 1:\n"))
         return texts
 
     def is_current(self) -> bool:
         """False once a helper or constant has been redefined, as by a cell that ran beside a background run."""
-        return self._walk.variables.are_as_expected()
+        return self._code.variables.are_as_expected()
 
 
 def identify(tool: BaseTool, *, dev_mode: bool = False) -> ToolIdentity:

@@ -13,6 +13,7 @@ from pathlib import Path
 from types import ModuleType
 
 from bioimageflow_nb.core.tool import BaseTool
+from bioimageflow_nb.toolcode.identity.library import bound_by
 from bioimageflow_nb.toolcode.packages.pins import Pin
 
 
@@ -90,16 +91,10 @@ class _Marker(SourceFileLoader):
     def _warn_of_absolute_imports(self) -> None:
         source = self.get_data(self.path)
         for statement in ast.walk(ast.parse(source, self.path)) if self._pin.package.encode() in source else ():
-            if any(name.partition(".")[0] == self._pin.package for name in _absolute_imports(statement)):
+            if any(module.partition(".")[0] == self._pin.package for _, (module, _) in bound_by(statement)):
                 message = (
                     f"{self._pin} imports itself by name, which may give it the code of another version. "
                     f"A tool package must use relative imports, as in `from .filters import smooth`."
                 )
                 warnings.warn_explicit(message, UserWarning, self.path, statement.lineno)  # type: ignore[attr-defined]
                 return
-
-
-def _absolute_imports(statement: ast.AST) -> list[str]:
-    if isinstance(statement, ast.ImportFrom) and not statement.level:
-        return [statement.module or ""]
-    return [alias.name for alias in statement.names] if isinstance(statement, ast.Import) else []

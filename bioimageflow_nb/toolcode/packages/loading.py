@@ -51,7 +51,8 @@ def unload_versioned_package(package: str, version: str) -> None:
     """Forget a version's modules, if it is loaded, so that loading it again gives new ones."""
     with _lock:
         if loaded := _loaded.pop(Pin.of(package, version), None):
-            _drop_plain_name(loaded)
+            if _plain_file(loaded.pin).is_relative_to(loaded.folder):
+                _forget(loaded.pin.package)
             _forget(loaded.pin.scoped_name)
             sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not loaded]
             sys.path[:] = [entry for entry in sys.path if entry != str(loaded.folder)]
@@ -88,8 +89,7 @@ def get_tool_package_info(tool: BaseTool | type[BaseTool]) -> tuple[str | None, 
 def give_plain_name(pin: Pin) -> None:
     """Make `import my_tools` give this loaded version, in place of any other."""
     with _lock:
-        file = getattr(sys.modules.get(pin.package), "__file__", None)
-        if file and not any(map(Path(file).is_relative_to, package_folders)):
+        if (file := _plain_file(pin)).name and not any(map(file.is_relative_to, package_folders)):
             raise ImportError(
                 f"{pin.package} is already imported from {file}, so that name cannot stand for {pin}. "
                 f"Restart the kernel, and call require_tool_packages before importing it."
@@ -124,10 +124,8 @@ def _load(package: str, folder: Path) -> None:
         raise
 
 
-def _drop_plain_name(loaded: LoadedPackage) -> None:
-    file = getattr(sys.modules.get(loaded.pin.package), "__file__", None)
-    if file and Path(file).is_relative_to(loaded.folder):
-        _forget(loaded.pin.package)
+def _plain_file(pin: Pin) -> Path:
+    return Path(getattr(sys.modules.get(pin.package), "__file__", None) or "")
 
 
 def _forget(package: str) -> None:

@@ -19,6 +19,7 @@ from bioimageflow_nb.core.tool import BaseTool, ProcessingTool
 from bioimageflow_nb.core.worker import rebuild
 from bioimageflow_nb.core.worker.wire import PortablePickler, Shipment
 from bioimageflow_nb.toolcode.identity.bytecode import summarize
+from bioimageflow_nb.toolcode.identity.code import UNBOUND, cell_contents
 from bioimageflow_nb.toolcode.identity.installed import LIBRARY, is_loose
 from bioimageflow_nb.toolcode.identity.tools import ToolIdentity
 from bioimageflow_nb.toolcode.transport.definitions import definition_of, meaning_of_file
@@ -30,7 +31,7 @@ def ship(tool: ProcessingTool, identity: ToolIdentity) -> Shipment:
     """To the tool's identity, the shipment's digest adds the source that travels."""
     kind = type(tool)
     # A module that uses the kernel's half of the library cannot be imported in a worker.
-    is_plain = all(_is_in_core(base) or not _is_ours(base) for base in kind.__mro__)
+    is_plain = not any(map(_is_for_the_kernel, kind.__mro__))
     file = io.BytesIO()
     packer = _Packer(file, by_value=None if is_plain else _package_of(kind.__module__))
     try:
@@ -110,18 +111,19 @@ class _Packer(PortablePickler):
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         stand_ins = {name: self._shared.setdefault(id(cell), _Call(rebuild.cell, ())) for name, cell in cells.items()}
         attributes = {name: getattr(function, name) for name in ("__defaults__", "__kwdefaults__", "__qualname__")}
-        filled = [_Call(rebuild.fill_cell, (stand_ins[name], _contents(cell))) for name, cell in cells.items()]
+        held = {name: value for name, cell in cells.items() if (value := cell_contents(cell)) is not UNBOUND}
+        filled = [_Call(setattr, (stand_ins[name], "cell_contents", value)) for name, value in held.items()]
         state = {name: names[name] for name in sorted(code.globals & names.keys())}, attributes | vars(function), filled
         arguments = file, definition.line, definition.text, namespace, stand_ins
         return rebuild.function, arguments, state, None, None, rebuild.fill_function
 
     def _class(self, kind: type) -> Any:
-        if _is_ours(kind):
-            return (rebuild.tool_base, ()) if issubclass(kind, BaseTool) and not _is_in_core(kind) else NotImplemented
+        if issubclass(kind, BaseTool) and _is_for_the_kernel(kind):
+            return rebuild.tool_base, ()
         if not self._is_loose(kind.__module__):
             if issubclass(kind, BaseTool):
                 for base in kind.__mro__:
-                    if issubclass(base, BaseTool) and not _is_ours(base):
+                    if issubclass(base, BaseTool) and _package_of(base.__module__) != LIBRARY:
                         self._provide(base.__module__)
             return NotImplemented
         self.classes.append(kind)
@@ -170,19 +172,8 @@ def _package_of(module: str | None) -> str:
     return (module or "__main__").partition(".")[0]
 
 
-def _is_ours(kind: type) -> bool:
-    return _package_of(kind.__module__) == LIBRARY
-
-
-def _is_in_core(kind: type) -> bool:
-    return kind.__module__.startswith(f"{LIBRARY}.core.")
-
-
-def _contents(cell: types.CellType) -> list[Any]:
-    try:
-        return [cell.cell_contents]
-    except ValueError:
-        return []
+def _is_for_the_kernel(kind: type) -> bool:
+    return _package_of(kind.__module__) == LIBRARY and not kind.__module__.startswith(f"{LIBRARY}.core.")
 
 
 def _is_authored(kind: type, name: str, value: Any) -> bool:
