@@ -43,6 +43,8 @@ class BlockTool(ProcessingTool):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
+        if cls.process_row is BlockTool.process_row and not cls.blockwise:  # Whatever it does with each block.
+            cls.blockwise = True
         if "Inputs" in vars(cls):
             cls.Inputs = with_channel(cls.Inputs, cls)
         if "Outputs" in vars(cls):

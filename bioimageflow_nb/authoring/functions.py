@@ -100,6 +100,7 @@ class FunctionTool(ProcessingTool):
 
 
 class _BlockFunction(FunctionTool, BlockTool):
+    _authored_methods = FunctionTool._authored_methods
     process_row = BlockTool.process_row
 
     def process_block(self, arguments: Arguments) -> Any:

@@ -15,6 +15,11 @@ if TYPE_CHECKING:
     from bioimageflow_nb.graph.node import Node
 
 
+_PROCESSING = {"process_row", "process_batch", "process_block", "function"}
+_PROCESSING |= {"transform", "merge_dataframes", "_narrowed"}
+_PROMISES = ("thread_safe", "repeatable", "blockwise", "needs_library", "takes_urls", "independent_rows", "run_in_plan")
+
+
 class Category(str, Enum):
     """The one area that a tool belongs to, for grouping in a menu."""
 
@@ -37,12 +42,15 @@ class Category(str, Enum):
 class BaseTool:
     """What `ProcessingTool` and `DataFrameTool` share: a description, and the `Inputs` and `Outputs` classes.
 
+    What a tool declares is about its own code. A subclass that replaces a processing method must declare it anew.
+
     Attributes:
         thread_safe: Declares that several threads of one process may call the tool at once.
         repeatable: Declares that two tries of a row give the same pixels, so that a large output may be resumed.
         blockwise: Declares that the tool opens its images as sources. The blocks of a large row may then be spread
             over tasks, and an array in shared memory may come as its file.
         needs_library: Declares that the tool calls this library, and so cannot run in an environment of its own.
+        takes_urls: Declares that the tool can open a URL in a `Path` input, and so needs no downloaded copy.
     """
 
     display_name: ClassVar[str] = ""
@@ -56,6 +64,13 @@ class BaseTool:
     repeatable: ClassVar[bool] = False
     blockwise: ClassVar[bool] = False
     needs_library: ClassVar[bool] = False
+    takes_urls: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name in _PROMISES:
+            if getattr(cls, name, False) and _is_about_replaced_code(cls, name):
+                setattr(cls, name, False)
 
     def __init__(self, *tables: Any, **inputs: Any) -> None:
         if tables or inputs:
@@ -98,6 +113,9 @@ class ProcessingTool(BaseTool):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
+        usual = ProcessingTool._authored_methods
+        if cls._authored_methods != usual and "_authored_methods" not in vars(cls) and vars(cls).keys() & set(usual):
+            cls._authored_methods = usual
         # A class without Outputs of its own is the base of a family of tools.
         if "Outputs" in vars(cls) and cls.process_row is ProcessingTool.process_row and not is_batch_tool(cls):
             raise TypeError(f"{cls.__name__} must implement process_row or process_batch.")
@@ -122,6 +140,19 @@ class ProcessingTool(BaseTool):
     def process_batch(self, arguments_list: list[Arguments]) -> Any:
         """Process all rows at once. Return a list with what `process_row` would return for each."""
         raise NotImplementedError(f"{type(self).__name__} does not implement process_batch.")
+
+
+def _is_about_replaced_code(tool_class: type, name: str) -> bool:
+    """The base of a family, which has neither code nor `Outputs`, declares for the tools that are written on it."""
+    is_replaced = False
+    for members in map(vars, tool_class.__mro__):
+        has_code = not _PROCESSING.isdisjoint(members)
+        if is_replaced and (has_code or "Outputs" in members):
+            return True
+        if name in members:
+            break
+        is_replaced |= has_code
+    return False
 
 
 def is_batch_tool(tool_class: type[ProcessingTool]) -> bool:

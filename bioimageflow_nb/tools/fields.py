@@ -37,4 +37,4 @@ def built_in(category: Category, **options: Any) -> Callable[[Callable[..., Any]
 class FileTool(ProcessingTool):
     """The base of the tools that name, open or write files by themselves."""
 
-    thread_safe = repeatable = blockwise = needs_library = True
+    thread_safe = repeatable = blockwise = needs_library = takes_urls = True

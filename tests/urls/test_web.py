@@ -17,7 +17,7 @@ import tifffile
 import zarr
 from pylibCZIrw import czi as pyczi
 
-from bioimageflow_nb import Image, Workflow, provenance, tool
+from bioimageflow_nb import Image, IOModel, ProcessingTool, Workflow, provenance, tool
 from bioimageflow_nb.cli import main
 from bioimageflow_nb.core.text import addresses
 from bioimageflow_nb.sources import create_source, open_source, write_tiff
@@ -253,6 +253,38 @@ def test_users_tools_get_arrays_and_copies(tmp_path, web, options):
     assert list((tmp_path / "store").rglob("a.txt")) == []
     (web.root / "b.txt").write_text("cc")
     assert run(wf, "texts")[1] == {"texts": 1}
+
+
+def test_a_function_of_many_images_gets_a_copy_of_its_other_files(tmp_path, web):
+    @tool
+    def described(images: list[Image], note: Path) -> str:
+        with open(note) as file:
+            return f"{file.read()} {images[0].max()}"
+
+    write(web.root / "a.zarr", 3)
+    (web.root / "note.txt").write_text("peak")
+    with Workflow(storage_path=tmp_path / "store"):
+        table = described(images=[f"{web.url}/a.zarr"], note=f"{web.url}/note.txt").compute()
+
+    assert table["described"].item() == "peak 1000"
+
+
+def test_a_tool_gets_the_url_itself_if_it_says_that_it_can_open_one(tmp_path, web):
+    class Peak(ProcessingTool):
+        takes_urls = True
+
+        class Inputs(IOModel):
+            image: Path
+
+        class Outputs(IOModel):
+            peak: int
+
+        def process_row(self, arguments):
+            return self.Outputs(peak=open_source(arguments.image)[...].max())
+
+    write(web.root / "a.zarr", 3)  # A web server lists no folders, so this could not be copied.
+    with Workflow(storage_path=tmp_path / "store"):
+        assert Peak()(image=f"{web.url}/a.zarr").compute()["peak"].item() == 1000
 
 
 def test_a_tool_cannot_write_to_a_url_unawares(tmp_path, web):

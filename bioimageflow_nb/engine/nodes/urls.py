@@ -5,7 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, get_args
 
 from bioimageflow_nb.core.model import Field
 from bioimageflow_nb.core.text.addresses import Url, alias_in, any_alias, is_known
@@ -25,13 +25,14 @@ def fingerprints_of(urls: list[str]) -> list[str]:
 
 
 def takes_urls(tool: BaseTool, field: Field) -> bool:
-    """Whether the library itself opens what this input names. Code of anyone else's gets a copy on disk."""
+    """Whether a URL in this input can be opened as it is. Otherwise the tool gets a copy on disk."""
     gets_arrays = "process_row" not in getattr(tool, "_authored_methods", ["process_row"])
-    if tool.needs_library or (gets_arrays and field.is_path and field.image_spec is not None):
-        return True
-    # A subclass of one of our tools, which leaves the reading to it.
-    method = getattr(tool, "transform", None) or getattr(tool, "process_row", None)
-    return not gets_arrays and getattr(method, "__module__", "").startswith("bioimageflow_nb.tools.")
+    return tool.takes_urls or (gets_arrays and _holds_images(field))
+
+
+def _holds_images(field: Field) -> bool:
+    items = (Field("", part) for each in field.types for part in get_args(each))
+    return any(each.is_path and each.image_spec is not None for each in (field, *items))
 
 
 class Downloads:

@@ -24,6 +24,7 @@ class QuickTableTool(DataFrameTool):
     category = Category.UTILITIES
     run_in_plan = True
     thread_safe = True
+    takes_urls = True
 
 
 def column_of(df: "pd.DataFrame", name: str, table: str = "The table") -> "pd.Series[Any]":

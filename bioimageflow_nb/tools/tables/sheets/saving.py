@@ -35,6 +35,7 @@ class SaveTable(DataFrameTool):
     category = Category.UTILITIES
     volatile = True
     thread_safe = True
+    takes_urls = True
     _destinations = ("path",)
 
     class Inputs(IOModel):
