@@ -28,6 +28,13 @@ def test_new_code_inherits_no_promise_of_a_built_in_tool(name):
     assert promises_of(type("Renamed", (base,), {"display_name": "Mine"})) == promises_of(base)
 
 
+@pytest.mark.parametrize("name", t.__all__)
+def test_a_built_in_tool_gets_the_url_of_its_destination_and_no_copy(name):
+    tool = getattr(t, name)
+
+    assert tool.takes_urls or not getattr(tool, "_destinations", ())
+
+
 def test_the_base_of_a_family_declares_for_its_members():
     class Family(BlockTool):
         thread_safe = True

@@ -21,6 +21,8 @@ class SaveProfiles(SaveTable):
     other column as `Metadata_…`. The table is passed on under its own names.
     """
 
+    thread_safe = takes_urls = True
+
     class Inputs(SaveTable.Inputs):
         columns: Columns = None
 
