@@ -29,6 +29,8 @@ def labels():
         (t.Project, {"axis": "T"}, replace(COLOURED, axes="CZYX", time_step=None)),
         (t.Project, {}, replace(COLOURED, axes="TCYX").fitted((3, 2, 12, 12))),
         (t.Threshold, {"channel": "GFP"}, SERIES),
+        (t.Threshold, {"channel": "GFP", "method": "local", "sigma": 2.0}, SERIES),
+        (t.MedianFilter, {}, COLOURED),
         (t.DetectSpots, {"channel": 0, "threshold": 1.0}, SERIES),
     ],
 )
@@ -48,6 +50,18 @@ def test_tools_of_masks_and_labels(row, tiff, size, labels, tool, name):
     size(128)
 
     assert open_source(row(tool, **{name: path}).labels).info == SERIES
+
+
+def test_tools_of_cells(row, tiff, size, labels):
+    path, image = tiff(labels, info=SERIES), tiff(np.stack([labels, labels], axis=1), info=COLOURED)
+    size(128)
+
+    assert open_source(row(t.FillHoles, mask=path).mask).info == SERIES
+    assert open_source(row(t.GrowCells, labels=path, image=image, channel="GFP").labels).info == SERIES
+    assert open_source(row(t.SubtractObjects, labels=path, inner=path).labels).info == SERIES
+    assert (
+        open_source(row(t.CorrectIllumination, image=image, flat_field=tiff(np.ones((12, 12)))).image).info == COLOURED
+    )
 
 
 def test_block_wise_functions(tmp_path, tiff, labels):
