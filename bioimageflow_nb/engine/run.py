@@ -33,6 +33,7 @@ from bioimageflow_nb.execution import Cancelled
 from bioimageflow_nb.execution.environments import EnvironmentBuildError, Launch, WorkerPool
 from bioimageflow_nb.execution.sites import Site
 from bioimageflow_nb.graph.node import Node, in_order
+from bioimageflow_nb.graph.table_tool import DataFrameTool
 from bioimageflow_nb.store import OutputView, Storage
 
 if TYPE_CHECKING:
@@ -75,6 +76,10 @@ def make_job(recipe: Recipe, scope: RunState) -> RowJob | TableJob:
     return RowJob(recipe, scope) if isinstance(recipe.node.tool, ProcessingTool) else TableJob(recipe, scope)
 
 
+def _may_open_files(tool: DataFrameTool) -> bool:
+    return not (tool.run_in_plan or type(tool).__module__.startswith("bioimageflow_nb.tools.tables."))
+
+
 class Run:
     """Checks the graph and takes a snapshot of it when it is made. Its nodes are run inside `with run.open()`."""
 
@@ -86,6 +91,7 @@ class Run:
         self.nodes = in_order(targets)
         self.skipped = skipped_nodes(self.nodes)
         self.targets = [node.name for node in targets if node.name not in self.skipped]
+        self.returned = set(self.targets)  # The nodes whose tables the caller gets.
         runnable = [node for node in self.nodes if node.name not in self.skipped]
         self.recipes = recipes_for(runnable, settings.storage.codec, dev_mode, settings.engine._use_wetlands)
         self.scope = RunState(settings.storage, by_content=settings.by_content)
@@ -108,11 +114,15 @@ class Run:
             raise DisabledNodeError(f"Node '{names[0]}' {why}. Call wf.enable({cause!r}).")
 
     @contextlib.contextmanager
-    def open(self) -> Iterator[None]:
-        self._notes = RunNotes(self)
-        with self._notes.kept(), listening(), contextlib.ExitStack() as running:
+    def open(self, *, is_noted: bool = True) -> Iterator[None]:
+        self.notes = RunNotes(self)
+        with self.notes.kept(is_noted), listening(), contextlib.ExitStack() as running:
             running.callback(self.settings.engine._end_execution)
             running.callback(self.scope.rows_at_work.close)
+            if any(recipe.node._is_temporary for recipe in self.recipes.values()):
+                from bioimageflow_nb.engine.temporary.files import TemporaryFiles
+
+                self.scope.temporary = running.enter_context(contextlib.closing(TemporaryFiles(self)))
             yield
 
     def prepare(self, name: str) -> NodeJob | None:
@@ -121,20 +131,31 @@ class Run:
             if self.cancel.is_set():
                 raise Cancelled
             job = make_job(self.recipes[name], self.scope)
-            result = job.lookup()
-        if result is None:
-            return job
-        self._finish(job, result, "cached")
+            with self._reading_tables(job, is_lookup=True):
+                result = job.lookup()
+            if result is None:
+                return job
+            self._hand_on(job, result, cached=True)
+        self._announce(job, result, "cached")
         return None
+
+    def _reading_tables(self, job: NodeJob, *, is_lookup: bool) -> contextlib.AbstractContextManager[None]:
+        """A table tool may open any file that its tables name. One that runs every time does so as it is looked up."""
+        files = self.scope.temporary
+        if files and isinstance(job, TableJob) and job.tool.volatile == is_lookup and _may_open_files(job.tool):
+            return files.at_hand(path for name in job.upstream for path in files.named_by(name))
+        return contextlib.nullcontext()
 
     def execute(self, job: NodeJob) -> None:
         with self._reporting_failure(job.name):
             if self.cancel.is_set():
                 raise Cancelled
-            self._notes.refuse_if_unwritable(job.name)
+            self.notes.refuse_if_unwritable(job.name)
             if isinstance(job, TableJob):
                 self._emit(ProgressEvent(job.name, "started", result_key=job.key))
-                return self._finish(job, job.execute(), "completed")
+                with self._reading_tables(job, is_lookup=False):
+                    result = job.execute()
+                return self._finish(job, result)
             assert isinstance(job, RowJob)
             runner = self.runner_for(job)
             try:
@@ -142,7 +163,7 @@ class Run:
             finally:
                 self.failures += runner.failures
             if not runner.failures:
-                return self._finish(job, job.finish(), "completed")
+                return self._finish(job, job.finish())
         if not self._keep_going:
             raise runner.failures[0].error
         self._hand_on(job, job.finish(), cached=False)
@@ -153,7 +174,7 @@ class Run:
         try:
             if self.cancel.is_set():
                 raise Cancelled
-            self._notes.refuse_if_unwritable(chain.culprit)
+            self.notes.refuse_if_unwritable(chain.culprit)
             chain.assemble()
             if chain.site.job_type == "local":
                 Flow(chain).run()
@@ -262,10 +283,15 @@ class Run:
         if not result.is_complete:
             result = job.store_partial(result)
         self.scope.add(job.name, result)
-        self._notes.note_result(job.name, result, cached=cached)
+        self.notes.note_result(job.name, result, cached=cached)
+        if self.scope.temporary:
+            self.scope.temporary.node_is_done(job.name)
 
-    def _finish(self, job: NodeJob, result: Result, status: Status) -> None:
-        self._hand_on(job, result, cached=status == "cached")
+    def _finish(self, job: NodeJob, result: Result) -> None:
+        self._hand_on(job, result, cached=False)
+        self._announce(job, result, "completed")
+
+    def _announce(self, job: NodeJob, result: Result, status: Status) -> None:
         name, rows = job.name, result.rows
         self._emit(
             ProgressEvent(name, status, 0, rows, result_key=result.key, record_id=result.record_id, rows_done=rows)

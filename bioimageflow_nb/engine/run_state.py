@@ -1,11 +1,12 @@
 """What the nodes of one run, or of one plan, share."""
 
+import contextlib
 import os
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import PurePath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bioimageflow_nb.engine.nodes.urls import fingerprints_of
 from bioimageflow_nb.engine.results import Result
@@ -14,6 +15,11 @@ from bioimageflow_nb.graph.parameters import texts_in as texts_in
 from bioimageflow_nb.store import Asset, Fingerprints, RowCache, RowResult, Storage
 from bioimageflow_nb.store.files import unique_name
 from bioimageflow_nb.store.running.rows_at_work import RowsAtWork
+
+if TYPE_CHECKING:
+    from bioimageflow_nb.engine.temporary.files import TemporaryFiles
+
+_NOTHING_TO_DO = contextlib.nullcontext()
 
 
 @dataclass
@@ -35,6 +41,7 @@ class RunState:
     Attributes:
         results: Of the nodes that are done, by name.
         assets: The files that nodes have made, by path.
+        temporary: None in a plan, and in a run that has no temporary node.
         lease: Names the run's lease on the store, and its attempts.
     """
 
@@ -43,6 +50,7 @@ class RunState:
         self.results: dict[str, Result] = {}
         self.assets: dict[str, Asset] = {}
         self.ahead: defaultdict[str, Ahead] = defaultdict(Ahead)
+        self.temporary: TemporaryFiles | None = None
         self.fingerprints = Fingerprints(storage.memo, fingerprints_of)
         self.lease = unique_name()
         self.rows_at_work = RowsAtWork(storage.leases, self.lease)
@@ -63,6 +71,15 @@ class RunState:
 
     def add_assets(self, assets: Iterable[Asset]) -> None:
         self.assets.update({asset.path: asset for asset in assets if asset.digest})
+
+    def at_hand(self, paths: Iterable[str]) -> contextlib.AbstractContextManager[None]:
+        """Surrounds whatever may open these files, of which some may be temporary."""
+        return self.temporary.at_hand(paths) if self.temporary else _NOTHING_TO_DO
+
+    def readable(self, stored: str) -> str:
+        """The path for a stored one, with its file made again if need be."""
+        with self.at_hand([path := self.storage.codec.expand(stored)]):
+            return path
 
     def outside_files(self, paths: Iterable[str]) -> dict[str, str]:
         """The fingerprint of each of these paths that no node has made."""

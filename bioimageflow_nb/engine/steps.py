@@ -52,6 +52,8 @@ class NodeStep:
         """The node's table. The node runs at most once, however often this is called."""
         self._run.refuse_if_skipped([self.node_name])
         self._complete()
+        if files := self._run.scope.temporary:
+            files.provide(files.named_by(self.node_name))
         return self._run.frame(self.node_name)
 
     @cached_property

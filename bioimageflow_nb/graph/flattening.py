@@ -185,7 +185,7 @@ class FlatGraph:
             flat = self.nodes[name] = Node(node.tool, self._copies, name, is_named=True)
             flat.tables, flat.output_templates = tuple(tables), node.output_templates
             flat._enabled = is_enabled and node.enabled
-            flat._site = node._site
+            flat._site, flat._is_temporary = node._site, node._is_temporary
             flat._bind(inputs)
 
     def _expand_nested(self, node: WorkflowNode, name: str, inputs: dict[str, Any], *, is_enabled: bool) -> None:

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.text.secrets import concealed
 from bioimageflow_nb.core.text.suggest import suggest
-from bioimageflow_nb.core.tool import BaseTool
+from bioimageflow_nb.core.tool import BaseTool, ProcessingTool, is_batch_tool
 from bioimageflow_nb.core.views import html_of
 from bioimageflow_nb.execution import RunnerConfig
 from bioimageflow_nb.execution.sites import Site
@@ -65,6 +66,7 @@ class Node:
         self._edge_ids: dict[Port, str] = {}
         self._enabled = True
         self._site: Site | None = None
+        self._is_temporary = False
         self._is_named = is_named
         self._line: Line | None = None
         self._is_removed = False
@@ -130,6 +132,25 @@ class Node:
         site.checked()
         with self._owner._editing(self, "_site"):
             self._site = site
+        return self
+
+    def temporary(self, enabled: bool = True) -> "Node":
+        """Keep this node's files only until the nodes that read them are done. Those stay cached.
+
+        Whatever needs a file later gets it made again, so the tool must give the same file each time.
+        """
+        tool = self.tool
+        outputs = fields_of(tool.Outputs).values() if isinstance(tool, ProcessingTool) else ()
+        if enabled and (not any(each.holds_paths for each in outputs) or any(each.is_shared for each in outputs)):
+            raise TypeError(
+                f"Node '{self.name}' cannot be temporary, since it is no step that writes files row by row."
+            )
+        if enabled and isinstance(tool, ProcessingTool) and is_batch_tool(type(tool)) and not tool.independent_rows:
+            raise TypeError(
+                f"Node '{self.name}' cannot be temporary, since it makes the files of all its rows at once."
+            )
+        with self._owner._editing(self, "_is_temporary"):
+            self._is_temporary = bool(enabled)
         return self
 
     def compute(self, **options: Any) -> "pd.DataFrame":

@@ -2,13 +2,16 @@
 
 import contextlib
 import os
+import re
 import stat
 from typing import NamedTuple
 
-from bioimageflow_nb.store.files import content_digest, digest_of, files_under, unique_name
+from bioimageflow_nb.store.files import UNIQUE, content_digest, digest_of, files_under, unique_name
 from bioimageflow_nb.store.fingerprints import CONTENT_LIMIT, DigestMemo
 
 _WRITE_BITS = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
+TEMPORARY = "temporary"  # The folder that an attempt of a temporary node has in place of `staging`.
+_IN_TEMPORARY = re.compile(rf"[/\\]attempts[/\\]{UNIQUE}[/\\]{TEMPORARY}[/\\]assets[/\\]")
 
 
 class Asset(NamedTuple):
@@ -55,12 +58,26 @@ def _make_read_only(path: str, status: os.stat_result) -> None:
             os.chmod(path, status.st_mode & ~_WRITE_BITS)
 
 
-def damage_of(asset: Asset, memo: DigestMemo) -> str | None:
-    """What has happened to an output since it was sealed, or None if it is sound."""
+def is_temporary(path: str) -> bool:
+    """Whether a path is that of an output that may be deleted, and made again."""
+    return TEMPORARY in path and _IN_TEMPORARY.search(path) is not None
+
+
+def damage_of(asset: Asset, memo: DigestMemo, *, is_needed: bool = False) -> str | None:
+    """What has happened to an output since it was sealed, or None if it is sound.
+
+    A temporary one may be gone, unless it `is_needed`.
+    """
     try:
-        status = os.stat(asset.path)
+        damage = _damage_of(asset, memo)
     except (FileNotFoundError, NotADirectoryError):
-        return "is missing"
+        damage = "is missing"
+    is_excused = damage and not is_needed and is_temporary(asset.path)
+    return None if is_excused and (damage == "is missing" or not os.path.lexists(asset.path)) else damage
+
+
+def _damage_of(asset: Asset, memo: DigestMemo) -> str | None:
+    status = os.stat(asset.path)
     if asset.digest is None:
         return None
     if asset.is_folder:

@@ -1,5 +1,6 @@
 """All views of a workflow in one."""
 
+import time
 from typing import TYPE_CHECKING, ClassVar
 
 import ipywidgets
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 _TITLES = ("Plan", "Progress", "Results", "Tune")
 _PLAN, _PROGRESS, _RESULTS, _TUNE = range(len(_TITLES))
+# A growing table is read anew at most this often, and so that reading it takes at most a tenth of the run's time.
+GROWTH_SECONDS, _GROWTH_FACTOR = 2.0, 10
 
 
 class WorkflowView(ModelView):
@@ -48,6 +51,7 @@ class WorkflowView(ModelView):
         self._tabs.observe(lambda _: self._model.redraw(), "selected_index")
         self._contents: dict[int, tuple[str | None, int]] = {}
         self._filler = Debouncer(self._fill, delay=0)
+        self._rows_shown, self._shown_until = 0, 0.0
         self._seen = (0, self._model.edits)
         self._follow(self._controls, self.graph, ipywidgets.HBox([self._tabs, self.form], _dom_classes=["flow-body"]))
 
@@ -89,6 +93,9 @@ class WorkflowView(ModelView):
         model, (content, *_) = self._model, self._tabs.children[tab].children or [None]
         if content is None or content.comm is None or self._contents[tab][0] != self.selected:
             return True
+        if tab == _RESULTS and model.is_running:
+            is_due = self._rows_done() != self._rows_shown and time.monotonic() > self._shown_until
+            return is_due and getattr(content, "_is_untouched", True)
         # A tuner outlives the edits that it makes itself. A table, or an error, is of one state of the store.
         is_lasting = tab == _TUNE and not isinstance(content, Panel)
         return not (is_lasting or model.is_running or model.is_planning or self._contents[tab][1] == model.plans)
@@ -99,9 +106,17 @@ class WorkflowView(ModelView):
             tab, name = self._tabs.selected_index, self.selected
             if not self._needs_filling(tab):
                 return
-            self._contents[tab] = (name, self._model.plans)
-            self._put(tab, Panel(note("Loading…", "hint")))
+            is_growing = self._model.is_running and self._contents.get(tab, [None])[0] == name
+            self._contents[tab], start = (name, self._model.plans), time.monotonic()
+            self._rows_shown = self._rows_done()
+            if not is_growing:
+                self._put(tab, Panel(note("Loading…", "hint")))
         self._put(tab, self._make(tab, name))
+        self._shown_until = start + max(GROWTH_SECONDS, _GROWTH_FACTOR * (time.monotonic() - start))
+
+    def _rows_done(self) -> int:
+        progress = self._model.progress.get(self.selected or "")
+        return progress.done if progress else 0
 
     def _put(self, tab: int, content: ipywidgets.Widget) -> None:
         with self._model.lock:

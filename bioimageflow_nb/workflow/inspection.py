@@ -1,6 +1,8 @@
-"""What a view may know of a workflow and of its runs. Nothing here changes either, and no row runs."""
+"""What a view may know of a workflow and of its runs. Nothing here changes either."""
 
-from collections.abc import Mapping, Sequence
+import dataclasses
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import TYPE_CHECKING
@@ -9,8 +11,10 @@ from bioimageflow_nb.engine.events import ProgressEvent
 from bioimageflow_nb.engine.planning.planner import Planner
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.rows.runner import RowFailure
+from bioimageflow_nb.engine.run import Run
 from bioimageflow_nb.graph.flattening import FlatGraph
 from bioimageflow_nb.graph.node import Node
+from bioimageflow_nb.store.assets import is_temporary
 from bioimageflow_nb.workflow.runs import Activity, activities_of
 
 if TYPE_CHECKING:
@@ -66,6 +70,20 @@ def flattened(workflow: "Workflow", inputs: "Inputs", names: Sequence[str] = ())
 
 def planner_of(workflow: "Workflow", flat: FlatGraph) -> Planner:
     return Planner(flat.steps(), workflow._settings(), dev_mode=False)
+
+
+def make_again(workflow: "Workflow", scoped_name: str, inputs: "Inputs", paths: Iterable[object]) -> None:
+    """Have those of the paths there that are files of a temporary node, this one or one upstream of it."""
+    gone = [path for path in paths if isinstance(path, str) and is_temporary(path) and not os.path.lexists(path)]
+    if not gone:
+        return
+    node = workflow._flat(inputs, [scoped_name]).node(scoped_name)
+    run = Run([node], dataclasses.replace(workflow._settings(), listeners=tuple), dev_mode=False, on_error="raise")
+    with run.open(is_noted=False):
+        for name, result in workflow._stored(node).items():
+            run.scope.add(name, result)
+        if run.scope.temporary:
+            run.scope.temporary.provide(gone)
 
 
 def stored_result(workflow: "Workflow", scoped_name: str, inputs: "Inputs") -> Result | None:

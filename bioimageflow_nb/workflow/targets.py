@@ -26,6 +26,7 @@ class Targets:
     def narrow(self, run: Run) -> None:
         """Refuse a run that could return nothing, and leave out what only skipped targets need."""
         run.refuse_if_skipped([node.name for node in self.wanted or run.nodes])
+        run.returned = {node.name for node in self.wanted}
         if self._are_named:
             run.keep_only_needed()
 

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import os
 import tempfile
 import weakref
@@ -19,12 +20,13 @@ from bioimageflow_nb.engine.run import Run
 from bioimageflow_nb.graph.alignment import ancestors, group_of, routes_of
 from bioimageflow_nb.graph.nesting import scope_of
 from bioimageflow_nb.graph.node import Node, in_order
-from bioimageflow_nb.graph.parameters import checked_constant
+from bioimageflow_nb.graph.parameters import checked_constant, texts_in
 from bioimageflow_nb.sources import RoiSource, Source, open_source, write_tiff
 from bioimageflow_nb.sources.axes import guess_axes
 from bioimageflow_nb.sources.opening import is_image_path
 from bioimageflow_nb.store import OutputView, Storage, Table
 from bioimageflow_nb.store.table import Column
+from bioimageflow_nb.workflow.inspection import make_again
 from bioimageflow_nb.workflow.workflow import Inputs, Workflow
 
 if TYPE_CHECKING:
@@ -68,6 +70,7 @@ class Rows:
             raise ValueError(f"Node '{node.name}' is in no workflow. Make it inside `with Workflow(...):`.")
         self.node = node = workflow._flat(inputs, [name]).node(name)
         self.settings = workflow._settings()
+        self._make_again = functools.partial(make_again, workflow, name, inputs)
         Run([node], self.settings, dev_mode=False, on_error="raise").refuse_if_skipped([node.name])
         planner = Planner(node.upstream, self.settings, dev_mode=False)
         planner.plan()
@@ -89,11 +92,13 @@ class Rows:
         table, own = self._results[node.name].table, {label, *ancestors(label)}
         if not self._is_complete(node) and own.isdisjoint(table.index):
             return None
-        return {
+        rows = {
             each: {name: table.column(name)[row] for name in table.names}
             for row, each in enumerate(table.index)
             if each in own or (each.startswith(label) and label in ancestors(each))
         }
+        self._make_again(texts_in([list(values.values()) for values in rows.values()]))
+        return rows
 
     def result(self, node: Node, rows: dict[str, dict[str, Any]]) -> Result:
         """A node's result, with these rows in place of its own."""

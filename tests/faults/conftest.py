@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.faults.scenes import build
+from bioimageflow_nb import Storage
+from tests.faults.scenes import build, streaming
 from tests.toys import write
 
 
@@ -17,6 +18,18 @@ def used_store(tmp_path):
     build(tmp_path / "store").compute()
     write(tmp_path, b=2)
     return tmp_path / "store"
+
+
+@pytest.fixture(params=["flowing", "temporary", "made again"])
+def stream(request, tmp_path):
+    """A store with two rows left to flow, and whether its first node is temporary."""
+    store, is_temporary = tmp_path / "store", request.param != "flowing"
+    write(tmp_path, a=1, b=2)
+    if request.param == "made again":
+        streaming(store, offset=5).compute()
+    else:
+        Storage(store).create()
+    return store, is_temporary
 
 
 @pytest.fixture(scope="module")

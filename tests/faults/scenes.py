@@ -8,7 +8,7 @@ import sys
 import traceback
 from pathlib import Path
 
-from bioimageflow_nb import Workflow
+from bioimageflow_nb import IOModel, Workflow
 from bioimageflow_nb.tools import Files
 from tests.faults.disk import intercepted
 from tests.toys import Read, Scale, note
@@ -37,6 +37,23 @@ def build(store, factor=2, **options):
     return wf
 
 
+class Offset(Read):
+    class Inputs(IOModel):
+        path: Path
+        offset: int
+
+    def process_row(self, arguments):
+        return self.Outputs(number=super().process_row(arguments).number + arguments.offset)
+
+
+def streaming(store, is_temporary=True, offset=0, **options):
+    with Workflow(store, **options) as wf:
+        files = Files()(path=Path(store).with_name("data"), name="files")
+        scale = Scale()(path=files, name="scale").temporary(is_temporary)
+        Offset()(path=scale["scaled"], offset=offset, name="read")
+    return wf
+
+
 def numbers(wf):
     return wf.compute("read")["number"].tolist()
 
@@ -46,12 +63,16 @@ def resumable(store):
         return Resumable()(path=Path(store).with_name("data") / "a.txt")
 
 
-def compute(store):
-    def tell(event):
-        if event.status == "row_complete":
-            print(f"{event.node_name.title()} {Path(event.row_index).stem}", flush=True)
+def tell(event):
+    if event.status == "row_complete":
+        print(f"{event.node_name.title()} {Path(event.row_index).stem}", flush=True)
 
-    build(store, on_progress=tell).compute()
+
+def churn_temporary(store, seed):
+    """Each run needs files that the others remove."""
+    for step in range(8):
+        offset = 10 * seed + step
+        assert numbers(streaming(store, offset=offset)) == [2 * number + offset for number in (1, 2, 3)]
 
 
 def churn(store, seed):
@@ -67,7 +88,9 @@ def clean_until(store, signal_file):
 
 
 ACTIONS = {
-    "compute": compute,
+    "compute": lambda store: build(store, on_progress=tell).compute(),
+    "flowing": lambda store: streaming(store, is_temporary=False, on_progress=tell).compute(),
+    "temporary": lambda store: streaming(store, on_progress=tell).compute(),
     "checkpoint": lambda store: resumable(store).compute(),
     "export": lambda store: build(store).export_outputs(mode="copy"),
     "clean": lambda store: build(store).clean(keep_runs=0),
@@ -106,9 +129,9 @@ def killed(step, action, store):
     return _status(_forked(_kill_at, step, action, store))
 
 
-def crowded(store):
+def crowded(store, work="churn"):
     cleaner = _forked(clean_until, store, ended := f"{store}.ended")
-    statuses = list(map(_status, [_forked(churn, store, seed) for seed in range(4)]))
+    statuses = list(map(_status, [_forked(globals()[work], store, seed) for seed in range(4)]))
     Path(ended).touch()
     return [*statuses, _status(cleaner)]
 

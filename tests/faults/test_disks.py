@@ -8,12 +8,13 @@ import shutil
 import subprocess
 import sys
 import warnings
+from pathlib import Path
 
 import pytest
 
 from bioimageflow_nb import Storage
 from tests.faults.disk import intercepted, refusing
-from tests.faults.scenes import PARTS, build, numbers, resumable
+from tests.faults.scenes import PARTS, build, numbers, resumable, streaming
 from tests.toys import CALLS, calls_of, write
 
 
@@ -47,6 +48,28 @@ def test_a_disk_that_fills_up_at_any_write_gives_the_table_or_advice_and_loses_n
         assert numbers(build(store)) == [2, 4]
         finished = {f"{event.node_name.title()} b" for event in events if event.status == "row_complete"}
         assert set(CALLS) <= {"Scale b", "Read b"} - finished
+    assert room > 15
+
+
+def test_a_disk_that_fills_up_under_a_chain_gives_the_table_or_advice_and_loses_no_row(stream):
+    first, is_temporary = stream
+    for room in itertools.count():
+        store, events = shutil.copytree(first, first.with_name(f"store-{room}")), []
+        try:
+            with filling_up(room), warnings.catch_warnings(record=True, action="always") as warned:
+                assert numbers(streaming(store, is_temporary, on_progress=events.append)) == [2, 4]
+        except OSError as error:
+            assert "wf.clean()" in "\n".join([str(error), *getattr(error, "__notes__", ())])  # noqa: PT017
+        else:
+            if not warned:
+                break
+
+        CALLS.clear()
+        assert numbers(streaming(store, is_temporary)) == [2, 4]
+        read = {
+            Path(each.row_index).stem for each in events if (each.node_name, each.status) == ("read", "row_complete")
+        }
+        assert read.isdisjoint(call.split()[1] for call in CALLS)
     assert room > 15
 
 

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.faults.scenes import PARTS, build, numbers, resumable
+from tests.faults.scenes import PARTS, build, numbers, resumable, streaming
 from tests.toys import CALLS, Read, Scale, listed, write
 
 pytestmark = pytest.mark.filterwarnings("ignore:An earlier run died")
@@ -40,6 +40,19 @@ def test_a_killed_run_loses_no_finished_row_and_serves_no_stale_one(wrecks, used
         assert numbers(build(store)) == [2, 4]
         assert set(CALLS) <= {"Scale b", "Read b"} - set(finished), store
     assert finished == ["Scale b", "Read b"]
+
+
+def test_a_killed_chain_loses_no_finished_row_and_leaves_no_temporary_file(wrecks, stream):
+    (first, is_temporary), finished = stream, []
+    for store, finished in wrecks("temporary" if is_temporary else "flowing", first):
+        wf = streaming(store, is_temporary)
+        assert numbers(wf) == [2, 4]
+        # A temporary file may have to be made again, but only for a row that is still to be read.
+        spared = {call for call in finished if not is_temporary or call.replace("Scale", "Read") in finished}
+        assert (spared.isdisjoint(CALLS), len(CALLS)) == (True, len(set(CALLS))), store
+        wf.clean(keep_runs=0)
+        assert sorted(path.read_text() for path in store.rglob("*.txt")) == ([] if is_temporary else ["2", "4"]), store
+    assert finished[-1] == "Read b"
 
 
 def test_a_store_that_was_killed_at_birth_works_and_can_be_cleaned(wrecks, tmp_path):
@@ -100,6 +113,16 @@ def test_four_processes_compute_while_a_fifth_cleans(elsewhere, tmp_path):
 
     assert (statuses, sum(map(int, freed)) > 0) == ([0] * 5, True)
     assert numbers(build(tmp_path / "store", 3)) == [3, 6, 9]
+
+
+def test_four_processes_share_temporary_files_while_a_fifth_cleans(elsewhere, tmp_path):
+    write(tmp_path, a=1, b=2, c=3)
+    streaming(store := tmp_path / "store", offset=-1).compute()
+
+    statuses, freed = elsewhere("crowded", store, "churn_temporary")
+
+    assert (statuses, sum(map(int, freed)) > 0) == ([0] * 5, True)
+    assert (numbers(streaming(store)), list(store.rglob("*.txt"))) == ([2, 4, 6], [])
 
 
 @pytest.mark.timeout(60)

@@ -15,7 +15,7 @@ import pytest
 from bioimageflow_nb import IOModel, ProcessingTool, ProgressEvent, Workflow, samples, tool, widgets
 from bioimageflow_nb.graph.errors import BindingError
 from bioimageflow_nb.tools import Files, GaussianSmooth, Generate, SaveTable
-from bioimageflow_nb.widgets import GraphView, ParameterForm, PlanTable, ProgressView, WorkflowView
+from bioimageflow_nb.widgets import GraphView, ParameterForm, PlanTable, ProgressView, WorkflowView, workflow_view
 from bioimageflow_nb.widgets.base import model_view
 from bioimageflow_nb.widgets.base.model_view import Panel
 from bioimageflow_nb.workflow.inspection import runs_of
@@ -236,6 +236,32 @@ def test_a_table_that_is_not_stored_shows_as_of_the_last_run_until_an_edit(wf, m
     assert ("without the rows that failed" in text(view)) == bool(fail_below)
     wf.nodes["first"].update(factor=3)
     until(lambda: "no up-to-date rows" in text(view))
+
+
+def test_the_results_grow_during_a_run_unless_they_are_being_looked_through(wf, make, monkeypatch):
+    def rows_shown():
+        return [table.rows["y"].tolist() for table in parts(view, widgets.TableView)]
+
+    def wait_for_the_view(event):
+        if (event.node_name, event.status, event.row) == ("second", "row_complete", 0):
+            until(lambda: rows_shown() == [[0]])
+        if (event.node_name, event.status, event.row) == ("second", "row_complete", 1):
+            until(lambda: rows_shown() == [[0, 4]])
+            next(parts(view, widgets.TableView)).sort("y", descending=True)
+        if (event.node_name, event.status, event.row) == ("second", "row_complete", 2):
+            view._model.redraw()
+            assert not view._needs_filling(view._tabs.selected_index)
+
+    monkeypatch.setattr(workflow_view, "GROWTH_SECONDS", 0)
+    monkeypatch.setattr(workflow_view, "_GROWTH_FACTOR", 0)
+    view = make(WorkflowView, wf)
+    view.selected = wf.nodes["second"]
+    view._tabs.selected_index = view._tabs.titles.index("Results")
+    wf.on_progress = wait_for_the_view
+
+    wf.compute()
+
+    until(lambda: rows_shown() == [[0, 4, 8, 12]])
 
 
 def test_a_view_shows_the_failure_of_the_run_before_it(wf, make):

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from bioimageflow_nb import CacheCorruptionError, MemoError, ProcessingTool, WorkflowCancelledError
 from bioimageflow_nb.tools import Collect, FilterRows
@@ -64,6 +64,7 @@ class Edits(RuleBasedStateMachine):
         self.fresh = {}
         self.hidden = dict.fromkeys(HIDDEN[0], 0)
         self.workers = 1
+        self.is_temporary = False
         for name in "own", "controls":
             (self.folder / name).mkdir()
         for name in self.hidden:
@@ -86,6 +87,7 @@ class Edits(RuleBasedStateMachine):
             self.folder, {"storage_path": store, "max_workers": self.workers if store == self.store else 1}
         )
         scale = Scale()(path=files, factor=self.parameters["factor"], name="factor")
+        scale.temporary(self.is_temporary and store == self.store)
         read = cell["Shift"]()(path=scale["scaled"], name="read")
         pieces = Split()(number=read, extra=self.parameters["extra"], name="extra")
         kept = FilterRows()(pieces, column_name="piece", min=self.parameters["min"], name="min")
@@ -143,6 +145,24 @@ class Edits(RuleBasedStateMachine):
     @rule()
     def change_the_workers(self):
         self.wf.max_workers = self.workers = 3 - self.workers
+
+    @initialize(is_temporary=st.booleans())
+    def begin(self, is_temporary):
+        self.keep_the_files_or_not(is_temporary, [])
+
+    @rule(is_temporary=st.booleans(), then=interludes)
+    def keep_the_files_or_not(self, is_temporary, then):
+        self.wf.nodes["factor"].temporary(is_temporary)
+        self.is_temporary = is_temporary
+        self.go_through(then)
+
+    def run_without_asking_for_the_files(self):
+        """So that the next edit meets a store that lacks them."""
+        if self.is_temporary and "read" not in self.disabled:
+            self.wf.on_progress = None
+            with warnings.catch_warnings(action="ignore"):
+                self.wf.compute("read", on_error="continue")
+            assert not any(map(os.path.exists, self.wf.peek("factor")["scaled"]))
 
     @rule(name=st.sampled_from(["factor", "extra", "min"]), value=st.integers(0, 2), then=interludes)
     def change_a_parameter(self, name, value, then):
@@ -260,6 +280,7 @@ class Edits(RuleBasedStateMachine):
             if None not in (entry.rows_total, entry.rows_cached) and self.wf.failures.empty:
                 ran, foretold = events[name, "row_complete"], entry.rows_total - entry.rows_cached
                 assert ran == foretold if name == "factor" else ran <= foretold, plan
+        self.run_without_asking_for_the_files()
 
 
 TestEdits = pytest.mark.timeout(900)(Edits.TestCase)

@@ -34,8 +34,8 @@ class Chain:
     def __init__(self, run: "Run", heads: list[RowJob], followers: list[Recipe]) -> None:
         self.run, self.heads, self.culprit = run, heads, heads[0].name
         self.site = run.site_of(heads[0].recipe)
-        labels = dict.fromkeys(label for job in heads for label in job.rows.index)
-        self.families = {label: number for number, label in enumerate(labels)}
+        self.labels = list(dict.fromkeys(label for job in heads for label in job.rows.index))
+        self.families = {label: number for number, label in enumerate(self.labels)}
         self.stages = [Stage(job) for job in heads]
         self.first_failure: RowFailure | None = None
         self._followers = followers
@@ -59,6 +59,22 @@ class Chain:
         self.first_failure = self.first_failure or next(iter(stage.runner.failures), None)
         for each in self.stages:
             each.admit([family])
+
+    def is_settled(self, family: int) -> bool:
+        return not any(stage.unsettled.get(family) for stage in self.stages)
+
+    def close(self, family: int) -> None:
+        """Let the temporary files of a settled family go, but for those that a node passes on."""
+        if not (temporary := self.run.scope.temporary):
+            return
+        read, passed_on = set[str](), set[str]()
+        for stage in self.stages:
+            for row in stage.rows.get(family, ()):
+                read.update(own := stage.job.rows.paths(row))
+                result = stage.job.done[row]
+                passed_on.update(asset.path for asset in (result.assets if result else ()) if asset.path in own)
+        done = {*self.run.scope.results, *(stage.name for stage in self.stages if family in stage.rows)}
+        temporary.family_is_done(self.labels[family], read - passed_on, done.__contains__)
 
     @property
     def may_go_on(self) -> bool:
@@ -90,8 +106,9 @@ def chain_from(run: "Run", job: NodeJob, others: Iterable[NodeJob]) -> Chain | N
             linked = wider
         followers = [run.recipes[name] for name, each in origins.items() if name not in each and each <= linked]
         heads = [each for each in (job, *partners) if each.name in linked]
+        frees_files = needs is None and any(run.recipes[name].node._is_temporary for name in job.recipe.upstream)
         # In the kernel, a single row gains nothing. In a queue, it saves the later waits.
-        if followers and (needs is not None or sum(len(each.missing()) for each in heads) > 1):
+        if (followers or frees_files) and (needs is not None or sum(len(each.missing()) for each in heads) > 1):
             return Chain(run, heads, followers)
     return None
 

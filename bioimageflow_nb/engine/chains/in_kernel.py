@@ -78,7 +78,7 @@ class Flow:
                 return min(ready, key=lambda lane: (lane.waiting[0][0], -lane.depth))
             if len(self._open) >= _LEAD * self._threads or (family := next(self._unopened, None)) is None:
                 break
-            if any(lane.stage.unsettled.get(family) for lane in self._lanes):
+            if not self._chain.is_settled(family):
                 self._open[family] = set()
                 self._queue(family)
         return None
@@ -118,11 +118,12 @@ class Flow:
                 queued.add(lane.depth)
                 for row in lane.stage.due(family):
                     heapq.heappush(lane.waiting, (family, row))
-        if not any(lane.stage.unsettled.get(family) for lane in self._lanes):
+        if self._chain.is_settled(family):
             self._close(family)
 
     def _close(self, family: int) -> None:
         del self._open[family]
+        self._chain.close(family)
         self._closed += 1
         if self._closed == _TIMED_FAMILIES and self._is_quick():
             self._unopened = iter(())
@@ -130,4 +131,6 @@ class Flow:
                 lane.stage.job.ahead.is_quick = True
 
     def _is_quick(self) -> bool:
+        if self._chain.run.scope.temporary:
+            return False
         return all(statistics.median(lane.seconds) < QUICK_SECONDS for lane in self._lanes if lane.seconds)

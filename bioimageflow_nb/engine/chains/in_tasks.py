@@ -25,7 +25,7 @@ class Job:
             if all(each in self._stages for each in stage.upstream) and _can_be_foreseen(stage):
                 self._stages.append(stage)
         self._identity = digest_of(list(map(_identity_of, self._stages)))
-        self._labels = list(chain.families)
+        self._labels = chain.labels
         self._calls: list[TaskCalls] = []
         self._steps: dict[int, Step] = {}
 
@@ -63,6 +63,8 @@ class Job:
             if isinstance(stage, Follower):
                 with contextlib.suppress(ValueError, LookupError):  # The node's own turn will raise it.
                     rows.update(self._foresee(stage, planned))
+            paths = stage.runner.paths_of([list(rows.values())])
+            self._calls[depth].files_in_use.enter_context(stage.job.scope.at_hand(paths))
             rows = {family: row for family, row in rows.items() if not self._calls[depth].is_large(row)}
             stage.runner.attempt.name(list(rows.values()))
             planned[stage.name] = {}
@@ -167,6 +169,8 @@ class Job:
     def _settle(self, stage: Stage, family: int) -> None:
         stage.unsettled[family] = len(stage.due(family))
         self._chain.note_progress(stage, family)
+        if self._chain.is_settled(family):
+            self._chain.close(family)
 
     def _show(self, counts: TaskCounts) -> None:
         for stage, calls in zip(self._stages, self._calls, strict=True):

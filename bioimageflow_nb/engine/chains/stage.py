@@ -72,6 +72,8 @@ class Stage:
         for row in self.rows[family]:
             if result := job.done[row]:
                 job.scope.add_assets(result.assets)
+                if job.scope.temporary:
+                    job.scope.temporary.note_made(job, row)
                 label, count = job.rows.index[row], len(result.outputs)
                 labels += [label] if count == 1 else [f"{label}{INDEX_SEPARATOR}{each}" for each in range(count)]
                 values += result.outputs
@@ -102,7 +104,7 @@ class Follower(Stage):
         lineages = {_CHAIN: lineage} | {name: result.lineage for name, result in finished.items()}
         if common_lineage(job.name, lineages) is not lineage:
             raise ValueError("A finished table has finer rows than the chain.")
-        check_one_segmentation(job.name, lineages.values(), job.scope.storage.codec.expand)
+        check_one_segmentation(job.name, lineages.values(), job.scope.readable)
         indexes = {_CHAIN: list(families)} | {name: table.index for name, table in self._tables.items()}
         labels, self._positions, _ = line_up(job.name, lineages, indexes)
         self._lined_up = {families[label]: place for place, label in enumerate(labels) if label in families}

@@ -32,21 +32,21 @@ class RunNotes:
         self._unwritable: OSError | None = None
 
     @contextlib.contextmanager
-    def kept(self) -> Iterator[None]:
-        """Hold a lease on the store, which a clean-up respects."""
+    def kept(self, is_noted: bool) -> Iterator[None]:
+        """Hold a lease on the store, which a clean-up respects. Unless it `is_noted`, the run leaves no other trace."""
         with contextlib.ExitStack() as stack:
             try:
                 self._storage.create()
                 stack.enter_context(self._storage.leases.held("run", self._run.scope.lease, **self._view))
                 self._storage.leases.wait_for_cleaning(self._run.cancel.is_set)
-                self._storage.views.begin_run(self._view)
+                if is_noted:
+                    self._storage.views.begin_run(self._view)
+                    stack.enter_context(self._noting_the_end())
             except OSError as error:
                 if error.errno not in (*READ_ONLY, *DISK_FULL):
                     raise
                 self._storage.check_format()
                 self._unwritable = error
-            else:
-                stack.enter_context(self._noting_the_end())
             yield
 
     def refuse_if_unwritable(self, node: str) -> None:

@@ -121,7 +121,7 @@ class RowInputs:
         """Each row's key. It holds all that the tool can see of the row, so it survives rows being added."""
         # No row is run or taken from the cache without its key, while a whole stored table needs no check.
         lineages = [self._scope.results[name].lineage for name in self.upstream]
-        check_one_segmentation(self._recipe.name, lineages, self._scope.storage.codec.expand)
+        check_one_segmentation(self._recipe.name, lineages, self._scope.readable)
         prefix = digest_of([shared, list(self._columns)])
         tokens = [self._tokens(name) for name in self._columns]
         if with_index:

@@ -1,6 +1,7 @@
 """A node that runs a `ProcessingTool`: its table is put together from cached rows and fresh ones."""
 
 import inspect
+import os
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any, cast
@@ -17,6 +18,7 @@ from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.run_state import Ahead, paths_in
 from bioimageflow_nb.graph.alignment import Lineage
 from bioimageflow_nb.store import RowCache, RowResult, Table, digest_of
+from bioimageflow_nb.store.assets import TEMPORARY, is_temporary
 from bioimageflow_nb.store.running.checkpoints import Checkpoint
 from bioimageflow_nb.store.stamps import last_change
 
@@ -33,6 +35,10 @@ class RowJob(NodeJob):
     @property
     def mixes_rows(self) -> bool:
         return self.is_batch and not self.tool.independent_rows
+
+    @property
+    def is_temporary(self) -> bool:
+        return self.recipe.node._is_temporary
 
     @cached_property
     def method_parameters(self) -> frozenset[str]:
@@ -72,7 +78,7 @@ class RowJob(NodeJob):
 
     def keys_of(self, rows: RowInputs) -> list[str]:
         sees_index = "context" in self.method_parameters and not self.is_batch
-        keys = rows.keys(list(self.constant_files.values()), with_index=sees_index)
+        keys = rows.keys([*self.constant_files.values(), *[TEMPORARY] * self.is_temporary], with_index=sees_index)
         if not self.mixes_rows:
             return keys
         whole = digest_of(keys)
@@ -105,12 +111,23 @@ class RowJob(NodeJob):
             row if (row := flowed.get(key)) and all(map(holds, row.reads)) else self.row_cache.get(key, holds)
             for key in keys
         ]
+        if not self.is_temporary:
+            cached = [
+                None if row and row.assets and _names_lost_file(row, rows, at) else row for at, row in enumerate(cached)
+            ]
         if self.text_outputs:
             cached = [row if row and all(map(is_known, self._aliases(row))) else None for row in cached]
         return [None] * len(cached) if self.mixes_rows and None in cached else cached
 
     def _aliases(self, row: RowResult) -> list[str]:
         return aliases_in(value for values in values_in(row.outputs) for value in values if type(value) is str)
+
+    def key_material(self) -> list[object]:
+        return super().key_material() + [TEMPORARY] * self.is_temporary
+
+    def new_attempt(self) -> str:
+        staging = super().new_attempt()
+        return os.path.join(os.path.dirname(staging), TEMPORARY) if self.is_temporary else staging
 
     def lookup(self) -> Result | None:
         return usable(super().lookup())
@@ -158,10 +175,15 @@ class RowJob(NodeJob):
             for asset in (result.assets if result and not result.outputs else ())
         }
         rows = {"row_keys": " ".join(self.row_keys), "mixes_rows": self.mixes_rows, "files_without_row": silent}
-        return super().provenance() | rows
+        return super().provenance() | rows | ({TEMPORARY: True} if self.is_temporary else {})
 
     def lineage(self, table: Table, facts: dict[str, Any]) -> Lineage:
         return row_table.lineage_of(self, table, facts)
+
+
+def _names_lost_file(result: RowResult, rows: RowInputs, row: int) -> bool:
+    """Whether it passes on a temporary file that the node upstream has since replaced, and will not make again."""
+    return any(is_temporary(asset.path) and asset.path not in rows.paths(row) for asset in result.assets)
 
 
 @lru_cache(maxsize=256)

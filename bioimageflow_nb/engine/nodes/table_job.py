@@ -146,7 +146,7 @@ class TableJob(NodeJob):
     def _outcome(self) -> tuple[Table, dict[str, Any]]:
         if self._tables and (self.tool._groups_rows or not self._merges_itself):
             _ = self._merged_lineage  # Raises before unrelated rows are joined.
-            check_one_segmentation(self.name, [each.lineage for each in self._tables], self.scope.storage.codec.expand)
+            check_one_segmentation(self.name, [each.lineage for each in self._tables], self.scope.readable)
             if self._merges_itself and self._groups_among_inputs:
                 raise IndexAlignmentError(
                     f"Node '{self.name}' cannot count rows by the groups of '{min(self._groups_among_inputs)}'. Pass "

@@ -20,6 +20,7 @@ from bioimageflow_nb.graph.flattening import PublishedColumns
 from bioimageflow_nb.graph.groups import line_up
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.store import CacheCorruptionError
+from bioimageflow_nb.store.assets import TEMPORARY
 from bioimageflow_nb.store.files import NewerFormatError
 
 _NAMED_CHANGES = 3
@@ -153,6 +154,8 @@ class Planner:
         if before.get("keys") != recipe.description["keys"]:
             return ["stored by an earlier bioimageflow-nb"]
         changes = recipe_changes(before, {**recipe.description, "inputs": recipe.inputs}, self._storage.codec)
+        if before.get(TEMPORARY, False) != recipe.node._is_temporary:
+            changes.append("now temporary" if recipe.node._is_temporary else "no longer temporary")
         then, now = before["versions"], recipe.identity.versions
         upgrades = [f"{name}: {then[name]} → {now[name]}" for name in now if then.get(name, now[name]) != now[name]]
         # A package's version is part of the digest of the code that uses it.

@@ -38,6 +38,8 @@ def local_executor(
             "stopped it yourself, that row may have crashed the tool or used up the memory.",
             stacklevel=1,
         )
+    if job.scope.temporary:  # All in one job, and not in one for each row.
+        job.scope.temporary.provide(runner.paths_of(runner.calls), only_from_tasks=True)
     remote = None
     if pool := get_pool():
         remote = runner.in_environment(pool)
@@ -85,7 +87,7 @@ class KernelCalls:
 
         def call(rows: list[int]) -> list[RowResult]:
             try:
-                with self._slots:
+                with self._job.scope.at_hand(runner.paths_of([rows])), self._slots:
                     if runner.cancel.is_set():
                         raise Cancelled
                     return self._call(rows)

@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
@@ -117,6 +117,9 @@ class RowRunner:
     def new_attempt(self, folder: str) -> Attempt:
         return Attempt(self.job, list(filter(self.is_due, self.job.missing())), folder)
 
+    def paths_of(self, calls: Iterable[list[int]]) -> Iterator[str]:
+        return (path for rows in calls for row in rows for path in self.job.rows.paths(row))
+
     def is_due(self, row: int) -> bool:
         return self.job.done[row] is None and self.job.row_keys[row] not in self.failed
 
@@ -214,7 +217,7 @@ class RowRunner:
                 self._check_stored(job.scope.assets[path])
 
     def _check_stored(self, asset: Asset) -> None:
-        if damage := damage_of(asset, self.job.scope.storage.memo):
+        if damage := damage_of(asset, self.job.scope.storage.memo, is_needed=True):
             raise InputChangedError(
                 f"The stored output {asset.path} {damage}. It changed in this run, perhaps because a tool writes to "
                 "its input. Call wf.invalidate on the node that made it, and run again."

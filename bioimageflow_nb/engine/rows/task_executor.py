@@ -54,7 +54,7 @@ def task_executor(
     tool = runner.in_environment(pool).portable(tool) if (pool := get_pool()) else tool
     calls = TaskCalls(runner, site, tool, identity or digest_of([job.name, job.row_keys]))
     try:
-        with by_value(job.recipe.identity.loose_modules):
+        with by_value(job.recipe.identity.loose_modules), calls.files_in_use:
             yield calls
     finally:
         calls.disown_if_changed()
@@ -68,6 +68,7 @@ class TaskCalls:
         self._tasks_shown = ""
         self._identity = identity
         self.keeps_folder = False
+        self.files_in_use = contextlib.ExitStack()
         self._bookmark = self._job.scope.storage.bookmark(self._job.recipe.id, self._identity)
         self._own_folder = runner.attempt.folder
         self._outdated: Calls = []
@@ -75,6 +76,7 @@ class TaskCalls:
 
     def __call__(self, calls: Calls) -> list[int]:
         self.disown_if_changed(files_only=True)
+        self.files_in_use.enter_context(self._job.scope.at_hand(self._runner.paths_of(calls)))
         large = {rows[0] for rows in calls if self.is_large(rows[0])}
         retries = self._run_packed([rows for rows in calls if rows[0] not in large])
         if self._runner.may_go_on:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bioimageflow_nb.core.text.names import distinct_file_name
+from bioimageflow_nb.store.assets import is_temporary
 from bioimageflow_nb.store.files import (
     UNIQUE,
     digest_of,
@@ -174,7 +175,7 @@ def _names(record: Record) -> dict[str, str]:
     paths = {asset.path for asset in record.assets if asset.digest}
     names: dict[str, str] = {}
     taken: set[str] = {LISTING}
-    for path in (asset.path for asset in record.assets if asset.digest):
+    for path in (asset.path for asset in record.assets if asset.digest and not is_temporary(asset.path)):
         head, _, name = path.rpartition(_ASSETS)
         inside = Path(name)
         if any(os.path.join(head + _ASSETS, parent) in paths for parent in inside.parents):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from bioimageflow_nb.store.assets import TEMPORARY
 from bioimageflow_nb.store.files import (
     DISK_FULL,
     UNIQUE,
@@ -184,9 +185,10 @@ class Garbage:
         written = {self._storage.codec.expand(asset[0]) for assets in listed for asset in assets if asset[1]}
         for folder in self._inventory.keys.values():
             for attempt in self._ended_attempts(folder):
-                staging, offered = os.path.join(attempt, "staging"), offers.offered_in(attempt)
-                written.update(os.path.normpath(os.path.join(staging, "assets", name)) for name in offered)
-                written.update([os.path.join(staging, "work"), os.path.join(attempt, "tasks")])
+                offered = offers.offered_in(attempt)
+                for staging in (os.path.join(attempt, name) for name in ("staging", TEMPORARY)):
+                    written.update(os.path.normpath(os.path.join(staging, "assets", name)) for name in offered)
+                    written.update([os.path.join(staging, "work"), os.path.join(attempt, "tasks")])
                 yield from self._unused_in(attempt, written)
                 yield from offers.notes_in(attempt)
 

@@ -13,9 +13,10 @@ from bioimageflow_nb.graph.nesting import scope_of
 from bioimageflow_nb.graph.node import ColumnRef, Node, missing_column
 from bioimageflow_nb.sources import SourceLike
 from bioimageflow_nb.sources.opening import is_image_path
+from bioimageflow_nb.store.assets import is_temporary
 from bioimageflow_nb.widgets.model.inputs import shown_inputs
 from bioimageflow_nb.widgets.model.states import NotStoredError, is_table_step
-from bioimageflow_nb.workflow.inspection import stored_result
+from bioimageflow_nb.workflow.inspection import make_again, stored_result
 
 if TYPE_CHECKING:
     from bioimageflow_nb.workflow.workflow import Workflow
@@ -28,10 +29,11 @@ _VALUES_TRIED = 50
 
 @dataclass(frozen=True)
 class ImageColumn:
-    """An image for each row of a table, or one for all rows."""
+    """An image for each row of a table, or one for all rows. With its `node`, temporary ones are made again."""
 
     values: "pd.Series[Any] | SourceLike | None"
     is_labels: bool = False
+    node: Node | None = None
 
     @classmethod
     def of(cls, images: Images) -> "ImageColumn":
@@ -44,7 +46,7 @@ class ImageColumn:
         table, _ = stored_table(images.node)
         if images.column not in table:
             raise missing_column(images.node.name, images.column, table.columns)
-        return cls(table[images.column], holds_labels(images.node, images.column))
+        return cls(table[images.column], holds_labels(images.node, images.column), images.node)
 
     @property
     def index(self) -> "pd.Index[Any] | None":
@@ -63,6 +65,9 @@ class ImageColumn:
             found = None if own is None else values.loc[own]
             if isinstance(found, pd.Series):
                 raise ValueError(f"The column {values.name!r} has several rows named {own!r}. Make its index unique.")
+        if self.node and isinstance(found, str) and is_temporary(found):
+            workflow, name = place_of(self.node)
+            make_again(workflow, name, shown_inputs(workflow), [found])
         return None if pd.api.types.is_scalar(found) and pd.isna(found) else found
 
 
@@ -137,5 +142,7 @@ def image_columns(table: pd.DataFrame) -> list[Any]:
 
 
 def _is_image(value: object) -> bool:
-    """A field of a plate is a folder within a zarr."""
+    """A field of a plate is a folder within a zarr. A temporary image need not be there."""
+    if isinstance(value, str) and is_temporary(value) and value.lower().endswith((".tif", ".tiff", ".png", ".zarr")):
+        return True
     return isinstance(value, str | os.PathLike) and is_image_path(value)

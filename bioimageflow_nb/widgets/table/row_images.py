@@ -1,6 +1,7 @@
 """The image behind each row of a table, and the place of the row's object in it."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 from typing import Any, NamedTuple
@@ -35,10 +36,11 @@ class RowImages:
     def __init__(self, table: pd.DataFrame, node: Node | None, image: Images, labels: Images) -> None:
         self._table = table
         guesses = _from_node(node) if node and len(table) else _from_table(table)
-        self._image, self._labels = (
+        columns = (
             ImageColumn.of(guess if given is None else _named(given, table))
             for given, guess in zip((image, labels), guesses, strict=True)
         )
+        self._image, self._labels = (dataclasses.replace(each, node=each.node or node) for each in columns)
         self.exist = self._image.values is not None or self._labels.values is not None
         self.thumbnail = functools.lru_cache(256)(self._thumbnail)
 
@@ -106,7 +108,7 @@ def _from_table(table: pd.DataFrame) -> tuple[Images, Images]:
 
 def _from_node(node: Node) -> tuple[Images, Images]:
     """The node's own labels, or else the nearest; and its own image, one that it read, or the first that fits."""
-    workflow, scoped = place_of(node)
+    workflow, scoped = place_of(given := node)
     inputs = shown_inputs(workflow)
     traced, node = workflow.trace(scoped, inputs=inputs), flattened(workflow, inputs, [scoped]).node(scoped)
     steps = {
@@ -120,10 +122,10 @@ def _from_node(node: Node) -> tuple[Images, Images]:
     read = [f"{column.node.name}.{column.column}" for column in node.bindings.values()]
     overlay = next((traced[name] for name in (*own[::-1], *read, *labels[::-1]) if name in labels), None)
     candidates = [traced[name] for name in dict.fromkeys((*own, *read, *images)) if name in images]
-    return _fitting(candidates, overlay), overlay
+    return _fitting(candidates, overlay, given), overlay
 
 
-def _fitting(images: list["pd.Series[Any]"], labels: "pd.Series[Any] | None") -> Images:
+def _fitting(images: list["pd.Series[Any]"], labels: "pd.Series[Any] | None", node: Node | None = None) -> Images:
     """The first column that can be shown under the labels, as a file of several scenes, or one since cropped, cannot.
 
     If there is none it is the first, and a click on a row says what is wrong.
@@ -131,6 +133,7 @@ def _fitting(images: list["pd.Series[Any]"], labels: "pd.Series[Any] | None") ->
     for column in images if len(images) > 1 else ():
         row = int(column.notna().argmax())
         with contextlib.suppress(OSError, ValueError, TypeError):
-            Scene(column.iloc[row], ImageColumn(labels).at(column.index, row))
+            image, overlay = (ImageColumn(each, node=node).at(column.index, row) for each in (column, labels))
+            Scene(image, overlay)
             return column
     return images[0] if images else None

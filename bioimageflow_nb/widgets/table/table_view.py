@@ -85,6 +85,11 @@ class TableView(LastingViewer, VBox):
         """Every row that passes the filters, in the order shown."""
         return self._table.iloc[self._rows]
 
+    @property
+    def _is_untouched(self) -> bool:
+        pages = self._pages
+        return not (pages.page or pages.sort or pages.filters) and pages.selected is None
+
     def sort(self, column: str, descending: bool = False) -> None:
         """Sort by a column."""
         self._pages.sort = [self._position_of(column), descending]
