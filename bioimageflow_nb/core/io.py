@@ -18,7 +18,7 @@ def load_image(source: Path | str | SharedArray, *, file_reader: Callable[[Path]
         with open_shared_array(source) as array:
             yield array
     else:
-        yield file_reader(Path(source))
+        yield file_reader(source if isinstance(source, Path) else Path(source))
 
 
 def save_image(destination: Path | str, data: Any, *, file_writer: Callable[[Path, Any], object]) -> None:

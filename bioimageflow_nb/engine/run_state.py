@@ -88,13 +88,18 @@ class RunState:
         return self.fingerprints.of_all([path for path in paths if path not in self.assets])
 
     def token(self, path: str) -> object:
-        """What stands for a file in a row's key. A node's output counts by name and content, wherever it lies."""
+        """What stands for a file in a row's key. It counts by name and content, wherever it lies. See `Places`."""
         if asset := self.assets.get(path):
             return os.path.basename(path), asset.digest
-        return (path, self.fingerprints.of(path)) if self.by_content else path
+        if not self.by_content:
+            return path
+        return "outside", os.path.basename(path) if os.path.isabs(path) else path, self.fingerprints.of(path)
 
 
 def paths_in(value: Any) -> list[str]:
+    """In the order of lists and dicts, so that it is the same wherever the files lie."""
+    if type(value) in (list, tuple, dict):
+        return [path for item in (value.values() if type(value) is dict else value) for path in paths_in(item)]
     found: list[PurePath | str] = []
     map_paths(value, found.append)
     return sorted(map(str, found))

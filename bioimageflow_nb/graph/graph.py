@@ -41,7 +41,7 @@ type Subscriber = Callable[[News], None]
 
 _open_graphs: ContextVar[tuple["Graph", ...]] = ContextVar("open_graphs", default=())
 _subscribing = threading.Lock()
-BOUND = ("constants", "bindings", "tables", "ports", "_table_names", "_edge_ids")
+BOUND = ("constants", "bindings", "tables", "ports", "_table_names", "_edge_ids", "_relative_paths")
 current_notebook()  # From now on, the cells that set a node's parameters are known too.
 
 

@@ -15,7 +15,7 @@ from bioimageflow_nb.execution import RunnerConfig
 from bioimageflow_nb.execution.sites import Site
 from bioimageflow_nb.graph.errors import BindingError, ColumnNotFoundError, CycleInWorkflowError
 from bioimageflow_nb.graph.interface import Port, WorkflowInput
-from bioimageflow_nb.graph.parameters import checked_constant
+from bioimageflow_nb.graph.parameters import checked_constant, relative_paths_in
 from bioimageflow_nb.graph.schema import PASSTHROUGH, Schema, declared_columns
 from bioimageflow_nb.graph.table_tool import DataFrameTool, overrides
 
@@ -64,6 +64,7 @@ class Node:
         self.output_templates: dict[str, str] = {}
         self._table_names: tuple[str, ...] = ()
         self._edge_ids: dict[Port, str] = {}
+        self._relative_paths: frozenset[str] = frozenset()  # Those that were given from the working folder.
         self._enabled = True
         self._site: Site | None = None
         self._is_temporary = False
@@ -199,6 +200,7 @@ class Node:
                 # A faulty value stays as it was given, for the checks to report.
                 with contextlib.suppress(BindingError):
                     self.constants[name] = copy.deepcopy(checked_constant(type(self.tool), name, value, self.name))
+                    self._relative_paths = self._relative_paths.union(relative_paths_in(value, self.constants[name]))
         if self._table_inputs:
             self._table_names, self.tables = tuple(tables), tuple(tables.values())
 

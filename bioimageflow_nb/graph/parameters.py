@@ -91,6 +91,14 @@ def map_paths(value: Any, function: Callable[[PurePath | Url], Any]) -> Any:
     return value
 
 
+def relative_paths_in(given: Any, converted: Any) -> Iterator[str]:
+    """The paths in an input's `converted` value that were `given` as relative ones."""
+    paths: list[PurePath | Url] = []
+    map_paths(converted, paths.append)
+    texts = texts_in(map_paths(given, os.fspath)) if paths else ()
+    return (os.path.abspath(text) for text in texts if not (os.path.isabs(os.path.expanduser(text)) or is_url(text)))
+
+
 def _validator(annotation: Any) -> Callable[[Any], Any]:
     try:
         return _shared_validator(annotation, repr(annotation))

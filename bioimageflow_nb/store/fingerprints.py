@@ -10,6 +10,7 @@ from collections.abc import Callable
 from bioimageflow_nb.core.text.urls import is_url
 from bioimageflow_nb.store.files import content_digest, digest_of, files_under
 from bioimageflow_nb.store.journal import Journal
+from bioimageflow_nb.store.sampling import Listing, is_read_whole, sampled_digest
 
 CONTENT_LIMIT = 1 << 30
 ABSENT = "absent"
@@ -17,6 +18,8 @@ ABSENT = "absent"
 _TICK_NS = 20_000_000
 _COARSE_TICK_NS = 2_000_000_000
 _DATABASES = (".db", ".db3", ".sqlite", ".sqlite3")
+# What the memo has of folders and very large files: a state's digest, where a sample was met, and that it can mislead.
+_LISTED, _MET, _MISLEADS = _NOTES = "listed", "met", "misleads"
 
 
 class DigestMemo:
@@ -29,19 +32,50 @@ class DigestMemo:
         self._lock = threading.Lock()
 
     def digest(self, path: str, status: os.stat_result) -> str:
-        with self._lock:
-            if self._known is None:
-                self._known = self._saved()
         state = f"{_state(status)} {path}"
-        if state in self._known:
-            return self._known[state]
+        if known := self._recall(state):
+            return known
         settled = _wait_for_next_tick(status.st_ctime_ns)
         digest = content_digest(path)
         if settled and _state(os.stat(path)) == _state(status):
-            with self._lock:
-                self._known[state] = digest
-                self._unsaved.append((state, digest))
+            self._remember(state, digest)
         return digest
+
+    def sample(self, path: str, files: Listing, state: str) -> str:
+        """For what is too large to read whole. A copy that keeps the times of writing has the same digest.
+
+        So may an edit that puts those times back. That shows as a second `state` of one path with the same sample,
+        which from then on is trusted nowhere.
+        """
+        only_here = digest_of([path, state])
+        if not all(stat.S_ISREG(each.st_mode) and not name.lower().endswith(_DATABASES) for name, each in files):
+            return only_here
+        if known := self._recall(f"{_LISTED} {state} {path}"):
+            return known
+        try:
+            digest = sampled_digest(path, files)
+        except OSError:
+            return only_here
+        if not is_read_whole(files):
+            if self._recall(f"{_MET} {digest} {path}") not in (None, state):
+                self._remember(f"{_MISLEADS} {digest}", path)
+            self._remember(f"{_MET} {digest} {path}", state)
+            digest = only_here if self._recall(f"{_MISLEADS} {digest}") else digest
+        if _wait_for_next_tick(_last_change(files)):
+            self._remember(f"{_LISTED} {state} {path}", digest)
+        return digest
+
+    def _recall(self, key: str) -> str | None:
+        with self._lock:
+            if self._known is None:
+                self._known = self._saved()
+            return self._known.get(key)
+
+    def _remember(self, key: str, value: str) -> None:
+        with self._lock:
+            assert self._known is not None, "It has been looked for."
+            self._known[key] = value
+            self._unsaved.append((key, value))
 
     def _saved(self) -> dict[str, str]:
         return {state: digest for batch in self._journal.read() for state, digest in batch}
@@ -77,7 +111,7 @@ class Fingerprints:
         return {path: self.of(path) for path in paths}
 
     def of(self, path: str) -> str:
-        """By content for a file, and by names, sizes and times for a folder or a very large file."""
+        """By content for a file, and by a listing and a sample for a folder or a very large file."""
         if path not in self._seen:
             self._seen[path] = self._take(path)
         return self._seen[path][0]
@@ -88,7 +122,8 @@ class Fingerprints:
         with contextlib.suppress(OSError):
             if _state(os.stat(path)) == state:
                 return False
-        return self._take(path)[0] != fingerprint
+        now, new_state = self._take(path)
+        return now != fingerprint or (state.startswith(_LISTED) and new_state != state)
 
     def afresh(self, path: str) -> str:
         """As the path is now, whatever the run has seen of it."""
@@ -100,17 +135,21 @@ class Fingerprints:
         try:
             status = os.stat(path)
             if stat.S_ISDIR(status.st_mode):
-                return _listing_digest(list(files_under(path))), ""
+                return self._sampled(path, list(files_under(path)))
             if path.lower().endswith(_DATABASES):
                 return _database_digest(path), ""
             if stat.S_ISREG(status.st_mode) and status.st_size <= CONTENT_LIMIT:
                 return self._memo.digest(path, status), _state(status)
-            return _listing_digest([("", status)]), _state(status)
+            return self._sampled(path, [("", status)])[0], _state(status)
         except NotADirectoryError:  # An image inside a file, such as "plate.czi/3".
             return self._take(os.path.dirname(path))
         except OSError:
             # The tool will meet the same error, and it is then reported for its row.
             return ABSENT, ""
+
+    def _sampled(self, path: str, files: Listing) -> tuple[str, str]:
+        state = _listing_digest(files)
+        return self._memo.sample(path, files, state), f"{_LISTED} {state}"
 
 
 def _state(status: os.stat_result) -> str:
@@ -118,6 +157,8 @@ def _state(status: os.stat_result) -> str:
 
 
 def _is_current(remembered: str) -> bool:
+    if remembered.startswith(_NOTES):  # They are few, and an edit is told by the one before it.
+        return True
     *state, path = remembered.split(" ", 4)
     try:
         return _state(os.stat(path)) == " ".join(state)
@@ -129,11 +170,15 @@ def _database_digest(path: str) -> str:
     """With its log of recent changes. It is not read, since closing it would drop every lock of this process on it."""
     files = [os.stat(each) for each in (path, f"{path}-wal") if os.path.exists(each)]
     _wait_for_next_tick(max((status.st_mtime_ns for status in files), default=0))
-    return digest_of([(status.st_size, status.st_mtime_ns) for status in files if status.st_size])
+    return digest_of([path, *((status.st_size, status.st_mtime_ns) for status in files if status.st_size)])
 
 
-def _listing_digest(files: list[tuple[str, os.stat_result]]) -> str:
-    _wait_for_next_tick(max((status.st_ctime_ns for _, status in files), default=0))
+def _last_change(files: Listing) -> int:
+    return max((status.st_ctime_ns for _, status in files), default=0)
+
+
+def _listing_digest(files: Listing) -> str:
+    _wait_for_next_tick(_last_change(files))
     return digest_of([(name, status.st_size, status.st_mtime_ns, status.st_ctime_ns) for name, status in files])
 
 

@@ -116,7 +116,7 @@ def test_an_unchanged_file_is_not_read_again_even_by_a_new_workflow(tmp_path, mo
     assert calls_of(Read()(path=Scale()(path=listed(tmp_path)[1])["scaled"])) == []
 
 
-def test_a_very_large_file_is_not_read_and_counts_by_its_times(tmp_path, monkeypatch):
+def test_a_very_large_file_is_not_read_whole_and_an_edit_that_keeps_its_times_shows(tmp_path, monkeypatch):
     monkeypatch.setattr(fingerprints, "CONTENT_LIMIT", 2)
     monkeypatch.setattr(fingerprints, "content_digest", pytest.fail)
     node = Read()(path=listed(tmp_path, a=100)[1])

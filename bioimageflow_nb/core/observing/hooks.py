@@ -15,18 +15,21 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from bioimageflow_nb.core.observing.askers import curious_caller, site_of
 from bioimageflow_nb.core.observing.machine import is_machine_file, is_machine_variable
 from bioimageflow_nb.core.observing.reads import (
     ASSIGNED,
     FILE,
     LISTING,
     MODULE,
+    ORIGIN,
     PRESENCE,
     PROGRAM,
     SOURCE,
     STATUS,
     UNOBSERVED,
     VARIABLE,
+    WORKING_FOLDER,
     Reads,
     current,
     unobserved,
@@ -94,6 +97,8 @@ def _listen() -> None:
             _wrap(os, "access", _on_presence)
             _wrap(os.path, "lexists", _on_presence)
             _wrap(os, "getcwd", _on_getcwd)
+            for name in ("abspath", "realpath"):
+                _wrap(os.path, name, _on_resolving)
             _wrap(type(os.environ), "__getitem__", _on_variable)
             if os.name == "nt":  # There these do not call `os.stat`.
                 for name in ("exists", "isfile", "isdir"):
@@ -221,6 +226,7 @@ def _on_import(reads: Reads, name: str) -> None:
     package = name.partition(".")[0]
     file = getattr(sys.modules.get(name), "__file__", None)
     if file and file.endswith(".py") and reads.own_path(file):
+        reads.note(ORIGIN, package)
         reads.note(SOURCE, os.path.abspath(file))
         reads.kept.add((SOURCE, os.path.abspath(file)))
     elif package.isidentifier():
@@ -230,6 +236,8 @@ def _on_import(reads: Reads, name: str) -> None:
 def _on_open(reads: Reads, path: Any, mode: str | None, flags: int) -> None:
     if isinstance(path, int) or (mode is None and not os.path.isabs(path)):
         return  # `os.open` may start from an open folder, which the event does not tell.
+    if reads.has_had_a_look() and (caller := curious_caller(sys._getframe(2))):
+        reads.note_opening(os.fspath(path), site_of(caller))
     if not flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL) and (mode or not os.path.isdir(path)):
         reads.note_path(FILE, path)
     if flags & (os.O_WRONLY | os.O_RDWR):
@@ -261,6 +269,16 @@ def _on_stat(reads: Reads, path: Any, *, dir_fd: int | None = None, **_: Any) ->
 
 def _on_getcwd(reads: Reads) -> None:
     reads.is_relative = True
+    if caller := curious_caller(sys._getframe(2)):
+        reads.knows_cwd = True
+        if not (file := caller.f_code.co_filename).startswith("<frozen") and not is_machine_file(file):
+            reads.note(WORKING_FOLDER, "")
+
+
+def _on_resolving(reads: Reads, path: Any = None, **_: Any) -> None:
+    """Many a reader makes a path absolute before it opens it."""
+    if isinstance(path, (str, os.PathLike)) and not os.path.isabs(path):
+        reads.own_path(path)
 
 
 def _on_variable(reads: Reads, environment: Any, name: Any) -> None:

@@ -20,6 +20,8 @@ from bioimageflow_nb.core.text.names import is_clutter
 FILE, MENTION, LISTING, PRESENCE, STATUS = "file", "mention", "listing", "presence", "status"
 MODULE, SOURCE, PROGRAM, VARIABLE, WORKING_FOLDER = "module", "source", "program", "variable", "cwd"
 ASSIGNED = "assigned"  # A variable that the call has set. It is only ever among those that are kept.
+# A call has seen which folder an input lies in; it has imported code that lies somewhere of the user's.
+FOLDER, ORIGIN = "folder", "origin"
 ON_DISK = (FILE, MENTION, LISTING, PRESENCE, STATUS)
 ABSENT = "absent"
 _CHUNK = re.compile(r"c|(c\.)?\d[\d.]*")
@@ -38,6 +40,8 @@ class Reads:
         written: The files that the call wrote to, and the folders that it made.
         kept: The dependencies of something that stays in memory, such as a model.
         is_relative: Whether the call asked where the working folder is, or gave a path from there.
+        relative: The paths that it gave from there.
+        knows_cwd: Whether it has seen that folder's own path.
         on_news: Called when more may have been read or written.
     """
 
@@ -47,6 +51,9 @@ class Reads:
         self.written: set[str] = set()
         self.kept: set[Dependency] = set()
         self.is_relative = False
+        self.relative: set[str] = set()
+        self.knows_cwd = False
+        self._first_looks: dict[str, str] = {}
         self.has_started_a_program = False
         self._folders: dict[str, object] = {}
         self.on_news: Callable[[], object] = bool
@@ -69,6 +76,21 @@ class Reads:
         if kind == PRESENCE:  # Of a file that was waited for, the last look counts.
             self.stamps.pop((kind, path), None)
         self.note(kind, path)
+
+    def note_folder(self, path: str, site: str = "") -> None:
+        """`site` is the call in the code through which it was seen."""
+        if (FOLDER, path) not in self.stamps:
+            self.stamps[FOLDER, path], self._first_looks[path] = "", site
+        elif self._first_looks.get(path) != site:
+            self._first_looks.pop(path, None)
+
+    def note_opening(self, path: Any, site: str) -> None:
+        """The built-in `open` asks for the whole path from C, as if its caller did."""
+        if self._first_looks.get(path) == site:
+            del self._first_looks[path], self.stamps[FOLDER, path]
+
+    def has_had_a_look(self) -> bool:
+        return bool(self._first_looks)
 
     def note_mention(self, text: Any) -> None:
         if names_a_file(text):
@@ -100,9 +122,13 @@ class Reads:
         for (kind, name), stamp in list(other.stamps.items()):
             if not (kind in ON_DISK and _is_within(name, self.known)):
                 self.stamps.setdefault((kind, name), stamp)
+            if kind == FOLDER:
+                self._first_looks.pop(name, None)
         self.written |= other.written
         self.kept |= other.kept
         self.is_relative |= other.is_relative
+        self.relative |= other.relative
+        self.knows_cwd |= other.knows_cwd
         self.on_news()
 
     def settle(self) -> None:
@@ -131,6 +157,8 @@ class Reads:
         kept = Reads()
         kept.stamps = {**(earlier.stamps if earlier else {}), **self.stamps}
         kept.kept = set(kept.stamps)
+        for each in (self, earlier or self):
+            kept.relative, kept.knows_cwd = kept.relative | each.relative, kept.knows_cwd or each.knows_cwd
         return kept
 
     def own_path(self, given: Any) -> str | None:
@@ -141,7 +169,9 @@ class Reads:
         path = os.path.abspath(text)
         if _is_within(path, self.known) or "\0" in path or is_machine_file(path):
             return None
-        self.is_relative = self.is_relative or not os.path.isabs(text)
+        if not os.path.isabs(text):
+            self.is_relative = True
+            self.relative.add(path)
         return path
 
 
@@ -208,7 +238,7 @@ def stamp_of(kind: str, name: str) -> str:
             return os.getcwd()
         if kind == LISTING:
             return digest_of_text("/".join(sorted(each for each in os.listdir(name) if not is_clutter(each))))
-        if kind in (MODULE, PROGRAM, ASSIGNED):
+        if kind in (MODULE, PROGRAM, ASSIGNED, FOLDER, ORIGIN):
             return ""
         status = os.stat(name)
     except OSError:

@@ -19,6 +19,7 @@ from typing import IO, Any
 from bioimageflow_nb.core import aliases, shm
 from bioimageflow_nb.core.monitor import Monitor, monitored
 from bioimageflow_nb.core.observing import listening
+from bioimageflow_nb.core.observing.folders import with_watched_paths
 from bioimageflow_nb.core.observing.keeping import Keeper, begin_generation
 from bioimageflow_nb.core.observing.resuming import tied_to_reads
 from bioimageflow_nb.core.observing.settings import set_variables
@@ -86,6 +87,7 @@ class _Worker:
             target, monitor = self._copy(name, *settings["copy"]), Monitor(self.cancel, task.report, settings["cores"])
             try:
                 with monitored(monitor), keeper.calling(target, settings["known"]) as reads:
+                    arguments, keywords = with_watched_paths((arguments, keywords), reads)
                     returned = getattr(target, method)(*arguments, **keywords) if method else None
                     returned = list(returned) if isinstance(returned, Iterator) else returned
             finally:

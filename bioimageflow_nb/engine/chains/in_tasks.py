@@ -185,10 +185,10 @@ class Job:
 def _identity_of(stage: Stage) -> object:
     job = stage.job
     if not isinstance(stage, Follower):
-        return job.name, job.recipe.id, job.row_keys
+        return job.work
     inside = {each.name for each in stage.upstream}
     tables = [job.scope.results[name].place or job.scope.lease for name in job.recipe.upstream if name not in inside]
-    return job.name, job.recipe.id, job.recipe.inputs, sorted(job.recipe.node.output_templates.items()), tables
+    return job.name, job.recipe.digest, job.recipe.inputs, sorted(job.recipe.node.output_templates.items()), tables
 
 
 def _can_be_foreseen(stage: Stage) -> bool:

@@ -29,7 +29,8 @@ class ProvenanceStep:
     Attributes:
         parameters: Every input that is no column, defaults included.
         inputs: The node, and the column, that each other input came from.
-        files: The fingerprint of each file from outside the workflow that this step read for it.
+        files: The fingerprint of each file from outside the workflow that this step read for it. One that has
+            moved is named where the node last found it.
         code: A digest of the tool's code.
         source: The text of the functions from cells and loose files that the tool uses, by name.
         versions: Of Python and the packages, or the dependencies of the tool's own environment.
@@ -102,7 +103,8 @@ def provenance(path: str | os.PathLike[str], storage_path: str | os.PathLike[str
         for upstream, cells in read.items():
             known = wanted.setdefault(upstream, set())
             wanted[upstream] = None if cells is None or known is None else known | cells
-        steps.append(_step(name, record, _files_of(record, read, records) | _observed(record), storage))
+        files = _as_last_seen(_files_of(record, read, records) | _observed(record.provenance), name, storage)
+        steps.append(_step(name, record, files, storage))
     return Provenance(os.fspath(path), {step.node: step for step in reversed(steps)})
 
 
@@ -187,10 +189,27 @@ def _files_of(record: Record, read: Mapping[str, _Cells], records: Mapping[str, 
     return {path: fingerprint for path, fingerprint in files.items() if path in named}
 
 
-def _observed(record: Record) -> dict[str, str]:
+def _observed(made_from: dict[str, Any]) -> dict[str, str]:
     """The files that the tool opened by itself, for any of its rows."""
-    reads = ((*dependency.split(" ", 1), state) for dependency, state in record.provenance.get("reads", {}).items())
+    reads = ((*dependency.split(" ", 1), state) for dependency, state in made_from.get("reads", {}).items())
     return {name: state for kind, name, state in reads if kind in (FILE, MENTION) and state != ABSENT}
+
+
+def _as_last_seen(files: dict[str, str], node: str, storage: Storage) -> dict[str, str]:
+    """A file that has moved since is named where the node's latest run found it, with the same name and content."""
+    latest = storage.views.latest(node) if files else None
+    if not (made_from := latest and storage.records.provenance(*latest)):
+        return files
+    now = made_from["files"] | _observed(made_from)
+    places: dict[tuple[str, str], list[str]] = {}
+    for path, fingerprint in now.items():
+        places.setdefault((os.path.basename(path), fingerprint), []).append(path)
+
+    def place_of(path: str) -> str:
+        alike = places.get((os.path.basename(path), files[path]), [])
+        return alike[0] if len(alike) == 1 else path
+
+    return {place_of(path): fingerprint for path, fingerprint in files.items()}
 
 
 def _texts(record: Record) -> Iterator[tuple[tuple[str, int], str]]:

@@ -12,10 +12,12 @@ from bioimageflow_nb.core.observing import Reads
 from bioimageflow_nb.core.observing.reads import (
     ABSENT,
     FILE,
+    FOLDER,
     LISTING,
     MENTION,
     MODULE,
     ON_DISK,
+    ORIGIN,
     PRESENCE,
     PROGRAM,
     SOURCE,
@@ -29,12 +31,18 @@ from bioimageflow_nb.core.observing.reads import (
 from bioimageflow_nb.engine.nodes.recipes import Recipe
 from bioimageflow_nb.engine.run_state import RunState, texts_in
 from bioimageflow_nb.store import ReadSet
-from bioimageflow_nb.toolcode.identity.installed import version_of
+from bioimageflow_nb.toolcode.identity.installed import location_of, version_of
 from bioimageflow_nb.toolcode.identity.loaded import RestartRequiredError, is_outdated
 from bioimageflow_nb.toolcode.transport.definitions import meaning_of_file
 
 UNSTABLE = "changed while it was read"
-_NOUNS = {LISTING: "the folder ", MODULE: "the package ", PROGRAM: "the program ", VARIABLE: "the variable "}
+_NOUNS = {
+    ORIGIN: "the place of ",
+    LISTING: "the folder ",
+    MODULE: "the package ",
+    PROGRAM: "the program ",
+    VARIABLE: "the variable ",
+}
 
 
 class Dependencies:
@@ -47,6 +55,7 @@ class Dependencies:
     def __init__(self, recipe: Recipe, scope: RunState) -> None:
         self._recipe, self._scope = recipe, scope
         self.outdated: dict[str, None] = {}
+        self.relative_mentions: set[str] = set()
         self._states: dict[str, str] = {}
         self._stamps: dict[Dependency, str] = {}
         self._holds: dict[str, bool] = {}
@@ -59,9 +68,12 @@ class Dependencies:
         return self._states[dependency]
 
     def hold(self, states: Mapping[str, str]) -> bool:
-        changed = [each for each, state in states.items() if self._counts(each) and self.state(each) != state]
-        self.outdated.update(dict.fromkeys(changed))
-        return not changed
+        """Places come first, so that a project's copy does not look at the files of the original."""
+        for some in ([each for each in states if each.startswith((WORKING_FOLDER, ORIGIN))], states):
+            if changed := [each for each in some if self._counts(each) and self.state(each) != states[each]]:
+                self.outdated.update(dict.fromkeys(changed))
+                return False
+        return True
 
     def holds(self, reads: ReadSet) -> bool:
         if reads.key not in self._holds:
@@ -74,6 +86,7 @@ class Dependencies:
         reads = Reads([self._scope.storage.cache])
         reads.note_mentions({*self._recipe.identity.texts, *texts_in(self._recipe.values)})
         reads.settle()
+        self.relative_mentions = reads.relative
         return self._resolved(reads)
 
     def of_call(self, reads: Reads) -> tuple[ReadSet, ...]:
@@ -132,9 +145,13 @@ class Dependencies:
         return {each: state for each, state in states.items() if each.removeprefix(f"{MENTION} ") not in self._written}
 
     def _counts(self, dependency: str) -> bool:
+        if dependency.startswith(FOLDER):  # It differs from row to row, and is left to `Places`.
+            return False
         return self._scope.by_content or not dependency.startswith((*ON_DISK, WORKING_FOLDER))
 
     def _is_in_key(self, kind: str, name: str) -> bool:
+        if kind == ORIGIN:
+            return any(each.partition(".")[0] == name for each in self._recipe.identity.loose_modules)
         return (kind == MODULE and self._recipe.shipment is not None) or (kind == SOURCE and name in self._own_files)
 
     @cached_property
@@ -149,6 +166,8 @@ class Dependencies:
             return self._scope.fingerprints.afresh(path) if (path := shutil.which(name)) else ABSENT
         if kind == MODULE:
             return " ".join(version_of(name) or [ABSENT])
+        if kind == ORIGIN:
+            return str(location_of(name))
         if kind == SOURCE:
             with contextlib.suppress(OSError, SyntaxError):
                 return digest_of_text(meaning_of_file(Path(name)))
@@ -168,6 +187,8 @@ def shown(dependency: str, *, in_full: bool = False) -> str:
     kind, _, name = dependency.partition(" ")
     if kind == WORKING_FOLDER:
         return "the working folder"
+    if kind == FOLDER:
+        return "the folder of its input"
     return _NOUNS.get(kind, "") + (name if in_full else os.path.basename(name))
 
 

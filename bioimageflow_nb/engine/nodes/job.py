@@ -68,7 +68,7 @@ class NodeJob(ABC):
 
     def key_material(self) -> list[object]:
         files = [(self.scope.storage.codec.shorten(path), fingerprint) for path, fingerprint in self.files.items()]
-        return [self.recipe.id, self.recipe.inputs, files, *sorted(self.recipe.node.output_templates.items())]
+        return [self.recipe.digest, self.recipe.inputs, files, *sorted(self.recipe.node.output_templates.items())]
 
     def lookup(self) -> Result | None:
         record = self.scope.storage.records.selected(self.name, self.key, self.dependencies.hold) if self.key else None

@@ -3,6 +3,8 @@
 import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import PurePath
 from typing import Any
 
 from bioimageflow_nb.core.model import fields_of
@@ -14,7 +16,7 @@ from bioimageflow_nb.engine.nodes.software import environment_identity, normaliz
 from bioimageflow_nb.engine.placement import is_isolated
 from bioimageflow_nb.graph.checks import faults_of
 from bioimageflow_nb.graph.node import Node, in_order
-from bioimageflow_nb.graph.parameters import default_value
+from bioimageflow_nb.graph.parameters import default_value, map_paths
 from bioimageflow_nb.store import digest_of
 from bioimageflow_nb.store.codec import Codec
 from bioimageflow_nb.toolcode.identity.tools import ToolIdentity, identify
@@ -30,7 +32,8 @@ class Recipe:
         node: A snapshot, which later edits do not reach.
         values: Each input that is not a column, defaults included.
         description: The tool, its environment and the values as JSON. Plans compare it with the last run's.
-        id: Names the row cache. Nodes that differ only in their names or in their columns share one.
+        id: Names the row cache. Nodes share one if they differ only in their names, in their columns, or in the folders
+            of the files that they are given.
         shipment: The tool as a worker gets it. None for one that runs in the kernel.
     """
 
@@ -44,6 +47,11 @@ class Recipe:
     @property
     def name(self) -> str:
         return self.node.name
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the whole description, folders included."""
+        return digest_of(self.description)
 
     @property
     def upstream(self) -> tuple[str, ...]:
@@ -108,14 +116,22 @@ def _recipe(
             parameters[name] = codec.encode(value)
         except TypeError as error:
             raise TypeError(f"Input '{name}' of node '{node.name}': {error}") from None
-    description = {
+    description: dict[str, Any] = {
         "keys": _KEYS,
         "tool": type(node.tool).__name__,
         "code": (shipment or identity).digest,
         "environment": environment,
         "parameters": {name: without_secrets(value) for name, value in parameters.items()},
     }
-    return Recipe(node, identity, values, description, digest_of(description), shipment)
+    movable = values.keys() - getattr(node.tool, "_destinations", ()) if isinstance(node.tool, ProcessingTool) else ()
+    names = {name: without_secrets(codec.encode(map_paths(values[name], _file_name))) for name in movable}
+    anywhere = description | {"parameters": description["parameters"] | names}
+    return Recipe(node, identity, values, description, digest_of(anywhere), shipment)
+
+
+def _file_name(path: PurePath | str) -> object:
+    """Its content is in the key of each row. A URL stays whole."""
+    return {"file": path.name} if isinstance(path, PurePath) else path
 
 
 def _check_environments(nodes: list[Node]) -> None:

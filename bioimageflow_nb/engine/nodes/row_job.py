@@ -12,6 +12,7 @@ from bioimageflow_nb.core.text.addresses import is_known
 from bioimageflow_nb.core.tool import ProcessingTool, is_batch_tool
 from bioimageflow_nb.engine.nodes import row_table
 from bioimageflow_nb.engine.nodes.job import NodeJob
+from bioimageflow_nb.engine.nodes.places import Places
 from bioimageflow_nb.engine.nodes.row_inputs import RowInputs, names_files
 from bioimageflow_nb.engine.nodes.urls import aliases_in, usable, with_aliases
 from bioimageflow_nb.engine.results import Result
@@ -55,14 +56,14 @@ class RowJob(NodeJob):
         return [number for number, field in enumerate(fields_of(self.tool.Outputs).values()) if str in field.types]
 
     @cached_property
-    def _constant_paths(self) -> list[str]:
+    def constant_paths(self) -> list[str]:
         """Without the folder that the tool writes to."""
         destinations = getattr(self.tool, "_destinations", ())
         return paths_in({name: value for name, value in self.recipe.values.items() if name not in destinations})
 
     @cached_property
     def constant_files(self) -> dict[str, str]:
-        return self.scope.outside_files(self._constant_paths)
+        return self.scope.outside_files(self.constant_paths)
 
     @cached_property
     def files(self) -> dict[str, str]:
@@ -78,11 +79,21 @@ class RowJob(NodeJob):
 
     def keys_of(self, rows: RowInputs) -> list[str]:
         sees_index = "context" in self.method_parameters and not self.is_batch
-        keys = rows.keys([*self.constant_files.values(), *[TEMPORARY] * self.is_temporary], with_index=sees_index)
+        shared = [*map(self.scope.token, self.constant_paths), *[TEMPORARY] * self.is_temporary]
+        keys = rows.keys(shared, with_index=sees_index)
         if not self.mixes_rows:
             return keys
         whole = digest_of(keys)
         return [digest_of((whole, key)) for key in keys]
+
+    @cached_property
+    def where(self) -> Places:
+        return Places(self)
+
+    @property
+    def work(self) -> object:
+        """What tasks have been told to do. A project that has moved, or a copy, does not take them over."""
+        return self.name, self.recipe.digest, self.row_keys, list(self.files), os.path.realpath(self.scope.storage.root)
 
     @cached_property
     def row_cache(self) -> RowCache:
@@ -106,10 +117,10 @@ class RowJob(NodeJob):
         return row
 
     def cached(self, keys: list[str], rows: RowInputs) -> list[RowResult | None]:
-        holds, flowed = self.dependencies.holds, self.ahead.rows
+        flowed, checks = self.ahead.rows, (self.where.holds(rows, row) for row in range(len(keys)))
         cached = [
             row if (row := flowed.get(key)) and all(map(holds, row.reads)) else self.row_cache.get(key, holds)
-            for key in keys
+            for key, holds in zip(keys, checks, strict=True)
         ]
         if not self.is_temporary:
             cached = [
@@ -142,11 +153,11 @@ class RowJob(NodeJob):
 
     @cached_property
     def _known_to_all(self) -> list[str]:
-        return [self.scope.storage.cache, *self._constant_paths]
+        return [self.scope.storage.cache, *self.constant_paths]
 
     def checkpoint_key(self, rows: list[int]) -> str:
         """Unfinished work is of no use once an input was written to, since some of it may have read another content."""
-        key = digest_of([*(self.row_keys[row] for row in rows), list(map(last_change, self.files_of(rows)))])
+        key = digest_of([*(self.row_keys[row] for row in rows), [(f, last_change(f)) for f in self.files_of(rows)]])
         # No later run may find work that was begun with other code than the node's key says.
         return digest_of([key, self.scope.lease]) if self.change_since_start(files_only=True) else key
 
@@ -166,7 +177,8 @@ class RowJob(NodeJob):
         table, assets, facts = row_table.assemble(self)
         if self.text_outputs:
             facts = with_aliases(facts, table)
-        return self.store(table, assets, facts, (each for row in self.done if row for each in row.reads))
+        reads = ((row, each) for row, result in enumerate(self.done) if result for each in result.reads)
+        return self.store(table, assets, facts, (self.where.absolute(self.rows, *each) for each in reads))
 
     def provenance(self) -> dict[str, Any]:
         silent = {

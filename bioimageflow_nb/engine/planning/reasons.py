@@ -1,7 +1,8 @@
 """Say in a few words how a node differs from its last run."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 from bioimageflow_nb.core.text.secrets import concealed
@@ -30,16 +31,20 @@ def file_changes(before: Mapping[str, str], now: Mapping[str, str], noun: str = 
     >>> file_changes({"/a.png": "1", "/b.png": "2"}, {"/a.png": "9", "/c.png": "3", "/d.png": "4"})
     ['2 new files', '1 changed file (a.png)', '1 removed file']
     """
+    gone = Counter((os.path.basename(path), before[path]) for path in before.keys() - now.keys())
+    come = Counter((os.path.basename(path), now[path]) for path in now.keys() - before.keys())
+    moved = Counter({each: count for each, count in (gone & come).items() if each[1]})
     changed = [
         os.path.basename(path) for path, fingerprint in now.items() if before.get(path, fingerprint) != fingerprint
     ]
     names = f" ({', '.join(changed)})" if len(changed) <= _NAMED_FILES else ""
-    groups: list[tuple[Collection[str], str, str]] = [
-        (now.keys() - before.keys(), "new", ""),
-        (changed, "changed", names),
-        (before.keys() - now.keys(), "removed", ""),
+    groups = [
+        ((come - moved).total(), "new", ""),
+        (len(changed), "changed", names),
+        (moved.total(), "moved", ""),
+        ((gone - moved).total(), "removed", ""),
     ]
-    return [counted(len(paths), f"{kind} {noun}") + detail for paths, kind, detail in groups if paths]
+    return [counted(count, f"{kind} {noun}") + detail for count, kind, detail in groups if count]
 
 
 def counted(number: int, noun: str) -> str:

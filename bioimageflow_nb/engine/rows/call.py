@@ -11,6 +11,7 @@ from bioimageflow_nb.core.arguments import Arguments, ExecutionContext
 from bioimageflow_nb.core.columns import values_in
 from bioimageflow_nb.core.monitor import Cancelled, report_step
 from bioimageflow_nb.core.observing import Reads
+from bioimageflow_nb.core.observing.folders import with_watched_paths
 from bioimageflow_nb.core.observing.keeping import Keeper, begin_generation
 from bioimageflow_nb.core.outputs import OutputChecker, call_tool, per_row
 from bioimageflow_nb.core.tool import ProcessingTool
@@ -71,7 +72,7 @@ def perform(
         try:
             with keeper.calling(tool, call.known) as reads:
                 reads.note_mentions(call.texts)
-                returned = call_tool(tool, call.arguments, extras)
+                returned = call_tool(tool, with_watched_paths(call.arguments, reads), extras)
             if task.gave_up:
                 raise Cancelled
             rows = zip(per_row(tool, returned, len(call.rows)), call.offered, strict=True)

@@ -72,7 +72,7 @@ class RowRunner:
         self.calls = [list(rows) for rows in itertools.batched(missing, size)]
         self.attempt = Attempt(job, missing)
         self.generation = job.refresh_memory()
-        self.state = self.generation + job.recipe.id + "".join(job.constant_files.values())
+        self.state = self.generation + job.recipe.digest + "".join(job.constant_files.values())
         self._emit = emit
         self._has_mutable_values = any(isinstance(each, list | dict | set) for each in job.recipe.values.values())
         self._sound_folders: set[str] = set()
@@ -164,10 +164,11 @@ class RowRunner:
     def accept(self, answer: Answer) -> list[RowResult]:
         reads = self.job.note_reads(answer.reads)
         self._check_inputs_unchanged(answer.rows, answer.written)
-        return [
-            self.attempt.collect(row, outputs, offered, answer.rows[0])._replace(reads=reads)
+        results = {
+            row: self.attempt.collect(row, outputs, offered, answer.rows[0])._replace(reads=reads)
             for row, outputs, offered in zip(answer.rows, answer.outputs, answer.offered, strict=True)
-        ]
+        }
+        return [self.job.where.portable(self.job.rows, *each, answer.reads) for each in results.items()]
 
     def _arguments(self, row: int, offered: dict[str, Any], on_segment: Callable[[str], None] | None) -> Arguments:
         """Where an input and an output share a name, the input has it, and the output's path ends in `_output`."""

@@ -52,7 +52,7 @@ def task_executor(
         )
     tool = job.recipe.identity.keeper.copy_of(job.tool)
     tool = runner.in_environment(pool).portable(tool) if (pool := get_pool()) else tool
-    calls = TaskCalls(runner, site, tool, identity or digest_of([job.name, job.row_keys]))
+    calls = TaskCalls(runner, site, tool, identity or digest_of(job.work))
     try:
         with by_value(job.recipe.identity.loose_modules), calls.files_in_use:
             yield calls

@@ -22,7 +22,7 @@ def is_loose(module_name: str | None) -> bool:
     package = (module_name or "__main__").partition(".")[0]
     if package == LIBRARY or is_alias(package):
         return False
-    if package == "__main__" or (location := _location(package)) is None:
+    if package == "__main__" or (location := location_of(package)) is None:
         return package == "__main__" or package not in sys.stdlib_module_names
     if not package_folders.isdisjoint(location.parents):
         return False
@@ -41,7 +41,7 @@ def version_of(package: str) -> tuple[str, str] | None:
         return None
     if package == LIBRARY or is_alias(package) or package in sys.stdlib_module_names:
         return "", ""
-    location = _location(package) or Path()
+    location = location_of(package) or Path()
     for folder in package_folders.intersection(location.parents):
         return folder.name, _brought_with(folder, folder.stat().st_mtime_ns)
     return build_of(package, location)
@@ -81,7 +81,7 @@ def published_name(value: object) -> str | None:
     return next((name for name, each in members if each is value and not name.startswith("_")), None)
 
 
-def _location(package: str) -> Path | None:
+def location_of(package: str) -> Path | None:
     module = sys.modules.get(package)
     if module is not None:
         found = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), None)

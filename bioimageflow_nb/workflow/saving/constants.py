@@ -13,11 +13,19 @@ from bioimageflow_nb.core.text.addresses import Url, revealed
 
 type Envelope = dict[str, Any]
 MAX_DEPTH = 32
+RELATIVE_PATH = "relative_path"
+
+
+class RelativePath(str):
+    """A path from the folder of the saved file."""
+
+
 _SCALARS: dict[str, type] = {"none": type(None), "bool": bool, "int": int, "float": float, "str": str}
 # The tags below are ours. They are written only for a value that the others cannot carry.
 _COLLECTIONS: dict[str, type] = {"typed_list": list, "typed_tuple": tuple, "set": set, "frozenset": frozenset}
 _TEXTS: dict[str, tuple[type, Callable[[str], Any]]] = {
     "path": (PurePath, Path),
+    RELATIVE_PATH: (RelativePath, Path),
     "datetime": (datetime.datetime, datetime.datetime.fromisoformat),
     "date": (datetime.date, datetime.date.fromisoformat),
     "time": (datetime.time, datetime.time.fromisoformat),

@@ -1,7 +1,10 @@
 """Read and write the file of a saved workflow, and say what it holds."""
 
+import contextlib
+import functools
 import io
 import json
+import os
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -13,6 +16,7 @@ from bioimageflow_nb.core.text.secrets import first_secret
 from bioimageflow_nb.store.outputs.user_files import replacing
 from bioimageflow_nb.toolcode.transport.packing import ToolExportError
 from bioimageflow_nb.toolcode.transport.sources import files_of
+from bioimageflow_nb.workflow.saving.constants import RELATIVE_PATH
 from bioimageflow_nb.workflow.saving.grammar import Record, checked, node_records
 
 MEMBER = "workflow.json"
@@ -58,13 +62,24 @@ def contents_of(data: Any) -> WorkflowContents:
     )
 
 
-def read(path: Path) -> Any:
+def read(path: Path, folder: Path | None = None) -> Any:
+    """With a `folder`, its relative paths start from there."""
+    locate = functools.partial(_located, folder) if folder else None
     try:
         with path.open("rb") as file:
             content = _bounded(file)
-        return json.loads(_unzipped(content) if path.suffix.lower() == ".zip" else content)
+        return json.loads(_unzipped(content) if path.suffix.lower() == ".zip" else content, object_hook=locate)
     except _UNREADABLE as error:
         raise ValueError(f"{path} cannot be read as a saved workflow: {str(error) or 'it ends early'}.") from None
+
+
+def _located(folder: Path, record: Record) -> Record:
+    if record.get("__type__") != RELATIVE_PATH or not isinstance(record.get("value"), str):
+        return record
+    path = os.path.join(folder, record["value"])
+    with contextlib.suppress(ValueError):  # It stays relative where it can, for the next export.
+        path = os.path.relpath(path)
+    return record | {"value": path}
 
 
 def _unzipped(content: bytes) -> bytes:

@@ -64,7 +64,12 @@ class Saveable(Graph):
             ToolExportError: If a tool would not come back the same, or its code holds a password or a token.
             ValueError: If a parameter holds one.
         """
-        target, data = local_path(path), self.to_dict(include_custom_tools=True)
+        Standing(self).refuse()
+        target = local_path(path).absolute()
+        # A file that is put elsewhere will not move with the project.
+        is_in_project = not Path(path).expanduser().is_absolute() or target.is_relative_to(Path.cwd())
+        writer = Writer(carries_tools=True, folder=target.parent if is_in_project else None)
+        data = writer.write(cast("Workflow", self))
         files.refuse_secrets(data)
         files.write(target, data)
 
@@ -124,7 +129,7 @@ class Saveable(Graph):
     @classmethod
     def load(cls, path: PathLike, *, storage_path: PathLike | None = None) -> Self:
         """Load an exported file. It runs the file's code and installs its packages: `inspect` one that you doubt."""
-        data = files.read(local_path(path))
+        data = files.read(file := local_path(path), file.parent)
         with _naming(path):
             return cls.from_dict(data, storage_path_override=storage_path)
 
@@ -134,7 +139,8 @@ class Saveable(Graph):
         data, target = files.read(local_path(path)), local_path(destination) / files.MEMBER
         if target.exists() and files.read(target) != data:
             raise FileExistsError(f"{target} holds another workflow. Choose another destination.")
-        workflow = cls.load(path)
+        with _naming(path):
+            workflow: Self = cls.from_dict(files.read(local_path(path), target.parent))
         files.write(target, data)
         return workflow
 

@@ -2,8 +2,10 @@
 
 import copy
 import hashlib
+import os
 import sys
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from bioimageflow_nb.core.model import MISSING, fields_of
@@ -11,14 +13,14 @@ from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.graph.interface import Port, WorkflowInput, WorkflowOutput
 from bioimageflow_nb.graph.nesting import WorkflowNode, targets_of
 from bioimageflow_nb.graph.node import ColumnRef, Node
-from bioimageflow_nb.graph.parameters import converter
+from bioimageflow_nb.graph.parameters import converter, map_paths
 from bioimageflow_nb.graph.schema import column_schema
 from bioimageflow_nb.toolcode.identity.installed import LIBRARY
 from bioimageflow_nb.toolcode.packages.loading import get_tool_package_info
 from bioimageflow_nb.toolcode.transport.extraction import is_installed
 from bioimageflow_nb.toolcode.transport.packing import Carried, pack, refuse_state
 from bioimageflow_nb.toolcode.transport.sources import Source
-from bioimageflow_nb.workflow.saving.constants import serialize_constant, serialize_for
+from bioimageflow_nb.workflow.saving.constants import RelativePath, serialize_constant, serialize_for
 from bioimageflow_nb.workflow.saving.grammar import VERSION, Record
 
 if TYPE_CHECKING:
@@ -37,8 +39,10 @@ def is_custom(tool: BaseTool) -> bool:
 
 
 class Writer:
-    def __init__(self, *, carries_tools: bool) -> None:
-        self._carries_tools = carries_tools
+    """With the `folder` of the file, the paths that were given as relative ones are saved from there."""
+
+    def __init__(self, *, carries_tools: bool, folder: Path | None = None) -> None:
+        self._carries_tools, self._folder = carries_tools, folder
         self._carried: dict[type, Carried | None] = {}
         self._sources: dict[str, Source] = {}
 
@@ -65,7 +69,7 @@ class Writer:
         }
 
     def _node(self, node: Node) -> Record:
-        constants = {_key(node, name): constant_of(node, name) for name in node.constants}
+        constants = {_key(node, name): constant_of(node, name, self._folder) for name in node.constants}
         if isinstance(node, WorkflowNode):
             record = {"type": "workflow", "workflow": self._graph(cast("Workflow", node.workflow))}
             record["bindings"] = constants
@@ -95,12 +99,21 @@ class Writer:
         return self._sources.setdefault(source["id"], source)["id"]
 
 
-def constant_of(node: Node, name: str) -> Record:
+def constant_of(node: Node, name: str, folder: Path | None = None) -> Record:
     value, field = node.constants[name], fields_of(node.tool.Inputs).get(name)
+    if folder:
+        value = map_paths(value, lambda path: _from(folder, path) if str(path) in node._relative_paths else path)
     try:
         return serialize_for(value, converter(field)) if field else serialize_constant(value)
     except (TypeError, ValueError) as error:
         raise type(error)(f"Input '{name}' of node '{node.name}': {error}") from None
+
+
+def _from(folder: Path, path: Any) -> Any:
+    try:
+        return RelativePath(os.path.relpath(path, folder).replace(os.sep, "/"))
+    except ValueError:  # On Windows, they lie on different drives.
+        return path
 
 
 def _key(node: Node, port: Port) -> Any:
