@@ -1,4 +1,4 @@
-"""Seeded synthetic nuclei with their true labels, for tutorials and tests that run offline."""
+"""Nuclei and cells at one time point: single images, a volume, and plates."""
 
 import itertools
 import os
@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 
 from bioimageflow_nb.sources import create_source, write_tiff
 from bioimageflow_nb.store.outputs.user_files import local_path
-
-__all__ = ["Sample", "nuclei", "write_nuclei", "write_plate", "write_screen", "write_volume"]
 
 _TRIES_PER_NUCLEUS = 200
 _PIXEL_SIZE = {"Y": 0.65, "X": 0.65}

@@ -1,0 +1,16 @@
+"""Seeded synthetic images with their truth, for tutorials and tests that run offline."""
+
+from bioimageflow_nb.samples.movies import Movie, movie, write_movie
+from bioimageflow_nb.samples.stills import Sample, nuclei, write_nuclei, write_plate, write_screen, write_volume
+
+__all__ = [
+    "Movie",
+    "Sample",
+    "movie",
+    "nuclei",
+    "write_movie",
+    "write_nuclei",
+    "write_plate",
+    "write_screen",
+    "write_volume",
+]
