@@ -77,13 +77,15 @@ def test_memory_does_not_grow_with_the_number_of_images(tiff, monkeypatch):
     monkeypatch.setattr(flat_field, "_MOST_PLANES", 16)
     image = open_source(tiff(np.full((256, 256), 7, "uint16"), "YX"))
 
-    tracemalloc.start()
-    flat = flat_field.estimate_flat_field([image] * 5000, None, 0)[...]
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    def peak(count):
+        tracemalloc.start()
+        try:
+            assert_allclose(flat_field.estimate_flat_field([image] * count, None, 0)[...], 1, rtol=1e-6)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
 
-    assert_allclose(flat, 1, rtol=1e-6)
-    assert peak < 64 * image.size * 2
+    assert peak(16) + 8 * image.size * 2 > peak(5000)
 
 
 def test_nan_is_left_out_of_the_estimate_and_stays_in_the_image(row, tiff):
