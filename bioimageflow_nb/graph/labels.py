@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 type Labels = "pa.Array"
 _TEXT = "large_string"
+_BATCH = 2**15  # Labels that are taken apart at a time, since their pieces need several times their memory.
 
 
 def as_labels(index: "pd.Index[Any] | Sequence[str]") -> Labels:
@@ -48,9 +49,13 @@ def parents_of(labels: Labels) -> "pa.DictionaryArray":
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    halves = pc.split_pattern(labels, INDEX_SEPARATOR, max_splits=1, reverse=True)
-    starts = halves.offsets.to_numpy()
-    return halves.values.take(pa.array(starts[:-1], mask=starts[1:] - starts[:-1] == 1)).dictionary_encode()
+    batches = []
+    for start in range(0, max(len(labels), 1), _BATCH):
+        halves = pc.split_pattern(labels.slice(start, _BATCH), INDEX_SEPARATOR, max_splits=1, reverse=True)
+        starts = halves.offsets.to_numpy()
+        heads = halves.values.take(pa.array(starts[:-1], mask=starts[1:] - starts[:-1] == 1))
+        batches.append(heads.dictionary_encode())
+    return pa.chunked_array(batches).unify_dictionaries().combine_chunks()
 
 
 def ancestors_of(labels: Labels) -> Labels:
@@ -101,8 +106,10 @@ def aligned(tables: Sequence[Labels]) -> tuple[Labels, list["np.ndarray | range"
         return tables[0], [range(len(tables[0]))] * len(tables)
     finest_first = sorted(tables, key=lambda each: -depths_of(each).max(initial=0))
     labels, positions = list[Any](), list[Any]()
-    for number, own in enumerate(finest_first):
-        if any(own.equals(earlier) for earlier in finest_first[:number]):
+    for number, table in enumerate(finest_first):
+        # A row that was never split is kept only if the finest table has it, and then it has been met.
+        own = table.filter(depths_of(table) > 0) if number else table
+        if number and (not len(own) or any(table.equals(earlier) for earlier in finest_first[:number])):
             continue
         found = np.array([np.arange(len(own)) if own.equals(each) else positions_in(own, each) for each in tables])
         is_kept = (found >= 0).all(axis=0)

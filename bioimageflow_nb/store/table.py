@@ -62,7 +62,8 @@ class Table:
         import pandas as pd
 
         labels, encoder = _as_labels(index), Encoder(codec)
-        columns = {str(name): series for name, series in frame.items()}
+        # Without labels: a Series that pyarrow probes for an attribute makes a Python object of each.
+        columns = {str(name): series for name, series in frame.reset_index(drop=True).items()}
         shared = []
         if lent and is_large(*frame.shape):
             shared = lent.among(columns | {INDEX: pd.Series(labels, dtype="str")})
@@ -149,9 +150,10 @@ class Table:
                 wanted.update(band.series(own))
         blocks = list(blocks_of(wanted, self.rows)) or [pd.DataFrame({}, index=range(self.rows))]
         frame = blocks[0] if len(blocks) == 1 else pd.concat(blocks, axis="columns")
-        frame.index = pd.Index(pd.array(self.labels, dtype="str"))
+        index = pd.Index(pd.array(self.labels, dtype="str"))
         if lent and self.data is None:
-            lent.note(self._bands, {name: frame[name] for name in wanted} | {INDEX: frame.index.to_series()})
+            lent.note(self._bands, {name: frame[name] for name in wanted} | {INDEX: pd.Series(index)})
+        frame.index = index
         return frame
 
     @cached_property

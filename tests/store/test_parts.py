@@ -230,7 +230,7 @@ def test_aggregate_holds_a_few_columns_at_a_time(tmp_path, monkeypatch):
     wf, files = listed(tmp_path, **{f"i{number}": 1000 + number for number in range(20)})
     means = Aggregate()(measure(files["path"], features=100), statistics=["mean", "median"])
     Aggregate()(measure(files["path"], features=1)).compute()  # Imports are done.
-    monkeypatch.setattr("bioimageflow_nb.tools.tables.aggregate._VALUES_AT_ONCE", 150_000)
+    monkeypatch.setattr("bioimageflow_nb.tools.tables.aggregate._MOST_AT_ONCE", 150_000)
 
     tracemalloc.start()
     result, peak = wf.compute(means), tracemalloc.get_traced_memory()[1]

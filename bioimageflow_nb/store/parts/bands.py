@@ -1,6 +1,7 @@
 """A band is some columns of a table over all its rows, as a list of parts. Tables may share whole bands."""
 
 import json
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 # A part is about this large, which is what one more image adds. In a huge table it grows, to keep the files few.
 _PART_BYTES, _MOST_NUMBER_PARTS = 2**17, 4096
-_PARQUET_ROWS, _MOST_PARQUET_PARTS = 1024, 128
+_PARQUET_ROWS = 1024
 
 
 class Piece(NamedTuple):
@@ -84,7 +85,7 @@ class ParquetBand(Band):
     @classmethod
     def of(cls, encoder: Encoder, rows: int, cuts: Cuts, codec: Codec) -> Self:
         band = cls({name: [name] for name in encoder.arrays}, [], {}, codec)
-        spans = cuts.about(max(_PARQUET_ROWS, rows // _MOST_PARQUET_PARTS))
+        spans = cuts.about(max(_PARQUET_ROWS, 12 * math.isqrt(rows)))
         band.pieces = [band._add(encoder.encoded(start, stop, is_part=True), stop - start) for start, stop in spans]
         return band
 

@@ -42,13 +42,14 @@ def _mark(series: "pd.Series[Any]") -> Any:
     import numpy as np
     import pyarrow as pa
 
+    values = series.array
     if series.dtype == "str":
-        array = pa.array(series, TEXT)  # Never changed in place.
+        array = pa.array(values, TEXT)  # Never changed in place.
         return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
     if series.dtype.kind not in "iufb":
         return None
     is_plain = isinstance(series.dtype, np.dtype)
-    arrays = [series.to_numpy()] if is_plain else [series.isna().to_numpy(), series.dropna().to_numpy()]
+    arrays = [series.to_numpy()] if is_plain else [values.isna(), values.dropna().to_numpy()]
     return series.dtype.name, *(xxhash.xxh3_128_digest(np.ascontiguousarray(each).data) for each in arrays)
 
 

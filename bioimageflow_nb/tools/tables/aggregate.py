@@ -28,7 +28,8 @@ type Positions = "np.ndarray"
 Statistic = Literal["mean", "median", "std", "sem", "min", "max", "sum"]
 # These name or place an object, so their mean says nothing.
 _PLACES = r"(label|time|time_s|centroid_[zyx]|bbox_m(in|ax)_[zyx])(_\d+|_left|_right)?"
-_VALUES_AT_ONCE = 2**25  # 256 MB of measurements.
+# Half of a table's values are read at a time, but all of a small one's, and never more than 256 MB.
+_FEW_VALUES, _MOST_AT_ONCE = 2**20, 2**25
 
 
 class Aggregate(QuickTableTool):
@@ -167,13 +168,16 @@ def _summarised(
     import pandas as pd
 
     every, summary = pd.RangeIndex(len(groups)), {"count": pd.Series(_sizes(members, groups))}
-    for names in batched(_measurements(table, arguments), max(1, _VALUES_AT_ONCE // max(len(members), 1))):
+    measurements, rows = _measurements(table, arguments), max(len(members), 1)
+    at_once = min(_MOST_AT_ONCE, max(_FEW_VALUES, rows * len(measurements) // 2))
+    for names in batched(measurements, max(1, at_once // rows)):
         summary |= _statistics(table.to_frame(names), members, every, names_in(arguments.statistics))
     units = unit_columns(objects) or [name for name in ["unit"] if name in objects.columns]
     for name in (name for name in units if name not in names_in(arguments.by)):
         _check_one_unit(objects[name])
-        rows = pd.Series(range(len(members))).where(objects[name].notna().to_numpy()).groupby(members).first().dropna()
-        summary[name] = objects[name].iloc[rows.to_numpy(int)].set_axis(rows.index).reindex(every)
+        stated = objects[name].notna().to_numpy().nonzero()[0]
+        firsts = stated[~pd.Index(members[stated]).duplicated()]
+        summary[name] = pd.Series(objects[name].array[firsts], members[firsts]).reindex(every)
     # The images may have a count or a unit of their own, such as that of a dose.
     clashes = {name: free_name(name, {*groups.columns, *summary}) for name in summary if name in groups.columns}
     return pd.concat([groups.rename(columns=clashes), pd.DataFrame(summary).set_axis(groups.index)], axis="columns")

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _XLSX_ROWS, _XLSX_COLUMNS, _XLSX_CHARACTERS = 1_048_575, 16_384, 32_767
+_PARQUET_ROWS = 2**17
 _SHEET = "Table"
 _LABELS = r"row(_\d+)?"
 
@@ -82,7 +83,10 @@ def _write_parquet(table: "pd.DataFrame", path: Path) -> None:
     mixed = [
         name for name in table.columns if table[name].dtype == object and table[name].dropna().map(type).nunique() > 1
     ]
-    table.astype(dict.fromkeys(mixed, "str")).to_parquet(path, index=False)
+    # Labels and measurements seldom repeat, and looking for repeats among them would take most of the time.
+    repeating = [name for name, dtype in list(table.dtypes.items())[1:] if dtype.kind != "f"]
+    table = table.astype(dict.fromkeys(mixed, "str")) if mixed else table
+    table.to_parquet(path, index=False, use_dictionary=repeating or False, row_group_size=_PARQUET_ROWS)
 
 
 def _is_our_parquet(path: Path) -> bool:
