@@ -78,6 +78,40 @@ with Workflow("store", name="squares") as wf:
 wf.compute()
 wf.export("workflow.json")
 """
+OBJECTS = """
+from pathlib import Path
+
+from bioimageflow_nb import IOModel, ProcessingTool, Template, Workflow
+from bioimageflow_nb.tools import Aggregate, Collect, Generate
+
+class Acquire(ProcessingTool):
+    class Inputs(IOModel):
+        count: int
+    class Outputs(IOModel):
+        image: Path = Template("image_{count}.txt")
+    def process_row(self, arguments):
+        arguments.image.write_text(str(arguments.count))
+        return self.Outputs(image=arguments.image)
+
+class Measure(ProcessingTool):
+    class Inputs(IOModel):
+        image: Path
+    class Outputs(IOModel):
+        label: int
+        area: float
+        unit: str
+    def process_row(self, arguments):
+        labels = range(1, int(arguments.image.read_text()) + 1)
+        return [self.Outputs(label=label, area=label / 2, unit="px") for label in labels]
+
+with Workflow("objects", name="objects") as wf:
+    images = Acquire()(count=Generate()(column_name="count", values=[3000, 2, 1500])["count"], name="images")
+    cells = Measure()(image=images["image"], name="cells")
+    Collect()(images, cells, name="collected")
+    Aggregate()(cells, images, columns="area", name="means")
+
+tables = wf.compute("collected", "means")
+"""
 IMAGE = np.arange(16, dtype="uint8").reshape(4, 4)
 
 
@@ -94,6 +128,7 @@ def write_workflow_and_store():
     Path("tools/summing.py").write_text(PROJECT_TOOL, encoding="utf-8")
     sys.path.insert(0, os.getcwd())
     InteractiveShell.instance(config=Config(HistoryManager={"enabled": False})).run_cell(CELL, True).raise_error()
+    InteractiveShell.instance().run_cell(OBJECTS, True).raise_error()
 
 
 def write_run():
@@ -145,6 +180,7 @@ def main():
         write_workflow_and_store()
         pack(target / "run.zip", "run", "image.zarr")
         pack(target / "store.zip", "store")
+        pack(target / "objects.zip", "objects")
         (target / "workflow.json").write_bytes(Path("workflow.json").read_bytes())
     versions = kernel_identity() | {"python": platform.python_version()}
     (target / "versions.json").write_text(json.dumps(versions, indent=2) + "\n", encoding="utf-8")

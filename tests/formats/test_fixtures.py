@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import runpy
 import zipfile
 from pathlib import Path
 
@@ -10,7 +11,8 @@ import pytest
 
 from bioimageflow_nb import Storage, Workflow, blocks, open_source, provenance
 from bioimageflow_nb.execution.tasks.folder import versions
-from tests.formats.fixtures import IMAGE, WRITTEN, date_the_image
+from bioimageflow_nb.store.files import FORMAT_VERSION
+from tests.formats.fixtures import IMAGE, OBJECTS, WRITTEN, date_the_image
 
 NOTES = ["1 µm", "4 µm", "9 µm"]
 
@@ -18,7 +20,7 @@ NOTES = ["1 µm", "4 µm", "9 µm"]
 @pytest.fixture(params=sorted(WRITTEN.glob("[0-9]*")), ids=lambda folder: folder.name)
 def written(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in ("store.zip", "run.zip"):
+    for name in ("store.zip", "objects.zip", "run.zip"):
         with zipfile.ZipFile(request.param / name) as archive:
             archive.extractall()
     return request.param
@@ -51,6 +53,32 @@ def test_the_store_says_what_made_a_file_and_has_its_table(written):
     assert "number * number" in step.source["describe"]
     assert [Path(path).read_text(encoding="utf-8") for path in table["note"]] == NOTES
     assert table["day"].dropna().to_dict() == {"0::1": datetime.date(2001, 2, 3)}
+
+
+def test_tables_of_many_objects_open_whole_before_and_after_this_version_adds_to_the_store(written):
+    storage = Storage("objects")
+    old = {node: storage.views.latest(node) for node in ("collected", "means")}
+    (image,) = Path("objects").rglob("image_1500.txt")
+    labels = [label for count in (3000, 2, 1500) for label in range(1, count + 1)]
+
+    def check(tables):
+        assert tables["collected"]["label"].tolist() == labels
+        assert tables["collected"]["area"].tolist() == [label / 2 for label in labels]
+        assert [Path(path).read_text() for path in tables["collected"]["image"].unique()] == ["3000", "2", "1500"]
+        assert tables["means"]["area_mean"].tolist() == [750.25, 0.75, 375.25]
+
+    def check_old():
+        check({node: storage.records.load(node, *place).table.to_frame() for node, place in old.items()})
+        assert provenance(image).steps["images"].tool == "Acquire"
+
+    check_old()
+    Path("study.py").write_text(OBJECTS, encoding="utf-8")
+    wf = runpy.run_path("study.py", run_name="__main__")["wf"]
+    check_old()
+    assert json.loads(Path("objects/bioimageflow-store.json").read_bytes()) == {"version": FORMAT_VERSION}
+    wf.clean(keep_runs=1)
+    assert wf.plan()["collected"].cached
+    check(wf.compute("collected", "means"))
 
 
 def test_the_old_runs_files_are_exported(written):

@@ -193,7 +193,9 @@ class NumberBand(Band):
 
     def _lines(self, names: Sequence[str]) -> dict[str, Line]:
         import numpy as np
+        import pyarrow as pa
 
+        pa.default_memory_pool().release_unused()  # NumPy cannot use what Arrow has freed but kept.
         matrix = np.empty((len(names), sum(piece.rows for piece in self.pieces)), "int64")
         floats, start = matrix.view("float64"), 0
         is_float = [self.columns[name][1] == "float64" for name in names]
