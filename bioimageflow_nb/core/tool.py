@@ -134,7 +134,7 @@ class ProcessingTool(BaseTool):
         return add_node(self, (), inputs, name)
 
     def process_row(self, arguments: Arguments) -> Any:
-        """Process one row. Return `Outputs`, or a list of them to turn the row into none or several."""
+        """Process one row. Return `Outputs`, or a list or a DataFrame of them to turn the row into none or several."""
         raise NotImplementedError(f"{type(self).__name__} must implement process_row or process_batch.")
 
     def process_batch(self, arguments_list: list[Arguments]) -> Any:

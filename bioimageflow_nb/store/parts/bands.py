@@ -4,7 +4,7 @@ import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
@@ -32,7 +32,7 @@ class Piece(NamedTuple):
     rows: int
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Band(ABC):
     """
     Attributes:
@@ -44,7 +44,7 @@ class Band(ABC):
     format: ClassVar[str]
     columns: Mapping[str, Sequence[str]]
     pieces: Sequence[Piece]
-    unwritten: dict[str, bytes] = field(repr=False)
+    unwritten: dict[str, bytes]
     codec: Codec
     parts: Parts | None = None
     node: str | None = None

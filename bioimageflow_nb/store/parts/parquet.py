@@ -85,9 +85,13 @@ class Encoder:
 
         arrays = {name: _spelled_out(array.slice(start, stop - start)) for name, array in self.arrays.items()}
         table = pa.table(arrays, metadata={METADATA: json_bytes(self.layout)})
-        repeating = [name for name, array in self.arrays.items() if is_part and pa.types.is_dictionary(array.type)]
-        sink, compression = pa.BufferOutputStream(), "zstd" if is_part else "snappy"
-        pq.write_table(table, sink, use_dictionary=repeating or False, compression=compression, write_statistics=False)
+        repeating = [name for name, array in self.arrays.items() if pa.types.is_dictionary(array.type)]
+        sink = pa.BufferOutputStream()
+        options: dict[str, Any] = {"use_dictionary": False}
+        if is_part:
+            by_prefix = {INDEX: "DELTA_BYTE_ARRAY"} if INDEX in arrays else None
+            options = {"use_dictionary": repeating or False, "column_encoding": by_prefix, "compression": "zstd"}
+        pq.write_table(table, sink, write_statistics=False, **options)
         return sink.getvalue().to_pybytes()
 
     def _add_categorical(self, name: str, series: "pd.Series[Any]") -> None:

@@ -13,6 +13,7 @@ from bioimageflow_nb.tools.tables.base import (
     QuickTableTool,
     as_label,
     column_of,
+    distinct_rows,
     listed,
     names_in,
     unit_columns,
@@ -116,11 +117,7 @@ def _groups(table: "pd.DataFrame", by: list[str]) -> tuple["pd.DataFrame", Posit
     import pandas as pd
 
     # Spellings are compared only among the keys that differ as they are written.
-    written = np.zeros(len(table), int)
-    for name in by:
-        codes, values = table[name].factorize(use_na_sentinel=False)
-        written = pd.factorize(written * len(values) + codes)[0]
-    distinct = table[by].loc[~pd.Index(written).duplicated()]
+    distinct, written = distinct_rows(table, by)
     keys = list(zip(*(comparable(name, values_of(distinct[name])) for name in by), strict=True))
     numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
     members = np.array([numbers[key] for key in keys], int)

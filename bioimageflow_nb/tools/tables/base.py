@@ -11,6 +11,7 @@ from bioimageflow_nb.graph.schema import Schema
 from bioimageflow_nb.graph.table_tool import DataFrameTool
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
 
 type Schemas = Sequence[Schema | None]
@@ -41,6 +42,18 @@ def names_in(given: str | Sequence[str] | None) -> list[str]:
 def values_of(column: "pd.Series[Any]") -> list[Any]:
     """Plain Python values, with None for every kind of missing one."""
     return column.astype(object).where(column.notna(), None).tolist()
+
+
+def distinct_rows(df: "pd.DataFrame", names: list[str]) -> tuple["pd.DataFrame", "np.ndarray"]:
+    """The first row with each combination of values in these columns, and which of those each row has."""
+    import numpy as np
+    import pandas as pd
+
+    codes = np.zeros(len(df), int)
+    for name in names:
+        own, values = df[name].array.factorize(use_na_sentinel=False)
+        codes = pd.factorize(codes * len(values) + own)[0]
+    return df[names].loc[~pd.Index(codes).duplicated()], codes
 
 
 def unit_columns(df: "pd.DataFrame") -> list[str]:

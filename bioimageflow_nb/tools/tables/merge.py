@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from bioimageflow_nb.core import Arguments, GUIMeta, IOModel, parent_index
 from bioimageflow_nb.graph.alignment import exploded, object_row
+from bioimageflow_nb.graph.labels import are_distinct, as_labels
 from bioimageflow_nb.graph.schema import Passthrough, Schema, column_schema
 from bioimageflow_nb.graph.table_tool import free_name
 from bioimageflow_nb.tools.tables.base import (
@@ -14,6 +16,7 @@ from bioimageflow_nb.tools.tables.base import (
     QuickTableTool,
     Schemas,
     column_of,
+    distinct_rows,
     listed,
     names_in,
     unit_columns,
@@ -22,6 +25,7 @@ from bioimageflow_nb.tools.tables.base import (
 from bioimageflow_nb.tools.tables.wells import comparable
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
 
 _SUFFIXES = ("_left", "_right")
@@ -60,7 +64,7 @@ class CrossJoin(QuickTableTool):
             left_rows, right_rows = np.indices((len(result), len(right))).reshape(2, -1)
             suffixes = _suffixes_of(number, arguments.suffixes, [])
             result = _side_by_side(result.iloc[left_rows], right.iloc[right_rows], suffixes, [])
-        return result.set_axis(exploded(result.index.astype(str).tolist()))
+        return _with_distinct_labels(result)
 
 
 class JoinOnColumn(QuickTableTool):
@@ -92,6 +96,7 @@ class JoinOnColumn(QuickTableTool):
         return (int(lone[1]) - 1, lone[2]) if lone else (0, label)
 
     def merge_dataframes(self, dfs: list["pd.DataFrame"], arguments: Arguments) -> "pd.DataFrame":
+        import numpy as np
         import pandas as pd
 
         result, keys = _first(dfs, self), names_in(arguments.join_column)
@@ -103,11 +108,20 @@ class JoinOnColumn(QuickTableTool):
             if lone:
                 added = right[keys].iloc[lone].rename(index=f"(table {number})/{{}}".format)
                 left = pd.concat([_nullable(left, keys), added])
-            result = _side_by_side(left, _take(right, right_rows + lone), arguments.suffixes, keys)
-        return result.set_axis(exploded(result.index.astype(str).tolist()))
+            result = _side_by_side(
+                left, _take(right, np.append(right_rows, np.array(lone, int))), arguments.suffixes, keys
+            )
+        return _with_distinct_labels(result)
 
-    def _pairs(self, left: list[Any], right: list[Any], arguments: Arguments) -> tuple[list[int], list[int], list[int]]:
-        """The left and right position of each pair, -1 where there is no partner, and the lone right rows to keep."""
+    def _pairs(
+        self, left: list[Any], codes: "np.ndarray", right: list[Any], arguments: Arguments
+    ) -> tuple["np.ndarray", "np.ndarray", list[int]]:
+        """The left and right position of each pair, -1 where there is no partner, and the lone right rows to keep.
+
+        `right` has the key of each row. The left table may list millions of objects, whose keys are `left[codes]`.
+        """
+        import numpy as np
+
         partners: dict[Any, list[int]] = {}
         for position, key in enumerate(right):
             if _is_whole(key):
@@ -115,22 +129,29 @@ class JoinOnColumn(QuickTableTool):
         matched = partners.keys() & set(left)
         lone_right = [position for position, key in enumerate(right) if key not in matched]
         keeps_left, keeps_right = arguments.how in ("left", "outer"), arguments.how in ("right", "outer")
-        self._report([key for key in left if key not in matched], "left", keeps_left, arguments)
+        uses = Counter[Any]()
+        for key, rows in zip(left, np.bincount(codes, minlength=len(left)).tolist(), strict=True):
+            uses[key] += rows
+        self._report({key: rows for key, rows in uses.items() if key not in matched}, "left", keeps_left, arguments)
         # In a left join the right table is a lookup, whose unused rows are no news.
         if arguments.how != "left":
-            self._report([right[position] for position in lone_right], "right", keeps_right, arguments)
+            self._report(Counter(right[position] for position in lone_right), "right", keeps_right, arguments)
         if not arguments.all_pairs:
-            _refuse_repeats(left, partners, arguments.join_column)
+            _refuse_repeats(uses, partners, arguments.join_column)
         found = [partners.get(key, [-1] if keeps_left else []) for key in left]
-        left_rows = [row for row, others in enumerate(found) for _ in others]
-        return left_rows, [other for others in found for other in others], lone_right if keeps_right else []
+        sizes = np.array(list(map(len, found)), int)
+        left_rows = np.repeat(np.arange(len(codes)), sizes[codes])
+        # From a pair's own position to that of its partner in `found`, laid end to end.
+        shifts = (sizes.cumsum() - sizes)[codes] - (sizes[codes].cumsum() - sizes[codes])
+        right_rows = np.array(list(chain(*found)), int)[np.arange(len(left_rows)) + shifts[left_rows]]
+        return left_rows, right_rows, lone_right if keeps_right else []
 
-    def _report(self, keys: list[Any], side: str, are_kept: bool, arguments: Arguments) -> None:
+    def _report(self, keys: dict[Any, int], side: str, are_kept: bool, arguments: Arguments) -> None:
         if keys:
             fate = "kept with empty values" if are_kept else "left out"
             self.warn(
-                f"Rows of the {side} table with no partner in {arguments.join_column!r} are {fate} ({len(keys)}): "
-                f"{_listed_keys(keys)}."
+                f"Rows of the {side} table with no partner in {arguments.join_column!r} are {fate} "
+                f"({sum(keys.values())}): {_listed_keys(keys)}."
             )
 
 
@@ -166,7 +187,8 @@ class Concat(QuickTableTool):
                 f"a table from a file is read as text with text_columns=[{name!r}]."
             )
         in_all = [name for name in dfs[0].columns if all(name in df.columns for df in dfs)]
-        return pd.concat(_nullable(df, in_all).rename(index=f"{number}/{{}}".format) for number, df in enumerate(dfs))
+        labels = [f"{number}/" + df.index.astype("str") for number, df in enumerate(dfs)]
+        return pd.concat(_nullable(df, in_all).set_axis(own) for df, own in zip(dfs, labels, strict=True))
 
 
 def _check_one_unit(dfs: list["pd.DataFrame"]) -> None:
@@ -194,6 +216,11 @@ def _first(dfs: list["pd.DataFrame"], tool: QuickTableTool) -> "pd.DataFrame":
     if not dfs:
         raise ValueError(f"{type(tool).__name__} needs tables to join. Pass their nodes by position.")
     return dfs[0]
+
+
+def _with_distinct_labels(df: "pd.DataFrame") -> "pd.DataFrame":
+    labels = df.index.astype("str").rename(None)
+    return df.set_axis(labels if are_distinct(as_labels(labels)) else exploded(labels.tolist()))
 
 
 def _suffixes_of(number: int, suffixes: Sequence[str], keys: list[str]) -> Sequence[str]:
@@ -234,7 +261,7 @@ def _side_by_side(
     return pd.concat([left.rename(columns=ours), added], axis="columns")
 
 
-def _take(df: "pd.DataFrame", rows: list[int]) -> "pd.DataFrame":
+def _take(df: "pd.DataFrame", rows: "np.ndarray") -> "pd.DataFrame":
     """The rows at these positions, with an empty row for -1."""
     return (_nullable(df, []) if -1 in rows else df).reset_index(drop=True).reindex(rows)
 
@@ -247,9 +274,16 @@ def _nullable(df: "pd.DataFrame", but: list[str]) -> "pd.DataFrame":
     )
 
 
-def _keys_of(left: "pd.DataFrame", right: "pd.DataFrame", names: list[str], number: int) -> tuple[list[Any], list[Any]]:
-    """For each row of two tables, the tuple of its values in the named columns."""
-    ours = [comparable(name, values_of(column_of(left, name, "The left table"))) for name in names]
+def _keys_of(
+    left: "pd.DataFrame", right: "pd.DataFrame", names: list[str], number: int
+) -> tuple[list[Any], "np.ndarray", list[Any]]:
+    """The left table's distinct tuples of values in the named columns, which each row has, and the right one's."""
+    import numpy as np
+
+    for name in names:
+        column_of(left, name, "The left table")
+    distinct, codes = distinct_rows(left, names)
+    ours = [comparable(name, values_of(distinct[name])) for name in names]
     theirs = [comparable(name, values_of(column_of(right, name, f"Table {number}"))) for name in names]
     for both in zip(names, ours, theirs, strict=True):
         _check_key_types(*both)
@@ -258,8 +292,8 @@ def _keys_of(left: "pd.DataFrame", right: "pd.DataFrame", names: list[str], numb
         first = parent_index(left.index[0]) if len(left) else ""
         is_single = all(df.index.map(parent_index).nunique() == 1 for df in (left, right))
         rows = [first + row.removeprefix(parent_index(row)) for row in right.index] if is_single else list(right.index)
-        ours, theirs = [list(left.index)], [rows]
-    return list(zip(*ours, strict=True)), list(zip(*theirs, strict=True))
+        ours, codes, theirs = [list(left.index)], np.arange(len(left)), [rows]
+    return list(zip(*ours, strict=True)), codes, list(zip(*theirs, strict=True))
 
 
 def _lists_objects(df: "pd.DataFrame") -> bool:
@@ -271,15 +305,15 @@ def _lists_objects(df: "pd.DataFrame") -> bool:
     )
 
 
-def _refuse_repeats(left: list[Any], partners: dict[Any, list[int]], join_column: object) -> None:
-    if keys := [key for key, count in Counter(left).items() if count > 1 and len(partners.get(key, ())) > 1]:
+def _refuse_repeats(left: dict[Any, int], partners: dict[Any, list[int]], join_column: object) -> None:
+    if keys := [key for key, count in left.items() if count > 1 and len(partners.get(key, ())) > 1]:
         raise ValueError(
             f"Both tables have several rows with the same {join_column!r}: {_listed_keys(keys)}. If another column "
             "tells them apart, such as the plate, add it to join_column. To pair each with each, pass all_pairs=True."
         )
 
 
-def _listed_keys(keys: list[Any]) -> str:
+def _listed_keys(keys: Iterable[Any]) -> str:
     return listed(key if len(key) > 1 else key[0] for key in keys)
 
 
