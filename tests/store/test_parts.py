@@ -1,6 +1,7 @@
 """Large tables and long lists, which records share in parts."""
 
 import datetime
+import gzip
 import json
 import os
 import shutil
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from bioimageflow_nb import CacheCorruptionError, IOModel, ProcessingTool, Storage, Workflow, provenance, tool
@@ -311,6 +313,19 @@ def test_a_clean_up_in_mid_run_takes_no_part_that_the_run_may_share(tmp_path, wf
 
     assert freed
     pd.testing.assert_frame_equal(result[expected(COUNTS).columns], expected(COUNTS | {"a": 3100}))
+
+
+def test_every_kind_of_part_has_a_version(wf):
+    folded(manifest_of(range(2000)), Storage(wf.storage_path).parts)
+    headers = {
+        ".numbers": lambda path: path.read_bytes().partition(b"\n")[0],
+        ".parquet": lambda path: pq.read_schema(path).metadata[b"bioimageflow"],
+        ".gz": lambda path: gzip.decompress(path.read_bytes()),
+    }
+    parts = files_of(wf.storage_path / "cache/v1/parts")
+
+    versions = {(path.suffix, json.loads(headers[path.suffix](path))["version"]) for path in parts}
+    assert versions == {(suffix, 2) for suffix in headers}
 
 
 def test_a_moved_store_has_its_large_tables(tmp_path, wf):

@@ -108,9 +108,8 @@ class JoinOnColumn(QuickTableTool):
             if lone:
                 added = right[keys].iloc[lone].rename(index=f"(table {number})/{{}}".format)
                 left = pd.concat([_nullable(left, keys), added])
-            result = _side_by_side(
-                left, _take(right, np.append(right_rows, np.array(lone, int))), arguments.suffixes, keys
-            )
+                right_rows = np.append(right_rows, lone)
+            result = _side_by_side(left, _take(right, right_rows), arguments.suffixes, keys)
         return _with_distinct_labels(result)
 
     def _pairs(
