@@ -5,19 +5,24 @@ from bioimageflow_nb.sources.creating import create_source
 from bioimageflow_nb.sources.formats.tiff import write_tiff
 from bioimageflow_nb.sources.metadata import ImageInfo
 from bioimageflow_nb.sources.opening import SourceLike, as_source, open_source, register_source
+from bioimageflow_nb.sources.wrappers.affine import AffineSource
 from bioimageflow_nb.sources.wrappers.arranging import ArrangedSource
 from bioimageflow_nb.sources.wrappers.base import WrapperSource
+from bioimageflow_nb.sources.wrappers.extending import ExpandDimsSource, PadSource
 from bioimageflow_nb.sources.wrappers.filtered import FilterSource
 from bioimageflow_nb.sources.wrappers.pointwise import CastSource, CombinedSource, RescaleSource, ThresholdSource
 from bioimageflow_nb.sources.wrappers.regions import ChannelSource, ResizedSource, RoiSource
 
 __all__ = [
+    "AffineSource",
     "ArrangedSource",
     "CastSource",
     "ChannelSource",
     "CombinedSource",
+    "ExpandDimsSource",
     "FilterSource",
     "ImageInfo",
+    "PadSource",
     "RescaleSource",
     "ResizedSource",
     "RoiSource",

@@ -15,6 +15,7 @@ from bioimageflow_nb.tools.profiles.dose_response import FitDoseResponse
 from bioimageflow_nb.tools.profiles.saving import SaveProfiles
 from bioimageflow_nb.tools.segmentation.editing import ExpandLabels, FilterObjects, GrowCells, SubtractObjects
 from bioimageflow_nb.tools.segmentation.finding import DetectSpots, FillHoles, LabelObjects, SplitTouching, Threshold
+from bioimageflow_nb.tools.segmentation.tissue import SegmentBoundaries
 from bioimageflow_nb.tools.tables.aggregate import Aggregate
 from bioimageflow_nb.tools.tables.columns import ColumnRegex, FilterRows, SelectColumns
 from bioimageflow_nb.tools.tables.compartments import JoinCompartments
@@ -69,6 +70,7 @@ __all__ = [
     "SaveProfiles",
     "SaveTable",
     "ScoreAssay",
+    "SegmentBoundaries",
     "SelectColumns",
     "SplitTouching",
     "StackImages",

@@ -20,12 +20,15 @@ from bioimageflow_nb.blocks.evaluation.partitions import (
     variation_of_information,
     vi_scores,
 )
+from bioimageflow_nb.blocks.evaluation.points import centroid_matching, coordinate_matching
 from bioimageflow_nb.blocks.evaluation.table import ContingencyTable, contingency_table
 
 __all__ = [
     "ContingencyTable",
     "best_dice_scores",
+    "centroid_matching",
     "contingency_table",
+    "coordinate_matching",
     "cremi_score",
     "cremi_scores",
     "dice_score",

@@ -115,20 +115,23 @@ class Overlaps:
         union = self.predicted_size + self.true_size - self.shared
         whole = {"iou": union, "iot": self.true_size, "iop": self.predicted_size}[criterion]
         close = self.shared / whole >= threshold * _THRESHOLD_SLACK
-        matched = _count_matches(self.rows[close], self.columns[close])
-        predicted, true = int(self.is_predicted.sum()), int(self.is_true.sum())
-        return {
-            "precision": matched / max(predicted, 1),
-            "recall": matched / max(true, 1),
-            "segmentation_accuracy": matched / max(predicted + true - matched, 1),
-            "f1": 2 * matched / max(predicted + true, 1),
-            "true_positives": matched,
-            "false_positives": predicted - matched,
-            "false_negatives": true - matched,
-        }
+        matched = count_matches(self.rows[close], self.columns[close])
+        return scores_of_counts(matched, int(self.is_predicted.sum()), int(self.is_true.sum()))
 
 
-def _count_matches(rows: NDArray[np.intp], columns: NDArray[np.intp]) -> int:
+def scores_of_counts(matched: int, predicted: int, true: int) -> dict[str, float]:
+    return {
+        "precision": matched / max(predicted, 1),
+        "recall": matched / max(true, 1),
+        "segmentation_accuracy": matched / max(predicted + true - matched, 1),
+        "f1": 2 * matched / max(predicted + true, 1),
+        "true_positives": matched,
+        "false_positives": predicted - matched,
+        "false_negatives": true - matched,
+    }
+
+
+def count_matches(rows: NDArray[np.intp], columns: NDArray[np.intp]) -> int:
     """The most pairs `(row, column)` that can be chosen with no row or column used twice."""
     if len(rows) == 0 or max(np.bincount(rows).max(), np.bincount(columns).max()) == 1:
         return len(rows)  # Always so above an IoU of 0.5.

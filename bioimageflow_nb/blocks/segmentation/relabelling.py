@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bioimageflow_nb.blocks.common import get_mask, is_direct, prepare_output, read_mask, whole, write_masked
+from bioimageflow_nb.blocks.copying import convert
 from bioimageflow_nb.blocks.grid import to_roi
 from bioimageflow_nb.blocks.grouping import run_bounds
 from bioimageflow_nb.blocks.operation import operation
@@ -20,6 +21,7 @@ from bioimageflow_nb.kernels.regions import Array, Roi
 from bioimageflow_nb.sources import Source, SourceLike, as_source
 
 type Lookup = Callable[[Array], Array]
+type BlockEdit = Callable[[Array, Array | None], Array]
 
 
 @operation
@@ -126,6 +128,52 @@ def size_filter(
     old, sizes = _count_ids(source, "size_filter", options)
     kept = (old != 0) & (sizes >= smallest) & (sizes <= largest)
     return _replace(source, old, _consecutive(kept, 1) if relabel else old * kept, output, options)
+
+
+@operation
+def segmentation_filter(
+    input: SourceLike,
+    filter_function: BlockEdit,
+    output: SourceLike | None = None,
+    relabel: BlockEdit | None = None,
+    **options: Unpack[RunOptions],
+) -> Any:
+    """Edit a label image with your own function, block by block.
+
+    Args:
+        input: A label image.
+        filter_function: Takes a block, which it may change, and which of its voxels lie in the mask, or `None` if all
+            do. Returns the new block. It sees only a part of an object, so it should decide by id alone.
+        output: An array or a new path to write to. A new output has the input's type.
+        relabel: A second such function, which gets what the first returns.
+        **options: See `RunOptions`.
+
+    Returns:
+        The output.
+
+    >>> segmentation_filter(np.array([4, 0, 8, 8]), lambda block, inside: block * (block != 4))
+    array([0, 0, 8, 8])
+    """
+    source, edits = as_source(input), [filter_function] if relabel is None else [filter_function, relabel]
+    if not all(map(callable, edits)):
+        raise TypeError("filter_function and relabel must be functions. To close gaps in ids, use relabel_consecutive.")
+    inputs = [source, get_mask(source, options)]
+    result, target = prepare_output(
+        output, source.shape, source.dtype, inputs=inputs, like=source, block_shape=options.get("block_shape")
+    )
+    run_blocks(partial(_edit_block, edits), [source], [target], name="Filter labels", **options)
+    return result
+
+
+def _edit_block(
+    edits: Sequence[BlockEdit], block: Any, inputs: Sequence[Source], outputs: Sequence[Source], mask: Source | None
+) -> None:
+    labels, inside = inputs[0][to_roi(block)].copy(), read_mask(mask, to_roi(block))
+    for edit in edits:
+        labels = np.asarray(edit(labels, inside))
+        if labels.shape != tuple(block.shape):
+            raise ValueError(f"The function must return a block of shape {tuple(block.shape)}; got {labels.shape}.")
+    write_masked(outputs[0], to_roi(block), convert(labels, outputs[0].dtype), inside)
 
 
 def write_relabelled(source: Source, target: Source, lookup: Lookup, options: RunOptions) -> None:

@@ -58,20 +58,60 @@ def stitch_segmentation(
     >>> stitch_segmentation(np.array([[1, 0, 1, 1, 1, 1]]), label, tile_shape=(1, 2), tile_overlap=1)
     array([[1, 0, 2, 2, 2, 2]], dtype=uint32)
     """
-    check_options(options)
-    refuse_block_ids(options, "stitch_segmentation")
-    if not 0 <= beta < 1:
-        raise ValueError(f"beta must be at least 0 and below 1; got {beta!r}.")
     source = as_source(input)
     tiling = _plan_tiling(source, shape, tile_shape, tile_overlap)
+    segmenter = _Segmenter(
+        source, segmentation_function, _takes_tile_id(segmentation_function), with_background, tiling
+    )
+    return _stitch(segmenter, output, beta, "stitch_segmentation", options)
+
+
+@operation
+def stitch_tiled_segmentation(
+    segmentation: SourceLike,
+    tile_shape: Sequence[int],
+    output: SourceLike | None = None,
+    overlap: int = 1,
+    with_background: bool = True,
+    beta: float = 0.5,
+    **options: Unpack[RunOptions],
+) -> Any:
+    """Join the objects of a label image that was made in tiles without overlap. Tiles may use the same ids.
+
+    Two objects are joined if they touch at a seam, and face each other there with more than `beta` of the smaller one.
+
+    Args:
+        segmentation: The label image.
+        tile_shape: The shape of its tiles.
+        output: As for `stitch_segmentation`.
+        overlap: How many planes on each side of a seam are compared, each with its mirror image.
+        with_background: Whether 0 is background, rather than an object.
+        beta: From 0 to below 1. A higher value joins fewer objects.
+        **options: See `RunOptions`. `block_shape` is only for writing the output.
+
+    Returns:
+        The output.
+
+    >>> stitch_tiled_segmentation(np.array([[1, 0, 2, 1, 0, 2]]), tile_shape=(1, 3))
+    array([[1, 0, 2, 2, 0, 3]], dtype=uint32)
+    """
+    source = as_source(segmentation)
+    tiling = _plan_tiling(source, None, tile_shape, per_axis(overlap, source.ndim, "overlap", minimum=1))
+    reader = _TileReader(source, np.asarray, False, with_background, tiling)
+    return _stitch(reader, output, beta, "stitch_tiled_segmentation", options)
+
+
+def _stitch(segmenter: "_Segmenter", output: SourceLike | None, beta: float, name: str, options: RunOptions) -> Any:
+    check_options(options)
+    refuse_block_ids(options, name)
+    if not 0 <= beta < 1:
+        raise ValueError(f"beta must be at least 0 and below 1; got {beta!r}.")
+    source, tiling = segmenter.source, segmenter.tiling
     mask = get_mask(as_source(np.broadcast_to(False, tiling.shape)), options)
     result, target = prepare_output(
         output, tiling.shape, np.uint32, inputs=[source, mask], like=source, block_shape=options.get("block_shape")
     )
     choose_block_shape(target, [target], options.get("block_shape"))  # Refuse an unsafe one before the long part.
-    segmenter = _Segmenter(
-        source, segmentation_function, _takes_tile_id(segmentation_function), with_background, tiling
-    )
     first_voxels = [np.empty(0, np.intp)]
     links: list[tuple[Array, Array]] = []
     with piece_register(tiling.shape, tiling.tile_shape, options) as register:
@@ -194,6 +234,16 @@ class _Segmenter:
         planes = [slice(max(0, begin - 1), end + 1) for begin, end in zip(inner.begin, inner.end, strict=True)]
         planes[axis] = slice(seam - start - 1, seam - start + 1)
         return _Overlap(Runs.encode(pieces[tuple(region)]), tuple(planes))
+
+
+class _TileReader(_Segmenter):
+    """Tiles that are segmented already. Each is mirrored into its overlap, so neighbours compare their sides."""
+
+    def _segment(self, block: Any, mask: Source | None) -> Array:
+        inner, outer = block.inner_block, block.outer_block
+        pieces = super()._segment(with_halo(inner, (0,) * inner.ndim, self.tiling.shape), mask)
+        margins = np.subtract([inner.begin, outer.end], [outer.begin, inner.end]).T
+        return np.pad(pieces, margins, "symmetric")
 
 
 def _agreeing(first: _Overlap, second: _Overlap, beta: float) -> tuple[Array, Array]:

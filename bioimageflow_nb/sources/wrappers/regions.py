@@ -131,13 +131,7 @@ class ResizedSource(WrapperSource):
         old, new = self.shape, tuple(map(operator.index, shape))
         if len(new) != len(old) or min((*old, *new), default=1) < 1:
             raise ValueError(f"Cannot resize {old} to {new}: both need the same number of axes, none empty.")
-        if order not in (0, 1):
-            raise ValueError(f"order must be 0 (nearest) or 1 (linear); got {order!r}.")
-        if order and self.dtype.kind != "f" and (self.dtype.kind == "b" or self.dtype.itemsize > 2):
-            raise ValueError(
-                f"{self.dtype} is a type of masks and labels, which interpolation would mix. "
-                "Use order=0, or CastSource(source, 'float32') if these are intensities."
-            )
+        check_order(order, self.dtype)
         self._order = order
         self.shape, self.chunks, self.shards = new, None, None
         self.info = self.source.info.resampled([before / after for before, after in zip(old, new, strict=True)])
@@ -165,3 +159,13 @@ class ResizedSource(WrapperSource):
             weight = (along % 1).astype(values.dtype).reshape(-1, *[1] * (self.ndim - axis - 1))
             values = below + weight * (above - below)
         return values if self.dtype.kind == "f" else np.rint(values)
+
+
+def check_order(order: int, dtype: np.dtype[Any]) -> None:
+    if order not in (0, 1):
+        raise ValueError(f"order must be 0 (nearest) or 1 (linear); got {order!r}.")
+    if order and dtype.kind != "f" and (dtype.kind == "b" or dtype.itemsize > 2):
+        raise ValueError(
+            f"{dtype} is a type of masks and labels, which interpolation would mix. "
+            "Use order=0, or CastSource(source, 'float32') if these are intensities."
+        )

@@ -69,18 +69,25 @@ CALLS = {
     segmentation.relabel_consecutive: call("labels", OUTPUT),
     segmentation.size_filter: call("labels", OUTPUT, 20),
     segmentation.stitch_segmentation: call("foreground", lambda tile: ndimage.label(tile)[0], (20, 20), 4, OUTPUT),
+    segmentation.stitch_tiled_segmentation: call("labels", (20, 20), OUTPUT),
+    segmentation.segmentation_filter: call("labels", lambda block, _: block * (block % 2), OUTPUT),
+    segmentation.find_fragments: call("image", OUTPUT),
+    segmentation.region_graph: call("labels", "heights"),
+    segmentation.segment_boundaries: call("heights", OUTPUT, 0.52, 20, mask="mask"),
     segmentation.watershed: call("heights", "labels", OUTPUT),
     morphology.dilation: call("image", 2, OUTPUT),
     morphology.distance_transform: call("solid", OUTPUT),
     morphology.erosion: call("image", 2, OUTPUT),
     morphology.fill_holes: call("foreground", OUTPUT),
     morphology.find_local_maxima: call("image", min_distance=2),
+    morphology.map_points_to_objects: call("labels", [[0, 0], [20, 33], [44, 69]]),
     morphology.measure: call("labels", "image"),
     **{
         function: call("labels", "truth")
         for function in map(vars(evaluation).get, evaluation.__all__)
         if inspect.isfunction(function) and "options" in inspect.signature(function).parameters
     },
+    evaluation.centroid_matching: call("labels", "truth", distance_threshold=2),
 }
 
 
