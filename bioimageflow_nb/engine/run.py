@@ -94,7 +94,9 @@ class Run:
         self.returned = set(self.targets)  # The nodes whose tables the caller gets.
         runnable = [node for node in self.nodes if node.name not in self.skipped]
         self.recipes = recipes_for(runnable, settings.storage.codec, dev_mode, settings.engine._use_wetlands)
-        self.scope = RunState(settings.storage, by_content=settings.by_content)
+        self.scope = RunState(
+            settings.storage, [each.id for each in self.recipes.values()], by_content=settings.by_content
+        )
         self.cancel = threading.Event()
         self.failures: list[RowFailure] = []
         self._keep_going = on_error == "continue"

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import PurePath
@@ -45,7 +45,8 @@ class RunState:
         lease: Names the run's lease on the store, and its attempts.
     """
 
-    def __init__(self, storage: Storage, *, by_content: bool) -> None:
+    def __init__(self, storage: Storage, recipes: Iterable[str], *, by_content: bool) -> None:
+        """`recipes` has the id of each node's."""
         self.storage = storage
         self.results: dict[str, Result] = {}
         self.assets: dict[str, Asset] = {}
@@ -55,14 +56,12 @@ class RunState:
         self.lease = unique_name()
         self.rows_at_work = RowsAtWork(storage.leases, self.lease)
         self.by_content = by_content
-        self._row_caches: dict[str, RowCache | None] = {}
+        shared = (recipe for recipe, nodes in Counter(recipes).items() if nodes > 1)
+        self._row_caches = {recipe: storage.rows(recipe, is_shared=True) for recipe in shared}
 
     def row_cache(self, recipe: str) -> RowCache:
-        """Only once a second node asks is a recipe's cache kept, so that a long chain does not read it at each step."""
-        is_shared = recipe in self._row_caches
-        cache = self._row_caches.get(recipe) or self.storage.rows(recipe, is_shared=is_shared)
-        self._row_caches[recipe] = cache if is_shared else None
-        return cache
+        """Nodes of one recipe share it, so that it is read once and each finds the others' rows."""
+        return self._row_caches.get(recipe) or self.storage.rows(recipe)
 
     def add(self, name: str, result: Result) -> None:
         self.add_assets(result.assets)

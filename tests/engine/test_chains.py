@@ -164,6 +164,28 @@ def test_the_pieces_of_one_row_are_shared_between_workers(tmp_path):
     assert sorted(Meet()(number=Split()(number=column)["piece"]).compute()["piece"]) == [0, 0, 1, 1, 2, 2]
 
 
+@pytest.mark.parametrize("steps", [(1, 1), (1, 2)])
+def test_a_worker_keeps_the_model_of_each_node(tmp_path, steps):
+    class Loading(ProcessingTool):
+        Inputs, Outputs, model = Read.Outputs, Read.Outputs, None
+
+        def __init__(self, step):
+            self.step = step
+
+        def process_row(self, arguments):
+            if self.model is None:
+                self.model = self.step
+                with (tmp_path / "loads").open("a") as loads:
+                    loads.write("x")
+            return self.Outputs(number=arguments.number + self.model)
+
+    _, column = generated(tmp_path, range(0, 120, 10), max_workers=2)
+    node = Loading(steps[1])(number=Loading(steps[0])(number=column))
+
+    assert node.compute()["number"].tolist() == list(range(sum(steps), 120, 10))
+    assert len((tmp_path / "loads").read_text()) <= 2 * 2
+
+
 def test_rows_that_take_no_time_stop_flowing(tmp_path, monkeypatch):
     monkeypatch.setattr(in_kernel, "QUICK_SECONDS", 1000)
     _, column = generated(tmp_path, [1] * 20)
@@ -171,6 +193,17 @@ def test_rows_that_take_no_time_stop_flowing(tmp_path, monkeypatch):
     calls = calls_in_order(Pair()(left=Split()(number=column)["piece"], right=0))
 
     assert calls == ["Split 1", "Pair 0-0"] * 16 + ["Split 1"] * 4 + ["Pair 0-0"] * 4
+
+
+def test_a_node_finds_the_rows_of_an_equal_one_before_it(tmp_path):
+    class Keep(Read):
+        Inputs = Read.Outputs
+
+        def process_row(self, arguments):
+            note(f"Keep {arguments.number}")
+            return self.Outputs(number=arguments.number)
+
+    assert calls_of(Keep()(number=Keep()(number=generated(tmp_path, [1, 2])[1]))) == ["Keep 1", "Keep 2"]
 
 
 def test_rows_that_cannot_pair_never_reach_the_tool(tmp_path):

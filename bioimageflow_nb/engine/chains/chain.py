@@ -84,8 +84,17 @@ class Chain:
         job = GrowingJob(recipe, self.run.scope, [each.name for each in self.heads], len(self.families))
         if any(_may_fill(stage.job.recipe, job.constant_files) for stage in self.stages):
             raise ValueError("It reads a folder that a node before it may write to.")
+        if any(self._displaces(stage.job.recipe, recipe) for stage in self.stages):
+            raise ValueError("A worker would have to load its tool anew for each row.")
         upstream = [stage for stage in self.stages if stage.name in recipe.upstream]
         return Follower(job, upstream, _lineage(self.heads[0]), self.families)
+
+    def _displaces(self, one: Recipe, other: Recipe) -> bool:
+        """A worker holds one version of each class of tools, with the models that it has loaded."""
+        names = {(type(each.node.tool).__module__, type(each.node.tool).__qualname__) for each in (one, other)}
+        if len(names) > 1 or one.identity.digest == other.identity.digest or self.site.job_type != "local":
+            return False
+        return bool(other.shipment) or (self.run.workers_of(other) > 1 and not other.node.tool.thread_safe)
 
 
 def chain_from(run: "Run", job: NodeJob, others: Iterable[NodeJob]) -> Chain | None:

@@ -5,6 +5,7 @@ import heapq
 import statistics
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import cast
 
@@ -13,7 +14,7 @@ from bioimageflow_nb.engine.chains.stage import Stage
 from bioimageflow_nb.engine.rows.local_executor import KernelCalls
 from bioimageflow_nb.execution import Cancelled, run_items
 
-# Where every node takes less than this for a row, passing rows on one by one costs more than it gains.
+# Where a call takes less than this on average, passing rows on one by one costs more than it gains.
 QUICK_SECONDS = 0.002
 _TIMED_FAMILIES = 16
 # A quick node gets no further ahead of a slow one than by this many families for each thread.
@@ -28,7 +29,6 @@ class _Lane:
         self.waiting: list[tuple[int, int]] = []  # A heap of families and rows.
         self.calls: KernelCalls | None = None
         self.busy = 0
-        self.seconds: list[float] = []
 
     @property
     def can_start(self) -> bool:
@@ -46,6 +46,7 @@ class Flow:
         self._unopened = iter(range(len(chain.families)))
         self._open: dict[int, set[int]] = {}  # The depths that each family has been queued at.
         self._closed = 0
+        self._seconds: defaultdict[int, list[float]] = defaultdict(list)  # Of the calls of the first families.
         self._has_failed = False
         self._changed = threading.Condition()
         self._executors = contextlib.ExitStack()
@@ -92,7 +93,7 @@ class Flow:
             seconds = time.perf_counter() - start
             with self._changed:
                 if self._closed < _TIMED_FAMILIES:
-                    lane.seconds.append(seconds)
+                    self._seconds[family].append(seconds)
                 lane.stage.unsettled[family] -= 1
                 self._chain.note_progress(lane.stage, family)
                 self._queue(family)
@@ -133,4 +134,4 @@ class Flow:
     def _is_quick(self) -> bool:
         if self._chain.run.scope.temporary:
             return False
-        return all(statistics.median(lane.seconds) < QUICK_SECONDS for lane in self._lanes if lane.seconds)
+        return statistics.median(map(statistics.fmean, self._seconds.values())) < QUICK_SECONDS

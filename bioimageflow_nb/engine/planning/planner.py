@@ -39,7 +39,9 @@ class Planner:
         self._skipped = skipped_nodes(self._nodes)
         runnable = [node for node in self._nodes if node.name not in self._skipped]
         self.recipes = recipes_for(runnable, settings.storage.codec, dev_mode, settings.engine._use_wetlands)
-        self.scope = RunState(settings.storage, by_content=settings.by_content)
+        self.scope = RunState(
+            settings.storage, [each.id for each in self.recipes.values()], by_content=settings.by_content
+        )
         self.damage: dict[str, CacheCorruptionError] = {}
         self._plan = Plan()
         # The labels that each node's table will have, where rows that have yet to run keep theirs.
