@@ -22,6 +22,7 @@ from bioimageflow_nb.store import fingerprints, sampling
 from bioimageflow_nb.tools import (
     Files,
     GaussianSmooth,
+    GroupRows,
     MeasureObjects,
     SaveOmeZarr,
     SaveTable,
@@ -305,6 +306,42 @@ def test_a_path_that_arrives_as_text_counts_whole(project):
     assert project.run(folder_as_text) == [False, False]
 
 
+@tool
+def conditions(paths: list[Path]) -> int:
+    return sum("control" in path.parts for path in paths)
+
+
+@tool
+def total(images: list[Image]) -> float:
+    return sum(image.mean() for image in images)
+
+
+@pytest.mark.parametrize("place", ["kernel", "workers"])
+@pytest.mark.parametrize(("step", "answers", "reruns"), [(conditions, (2, 0), 1), (total, (8, 8), 0)])
+def test_the_files_of_a_group_count_as_single_ones_do(project, place, step, answers, reruns):
+    def run():
+        return project.run(lambda path, name: step(GroupRows()(path.node)["path"], name=name), options=PLACES[place])
+
+    before = run()
+    project.go()
+
+    assert (*before, *run(), len(project.ran)) == (*answers, reruns)
+
+
+def test_a_temporary_image_is_made_again_from_the_copy(project):
+    def run(value):
+        with project.workflow():
+            smooth = GaussianSmooth()(image=Files()(path="day1")["path"], sigma=1.0).temporary()
+            return Threshold()(image=smooth["image"], value=value).compute()["mask"]
+
+    run(1)
+    shutil.rmtree(project.go(shutil.copytree))
+    run(1)
+    assert project.ran == []
+
+    assert [tifffile.imread(mask).any() for mask in run(4)] == [False, True]
+
+
 def test_a_folder_that_an_earlier_row_has_seen_counts_for_the_later_ones(project):
     def step(path, name):
         return Remembers()(path=path, name=name)
@@ -406,6 +443,50 @@ def test_a_module_that_a_tool_imports_by_itself_is_the_copys(project, monkeypatc
     Path("gain_tif.py").write_text("GAIN = 1000")
 
     assert run() == [1000, 1000]
+
+
+FLOW = """
+from pathlib import Path
+from bioimageflow_nb import Image, Workflow, tool
+from bioimageflow_nb.tools import Files, GaussianSmooth
+{top}
+
+@tool
+def gain(image: Image) -> int:
+    return int({body})
+
+def build_workflow():
+    with Workflow("results") as wf:
+        gain(GaussianSmooth()(image=Files()(path="day1")["path"], sigma=1.0)["image"], name="gain")
+    return wf
+"""
+
+
+@pytest.mark.parametrize(
+    ("top", "body"),
+    [
+        ("", "Path(__file__).with_name('gain.txt').read_text()"),
+        ("HERE = Path.cwd()", "(HERE / 'gain.txt').read_text()"),
+    ],
+)
+def test_a_file_beside_the_code_is_the_copys(project, top, body):
+    def run(gain):
+        Path("gain.txt").write_text(gain)
+        return Workflow.from_python("flow.py").compute("gain")["gain"].tolist()
+
+    Path("flow.py").write_text(FLOW.format(top=top, body=body))
+    assert run("7") == [7, 7]
+    project.go(shutil.copytree)
+
+    assert run("9") == [9, 9]
+
+
+def test_tools_from_a_file_of_the_project_do_not_rerun(project):
+    Path("flow.py").write_text(FLOW.format(top="", body="image.mean()"))
+    Workflow.from_python("flow.py").compute("gain")
+    project.go()
+
+    assert Workflow.from_python("flow.py").plan()["gain"].rows_cached == 2
 
 
 @tool

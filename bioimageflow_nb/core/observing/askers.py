@@ -8,8 +8,8 @@ _LIBRARY = __name__.partition(".")[0]
 # These ask on behalf of their callers.
 _GO_BETWEENS = {"pathlib", "os", "posixpath", "ntpath", "genericpath", "gzip", "bz2", "lzma", "zipfile", "shutil"}
 _OWN_GO_BETWEENS = (f"{_LIBRARY}.core.observing.hooks", f"{_LIBRARY}.core.observing.folders")
-_BLIND_TO_FOLDERS = {"name", "stem", "suffix", "suffixes", "basename", "open", "read_text", "read_bytes"}
-_BLIND_TO_FOLDERS |= {"exists", "stat", "is_file", "is_dir", "isfile", "isdir", "getsize"}
+BLIND_TO_FOLDERS = {"name", "stem", "suffix", "suffixes", "basename", "open", "read_text", "read_bytes"}
+BLIND_TO_FOLDERS |= {"exists", "stat", "is_file", "is_dir", "isfile", "isdir", "getsize"}
 # They use a path to open the file, and for their messages.
 _READERS = tuple(
     f"{module}."
@@ -26,7 +26,7 @@ def curious_caller(frame: Any) -> Any:
     while frame.f_back and _is_go_between(module := frame.f_globals.get("__name__") or ""):
         question, frame = question if module in _OWN_GO_BETWEENS else frame.f_code.co_name, frame.f_back
     is_reader = f"{frame.f_globals.get('__name__')}.".startswith(_READERS)
-    return None if is_reader or question in _BLIND_TO_FOLDERS else frame
+    return None if is_reader or question in BLIND_TO_FOLDERS else frame
 
 
 def site_of(frame: Any) -> str:

@@ -87,7 +87,7 @@ class _Worker:
             target, monitor = self._copy(name, *settings["copy"]), Monitor(self.cancel, task.report, settings["cores"])
             try:
                 with monitored(monitor), keeper.calling(target, settings["known"]) as reads:
-                    arguments, keywords = with_watched_paths((arguments, keywords), reads)
+                    arguments, keywords = with_watched_paths((arguments, keywords), reads.known, reads)
                     returned = getattr(target, method)(*arguments, **keywords) if method else None
                     returned = list(returned) if isinstance(returned, Iterator) else returned
             finally:

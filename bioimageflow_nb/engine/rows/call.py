@@ -72,7 +72,8 @@ def perform(
         try:
             with keeper.calling(tool, call.known) as reads:
                 reads.note_mentions(call.texts)
-                returned = call_tool(tool, with_watched_paths(call.arguments, reads), extras)
+                arguments = with_watched_paths(call.arguments, set(call.files), reads) if call.files else call.arguments
+                returned = call_tool(tool, arguments, extras)
             if task.gave_up:
                 raise Cancelled
             rows = zip(per_row(tool, returned, len(call.rows)), call.offered, strict=True)
