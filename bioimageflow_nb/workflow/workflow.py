@@ -54,11 +54,12 @@ class Workflow(Saveable):
         storage_path: The folder for the results. It is made on the first run.
         engine: "auto" runs a tool that has an environment of its own in that, and the others in the kernel.
             "direct" runs all in the kernel, and "wetlands" all but the built-in ones in their environments.
-        execution: "parallel" runs independent branches side by side, and "sequential" one node at a time.
+        execution: "parallel" passes each row on as soon as it is done, and runs independent branches side by side.
+            "sequential" runs one node at a time.
         on_progress: Called with each `ProgressEvent`, one call at a time.
-        max_workers: How many rows of a node run at once: one by default. Your own tools then run in worker
-            processes, unless they declare `thread_safe`. With another `job_type`, how many tasks: by default as many
-            as the backend suggests.
+        max_workers: How many rows run at once: by default one in each branch. With more than one, your own tools run
+            in worker processes, unless they declare `thread_safe`. With another `job_type`, how many tasks: by
+            default as many as the backend suggests.
         job_type: Where rows run: "local", "subprocess", "slurm" or "dask". `Node.run_on` sets it for one node.
         job_config: The settings of that backend, such as a `SlurmConfig`.
         fingerprint: "content" notices an input file that has changed. "path" trusts its name.
