@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     import numpy as np
 
-# Fewer values than this are quicker as lists, and are not worth a file of their own.
-MANY_VALUES = 256
+# Fewer values than this stay lists. They are not worth a file of their own, which a quota counts.
+MANY_VALUES = 1024
 # The kinds of column. One that is NUMBERED counts from 1, as ids mostly do, so it is known without being read.
 INTEGERS, NUMBERED, FLOATS, CODED, CONSTANT = "infcs"
 NUMBERS = INTEGERS + NUMBERED + FLOATS

@@ -1,11 +1,14 @@
 """Large tables and long lists, which records share in parts."""
 
+import contextlib
 import datetime
 import gzip
+import itertools
 import json
 import os
 import shutil
 import tracemalloc
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +22,7 @@ from bioimageflow_nb.store import Table, table
 from bioimageflow_nb.store.parts.cuts import Cuts
 from bioimageflow_nb.store.parts.listings import folded, parts_listed, unfolded
 from bioimageflow_nb.tools import Aggregate, Collect, FilterRows, SaveTable
+from tests.faults.test_disks import filling_up
 from tests.toys import Scale, calls_of, listed, note, table_tool, write
 
 COUNTS = {"a": 3000, "b": 2, "c": 0, "d": 2500, "e": 1}
@@ -130,7 +134,9 @@ class Framing(Listing):
 @pytest.mark.parametrize(("large", "small"), [(odd, odd), (Listing(), Listing()), (Framing(), Listing())])
 def test_columns_in_parts_have_the_values_and_types_that_rows_in_one_file_have(tmp_path, monkeypatch, large, small):
     def computed(tool, store):
-        return tool(path=listed(tmp_path, {"storage_path": tmp_path / store}, a=301, b=3, c=300, d=0)[1]).compute()
+        return tool(
+            path=listed(tmp_path, {"storage_path": tmp_path / store}, a=301, b=3, bb=4, c=300, d=0)[1]
+        ).compute()
 
     monkeypatch.setattr(table, "_SMALL_VALUES", 0)
     fresh, cached = computed(large, "large"), computed(large, "large")
@@ -217,12 +223,12 @@ def test_one_more_image_adds_little_to_the_store(tmp_path):
         wf, files = listed(tmp_path)
         scaled = Scale()(path=files["path"], factor=1)
         kept = FilterRows()(Collect()(files, scaled, measure(scaled["scaled"])), column_name="size", min=1)
-        assert len(wf.compute(kept)) == 51 * len(os.listdir(tmp_path / "data"))
+        assert len(wf.compute(kept)) == 171 * len(os.listdir(tmp_path / "data"))
         return sum(files_of(wf.storage_path).values())
 
-    write(tmp_path, **{f"image_{number}": 60 for number in range(0, 3000, 2)})
+    write(tmp_path, **{f"image_{number}": 200 for number in range(0, 1000, 2)})
     before = run()
-    write(tmp_path, image_1501=60)
+    write(tmp_path, image_501=200)
 
     assert before > 5e6
     assert run() - before < 1e6
@@ -326,6 +332,32 @@ def test_every_kind_of_part_has_a_version(wf):
 
     versions = {(path.suffix, json.loads(headers[path.suffix](path))["version"]) for path in parts}
     assert versions == {(suffix, 2) for suffix in headers}
+
+
+def test_runs_at_once_share_their_parts(tmp_path):
+    write(tmp_path, **COUNTS)
+    workflows = [build(tmp_path) for _ in range(3)]
+
+    for run in [each.start("all") for each in workflows]:
+        pd.testing.assert_frame_equal(run.result()[expected(COUNTS).columns], expected(COUNTS))
+
+    assert len(list(tmp_path.rglob("*.numbers"))) == 4  # Two large images, and the small one after each.
+    assert not list(tmp_path.rglob("conflicts"))
+
+
+def test_a_disk_that_fills_up_at_any_write_loses_no_row_and_serves_no_half_of_a_part(tmp_path):
+    write(tmp_path, a=3000, b=2)
+    for room in itertools.count(step=2):
+        events, store = [], tmp_path / f"store-{room}"
+        with contextlib.suppress(OSError), filling_up(room), warnings.catch_warnings(action="ignore"):
+            build(tmp_path, storage_path=store, on_progress=events.append).compute("cells")
+            break
+
+        finished = {f"measure {event.row_index[0]}" for event in events if event.status == "row_complete"}
+        assert not list(store.rglob("*.tmp"))
+        assert finished.isdisjoint(calls_of((wf := build(tmp_path, storage_path=store)).nodes["cells"]))
+        pd.testing.assert_frame_equal(wf.compute("cells"), expected({"a": 3000, "b": 2}))
+    assert room > 10
 
 
 def test_a_moved_store_has_its_large_tables(tmp_path, wf):

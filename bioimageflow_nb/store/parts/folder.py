@@ -32,7 +32,7 @@ class Parts:
     def path_of(self, name: str) -> str:
         if not NAME.fullmatch(name):
             raise ValueError(f"{name!r} is not the name of a part.")
-        return f"{self.folder}{os.sep}{name[:2]}{os.sep}{name}"
+        return f"{self.folder}{os.sep}{name}"
 
     def write(self, part: Part, data: bytes) -> None:
         """The writer must hold a lease, since a clean-up takes any part that nothing refers to yet."""

@@ -51,9 +51,10 @@ class Inventory:
     @cached_property
     def parts(self) -> dict[str, str]:
         """The path of each part, and of each draft of one."""
-        shards = folders_in(self.storage.parts.folder, "[0-9a-f]{2}").values()
+        folder = self.storage.parts.folder
         is_ours = re.compile(rf"{NAME.pattern}(\.{UNIQUE}\.tmp)?").fullmatch
-        return {name: os.path.join(shard, name) for shard in shards for name in filter(is_ours, names_in(shard))}
+        names = [] if os.path.islink(folder) else filter(is_ours, names_in(folder))
+        return {name: os.path.join(folder, name) for name in names}
 
     @cached_property
     def runs(self) -> list[dict[str, Any]]:
