@@ -134,9 +134,8 @@ class Framing(Listing):
 @pytest.mark.parametrize(("large", "small"), [(odd, odd), (Listing(), Listing()), (Framing(), Listing())])
 def test_columns_in_parts_have_the_values_and_types_that_rows_in_one_file_have(tmp_path, monkeypatch, large, small):
     def computed(tool, store):
-        return tool(
-            path=listed(tmp_path, {"storage_path": tmp_path / store}, a=301, b=3, bb=4, c=300, d=0)[1]
-        ).compute()
+        _, files = listed(tmp_path, {"storage_path": tmp_path / store}, a=301, b=3, bb=4, c=300, d=0)
+        return tool(path=files).compute()
 
     monkeypatch.setattr(table, "_SMALL_VALUES", 0)
     fresh, cached = computed(large, "large"), computed(large, "large")
@@ -226,7 +225,7 @@ def test_one_more_image_adds_little_to_the_store(tmp_path):
         assert len(wf.compute(kept)) == 171 * len(os.listdir(tmp_path / "data"))
         return sum(files_of(wf.storage_path).values())
 
-    write(tmp_path, **{f"image_{number}": 200 for number in range(0, 1000, 2)})
+    write(tmp_path, **{f"image_{number}": 200 for number in range(0, 1200, 2)})
     before = run()
     write(tmp_path, image_501=200)
 
@@ -355,7 +354,8 @@ def test_a_disk_that_fills_up_at_any_write_loses_no_row_and_serves_no_half_of_a_
 
         finished = {f"measure {event.row_index[0]}" for event in events if event.status == "row_complete"}
         assert not list(store.rglob("*.tmp"))
-        assert finished.isdisjoint(calls_of((wf := build(tmp_path, storage_path=store)).nodes["cells"]))
+        wf = build(tmp_path, storage_path=store)
+        assert finished.isdisjoint(calls_of(wf.nodes["cells"]))
         pd.testing.assert_frame_equal(wf.compute("cells"), expected({"a": 3000, "b": 2}))
     assert room > 10
 
