@@ -466,7 +466,7 @@ def build_workflow():
     ("top", "body"),
     [
         ("", "Path(__file__).with_name('gain.txt').read_text()"),
-        ("HERE = Path.cwd()", "(HERE / 'gain.txt').read_text()"),
+        ("TOP = Path.cwd()", "(TOP / 'gain.txt').read_text()"),
     ],
 )
 def test_a_file_beside_the_code_is_the_copys(project, top, body):
