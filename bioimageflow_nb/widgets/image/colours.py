@@ -36,13 +36,18 @@ def add_channel(canvas: Array, plane: Array, colour: str, low: float, high: floa
             canvas[..., sample] += brightness * strength
 
 
+def colours_of(ids: Array) -> Array:
+    """Red, green and blue for each id, which depend on it alone."""
+    return _PALETTE[(ids.astype(np.uint64, copy=False) * _GOLDEN) >> np.uint64(56)]
+
+
 def add_labels(canvas: Array, labels: Array, opacity: float, selected: int | None = None) -> None:
     """Tint and outline each object in a colour that depends on its id alone. The selected one is outlined in white."""
     ids = (np.nan_to_num(labels, posinf=0, neginf=0) if labels.dtype.kind == "f" else labels).astype(np.int64)
     ids = ids.view(np.uint64)
     inside = ids != 0
     weight = np.where(_borders(ids)[inside], 1, np.float32(opacity))[:, None]
-    colours = _PALETTE[(ids[inside] * _GOLDEN) >> np.uint64(56)]
+    colours = colours_of(ids[inside])
     canvas[inside] = canvas[inside].clip(max=255) * (1 - weight) + colours * weight
     if selected is not None:
         outline = _borders(ids == selected % 2**64)

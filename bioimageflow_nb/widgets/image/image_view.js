@@ -198,13 +198,22 @@ function channelControls(number, { get, set }) {
   return { element, refresh };
 }
 
+// What is drawn over the image: a box that shows it, and a slider for one of its settings.
+function overlayControls(name, setting, range, { get, set }) {
+  const visible = make("input", "", { type: "checkbox", onchange: () => set(`show_${name}`, visible.checked) });
+  const input = make("input", "", { type: "range", ...range, oninput: () => set(setting, input.valueAsNumber) });
+  const element = make("div", "bifv-layer", {}, make("div", "bifv-line", {}, make("label", "", {}, visible, name), input));
+  const refresh = () =>
+    ([element.hidden, visible.checked, input.value] = [!get("about")[`has_${name}`], get(`show_${name}`), get(setting)]);
+  return { element, refresh };
+}
+
 function panel(state) {
-  const { get, set, watch } = state;
-  const visible = make("input", "", { type: "checkbox", onchange: () => set("show_labels", visible.checked) });
-  const opacity = make("input", "", { type: "range", min: 0, max: 1, step: 0.05, title: "Opacity of the labels" });
-  opacity.oninput = () => set("opacity", opacity.valueAsNumber);
-  const line = make("div", "bifv-line", {}, make("label", "", {}, visible, "labels"), opacity);
-  const labels = make("div", "bifv-layer", {}, line);
+  const { get, watch } = state;
+  const overlays = [
+    overlayControls("labels", "opacity", { min: 0, max: 1, step: 0.05, title: "Opacity of the labels" }, state),
+    overlayControls("tracks", "tail", { min: 1, max: 100, title: "Length of the tracks, in frames" }, state),
+  ];
   const facts = make("div", "bifv-facts");
   const element = make("div", "bifv-panel");
   let channels = null;
@@ -212,14 +221,13 @@ function panel(state) {
   function refresh() {
     if (channels?.length !== get("channels").length) {
       channels = get("channels").map((_, number) => channelControls(number, state));
-      element.replaceChildren(...channels.map((each) => each.element), labels, facts);
+      element.replaceChildren(...[...channels, ...overlays].map((each) => each.element), facts);
     }
-    channels.forEach((each) => each.refresh());
-    [labels.hidden, visible.checked, opacity.value] = [!get("about").has_labels, get("show_labels"), get("opacity")];
+    [...channels, ...overlays].forEach((each) => each.refresh());
     facts.textContent = get("about").facts;
   }
 
-  ["channels", "picture", "about", "show_labels", "opacity"].forEach((name) => watch(name, refresh));
+  ["channels", "picture", "about", "show_labels", "opacity", "show_tracks", "tail"].forEach((name) => watch(name, refresh));
   return element;
 }
 

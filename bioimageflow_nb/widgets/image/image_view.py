@@ -1,6 +1,7 @@
 """Look at an image of any size."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, cast
 
@@ -14,13 +15,14 @@ from bioimageflow_nb.widgets.base.viewer import LastingViewer, script
 from bioimageflow_nb.widgets.image.colours import contrast_limits
 from bioimageflow_nb.widgets.image.columns import Images, as_columns, shared_rows
 from bioimageflow_nb.widgets.image.scene import MAX_ZOOM, Camera, Channel, Effort, Scene
+from bioimageflow_nb.widgets.image.tracks import Steps, Tracks, TrackTable
 from bioimageflow_nb.widgets.static.markup import Markup, join, png_url, tag
 
 type Shown = Images | Sequence[SourceLike]
 
 _EFFORT = Effort(voxels=2**28, piece_bytes=2**30)
 _HISTOGRAM_BINS = 48
-_SETTINGS = ("position", "camera", "channels", "show_labels", "opacity")
+_SETTINGS = ("position", "camera", "channels", "show_labels", "opacity", "show_tracks", "tail")
 
 
 class ImageView(LastingViewer, anywidget.AnyWidget):
@@ -30,6 +32,7 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
         image: A path, an array or a source. Or a list or a column of them, `node["image"]` or `table["image"]`,
             which adds a slider for the row.
         labels: Drawn over the image, and given in the same ways.
+        tracks: The node or the table of `TrackObjects`. Each track is drawn as a line up to the frame that is shown.
         axes: One letter per axis, such as "CYX", for an image that does not name them.
         height: Of the picture, in pixels.
 
@@ -40,6 +43,8 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
         channels: A dict for each channel, with `name`, `color`, `visible` and `limits`. Assign a new list.
         show_labels: Whether the labels are drawn.
         opacity: Of the inside of the objects, from 0 to 1.
+        show_tracks: Whether the tracks are drawn.
+        tail: How many frames back they reach.
         selected: The id of the object that is outlined in white.
     """
 
@@ -52,6 +57,8 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
     channels = traitlets.List(traitlets.Dict()).tag(sync=True)
     show_labels = traitlets.Bool(True).tag(sync=True)
     opacity = traitlets.Float(0.25, min=0, max=1).tag(sync=True)
+    show_tracks = traitlets.Bool(True).tag(sync=True)
+    tail = traitlets.CInt(10, min=1).tag(sync=True)
     selected = traitlets.CInt(None, allow_none=True)
 
     height = traitlets.Int(440).tag(sync=True)
@@ -61,12 +68,22 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
     about = traitlets.Dict().tag(sync=True)
     picture = traitlets.Dict().tag(sync=True)
 
-    def __init__(self, image: Shown = None, labels: Shown = None, *, axes: str | None = None, height: int = 440):
+    def __init__(
+        self,
+        image: Shown = None,
+        labels: Shown = None,
+        *,
+        tracks: Tracks = None,
+        axes: str | None = None,
+        height: int = 440,
+    ):
         self._columns = as_columns(image, labels)
         if self._columns[0].is_labels and labels is None:
             self._columns = self._columns[::-1]
         self._index = shared_rows(*self._columns)
         self._axes = axes
+        self._tracks = None if tracks is None else TrackTable(tracks, self._index)
+        self._steps: Steps | None = None
         self._scene: Scene | None = None
         self._last: Scene | None = None
         self._is_held = False
@@ -99,7 +116,7 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
         return self._scene.visible(self._camera, self._screen) if self._scene and "home" in self.about else {}
 
     def close(self) -> None:
-        self._scene = self._last = None
+        self._scene = self._last = self._tracks = self._steps = None
         super().close()
 
     def __repr__(self) -> str:
@@ -164,7 +181,7 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
     def _enter(self, scene: Scene | None, problem: str = "") -> None:
         """Show a scene, or else say why there is none."""
         with self._one_picture():
-            self._scene, self.selected = scene, None
+            self._scene, self._steps, self.selected = scene, None, None
             if scene is None:
                 self.picture = {"problem": problem}
                 return
@@ -204,6 +221,7 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
             "sliders": scene.sliders,
             "micrometres": scene.pixel_size.get("X"),
             "has_labels": scene.labels is not None,
+            "has_tracks": self._tracks is not None,
             "home": list(whole if whole == widest else whole._replace(zoom=1)),
             "zooms": [widest.zoom, max(MAX_ZOOM, whole.zoom)],
             "facts": scene.summary() + note,
@@ -223,7 +241,11 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
             channels.append(cast(Channel, channel | {"limits": limits and list(limits)}))
             histograms.append(_histogram(plane))
         self.channels = cast(Any, channels)
-        picture = scene.picture(*where, channels, self.opacity if self.show_labels else None, self.selected)
+        overlay = None
+        if self._tracks and self.show_tracks:
+            self._steps = self._steps or self._tracks.steps(self.about["row_label"], scene.pixel_size)
+            overlay = functools.partial(self._steps.draw, self.position.get("T", 0), self.tail)
+        picture = scene.picture(*where, channels, self.opacity if self.show_labels else None, self.selected, overlay)
         return picture._asdict() | {"histograms": histograms}
 
     def _read_cursor(self, _change: object = None) -> None:
@@ -246,9 +268,11 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
         self.readout = text
 
 
-def view(image: Shown = None, labels: Shown = None, *, axes: str | None = None, height: int = 440) -> ImageView:
-    """Show an image, labels, or labels over an image. The arguments are those of `ImageView`."""
-    return ImageView(image, labels, axes=axes, height=height)
+def view(
+    image: Shown = None, labels: Shown = None, *, tracks: Tracks = None, axes: str | None = None, height: int = 440
+) -> ImageView:
+    """Show an image, labels, or labels and tracks over an image. The arguments are those of `ImageView`."""
+    return ImageView(image, labels, tracks=tracks, axes=axes, height=height)
 
 
 def _histogram(plane: Array) -> dict[str, Any]:

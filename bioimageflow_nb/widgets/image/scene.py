@@ -1,7 +1,7 @@
 """An image with its labels, and the picture that a camera takes of them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -168,8 +168,12 @@ class Scene:
         channels: Sequence[Channel],
         opacity: float | None = 0.25,
         selected: int | None = None,
+        overlay: Callable[[Array, float, float, float], None] | None = None,
     ) -> Picture:
-        """The part of the image that is on the screen. With no `opacity`, the labels are left out."""
+        """The part of the image that is on the screen. With no `opacity`, the labels are left out.
+
+        `overlay` draws on it last, and gets the canvas with the picture's `top`, `left` and `zoom`.
+        """
         grid, top, left = self._grid(camera, screen)
         canvas = np.zeros((len(grid.rows), len(grid.columns), 3), np.float32)
         for number, channel in enumerate(channels):
@@ -180,6 +184,8 @@ class Scene:
         if self.labels and opacity is not None:
             labels = self.plane(self.labels, 0, position, camera, screen)
             colours.add_labels(canvas, labels, opacity, selected)
+        if overlay:
+            overlay(canvas, top, left, camera.zoom)
         return Picture(colours.to_png(canvas), top, left, camera.zoom)
 
     def _grid(self, camera: Camera, screen: Screen) -> tuple[Grid, float, float]:

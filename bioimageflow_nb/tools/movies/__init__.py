@@ -1,0 +1,1 @@
+"""Follow a sample and its cells through time."""
