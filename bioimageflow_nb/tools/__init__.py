@@ -10,6 +10,11 @@ from bioimageflow_nb.tools.measuring.measure import MeasureObjects
 from bioimageflow_nb.tools.measuring.overlaps import AssignToParents, CompareToTruth
 from bioimageflow_nb.tools.measuring.quality import MeasureQuality
 from bioimageflow_nb.tools.montage.montage import Montage
+from bioimageflow_nb.tools.movies.lineages import PlotLineages, SummarizeTracks
+from bioimageflow_nb.tools.movies.objects import ListObjects
+from bioimageflow_nb.tools.movies.painting import ExportTracks, PaintLabels
+from bioimageflow_nb.tools.movies.registration import RegisterFrames
+from bioimageflow_nb.tools.movies.tracking import TrackObjects
 from bioimageflow_nb.tools.profiles.controls import NormalizeToControls, ScoreAssay
 from bioimageflow_nb.tools.profiles.dose_response import FitDoseResponse
 from bioimageflow_nb.tools.profiles.saving import SaveProfiles
@@ -39,6 +44,7 @@ __all__ = [
     "DetectSpots",
     "EstimateIllumination",
     "ExpandLabels",
+    "ExportTracks",
     "ExtractChannel",
     "Files",
     "FillHoles",
@@ -53,19 +59,23 @@ __all__ = [
     "JoinCompartments",
     "JoinOnColumn",
     "LabelObjects",
+    "ListObjects",
     "MeasureObjects",
     "MeasureQuality",
     "MedianFilter",
     "Montage",
     "NormalizeToControls",
+    "PaintLabels",
     "PairChannels",
     "PlotDistributions",
     "PlotDoseResponse",
+    "PlotLineages",
     "PlotPlate",
     "Project",
     "ReadImage",
     "ReadPlateMap",
     "ReadTable",
+    "RegisterFrames",
     "SaveOmeZarr",
     "SaveProfiles",
     "SaveTable",
@@ -76,5 +86,7 @@ __all__ = [
     "StackImages",
     "SubtractBackground",
     "SubtractObjects",
+    "SummarizeTracks",
     "Threshold",
+    "TrackObjects",
 ]

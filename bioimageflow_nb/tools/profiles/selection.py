@@ -20,7 +20,7 @@ Plates = Annotated[str | list[str] | None, GUIMeta("Plate", "The columns that na
 _DESCRIPTION = re.compile(
     r"(.*_)?metadata_.*|(dose|conc|concentration)([\W_].*)?"
     r"|(plate|batch|well|row|col|column|site|field|plane|channel|replicate|day|image_count)(_\d+|_id)?"
-    r"|(.*_)?(label|time|time_s|centroid_[zyx]|bbox_m(in|ax)_[zyx])(_\d+|_left|_right)?",
+    r"|(.*_)?(label|track|parent_track|lineage|time|time_s|centroid_[zyx]|bbox_m(in|ax)_[zyx])(_\d+|_left|_right)?",
     re.IGNORECASE,
 )
 

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 type Positions = "np.ndarray"
 Statistic = Literal["mean", "median", "std", "sem", "min", "max", "sum"]
 # These name or place an object, so their mean says nothing.
-_PLACES = r"(label|time|time_s|centroid_[zyx]|bbox_m(in|ax)_[zyx])(_\d+|_left|_right)?"
+_PLACES = r"(label|track|parent_track|lineage|time|time_s|centroid_[zyx]|bbox_m(in|ax)_[zyx])(_\d+|_left|_right)?"
 # Half of a table's values are read at a time, but all of a small one's, and never more than 256 MB.
 _FEW_VALUES, _MOST_AT_ONCE = 2**20, 2**25
 
