@@ -23,18 +23,18 @@ def test_n5_the_new_view_shows_the_earlier_run_and_cancels_it(notebook):
     wait_for_graph(page, "new", "waiting", "waiting")
     (notebook.folder / "go0").touch()
     view.get_by_role("button", name="Run").first.click()
-    expect(view.get_by_text("1 / 4")).to_be_visible()
+    expect(view.get_by_text("1 / 4")).to_have_count(2)
 
     command(notebook, 0, "run-cell")
 
     expect(view.get_by_role("status")).to_contain_text("A run from before")
-    expect(view.get_by_text("1 / 4")).to_be_visible()
+    expect(view.get_by_text("1 / 4")).to_have_count(2)
     expect(view.get_by_role("button", name="Run").first).to_be_disabled()
-    wait_for_graph(page, "cached", "running", "waiting")
+    wait_for_graph(page, "cached", "running", "running")
     view.get_by_role("button", name="Cancel").click()
     expect(view.get_by_role("status")).to_contain_text("Stopping")
     (notebook.folder / "go1").touch()
-    expect(view.get_by_text("cancelled", exact=True)).to_be_visible()
+    expect(view.get_by_text("cancelled", exact=True)).to_have_count(2)
     assert notebook.value("wf.plan()['first'].rows_cached") == 2
 
 

@@ -59,20 +59,20 @@ def test_run_cancel_edit_and_run_again(notebook, lab):
 
     (notebook.folder / "go0").touch()
     view.get_by_role("button", name="Run").first.click()
-    wait_for_graph(page, "cached", "running", "waiting")
-    expect(view.get_by_text("1 / 4")).to_be_visible()
+    wait_for_graph(page, "cached", "running", "running")
+    expect(view.get_by_text("1 / 4")).to_have_count(2)
     assert len({*before, *colours(page)}) == 4
 
     view.get_by_role("button", name="Cancel").click()
     expect(view.get_by_role("status")).to_contain_text("Stopping")
     (notebook.folder / "go1").touch()
-    expect(view.get_by_text("cancelled", exact=True)).to_be_visible()
+    expect(view.get_by_text("cancelled", exact=True)).to_have_count(2)
     assert notebook.value("wf.plan()['first'].rows_cached") == 2
 
     # A run that blocks another cell shows too.
     notebook.run("_ = wf.compute()", wait=False)
     expect(view.get_by_role("status")).to_contain_text("Running in a cell")
-    wait_for_graph(page, "cached", "running", "waiting")
+    wait_for_graph(page, "cached", "running", "running")
     for name in ("go2", "go3"):
         (notebook.folder / name).touch()
     wait_for_graph(page, "cached", "cached", "cached")

@@ -155,13 +155,13 @@ def test_run_leaves_the_kernel_free_and_cancel_keeps_the_finished_rows(wf, make)
     assert button(view, "Cancel").disabled
     button(view, "Run").click()
     until(lambda: "halfway 1 / 2 2 / 4" in text(view.progress))
-    shows(view.graph, "cached", "running", "waiting")
+    shows(view.graph, "cached", "running", "running")
     assert "width:62.5%" in markup(view.progress)
     assert button(view, "Run").disabled
     button(view, "Cancel").click()
     assert "Stopping" in text(view)
     Path(GATE).touch()
-    until(lambda: "cancelled second not run" in text(view.progress))
+    until(lambda: re.search("cancelled second.* 2 / 4.* cancelled", text(view.progress)))
     assert wf.plan()["first"].rows_cached == 3
     until(lambda: not button(view, "Run").disabled)
 
