@@ -3,12 +3,13 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from bioimageflow_nb import ResourceSpec, SlurmConfig, Workflow, samples, tool, tools
+from bioimageflow_nb import ResourceSpec, RunnerConfig, SlurmConfig, Workflow, samples, tool, tools
 from bioimageflow_nb.execution.tasks.folder import Round
 from bioimageflow_nb.execution.tasks.journal import RESULT, read_records
 from tests.backends import wait_until
@@ -85,6 +86,25 @@ def test_only_the_rows_that_each_node_lacks_are_sent(tmp_path, submissions):
     wf.job_type = "subprocess"
 
     assert (node.compute()["number"].tolist(), submissions) == ([2, 4, 6], [3])
+
+
+def test_a_temporary_file_stays_for_a_task_that_is_still_to_read_it(tmp_path, submissions):
+    """The kernel learns that the second node's rows are cached, while the task has yet to call it."""
+
+    class Late(Read):
+        def process_row(self, arguments):
+            time.sleep(0.5)
+            return super().process_row(arguments)
+
+    wf, files = listed(tmp_path, a=0, b=0, c=0)
+    scale = Scale()(path=files).temporary()
+    node = Late()(path=scale["scaled"])
+    node.compute()
+    scale.update(factor=3)
+    wf.job_type, wf.job_config, wf.max_workers = "subprocess", RunnerConfig(poll_interval=0.05), 1
+
+    assert (node.compute()["number"].tolist(), submissions) == ([0, 0, 0], [6])
+    assert not list(wf.storage_path.rglob("?.txt"))
 
 
 def test_a_node_with_other_needs_has_a_job_of_its_own(tmp_path, submissions):

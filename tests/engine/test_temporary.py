@@ -1,6 +1,7 @@
 """A temporary node's files go once they are used, and come back for whatever needs them."""
 
 import os
+import time
 import uuid
 from pathlib import Path
 
@@ -8,7 +9,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bioimageflow_nb import IOModel, ProcessingTool, Template, Workflow, open_source, samples, tools, widgets
+from bioimageflow_nb import (
+    IOModel,
+    ProcessingTool,
+    Template,
+    Workflow,
+    open_source,
+    provenance,
+    samples,
+    tools,
+    widgets,
+)
 from bioimageflow_nb.authoring import writing
 from bioimageflow_nb.workflow.trial import Rows, Trial
 from tests.faults.scenes import Offset
@@ -79,6 +90,38 @@ def test_a_temporary_node_may_need_another_and_have_several_readers(tmp_path, op
         one, other = (table["number"].tolist() for table in wf.compute(*readers).values())
 
         assert (one, other[0], stored(wf)) == ([10 + offset, 20 + offset, 30 + offset], 110 + offset, [])
+
+
+def test_several_readers_wait_for_a_tool_that_makes_one_file_at_a_time(tmp_path):
+    class Slow(Scale):
+        def process_row(self, arguments):
+            time.sleep(0.02)
+            return super().process_row(arguments)
+
+    class Eager(Offset):
+        thread_safe = True
+
+    _, files = listed(tmp_path, a=1, b=2, c=3)
+    read = Eager()(path=Slow()(path=files).temporary()["scaled"], offset=0).run_on("local", max_workers=3)
+    read.compute()
+
+    assert read.update(offset=1).compute()["number"].tolist() == [3, 5, 7]
+
+
+def test_a_moved_project_makes_its_files_again_in_its_own_store(tmp_path):
+    def project(folder, offset):
+        wf, files = listed(folder)
+        Offset()(path=Scale()(path=files, name="scale").temporary()["scaled"], offset=offset, name="read")
+        return wf
+
+    (tmp_path / "before").mkdir()
+    write(tmp_path / "before", a=1, b=2)
+    project(tmp_path / "before", 0).compute()
+    moved = (tmp_path / "before").rename(tmp_path / "after")
+
+    assert calls_of(project(moved, 0)) == []
+    assert project(moved, 1).compute("read")["number"].tolist() == [3, 5]
+    assert not (tmp_path / "before").exists()
 
 
 def test_a_table_that_is_returned_has_its_files_until_the_next_run(plate):
@@ -224,6 +267,18 @@ def test_the_main_job_gives_the_same_tables_before_and_after_a_change_of_thresho
         pd.testing.assert_frame_equal(lean.compute("cells"), kept.compute("cells"))
 
         assert not any(map(os.path.exists, lean.peek("smooth")["image"]))
+
+
+def test_reports_sizes_and_provenance_do_without_the_images(tmp_path):
+    samples.write_nuclei(tmp_path, 2)
+    wf = main_job(tmp_path, "lean", True)
+    wf.compute("cells")
+
+    report = wf.report(tmp_path / "report.html").read_text()
+    assert ("are temporary" in report, 'class="warning"' in report) == (True, False)
+    assert wf.storage_usage().loc["smooth", "bytes"] < (tmp_path / "images/nuclei_1.tif").stat().st_size / 2
+    assert "GaussianSmooth" in str(provenance(wf.peek("mask")["mask"].iloc[0]))
+    assert not any(map(os.path.exists, wf.peek("smooth")["image"]))
 
 
 def test_viewers_and_trials_get_just_the_image_that_they_show(tmp_path):

@@ -151,13 +151,18 @@ class Job:
         return (stage, family, stage.rows[family][0]) if is_due else None
 
     def _receive(self, item: int, reply: Reply | None) -> None:
-        if reply is None or (due := self._due(item)) is None:
-            return
-        stage, family, row = due
+        if reply and (due := self._due(item)):
+            self._take(reply, *due)
+        # The task reads the family's temporary files up to its last call, even for rows that prove to be cached.
+        family, count = item // len(self._stages), len(self._stages)
+        if self._chain.is_settled(family) and self._steps.keys().isdisjoint(range(item + 1, (family + 1) * count)):
+            self._chain.close(family)
+
+    def _take(self, reply: Reply, stage: Stage, family: int, row: int) -> None:
         nothing_planned: dict[str, dict[int, int]] = {each.name: {} for each in self._stages}
         # By their text, since NaN does not equal itself.
         if repr(reply.premises) == repr(self._premises(stage, family, row, nothing_planned)):
-            self._calls[item % len(self._stages)].receive(reply.answer._replace(rows=[row]), reply.sizes)
+            self._calls[self._stages.index(stage)].receive(reply.answer._replace(rows=[row]), reply.sizes)
             self._settle(stage, family)
 
     def _fail(self, failure: ItemFailure) -> None:
@@ -169,8 +174,6 @@ class Job:
     def _settle(self, stage: Stage, family: int) -> None:
         stage.unsettled[family] = len(stage.due(family))
         self._chain.note_progress(stage, family)
-        if self._chain.is_settled(family):
-            self._chain.close(family)
 
     def _show(self, counts: TaskCounts) -> None:
         for stage, calls in zip(self._stages, self._calls, strict=True):

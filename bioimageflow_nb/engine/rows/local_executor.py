@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import queue
 import warnings
 from collections.abc import Callable, Iterator
 
@@ -76,7 +77,10 @@ class KernelCalls:
         *,
         is_spread: bool = False,
     ) -> None:
-        self._runner, self._job, self._tools = runner, runner.job, tools
+        self._runner, self._job = runner, runner.job
+        self._idle: queue.SimpleQueue[ProcessingTool] = queue.SimpleQueue()
+        for tool in tools:
+            self._idle.put(tool)
         self._around, self._slots, self._is_spread = around, slots, is_spread
         self.threads, self._cores_each = len(tools), max(1, available_cpus() // len(tools))
         self._check = OutputChecker(type(runner.job.tool))
@@ -107,7 +111,7 @@ class KernelCalls:
     def _call(self, rows: list[int]) -> list[RowResult]:
         runner, job = self._runner, self._job
         segments: list[str] = []
-        copy = self._tools.pop()
+        copy = self._idle.get()
         try:
             call = runner.prepare(rows, segments.append)
             progress = functools.partial(runner.report_progress, rows[0])
@@ -125,7 +129,7 @@ class KernelCalls:
                 runner.attempt.discard(runner.attempt.output_paths(row))
             raise
         finally:
-            self._tools.append(copy)
+            self._idle.put(copy)
             shared_arrays.unlink_all(segments)
 
     def _after_error(self, call: RowCall, reads: Reads) -> None:

@@ -116,7 +116,9 @@ def _description(node: Node, state: NodeState) -> Iterator[Markup]:
 def _stored(node: Node, stored: Table) -> Iterator[Markup]:
     columns = {name: stored.column(name)[:_THUMBNAILS] for name in stored.names}
     for name, entry in (node.get_output_schema() or {}).items():
-        if name in columns and entry.get("image_spec"):
+        if entry.get("image_spec") and node._is_temporary:
+            yield tag("p", f"The images of '{name}' are temporary.", class_="muted")
+        elif name in columns and entry.get("image_spec"):
             yield _thumbnails(
                 dict(zip(stored.index, columns[name], strict=False)), "label" in entry["image_spec"]["semantics"]
             )
