@@ -18,7 +18,7 @@ from bioimageflow_nb.authoring.signatures import OTHER_COLUMNS
 from bioimageflow_nb.authoring.writing import Writer, save
 from bioimageflow_nb.blocks import copy
 from bioimageflow_nb.core import Arguments
-from bioimageflow_nb.core.columns import Columns, columns_of, constant, plain
+from bioimageflow_nb.core.columns import Columns, columns_of, constant, examples_of, plain
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.outputs import checked_frame
 from bioimageflow_nb.sources import Source
@@ -39,8 +39,8 @@ def run_function(tool: FunctionTool, arguments: Arguments, task: Any) -> Any:
                 writer.abandon()
                 return []
             where = _place_columns(tool, row, place)
-            if tool._open_output:
-                tables += _columns_of_table(tool, returned, where)
+            if tool.open_output:
+                tables.append(_columns_of_table(tool, returned, where))
                 continue
             for values in _items(tool, returned):
                 for name, image in images.items():
@@ -119,8 +119,8 @@ def _items(tool: FunctionTool, returned: Any) -> Iterator[dict[str, Any]]:
     return map(tool._values_of, returned)
 
 
-def _columns_of_table(tool: FunctionTool, table: Any, where: dict[str, Any]) -> list[Columns]:
-    """Nothing for a table without rows. Whole numbers in `label` and `time` name an object."""
+def _columns_of_table(tool: FunctionTool, table: Any, where: dict[str, Any]) -> Columns:
+    """Whole numbers in `label` and `time` name an object."""
     import pandas as pd
 
     name = type(tool).__name__
@@ -129,13 +129,13 @@ def _columns_of_table(tool: FunctionTool, table: Any, where: dict[str, Any]) -> 
     table = checked_frame(table, name)
     if taken := [column for column in where if column in table]:
         raise ValueError(f"The library adds the column '{min(taken)}' to each call's rows. Leave it out of {name}.")
-    if not len(table):
-        return []
-    others = columns_of(table)
+    others = columns_of(table) if len(table) else examples_of(table)
     ids = {each: others.pop(each) for each in ("time", "label") if each in table and table[each].dtype.kind in "iu"}
     fields = [field for field in fields_of(tool.Outputs) if field != OTHER_COLUMNS]
-    declared = {field: constant(plain(where.get(field)), len(table)) for field in fields}
-    return [Columns.of(len(table), declared | ids, others)]
+    declared = {field: plain(where.get(field)) for field in fields}
+    if not len(table):
+        return Columns.without_rows(declared | ids, others)
+    return Columns.of(len(table), {field: constant(each, len(table)) for field, each in declared.items()} | ids, others)
 
 
 def _with_files(

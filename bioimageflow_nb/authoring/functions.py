@@ -236,7 +236,7 @@ def _make_tool(
         "_gives_rows": signature.gives_rows,
         "_gives_one_row": not signature.gives_rows and not places,
         "_gives_record": signature.gives_record,
-        "_open_output": OTHER_COLUMNS if OTHER_COLUMNS in columns else None,
+        "open_output": OTHER_COLUMNS if OTHER_COLUMNS in columns else None,
     }
     if "output" in signature.handed.values() or any(role and role.is_source for role in map(role_of, signature.inputs)):
         members |= {"blockwise": True, "needs_library": True, "_authored_methods": ()}  # Sources stay in this process.

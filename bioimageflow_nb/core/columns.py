@@ -75,8 +75,16 @@ class Columns(Sequence):  # type: ignore[type-arg]
         return cls.of(len(rows), declared, others if is_open else None)
 
     @classmethod
+    def without_rows(cls, fields: dict[str, Any], others: dict[str, Any] | None = None) -> Columns:
+        """Each column is a constant that no row holds, such as 0.0, which keeps its type. See `examples_of`."""
+        values = [*fields.values(), *(others or {}).values()]
+        layout = Layout((*fields, *(others or ())), CONSTANT * len(values), None if others is None else len(fields))
+        return cls(_shared(layout), 0, {at: [value] for at, value in enumerate(values)}, None)
+
+    @classmethod
     def joined(cls, pieces: Sequence[Columns]) -> Columns:
-        """One beneath the other. They have the same fields, and at least one row each."""
+        """One beneath the other. They have the same fields. Those without rows count only if all are."""
+        pieces = [piece for piece in pieces if piece] or [max(pieces, key=lambda piece: len(piece.layout.names))]
         if len(pieces) == 1:
             return pieces[0]
         tables = [piece._by_name() for piece in pieces]
@@ -93,6 +101,10 @@ class Columns(Sequence):  # type: ignore[type-arg]
     @property
     def numbers(self) -> np.ndarray:
         """A line of 64-bit integers for each column that is not constant: its codes, or the bits of its numbers."""
+        if not self._rows:
+            import numpy as np
+
+            return np.zeros((0, 0), "int64")
         return self._numbers() if callable(self._numbers) else self._numbers
 
     def leave_numbers_to(self, stored: Any, read: Callable[[], np.ndarray]) -> None:
@@ -197,6 +209,15 @@ def columns_of(frame: Any) -> dict[str, Any]:
             found.update(zip(positions, frame.take(positions, axis=1).to_numpy(wide).T))
     names = frame.columns.tolist()
     return {name: found[at] if at in found else _of_series(frame.iloc[:, at]) for at, name in enumerate(names)}
+
+
+def examples_of(frame: Any) -> dict[str, Any]:
+    """A value of the type of each column of a DataFrame, or None where its dtype does not tell."""
+    examples = {"f": 0.0, "i": 0, "u": 0, "b": False}
+    return {
+        name: "" if dtype.name in ("str", "string") else examples.get(dtype.kind)
+        for name, dtype in frame.dtypes.items()
+    }
 
 
 def stacked(columns: Sequence[Any]) -> Any:

@@ -18,6 +18,7 @@ from bioimageflow_nb.core.columns import (
     column_of,
     columns_of,
     constant,
+    examples_of,
     listed,
     plain,
     taken,
@@ -34,16 +35,17 @@ class OutputChecker:
         self._tool_name = tool_class.__name__
         self._model = tool_class.Outputs
         self._fields = [(field, _converter(field)) for field in fields_of(self._model).values()]
-        self._is_open = tool_class._open_output is not None
+        self._is_open = tool_class.open_output is not None
         # Each file is taken charge of by itself.
         self._has_files = any(field.holds_paths or field.is_shared for field, _ in self._fields)
 
     def __call__(self, returned: Any, paths: dict[str, Path]) -> Sequence[list[Any]]:
         """`paths` are the row's resolved templates, which stand in for a path output that was left at its default."""
         if _is_frame(returned):
-            returned = self._of_frame(returned, paths) if len(returned) else []
+            returned = self._of_frame(returned, paths) if len(returned) else self._without_rows(returned)
         if type(returned) is Columns:
-            return returned if self._are_many(len(returned), len(returned.layout.names)) else list(returned)
+            are_many = self._are_many(len(returned), len(returned.layout.names))
+            return returned if are_many or not returned else list(returned)
         outputs = returned if isinstance(returned, (list, tuple)) else [returned]
         rows = [self._values(output, paths) for output in outputs]
         if self._are_many(len(rows), len(self._fields)):
@@ -87,6 +89,14 @@ class OutputChecker:
                 f"{suggest(name, self._model._names, 'fields')}"
             )
         return Columns.of(len(frame), declared, given if self._is_open else None)
+
+    def _without_rows(self, frame: Any) -> Sequence[list[Any]]:
+        if self._has_files:
+            return []
+        given = examples_of(checked_frame(frame, self._tool_name))
+        names = list(self._model._names)[: -1 if self._is_open else None]
+        declared = {name: given.pop(name, None) for name in names}
+        return Columns.without_rows(declared, given if self._is_open else None)
 
     def _column(self, field: Field, convert: Callable[[Any], Any], column: Any, paths: dict[str, Path]) -> Any:
         if not isinstance(column, Coded):

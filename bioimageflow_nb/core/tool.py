@@ -95,6 +95,8 @@ class ProcessingTool(BaseTool):
         empty_batch_anchor_inputs: With no input rows, make one row for each row of the columns bound to these inputs.
         zero_row_scalar_outputs: Values to note in the record's manifest for each input row that gave no output.
         optional_outputs: Columns to leave out of a table in which they have no value.
+        open_output: The last field of `Outputs`, a dict, if it stands for further columns that only a run can name.
+        opened_by: The input without which there are no such columns, if there is one.
     """
 
     environment: ClassVar[EnvironmentSpec] = GENERAL_ENV
@@ -104,10 +106,8 @@ class ProcessingTool(BaseTool):
     empty_batch_anchor_inputs: ClassVar[tuple[str, ...]] = ()
     zero_row_scalar_outputs: ClassVar[dict[str, Any]] = {}
     optional_outputs: ClassVar[tuple[str, ...]] = ()
-    # The output that holds a dict of further columns, which are known only after a run.
-    _open_output: ClassVar[str | None] = None
-    # The input without which there are no such columns, if there is one.
-    _opened_by: ClassVar[str | None] = None
+    open_output: ClassVar[str | None] = None
+    opened_by: ClassVar[str | None] = None
     # What runs in the tool's own environment.
     _authored_methods: ClassVar[tuple[str, ...]] = ("process_row", "process_batch")
 
@@ -119,6 +119,8 @@ class ProcessingTool(BaseTool):
         # A class without Outputs of its own is the base of a family of tools.
         if "Outputs" in vars(cls) and cls.process_row is ProcessingTool.process_row and not is_batch_tool(cls):
             raise TypeError(f"{cls.__name__} must implement process_row or process_batch.")
+        if cls.open_output and list(cls.Outputs._names)[-1:] != [cls.open_output]:
+            raise TypeError(f"'{cls.open_output}' is the open_output of {cls.__name__}, so it must end its Outputs.")
 
     def __call__(self, /, *columns: Any, name: str | None = None, **inputs: Any) -> Node:
         """Add this step to the workflow; nothing runs yet. Each input is a column, a node or a constant."""

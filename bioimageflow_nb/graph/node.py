@@ -205,9 +205,9 @@ class Node:
             self._table_names, self.tables = tuple(tables), tuple(tables.values())
 
     def _declared_schema(self) -> Schema | None:
-        opener = getattr(self.tool, "_opened_by", None)
+        opener = getattr(self.tool, "opened_by", None)
         may_add = opener is None or self.constants.get(opener) or opener in self.bindings or opener in self.ports
-        return None if may_add and getattr(self.tool, "_open_output", None) else declared_columns(type(self.tool))
+        return None if may_add and getattr(self.tool, "open_output", None) else declared_columns(type(self.tool))
 
     def _resolve_schema(self) -> Schema | None:
         if not isinstance(self.tool, DataFrameTool):

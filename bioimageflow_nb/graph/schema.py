@@ -105,7 +105,7 @@ def is_passthrough(tool_class: type[BaseTool]) -> bool:
 def declared_columns(tool_class: type[BaseTool]) -> Schema:
     columns = {}
     for field in _fields(tool_class, "Outputs").values():
-        if field.name == getattr(tool_class, "_open_output", None):
+        if field.name == getattr(tool_class, "open_output", None):
             continue
         entry = columns[field.name] = {
             "type": type_name(field),

@@ -75,7 +75,7 @@ class RowCache:
                 continue
             if isinstance(outputs, list):
                 return RowResult(self._codec.decode(outputs), assets, reads)
-            if not self._parts.damage_of(*outputs["part"]):
+            if "part" not in outputs or not self._parts.damage_of(*outputs["part"]):
                 return RowResult(self._columns_from(outputs), assets, reads)
         return None
 
@@ -93,17 +93,22 @@ class RowCache:
 
     def _store_columns(self, outputs: Columns) -> dict[str, Any]:
         values = [[at, self._codec.encode(each)] for at, each in outputs.values.items()]
+        # The layout goes as one text, which is parsed once for all the rows that have it.
+        stored = {"layout": json.dumps(outputs.layout), "rows": len(outputs), "values": values}
+        if not outputs:
+            return stored
         part = Part.of(data := numbers.packed(outputs), numbers.SUFFIX)
         self._parts.write(part, data)
         outputs.leave_numbers_to(part, partial(_numbers_in, self._parts, part, len(outputs)))
         written = os.stat(self._parts.path_of(part.name)).st_mtime_ns
-        # The layout goes as one text, which is parsed once for all the rows that have it.
-        return {"layout": json.dumps(outputs.layout), "rows": len(outputs), "values": values, "part": [*part, written]}
+        return stored | {"part": [*part, written]}
 
     def _columns_from(self, stored: dict[str, Any]) -> Columns:
-        part, values = Part(*stored["part"][:2]), dict(self._codec.decode(stored["values"]))
+        values = dict(self._codec.decode(stored["values"]))
         outputs = Columns(_layout_in(stored["layout"]), stored["rows"], values, None)
-        outputs.leave_numbers_to(part, partial(_numbers_in, self._parts, part, len(outputs)))
+        if outputs:
+            part = Part(*stored["part"][:2])
+            outputs.leave_numbers_to(part, partial(_numbers_in, self._parts, part, len(outputs)))
         return outputs
 
     def _append(self, entry: list[Any]) -> None:
@@ -125,7 +130,8 @@ class RowCache:
 
 def part_of(entry: list[Any]) -> str | None:
     """The name of the part that an entry of the journal refers to."""
-    return None if entry[0].startswith(READS) or isinstance(entry[1], list) else entry[1]["part"][0]
+    has_none = entry[0].startswith(READS) or isinstance(entry[1], list) or "part" not in entry[1]
+    return None if has_none else entry[1]["part"][0]
 
 
 def _numbers_in(parts: Parts, part: Part, rows: int) -> Any:

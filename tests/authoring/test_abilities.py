@@ -1,6 +1,7 @@
 """Time, axes, lengths, tables, lists, models and sources in a function."""
 
 import tracemalloc
+from pathlib import Path
 from typing import Annotated
 
 import numpy as np
@@ -15,10 +16,12 @@ from bioimageflow_nb import (
     BindingError,
     Image,
     ImageInfo,
+    IOModel,
     Labels,
     Length,
     Mask,
     Model,
+    ProcessingTool,
     Range,
     Workflow,
     create_source,
@@ -342,3 +345,39 @@ def test_a_length_must_be_the_same_in_each_image_of_a_list(start, tmp_path):
     write_tiff(tmp_path / "images/i1.tif", noise(8, 8), pixel_size={"Y": 2.0, "X": 2.0})
     with pytest.raises(ValueError, match=r"0\.5 µm, and 2 µm in .*i1\.tif"):
         node.compute()
+
+
+@pytest.mark.parametrize("frames", [(), (2,)])
+def test_a_table_without_rows_keeps_its_columns_and_their_types(start, frames):
+    @tool(per="frame")
+    def spots(image: Image, most: int) -> pd.DataFrame:
+        return pd.DataFrame({"label": [1], "size": [2.5], "n": [3], "kind": ["dim"], "ok": [True]}).head(most)
+
+    raw = start(noise(*frames, 4, 4), noise(*frames, 4, 4), axes="TYX"[-2 - len(frames) :])
+    some, none = (spots(image=raw["path"], most=most) for most in (1, 0))
+
+    for _ in ("fresh", "cached"):
+        pd.testing.assert_series_equal(none.compute().dtypes, some.compute().dtypes)
+    assert t.Aggregate()(none, raw, columns="size").compute()["count"].tolist() == [0, 0]
+
+
+def test_a_class_may_give_columns_that_only_a_run_can_name(start):
+    class Levels(ProcessingTool):
+        open_output = "others"
+
+        class Inputs(IOModel):
+            path: Path
+
+        class Outputs(IOModel):
+            total: int
+            others: dict | None = None
+
+        def process_row(self, arguments):
+            values = open_source(arguments.path)[...]
+            return pd.DataFrame({"total": [values.size], f"level_{values.max()}": [0.5]})
+
+    table = Levels()(path=start(np.full((2, 3), 7, "uint8"))["path"]).compute()
+
+    assert table.to_dict("list") == {"total": [6], "level_7": [0.5]}
+    with pytest.raises(TypeError, match="must end its Outputs"):
+        type("Misplaced", (Levels,), {"open_output": "total"})

@@ -29,7 +29,7 @@ class Offspring(NamedTuple):
 
 def passes_rows_on(tool: ProcessingTool) -> bool:
     """The labels of a table of objects, and the columns of a table that is returned whole, depend on all its rows."""
-    return not tool._open_output and "label" not in fields_of(tool.Outputs)
+    return not tool.open_output and "label" not in fields_of(tool.Outputs)
 
 
 class Stage:

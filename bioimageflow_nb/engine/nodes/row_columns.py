@@ -21,13 +21,15 @@ def columns_of(job: "RowJob") -> dict[str, Column | NumberBand]:
     given = {label: row.outputs for label, row in zip(job.rows.index, job.done, strict=True) if row and row.outputs}
     widths = [len(each.layout.names) for each in given.values() if type(each) is Columns]
     fields = list(fields_of(job.tool.Outputs).values())
-    declared = fields[:-1] if job.tool._open_output else fields
+    declared = fields[:-1] if job.tool.open_output else fields
     found: dict[_Place, Any]
-    if widths and is_large(sum(map(len, given.values())), max(widths)):
+    if not given and (empty := [row.outputs for row in job.done if row and type(row.outputs) is Columns]):
+        found = _without_rows(empty, declared)
+    elif widths and is_large(sum(map(len, given.values())), max(widths)):
         found = _of_pieces(job, _pieces(job, given), declared)
     else:
         rows = [row for outputs in given.values() for row in outputs]
-        names = dict.fromkeys(name for row in rows for name in row[-1]) if job.tool._open_output else {}
+        names = dict.fromkeys(name for row in rows for name in row[-1]) if job.tool.open_output else {}
         found = {at: ([row[at] for row in rows], None) for at in range(len(declared))}
         found |= {name: ([row[-1].get(name) for row in rows], None) for name in names}
     optional = set(job.tool.optional_outputs)
@@ -45,13 +47,26 @@ def columns_of(job: "RowJob") -> dict[str, Column | NumberBand]:
     return columns
 
 
+def _without_rows(pieces: list[Columns], declared: list[Field]) -> dict[_Place, Any]:
+    """For each place a value that stands for its type, if one is known, and the codes of no rows."""
+    import numpy as np
+
+    examples: dict[_Place, list[Any]] = {at: [] for at in range(len(declared))}
+    for piece in pieces:
+        for place, at in _positions(piece.layout).items():
+            kind = None if isinstance(place, str) else _kind(declared[place])
+            known = [kind() if kind else each for each in piece.values[at] if each is not None]
+            examples[place] = examples.get(place) or known
+    return {place: (values, np.zeros(0, "int64")) for place, values in examples.items()}
+
+
 def _pieces(job: "RowJob", given: dict[str, Sequence[list[Any]]]) -> list[Columns]:
     """Neighbours with few outputs become one piece. Their labels say where it ends, so a new row moves no other end."""
     pieces, rows = [], list[list[Any]]()
 
     def end_piece() -> None:
         if rows:
-            pieces.append(Columns.of_rows(rows, list(job.tool.Outputs._names), is_open=bool(job.tool._open_output)))
+            pieces.append(Columns.of_rows(rows, list(job.tool.Outputs._names), is_open=bool(job.tool.open_output)))
             rows.clear()
 
     for label, outputs in given.items():

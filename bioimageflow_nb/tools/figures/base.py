@@ -86,5 +86,5 @@ def titles(keys: "pd.DataFrame", width: int) -> list[str]:
     columns = [
         [f"{each:.12g}" if isinstance(each, float) else str(each) for each in values_of(keys[name])] for name in keys
     ]
-    names = [", ".join(column[row] for column in columns) for row in range(len(keys))]
+    names = [", ".join(column[row] for column in columns if column[row]) for row in range(len(keys))]
     return [textwrap.fill(name, width, max_lines=3, placeholder="…") for name in names]

@@ -32,7 +32,7 @@ class PlotDoseResponse(FigureTool):
             _draw_fit(axes, fit)
             axes.set_title(title, pad=15, weight="bold")
             axes.annotate(_caption(fit), (0.5, 1), (0, 4), "axes fraction", "offset points", ha="center", size=7)
-            axes.set_xlabel(arguments.dose_label or arguments.dose)
+            axes.set_xlabel(arguments.dose_label or arguments.dose + (fit.unit and f" ({fit.unit})"))
             if (place := axes.get_subplotspec()) and place.is_first_col():
                 axes.set_ylabel(arguments.label or arguments.response)
 
@@ -40,7 +40,7 @@ class PlotDoseResponse(FigureTool):
 def _draw_fit(axes: "Axes", fit: Fitted) -> None:
     import numpy as np
 
-    doses, responses, curve = fit
+    doses, responses, curve, _ = fit
     logs = np.log10(doses[doses > 0])
     low, high = (logs.min(), logs.max()) if len(logs) else (0, 0)
     margin = max(high - low, 1) / 12

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from bioimageflow_nb.core import Arguments, GUIMeta, IOModel
 from bioimageflow_nb.tools.figures.base import COLOURS, GREY, FigureTool, Label, titles
+from bioimageflow_nb.tools.profiles.doses import in_common_unit, parse_dose
 from bioimageflow_nb.tools.profiles.selection import keys_of, numbers_of
-from bioimageflow_nb.tools.tables.base import names_in, values_of
+from bioimageflow_nb.tools.tables.base import column_of, names_in, values_of
 from bioimageflow_nb.tools.tables.groups import rows_by_group
 
 if TYPE_CHECKING:
@@ -36,14 +37,16 @@ class PlotDistributions(FigureTool):
 
         if not (by := names_in(arguments.by)):
             raise ValueError("by must name the column of the conditions, as in by='drug'.")
-        if len(groups := rows_by_group(df, by)) > _MOST_CONDITIONS:
+        # A control often has no dose, and is still a condition.
+        conditions = df[[]].assign(**{name: column_of(df, name).astype(object).fillna("") for name in by})
+        if len(groups := rows_by_group(conditions, by)) > _MOST_CONDITIONS:
             raise ValueError(
                 f"A figure holds {_MOST_CONDITIONS} conditions, and there are {len(groups)}. Pick some with FilterRows."
             )
-        keys, values = keys_of(df, by, groups), numbers_of(df, arguments.column)
-        keys = keys.iloc[index_natsorted(keys.itertuples(index=False), alg=ns.IGNORECASE | ns.FLOAT)]
+        keys, values = keys_of(conditions, by, groups), numbers_of(df, arguments.column)
+        keys = keys.iloc[index_natsorted(keys.map(_amount).itertuples(index=False), alg=ns.IGNORECASE | ns.FLOAT)]
         samples = [np.sort(values.iloc[groups[label]].dropna()) for label in keys.index]
-        names, kinds = titles(keys, 30), list(dict.fromkeys(values_of(keys[by[0]])))
+        names, kinds = [name or "(empty)" for name in titles(keys, 30)], list(dict.fromkeys(values_of(keys[by[0]])))
         height = (0.3 if len(keys) < 10 else 0.19) + 0.11 * max(name.count("\n") for name in names)
         figure.set_size_inches(3.6 + 0.06 * min(max(map(len, names)), 30), 0.7 + height * len(keys))
         axes, rng = figure.subplots(), np.random.default_rng(0)
@@ -60,6 +63,12 @@ class PlotDistributions(FigureTool):
         counts.set_yticks(range(len(keys)), [f"n = {len(sample):,}" for sample in samples], color=GREY, size=7)
         counts.tick_params(length=0)
         counts.spines["right"].set_visible(False)
+
+
+def _amount(condition: object) -> object:
+    """What it is sorted by, so that 100 nM comes before 1 µM."""
+    dose = parse_dose(condition) if isinstance(condition, str) else None
+    return "{} {}".format(*in_common_unit(dose)) if dose else condition
 
 
 def _draw_box(axes: "Axes", sample: "Array", place: int) -> None:

@@ -34,6 +34,8 @@ def estimate_flat_field(images: Sequence[Source], dark: Source | None, offset: f
     # Where there are few images, cells show through the quartile, and only neighbouring tiles can outvote them.
     window = [2 * round(count / 8 / math.sqrt(len(samples))) + 1 for count in samples.shape[2:]]
     field = _Surface(ndimage.median_filter(_lower_quartile(samples), (1, *window), mode="nearest"), like)
+    if (images[0].axes or "").endswith("S"):  # It is laid over the colour images as they are.
+        return ArrangedSource(field, "YXS", "SYX")
     return field if channel_axis(images[0].axes) is not None else RoiSource(field, (0,), squeeze=True)
 
 

@@ -30,7 +30,7 @@ class MeasureObjects(FileTool):
     category = Category.MEASUREMENT
     zero_row_scalar_outputs = {"count": 0}  # noqa: RUF012
     optional_outputs = ("time", "time_s", "centroid_z", "bbox_min_z", "bbox_max_z")
-    _open_output, _opened_by = "other_columns", "features"
+    open_output, opened_by = "other_columns", "features"
 
     class Inputs(IOModel):
         labels: LabelsFile

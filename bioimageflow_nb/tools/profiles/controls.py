@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MAD_TO_STD = 1.4826  # For a normal distribution.
+_MOST_NAMED = 50  # Beyond this the plate is at fault, as when its controls have no cells.
 _ROUNDING = 1e-14  # Below this share of a mean, a difference is no more than that.
 
 
@@ -134,5 +135,11 @@ def _scores(positive: "pd.DataFrame", negative: "pd.DataFrame") -> "pd.DataFrame
 
 
 def _named(plates_by_feature: dict[str, list[str]], by: list[str]) -> str:
-    plates = listed(plate for plates in plates_by_feature.values() for plate in plates)
-    return ", ".join(map(repr, plates_by_feature)) + (f", on {'/'.join(by)} {plates}" if by else "")
+    """The features, and after each run of them the plates that they have in common."""
+    features_by_plates: dict[str, list[str]] = {}
+    for name, plates in plates_by_feature.items():
+        features_by_plates.setdefault(f", on {'/'.join(by)} {listed(plates)}" if by else "", []).append(name)
+    return "; ".join(
+        (listed(names) if len(names) > _MOST_NAMED else ", ".join(map(repr, names))) + where
+        for where, names in features_by_plates.items()
+    )

@@ -23,6 +23,7 @@ from bioimageflow_nb.sources import CombinedSource, Source, SourceSpec, Threshol
 _PIXEL_COST = 64  # Of a step along X at an even brightness.
 _HIGHEST_COST = 2**16
 _WHOLE_VOXELS = 2**21
+_MOST_VOXELS = {2: 2**21, 3: 1_250_000}  # With their halo. Each takes up to 350 bytes.
 _HALO = {2: 64, 3: 12}  # By the number of axes. A wider one takes fewer turns, and more memory.
 
 
@@ -113,6 +114,12 @@ class _Lowered(WrapperSource):
 
     def _getitem(self, roi: Roi) -> Array:
         outer = widen(roi, [math.ceil(_HALO[self.ndim] / step) for step in self._costs[0]], self.shape)
+        sides = [part.stop - part.start for part in roi]
+        if math.prod(part.stop - part.start for part in outer) > _MOST_VOXELS[self.ndim] and max(sides) > 16:
+            axis = sides.index(max(sides))  # A block holds whole chunks, which may be too much at once.
+            ends = roi[axis].start, roi[axis].start + sides[axis] // 2, roi[axis].stop
+            halves = [(*roi[:axis], slice(*each), *roi[axis + 1 :]) for each in itertools.pairwise(ends)]
+            return np.concatenate([self._getitem(half) for half in halves], axis)
         return _lowered(self.source[outer], self._image[outer], *self._costs)[relative(roi, outer)]
 
 

@@ -10,7 +10,8 @@ from skimage import filters
 
 from bioimageflow_nb import Workflow, samples
 from bioimageflow_nb import tools as t
-from bioimageflow_nb.sources import open_source
+from bioimageflow_nb.authoring.axes import with_info
+from bioimageflow_nb.sources import ImageInfo, as_source, open_source
 from bioimageflow_nb.tools.segmentation import growing
 
 SIZES = {"Z": 1.0, "Y": 0.5, "X": 0.5}
@@ -202,3 +203,17 @@ def test_a_local_threshold_finds_nothing_in_a_constant_image(row, tiff, dark_obj
     path = tiff(np.full((60, 70), 1234, "uint16"))
 
     assert not tifffile.imread(row(t.Threshold, image=path, method="local", dark_objects=dark_objects).mask).any()
+
+
+def test_a_block_that_would_take_too_much_memory_is_grown_in_parts(monkeypatch):
+    nuclei, image, mask = (with_info(each, ImageInfo("ZYX")) for each in scene((10, 40, 60), 0))
+    whole = growing.grow_cells(nuclei, image, mask, as_source(np.zeros(nuclei.shape, "uint64")), None, 0.015)[...]
+    sizes, lowered = [], growing._lowered
+    monkeypatch.setattr(growing, "_lowered", lambda keys, *rest: sizes.append(keys.size) or lowered(keys, *rest))
+    for name, value in {"_WHOLE_VOXELS": 0, "_HALO": {3: 3}, "_MOST_VOXELS": {3: 9000}}.items():
+        monkeypatch.setattr(growing, name, value)
+
+    parts = growing.grow_cells(nuclei, image, mask, as_source(np.zeros_like(whole)), None, 0.015)[...]
+
+    assert max(sizes) <= 9000
+    np.testing.assert_array_equal(parts, whole)

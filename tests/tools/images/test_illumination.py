@@ -111,3 +111,14 @@ def test_what_gives_no_flat_field_is_refused(row, tiff):
         row(t.CorrectIllumination, image=tiff(lit), flat_field=tiff(black))
     with pytest.raises(ValueError, match="one shape"):
         row(t.CorrectIllumination, image=tiff(lit), flat_field=tiff(lit[:10]))
+
+
+def test_colour_images_are_evened_out_by_their_own_flat_field(row, tiff):
+    light = np.stack([vignette((70, 150), strength) for strength in (0.1, 0.25, 0.4)], axis=-1)
+    image = tiff((200 * light).round().astype("uint8"), "YXS")
+
+    flat = row(t.EstimateIllumination, images=[image] * 30).flat_field
+    even = open_source(row(t.CorrectIllumination, image=image, flat_field=flat).image)
+
+    assert even.axes == "YXS"
+    assert_allclose(even[...], 200, rtol=0.02)

@@ -116,3 +116,17 @@ def test_tables_that_are_no_compartments_of_one_cell_are_refused():
         ]:
             with pytest.raises(error, match=message):
                 t.JoinCompartments()(cells, second, prefixes=list(prefixes)).compute()
+
+
+@pytest.mark.parametrize("features", [None, "all"])
+@pytest.mark.parametrize("axes", ["YX", "TZYX"])
+def test_a_plate_with_no_objects_has_the_columns_and_types_of_one_with_some(features, axes):
+    labels = LABELS if axes == "YX" else np.stack([[LABELS] * 3] * 2)
+    for name, each in {"some": labels, "none": 0 * labels}.items():
+        write_tiff(f"{name}.tif", each, axes=axes)
+    expected = measured(labels="some.tif", image="some.tif", features=features).dtypes
+
+    for _ in ("fresh", "cached"):
+        table = measured(labels="none.tif", image="some.tif", features=features)
+        assert table.empty
+        pd.testing.assert_series_equal(table.dtypes, expected)

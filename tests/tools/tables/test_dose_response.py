@@ -92,3 +92,44 @@ def test_drugs_are_ranked_and_share_the_controls(table):
 def test_logarithms_of_doses_are_refused(table):
     with pytest.raises(ValueError, match=r"holds -6.0. Give the doses, and not their logarithms"):
         t.FitDoseResponse()(table(dose=[-6, 1], y=[1, 2]), dose="dose", response="y").compute()
+
+
+@pytest.mark.parametrize(
+    ("columns", "ec50", "unit"),
+    [
+        ({"dose": ["0", "10nM", "100 nM", "0,3 µM", "1 uM", "3 μM", "0.01 mM"]}, 0.5, "µM"),
+        ({"dose": [f"{each} nM" for each in (0, 10, 100, 300, 1000, 3000, 10000)]}, 500, "nM"),
+        (
+            {"dose": [0, 10, 100, 300, 1, 3, 10], "unit_1": [None, *["nM"] * 3, *["µM"] * 3], "unit": ["µm"] * 7},
+            0.5,
+            "µM",
+        ),
+    ],
+)
+def test_doses_may_have_units(table, columns, ec50, unit):
+    responses = [dose / (dose + 0.5) for dose in (0, 0.01, 0.1, 0.3, 1, 3, 10)]
+
+    fit = t.FitDoseResponse()(table(**columns, y=responses), dose="dose", response="y").compute().iloc[0]
+
+    assert (fit["ec50"], fit["ec50_unit"]) == (pytest.approx(ec50, rel=1e-4), unit)
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [("2 ng/mL", "'µM', 'µg/mL', which"), ("2", "'', 'µM', which"), ("1,500 nM", "got '1,500 nM'"), ("1:10", "got")],
+)
+def test_doses_that_cannot_be_compared_are_refused(table, other, message):
+    with pytest.raises(ValueError, match=message):
+        t.FitDoseResponse()(table(dose=["1 µM", other], y=[1, 2]), dose="dose", response="y").compute()
+
+
+def test_a_curve_takes_the_controls_of_its_own_plate_and_no_unlisted_well(table):
+    doses = [0.1, 0.3, 1, 3, 10]
+    rise = [0, 0, *(dose / (dose + 1) for dose in doses), 99]
+    columns = {"drug": ["DMSO", "DMSO", *"xxxxx", None] * 2, "dose": [None, None, *doses, None] * 2}
+    wells = table(**columns, plate=[1] * 8 + [2] * 8, y=[*rise, *(5 + each for each in rise)])
+
+    fits = t.FitDoseResponse()(wells, dose="dose", response="y", by=["plate", "drug"], controls={"drug": "DMSO"})
+
+    found = fits.compute().sort_values("plate")[["ec50", "bottom", "points"]]
+    assert_allclose(found, [[1, 0, 7], [1, 5, 7]], atol=1e-4)

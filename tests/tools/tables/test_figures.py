@@ -105,3 +105,17 @@ def test_without_matplotlib_the_error_says_how_to_install_it(drawn, monkeypatch)
 
     with pytest.raises(ImportError, match=r"pip install 'bioimageflow-nb\[figures\]'"):
         drawn(t.PlotPlate, {"well": ["A01"], "y": [1]}, column="y")
+
+
+def test_controls_without_a_dose_are_a_condition_and_doses_go_by_amount(drawn):
+    wells = {"drug": ["x", "x", "x", "DMSO", None], "dose": ["1 µM", "100 nM", "0,5 µM", None, None], "y": [1] * 5}
+
+    (axes,) = drawn(t.PlotDistributions, wells, column="y", by=["drug", "dose"]).axes
+
+    assert texts(axes.get_yticklabels()) == ["(empty)", "DMSO", "x, 100 nM", "x, 0,5 µM", "x, 1 µM"]
+
+
+def test_the_axis_of_doses_has_their_unit(drawn):
+    wells = {"dose": [f"{dose} nM" for dose in DOSES], "y": DOSES}
+
+    assert drawn(t.PlotDoseResponse, wells, dose="dose", response="y").axes[0].get_xlabel() == "dose (nM)"

@@ -155,3 +155,52 @@ def test_a_saved_profile_goes_into_pycytominer_as_it_is(plates, tmp_path, pycyto
 def test_two_columns_are_not_saved_under_one_name(plates, tmp_path):
     with pytest.raises(ValueError, match="'area', 'cells_area' would be saved under one name"):
         t.SaveProfiles()(plates(cells_area=[1] * 8), path=tmp_path / "profiles.csv").compute()
+
+
+@pytest.mark.parametrize("twin", ["dmso", "DMSO "])
+def test_a_control_that_is_spelt_in_two_ways_is_not_left_out_in_silence(plates, twin):
+    wells = plates(drug=["DMSO", "DMSO", twin, "x"] * 2)
+
+    with pytest.raises(ValueError, match=f"also holds '{twin}'"):
+        t.NormalizeToControls()(wells, controls=DMSO).compute()
+    both = t.NormalizeToControls()(wells, controls={"drug": ["DMSO", twin]}).compute()
+    assert_allclose(both["area"].iloc[3], 6 / (14 / 3) ** 0.5)
+
+
+def test_a_plate_maps_numbers_are_left_and_measurements_with_like_names_are_not(plates):
+    described = ["hours", "Passage", "compound_id", "drug_conc", "time_h", "replicate_mean", "exposure_time", "dose_uM"]
+    measured = ["doubling_time", "row_length", "field_area", "grid"]
+    wells = plates(**dict.fromkeys(described + measured, [1, 2, 3, 4] * 2))
+
+    changed = t.NormalizeToControls()(wells, controls=DMSO).compute() != wells.compute()
+
+    assert list(changed.columns[changed.any()]) == ["area", *measured]
+
+
+def test_the_measurements_of_an_earlier_summary_are_not_skipped(table):
+    front = {"drug": ["DMSO", "DMSO", "x"], "serum": [1, 5, 10]}
+    wells = table(**front, **{name: [1, 3, 5] for name in ("count_1", "area_mean", "count", "size_mean", "ratio")})
+
+    result = t.NormalizeToControls()(wells, controls=DMSO, by=None).compute()
+
+    assert result.iloc[2].tolist() == ["x", 10, 3, 3, 3, 3, 3]
+
+
+def test_numbers_that_are_joined_to_a_summary_and_repeat_are_asked_about(plates, table, tmp_path):
+    wells = t.Aggregate()(plates(well=[f"A{each}" for each in range(1, 9)]), by=["well", "drug"], columns="area")
+    layout = table(well=[f"A0{each}" for each in range(1, 9)], serum=[1, 10] * 4)
+    joined = t.JoinOnColumn()(wells, layout, join_column="well")
+
+    with pytest.raises(ValueError, match="'serum' were added after Aggregate"):
+        t.SaveProfiles()(joined, path=tmp_path / "profiles.csv").compute()
+    t.SaveProfiles()(t.SelectColumns()(joined, rename={"serum": "Metadata_serum"}), path=tmp_path / "a.csv").compute()
+    assert pd.read_csv(tmp_path / "a.csv")["Metadata_serum"].tolist() == [1, 10] * 4
+
+
+def test_a_warning_names_each_features_own_plates_and_stays_short(plates):
+    empty = {f"f{number}": [np.nan] * 4 + [1, 2, 3, 4] for number in range(800)}
+
+    with pytest.warns(UserWarning, match="no values") as told:
+        t.NormalizeToControls()(plates(**empty, rare=[1, 2, 3, 4] + [np.nan] * 4), controls=DMSO).compute()
+
+    assert "'f7' and 792 more, on plate 'a'; 'rare', on plate 'b'." in str(told[0].message)
