@@ -12,7 +12,7 @@ from bioimageflow_nb.store.table import Column, is_large
 if TYPE_CHECKING:
     from bioimageflow_nb.engine.nodes.row_job import RowJob
 
-_ROWS_TOGETHER = 64  # About this many input rows with few outputs share a part.
+_VALUES_TOGETHER = 2**14  # Input rows with few outputs share a part of about this many values.
 
 type _Place = int | str  # The position of a declared field, or the name of a column that none declares.
 
@@ -75,7 +75,8 @@ def _pieces(job: "RowJob", given: dict[str, Sequence[list[Any]]]) -> list[Column
             pieces.append(outputs)
         else:
             rows.extend(outputs)
-            if zlib.crc32(label.encode()) % _ROWS_TOGETHER == 0:
+            width = len(outputs[0]) + (len(outputs[0][-1]) if job.tool.open_output else 0)
+            if zlib.crc32(label.encode()) % _VALUES_TOGETHER < len(outputs) * width:
                 end_piece()
     end_piece()
     return pieces
