@@ -230,6 +230,20 @@ def test_a_node_that_lists_what_the_one_before_writes_sees_all_of_it(tmp_path):
     assert node.compute()["result"].tolist() == [3, 3, 3]
 
 
+def test_a_node_that_saves_outside_the_store_waits_for_all_its_rows(tmp_path):
+    class Deliver(Read):
+        _destinations = ("folder",)
+
+        class Inputs(IOModel):
+            path: Path
+            folder: Path
+
+    _, files = listed(tmp_path, a=1, b=2)
+    node = Deliver()(path=Scale()(path=files)["scaled"], folder=tmp_path / "out")
+
+    assert calls_in_order(node) == ["Scale a", "Scale b", "Read a", "Read b"]
+
+
 def test_files_of_one_name_stay_apart_from_those_of_cached_rows(tmp_path):
     class Note(ProcessingTool):
         Inputs = Read.Outputs

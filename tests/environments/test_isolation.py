@@ -143,6 +143,33 @@ def test_what_a_cell_defines_travels_with_the_values_that_it_has_now(notebook):
     assert notebook["table"].iloc[0].to_dict() == {"values": [11, 8, 9, 24, 15, 2, 1, 3, 5, 3, 100], "mode": "fast"}
 
 
+@pytest.mark.parametrize("job_type", ["local", "subprocess"])
+def test_rows_flow_through_an_environment_and_its_temporary_images_are_made_again(notebook, tmp_path, job_type):
+    notebook.update(job_type=job_type, events=[])
+    notebook.run("""
+        from bioimageflow_nb import samples
+
+        @tool(environment=OLD)
+        def halve(image: Image) -> Image:
+            return image / 2
+
+        @tool(environment=OLD)
+        def python(image: Image, offset: int) -> int:
+            return sys.version_info.minor + offset
+
+        with Workflow("results", job_type=job_type, max_workers=1, on_progress=events.append) as wf:
+            halves = halve(image=Files()(path=samples.write_nuclei(".", 2))["path"]).temporary()
+            node = python(image=halves["image"], offset=0)
+        first = node.compute()["python"].tolist()
+        order = [event.node_name for event in events if event.status == "row_complete"]
+        second = node.update(offset=1).compute()["python"].tolist()
+    """)
+
+    assert (notebook["first"], notebook["second"]) == ([9, 9], [10, 10])
+    assert notebook["order"] == ["halve_1", "python_1"] * 2
+    assert not list((tmp_path / "results").rglob("*.tif"))
+
+
 def test_an_edited_cell_takes_effect_on_a_warm_worker(notebook):
     cell = """
         def scale(value):

@@ -108,7 +108,7 @@ def chain_from(run: "Run", job: NodeJob, others: Iterable[NodeJob]) -> Chain | N
         for name, recipe in run.recipes.items():
             inside = [each for each in recipe.upstream if each not in run.scope.results]
             is_fed = inside and all(each in origins and _passes_on(run.recipes[each]) for each in inside)
-            if is_fed and _works_by_row(recipe) and _needs(run, recipe) == needs:
+            if is_fed and _works_by_row(recipe) and not _delivers(recipe) and _needs(run, recipe) == needs:
                 origins[name] = set().union(*(origins[each] for each in inside))
         linked = {job.name}
         while (wider := linked.union(*(each for each in origins.values() if each & linked))) != linked:
@@ -145,6 +145,11 @@ def _needs(run: "Run", recipe: Recipe) -> object:
 
 def _works_by_row(recipe: Recipe) -> bool:
     return isinstance(recipe.node.tool, ProcessingTool) and not is_batch_tool(type(recipe.node.tool))
+
+
+def _delivers(recipe: Recipe) -> bool:
+    """Whether it writes outside the store, under names that are known to be distinct only with all rows at hand."""
+    return any(recipe.values.get(name) for name in getattr(recipe.node.tool, "_destinations", ()))
 
 
 def _passes_on(recipe: Recipe) -> bool:

@@ -2,7 +2,6 @@
 
 import contextlib
 import heapq
-import statistics
 import threading
 import time
 from collections import defaultdict
@@ -134,4 +133,5 @@ class Flow:
     def _is_quick(self) -> bool:
         if self._chain.run.scope.temporary:
             return False
-        return statistics.median(map(statistics.fmean, self._seconds.values())) < QUICK_SECONDS
+        quick = sum(sum(calls) < QUICK_SECONDS * len(calls) for calls in self._seconds.values())
+        return quick > len(self._seconds) / 2
