@@ -2,6 +2,7 @@
 
 from bioimageflow_nb.samples.movies import Movie, movie, write_movie
 from bioimageflow_nb.samples.stills import Sample, nuclei, write_nuclei, write_plate, write_screen, write_volume
+from bioimageflow_nb.samples.tiles import write_tiles
 
 __all__ = [
     "Movie",
@@ -12,5 +13,6 @@ __all__ = [
     "write_nuclei",
     "write_plate",
     "write_screen",
+    "write_tiles",
     "write_volume",
 ]

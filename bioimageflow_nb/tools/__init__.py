@@ -10,6 +10,7 @@ from bioimageflow_nb.tools.measuring.measure import MeasureObjects
 from bioimageflow_nb.tools.measuring.overlaps import AssignToParents, CompareToTruth
 from bioimageflow_nb.tools.measuring.quality import MeasureQuality
 from bioimageflow_nb.tools.montage.montage import Montage
+from bioimageflow_nb.tools.mosaics.stitch import StitchTiles
 from bioimageflow_nb.tools.movies.lineages import PlotLineages, SummarizeTracks
 from bioimageflow_nb.tools.movies.objects import ListObjects
 from bioimageflow_nb.tools.movies.painting import ExportTracks, PaintLabels
@@ -84,6 +85,7 @@ __all__ = [
     "SelectColumns",
     "SplitTouching",
     "StackImages",
+    "StitchTiles",
     "SubtractBackground",
     "SubtractObjects",
     "SummarizeTracks",

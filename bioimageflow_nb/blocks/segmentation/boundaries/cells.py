@@ -55,7 +55,9 @@ def segment_boundaries(
         find_fragments(source, fragments, sigma, **options)
         graph = region_graph(fragments, source, **options)
         costs = transform_probabilities_to_costs(graph.strengths, beta, graph.edge_sizes)
-        cells = multicut_decomposition(graph, costs, count_workers(options.get("num_workers"))).astype(np.intp)
+        # Kernighan-Lin seldom mends anything here, and its time grows with the square of a large cell's fragments.
+        threads = count_workers(options.get("num_workers"))
+        cells = multicut_decomposition(graph, costs, threads, "greedy-additive").astype(np.intp)
         relabel(fragments, np.pad(_without_small(graph, cells, min_size), (1, 0)), target, **options)
     return result
 

@@ -1,0 +1,1 @@
+"""Join overlapping tiles into one image."""
