@@ -15,6 +15,7 @@ from bioimageflow_nb.store.outputs.user_files import local_path
 _CHANNELS = ("nuclei", "reporter", "beads")
 _PIXEL_SIZE = {"Y": 0.65, "X": 0.65}
 _SPACING = 24  # Pixels from a nucleus to its neighbours, at which they stop pushing.
+_DRIFT = (12, -18)  # Pixels, after 30 frames. Then the stage drifts back.
 _CYCLE = (11, 17)  # Frames from birth to division.
 
 
@@ -45,9 +46,10 @@ class _Cell:
 
 
 def movie(frames: int = 30, shape: tuple[int, int] = (288, 288), count: int = 8, *, seed: int = 0) -> Movie:
-    """Nuclei that divide about every 14 frames until the dish is full. The stage drifts by some 20 pixels in all.
+    """Nuclei that divide about every 14 frames until the dish is full. The stage drifts by some 20 pixels.
 
     The reporter rises from 200 by 20 a frame in the descendants of every other first cell, and stays in the others.
+    A longer movie begins with the frames of a shorter one.
 
     >>> found = movie(frames=3, count=5)
     >>> found.image.shape, found.parents[5]
@@ -55,11 +57,11 @@ def movie(frames: int = 30, shape: tuple[int, int] = (288, 288), count: int = 8,
     """
     from scipy.ndimage import gaussian_filter
 
-    rng = np.random.default_rng(seed)
-    drift = np.linspace(0, (12, -18), frames) + rng.normal(0, 1, (frames, 2))
+    rng, stage = np.random.default_rng(seed).spawn(2)
+    drift = np.sin(np.arange(frames) * np.pi / 60)[:, None] ** 2 * _DRIFT + stage.uniform(-1.5, 1.5, (frames, 2))
     drift -= drift[0]
     # The cells keep to what every frame shows.
-    low, high = 12 - drift.min(axis=0), np.subtract(shape, 12) - drift.max(axis=0)
+    low, high = 14 - np.minimum(_DRIFT, 0), np.subtract(shape, 14) - np.maximum(_DRIFT, 0)
     room = int(np.prod((high - low).clip(0)) / (2 * _SPACING**2))
     if count > room:
         raise ValueError(f"{count} cells do not fit the shape {shape}, which has room for {room}.")

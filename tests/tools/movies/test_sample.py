@@ -27,6 +27,10 @@ def test_the_files_hold_the_movie_and_its_truth(tmp_path):
     assert pd.read_csv(tmp_path / "shifts.csv", index_col="time").to_numpy() == pytest.approx(sample.shifts, abs=1e-3)
 
 
+def test_a_longer_movie_begins_with_a_shorter_one():
+    assert np.array_equal(samples.movie(5).image[:2], samples.movie(2).image)
+
+
 def test_too_many_cells_are_refused():
     with pytest.raises(ValueError, match="500 cells do not fit"):
         samples.movie(count=500)
