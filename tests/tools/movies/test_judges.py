@@ -94,12 +94,12 @@ def test_the_export_has_the_true_divisions(exported):
     true_id = {track: np.bincount(sample.truth[masks == track]).argmax() for track in lines[:, 0]} | {0: 0}
 
     assert {true_id[track]: true_id[parent] for track, _, _, parent in lines} == sample.parents
-    assert len(lines) == len(sample.parents) > 60
+    assert len(lines) == len(sample.parents) == 8 + 2 * 24
 
 
-def test_traccuracy_reads_the_export_and_finds_the_divisions(exported, tmp_path):
-    if not (python := os.environ.get("TRACCURACY_PYTHON")):
-        pytest.skip("traccuracy needs an older zarr, so TRACCURACY_PYTHON must name a Python of its own")
+def test_traccuracy_reads_the_export_and_finds_the_divisions(exported, tmp_path, require):
+    python = os.environ.get("TRACCURACY_PYTHON")
+    require(python, "traccuracy needs an older zarr, so TRACCURACY_PYTHON must name a Python that has it")
     sample, folder = exported
     for time, frame in enumerate(sample.truth):
         tifffile.imwrite(tmp_path / f"man_track{time:03}.tif", frame)
@@ -112,5 +112,5 @@ def test_traccuracy_reads_the_export_and_finds_the_divisions(exported, tmp_path)
 
     assert judged.returncode == 0, judged.stderr
     scores = json.loads(judged.stdout.splitlines()[-1])
-    assert scores["Total GT Divisions"] > 25
+    assert scores["Total GT Divisions"] == 24
     assert min(scores["Division Recall"], scores["Division Precision"], scores["TRA"]) >= 0.95

@@ -8,7 +8,7 @@ import pytest
 import tifffile
 from matplotlib.figure import Figure
 
-from bioimageflow_nb import Workflow, open_source
+from bioimageflow_nb import Workflow, open_source, samples
 from bioimageflow_nb import tools as t
 from bioimageflow_nb.graph.errors import IndexAlignmentError
 from tests.tools.movies.scenes import FAMILY, drawn
@@ -156,3 +156,19 @@ def test_the_figure_has_a_mother_between_her_daughters(study):
     assert cells[:, 0, 1] - cells[0, 0, 1] == pytest.approx([0, 0, -0.5, -0.5, 0.5, 0.5])
     assert forks[:, :, 0].tolist() == [[1, 1], [1, 1]]
     assert Path(study.wf.compute(t.PlotLineages()(study.tracks))["figure"].item()).stat().st_size
+
+
+def test_tasks_give_what_the_kernel_gives(tmp_path, tiff, lower_limits):
+    sample = samples.movie(4, (120, 120), 3)
+    image, labels = tiff(sample.image, "TCYX"), tiff(sample.truth, "TYX")
+    lower_limits(30_000)
+
+    def results(job_type):
+        with Workflow(tmp_path / job_type, job_type=job_type) as wf:
+            tracks = t.TrackObjects()(labels=labels, max_distance=15)
+            nodes = t.RegisterFrames()(image=image, channel=2), t.PaintLabels()(labels=labels, values=tracks["track"])
+        return [open_source(wf.compute(node)["image"].item())[...] for node in nodes]
+
+    for here, there in zip(results("local"), results("subprocess"), strict=True):
+        assert here.any()
+        assert np.array_equal(here, there)
