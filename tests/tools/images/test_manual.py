@@ -15,7 +15,7 @@ def test_the_examples_run(manual):
 def test_the_table_lists_each_tools_inputs_and_defaults(manual):
     signatures = re.findall(r"^\| `(\w+)\((.*?)\)`", manual("tools").text, re.MULTILINE)
 
-    assert len(signatures) == 26
+    assert len(signatures) == 30
     for name, inputs in signatures:
         listed = [each.partition("=") for each in inputs.split(", ")]
         fields = fields_of(getattr(tools, name).Inputs).values()
