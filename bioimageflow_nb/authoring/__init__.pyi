@@ -27,6 +27,7 @@ from bioimageflow_nb.authoring.functions import tool
 from bioimageflow_nb.authoring.opening import open_image, open_labels, open_mask, open_stated
 from bioimageflow_nb.authoring.writing import fill, save, scratch
 from bioimageflow_nb.blocks.operation import spread_options
+from bioimageflow_nb.core.observing.notices import warn
 from bioimageflow_nb.sources.metadata import channel_axis
 from bioimageflow_nb.sources.wrappers.regions import names_of_channels
 
@@ -62,5 +63,6 @@ __all__ = [
     "times_of",
     "tool",
     "voxel_steps",
+    "warn",
     "widths_along_axes",
 ]

@@ -1,14 +1,12 @@
 """The base of tools that work on whole tables."""
 
-import warnings
-from collections.abc import Callable, Container, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Container, Sequence
 from functools import cached_property
 from itertools import count
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from bioimageflow_nb.core.arguments import Arguments
+from bioimageflow_nb.core.observing.notices import warn
 from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.graph.labels import aligned, as_index, as_labels
 from bioimageflow_nb.graph.schema import PASSTHROUGH, Schema, declared_columns, is_passthrough, serialize_output_schema
@@ -18,8 +16,6 @@ if TYPE_CHECKING:
 
     from bioimageflow_nb.graph.interface import WorkflowInput
     from bioimageflow_nb.graph.node import Node
-
-_notices: ContextVar[list[str] | None] = ContextVar("notices", default=None)
 
 
 class LazyTable:
@@ -100,11 +96,7 @@ class DataFrameTool(BaseTool):
 
     def warn(self, message: str) -> None:
         """Tell the user something about this result, now and whenever it is served from the cache."""
-        collected = _notices.get()
-        if collected is None:
-            warnings.warn(message, stacklevel=2)
-        else:
-            collected.append(message)
+        warn(message)
 
     def _narrowed(self, dfs: list["pd.DataFrame"], arguments: Arguments) -> list["pd.DataFrame"]:
         """The columns that the default merge takes of each table."""
@@ -177,16 +169,6 @@ def merged_names(tables: Sequence[Sequence[str]]) -> list[dict[str, str]]:
 
 def free_name(name: str, taken: Container[str]) -> str:
     return next(candidate for number in count(1) if (candidate := f"{name}_{number}") not in taken)
-
-
-@contextmanager
-def collecting_notices() -> Iterator[list[str]]:
-    collected: list[str] = []
-    token = _notices.set(collected)
-    try:
-        yield collected
-    finally:
-        _notices.reset(token)
 
 
 def _agree(one: "pd.Series[Any]", other: "pd.Series[Any]") -> bool:

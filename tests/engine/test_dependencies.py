@@ -21,6 +21,7 @@ import tifffile
 import zarr
 
 from bioimageflow_nb import Image, MemoError, ProcessingTool, open_source, provenance, tool
+from bioimageflow_nb.authoring import warn
 from bioimageflow_nb.tools import Files, GaussianSmooth
 from tests.toys import Read, generated, listed, row_tool, table_tool, write
 
@@ -367,6 +368,21 @@ def test_a_result_is_not_stored_if_a_file_changed_between_its_rows(tmp_path):
         node.compute()
 
     assert (plan_of(node).rows_cached, results(node)) == (1, [25, 25])
+
+
+def test_a_rows_warning_comes_once_and_again_from_the_cache(tmp_path, place):
+    def doubtful(value):
+        if value % 2:
+            warn("It is odd.")
+        return value
+
+    node = hundred_over(doubtful, tmp_path, (1, 2, 5), **place)
+
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="odd") as given:
+            assert results(node) == [100, 50, 20]
+        assert [str(each.message) for each in given] == ["divide: It is odd. (At '0', '2'.)"]
+    assert plan_of(node).cached
 
 
 def test_a_table_tool_is_observed(tmp_path):

@@ -22,6 +22,7 @@ MODULE, SOURCE, PROGRAM, VARIABLE, WORKING_FOLDER = "module", "source", "program
 ASSIGNED = "assigned"  # A variable that the call has set. It is only ever among those that are kept.
 # A call has seen which folder an input lies in; it has imported code that lies somewhere of the user's.
 FOLDER, ORIGIN = "folder", "origin"
+NOTICE = "notice"  # A warning that the call gave.
 ON_DISK = (FILE, MENTION, LISTING, PRESENCE, STATUS)
 ABSENT = "absent"
 _CHUNK = re.compile(r"c|(c\.)?\d[\d.]*")
@@ -238,7 +239,7 @@ def stamp_of(kind: str, name: str) -> str:
             return os.getcwd()
         if kind == LISTING:
             return digest_of_text("/".join(sorted(each for each in os.listdir(name) if not is_clutter(each))))
-        if kind in (MODULE, PROGRAM, ASSIGNED, FOLDER, ORIGIN):
+        if kind in (MODULE, PROGRAM, NOTICE, ASSIGNED, FOLDER, ORIGIN):
             return ""
         status = os.stat(name)
     except OSError:

@@ -16,6 +16,7 @@ from bioimageflow_nb.core.observing.reads import (
     LISTING,
     MENTION,
     MODULE,
+    NOTICE,
     ON_DISK,
     ORIGIN,
     PRESENCE,
@@ -110,7 +111,7 @@ class Dependencies:
                 if self._counts(dependency) and self.state(dependency) != state:
                     if dependency.partition(" ")[2] not in self._written:
                         return states, dependency
-                else:
+                elif not dependency.startswith(NOTICE):
                     states[dependency] = state
         return states, None
 
@@ -172,6 +173,10 @@ class Dependencies:
             with contextlib.suppress(OSError, SyntaxError):
                 return digest_of_text(meaning_of_file(Path(name)))
         return stamp_of(kind, name)
+
+
+def notices_in(reads: ReadSet) -> list[str]:
+    return [each.partition(" ")[2] for each in reads.states if each.startswith(NOTICE)]
 
 
 def is_stable(sets: tuple[ReadSet, ...]) -> bool:

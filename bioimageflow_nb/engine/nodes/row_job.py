@@ -1,6 +1,7 @@
 """A node that runs a `ProcessingTool`: its table is put together from cached rows and fresh ones."""
 
 import inspect
+import itertools
 import os
 from collections.abc import Callable
 from functools import cached_property, lru_cache
@@ -11,6 +12,7 @@ from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.text.addresses import is_known
 from bioimageflow_nb.core.tool import ProcessingTool, is_batch_tool
 from bioimageflow_nb.engine.nodes import row_table
+from bioimageflow_nb.engine.nodes.dependencies import notices_in
 from bioimageflow_nb.engine.nodes.job import NodeJob
 from bioimageflow_nb.engine.nodes.places import Places
 from bioimageflow_nb.engine.nodes.row_inputs import RowInputs, names_files
@@ -18,10 +20,13 @@ from bioimageflow_nb.engine.nodes.urls import aliases_in, usable, with_aliases
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.run_state import Ahead, paths_in
 from bioimageflow_nb.graph.alignment import Lineage
-from bioimageflow_nb.store import RowCache, RowResult, Table, digest_of
+from bioimageflow_nb.graph.groups import some_of
+from bioimageflow_nb.store import Asset, RowCache, RowResult, Table, digest_of
 from bioimageflow_nb.store.assets import TEMPORARY, is_temporary
 from bioimageflow_nb.store.running.checkpoints import Checkpoint
 from bioimageflow_nb.store.stamps import last_change
+
+_NOTICES = 5  # Each of a plate's images may have one of its own.
 
 
 class RowJob(NodeJob):
@@ -169,16 +174,28 @@ class RowJob(NodeJob):
 
     def preview(self) -> Result:
         """The table of the rows that are done."""
-        return self.unstored(*row_table.assemble(self), is_complete=None not in self.done)
+        return self.unstored(*self._assembled(), is_complete=None not in self.done)
 
     def finish(self) -> Result:
         if None in self.done:
             return self.preview()
-        table, assets, facts = row_table.assemble(self)
+        table, assets, facts = self._assembled()
         if self.text_outputs:
             facts = with_aliases(facts, table)
         reads = ((row, each) for row, result in enumerate(self.done) if result for each in result.reads)
         return self.store(table, assets, facts, (self.where.absolute(self.rows, *each) for each in reads))
+
+    def _assembled(self) -> tuple[Table, list[Asset], dict[str, Any]]:
+        table, assets, facts = row_table.assemble(self)
+        rows_of: dict[str, list[str]] = {}
+        for label, result in zip(self.rows.index, self.done, strict=True):
+            for each in result.reads if result else ():
+                for text in notices_in(each):
+                    rows_of.setdefault(text, []).append(label)
+        notices = [f"{text} (At {some_of(rows)}.)" for text, rows in itertools.islice(rows_of.items(), _NOTICES)]
+        if len(rows_of) > _NOTICES:
+            notices.append(f"{len(rows_of) - _NOTICES:,} more warnings are left out.")
+        return table, assets, facts | {"notices": facts.get("notices", []) + notices} if notices else facts
 
     def provenance(self) -> dict[str, Any]:
         silent = {

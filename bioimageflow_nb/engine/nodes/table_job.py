@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 from bioimageflow_nb.core.arguments import Arguments
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.observing import Reads, unobserved
+from bioimageflow_nb.core.observing.notices import collecting_notices
 from bioimageflow_nb.core.text.addresses import WEB
 from bioimageflow_nb.engine.nodes.dependencies import shown
 from bioimageflow_nb.engine.nodes.gathering import gathered, group_facts, lined_up
@@ -42,7 +43,7 @@ from bioimageflow_nb.graph.labels import (
 )
 from bioimageflow_nb.graph.parameters import map_paths
 from bioimageflow_nb.graph.schema import PATH_TYPES, Schema
-from bioimageflow_nb.graph.table_tool import DataFrameTool, GroupingTool, LazyTable, collecting_notices, overrides
+from bioimageflow_nb.graph.table_tool import DataFrameTool, GroupingTool, LazyTable, overrides
 from bioimageflow_nb.store import ReadSet, Table
 from bioimageflow_nb.store.parts.sharing import Lent
 from bioimageflow_nb.store.stamps import stamps_of, written_since

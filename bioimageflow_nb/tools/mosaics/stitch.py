@@ -1,6 +1,5 @@
 """The tool that makes one image of many tiles."""
 
-import warnings
 from typing import Annotated, Literal, NamedTuple
 
 from bioimageflow_nb.authoring import ImageSource, Length, MaskSource
@@ -49,6 +48,7 @@ def StitchTiles(
     """
     import numpy as np
 
+    from bioimageflow_nb.authoring import warn
     from bioimageflow_nb.tools.mosaics import blending, layout
     from bioimageflow_nb.tools.mosaics.fitting import fit_positions
     from bioimageflow_nb.tools.mosaics.matching import match_neighbours
@@ -61,10 +61,9 @@ def StitchTiles(
         positions, confidence, is_doubtful = fit_positions(nominal, match_neighbours(tiles, nominal, reach, channel))
         doubtful = [tiles.names[number] for number in np.flatnonzero(is_doubtful)]
     if doubtful:
-        warnings.warn(
+        warn(
             f"{len(doubtful)} of {len(images)} tiles could not be aligned with the rest, such as {doubtful[0]}. "
-            "The column 'doubtful' names them. Unless they are empty, check their order, overlap and max_shift.",
-            stacklevel=1,
+            "The column 'doubtful' names them. Unless they are empty, check their order, overlap and max_shift."
         )
     positions = positions - positions.min(axis=0)
     info = tiles.mosaic_info(positions, is_mirrored=bool(reverse))
