@@ -20,7 +20,7 @@ from bioimageflow_nb.authoring.image_fields import (
     with_channel,
     with_templates,
 )
-from bioimageflow_nb.authoring.signatures import OTHER_COLUMNS, TASK, Signature
+from bioimageflow_nb.authoring.signatures import OTHER_COLUMNS, TASK, Signature, members_from
 from bioimageflow_nb.authoring.tables import table_function, takes_tables
 from bioimageflow_nb.core import GENERAL_ENV, Arguments, EnvironmentSpec, ProcessingTool, ResourceSpec
 from bioimageflow_nb.core.model import Field, fields_of
@@ -222,11 +222,7 @@ def _make_tool(
     places = _place_columns(name, signature, settings["per"])
     outputs = {field.name: field for field in (*places, *with_templates(signature.outputs, inputs, name))}
     members = {
-        "__module__": function.__module__,
-        "__qualname__": function.__qualname__,
-        "__doc__": function.__doc__,
-        "documentation": inspect.getdoc(function) or "",
-        "function": staticmethod(function),
+        **members_from(function),
         "Inputs": inputs,
         "Outputs": make_model("Outputs", function, outputs.values()),
         "optional_outputs": tuple(each for each, field in outputs.items() if field.default is None),

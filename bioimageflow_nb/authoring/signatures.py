@@ -134,3 +134,14 @@ def _output(name: str, annotation: Any, function: str) -> Field:
 def _refuse_bare_array(field: Field, what: str) -> None:
     if any(getattr(get_origin(each) or each, "__name__", "") in ("ndarray", "NDArray") for each in field.types):
         raise TypeError(f"{what} is annotated as an array. Say which kind it is: Image, Mask or Labels.")
+
+
+def members_from(function: Callable[..., Any]) -> dict[str, Any]:
+    """What a tool's class takes over from the function that it stands for."""
+    return {
+        "__module__": function.__module__,
+        "__qualname__": function.__qualname__,
+        "__doc__": function.__doc__,
+        "documentation": inspect.getdoc(function) or "",
+        "function": staticmethod(function),
+    }

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from bioimageflow_nb.authoring.figures import FIGURE, as_file, is_figure, save_figure
 from bioimageflow_nb.authoring.image_fields import kind_of, make_model
-from bioimageflow_nb.authoring.signatures import input_field
+from bioimageflow_nb.authoring.signatures import input_field, members_from
 from bioimageflow_nb.core import Arguments, Template
 from bioimageflow_nb.core.model import Field
 from bioimageflow_nb.graph.alignment import ALL_ROWS
@@ -75,11 +75,7 @@ def table_function(
             "values beside an image, gather them with GroupRows, and annotate them as in `areas: list[float]`."
         )
     members = {
-        "__module__": function.__module__,
-        "__qualname__": function.__qualname__,
-        "__doc__": function.__doc__,
-        "documentation": inspect.getdoc(function) or "",
-        "function": staticmethod(function),
+        **members_from(function),
         "thread_safe": thread_safe,
         "Inputs": make_model("Inputs", function, inputs),
         "Outputs": _outputs(function, Field(FIGURE, hints.get("return", type(None)))),
