@@ -72,7 +72,7 @@ CALLS = {
     segmentation.stitch_tiled_segmentation: call("labels", (20, 20), OUTPUT),
     segmentation.segmentation_filter: call("labels", lambda block, _: block * (block % 2), OUTPUT),
     segmentation.find_fragments: call("image", OUTPUT),
-    segmentation.region_graph: call("labels", "heights"),
+    segmentation.region_graph: call("image", "heights"),  # Its grey values are regions that touch.
     segmentation.segment_boundaries: call("heights", OUTPUT, 0.52, 20, mask="mask"),
     segmentation.watershed: call("heights", "labels", OUTPUT),
     morphology.dilation: call("image", 2, OUTPUT),

@@ -103,8 +103,8 @@ def test_any_stage_of_the_far_distance_transform_can_run_again(options, monkeypa
     solid[0, 0, 0] = 0
     run_stage = stage.run_stage
 
-    def interrupt_after_the_last(job, block_ids, name, deliver, run, **keywords):
-        run_stage(job, block_ids, name, deliver, run, **keywords)
+    def interrupt_after_the_last(job, block_ids, name, deliver, run, given):
+        run_stage(job, block_ids, name, deliver, run, given)
         if (run.path / "stage-5").exists():
             raise KeyboardInterrupt
 
