@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.graph.parameters import map_paths
 from bioimageflow_nb.graph.parameters import texts_in as texts_in
 from bioimageflow_nb.store import Asset, Fingerprints, RowCache, RowResult, Storage
+from bioimageflow_nb.store.assets import stored_name
 from bioimageflow_nb.store.files import unique_name
 from bioimageflow_nb.store.running.rows_at_work import RowsAtWork
 
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
     from bioimageflow_nb.engine.temporary.files import TemporaryFiles
 
 _NOTHING_TO_DO = contextlib.nullcontext()
+# The folder of an output that was a scratch file. We have named it, and after another key for each parameter.
+_SCRATCH = re.compile(r"^(rows/[^/]+-[0-9a-f]{6}|batch/\d+-\d+)/")
 
 
 @dataclass
@@ -89,7 +93,7 @@ class RunState:
     def token(self, path: str) -> object:
         """What stands for a file in a row's key. It counts by name and content, wherever it lies. See `Places`."""
         if asset := self.assets.get(path):
-            return os.path.basename(path), asset.digest
+            return _SCRATCH.sub("", stored_name(path)), asset.digest
         if not self.by_content:
             return path
         return "outside", os.path.basename(path) if os.path.isabs(path) else path, self.fingerprints.of(path)

@@ -12,6 +12,7 @@ from bioimageflow_nb.store.fingerprints import CONTENT_LIMIT, DigestMemo
 _WRITE_BITS = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 TEMPORARY = "temporary"  # The folder that an attempt of a temporary node has in place of `staging`.
 _IN_TEMPORARY = re.compile(rf"[/\\]attempts[/\\]{UNIQUE}[/\\]{TEMPORARY}[/\\]assets[/\\]")
+_UP_TO_NAME = re.compile(rf".*[/\\]attempts[/\\]{UNIQUE}[/\\]\w+[/\\]assets[/\\]", re.DOTALL)
 
 
 class Asset(NamedTuple):
@@ -61,6 +62,12 @@ def _make_read_only(path: str, status: os.stat_result) -> None:
 def is_temporary(path: str) -> bool:
     """Whether a path is that of an output that may be deleted, and made again."""
     return TEMPORARY in path and _IN_TEMPORARY.search(path) is not None
+
+
+def stored_name(path: str) -> str:
+    """The name of an output as its template gave it, with any subfolders."""
+    found = _UP_TO_NAME.match(path)
+    return path[found.end() :].replace(os.sep, "/") if found else os.path.basename(path)
 
 
 def damage_of(asset: Asset, memo: DigestMemo, *, is_needed: bool = False) -> str | None:

@@ -3,7 +3,7 @@
 import json
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -65,7 +65,10 @@ class RowCache:
         return not self._entries
 
     def get(self, key: str, holds: Callable[[ReadSet], bool]) -> RowResult | None:
-        """The row's result, if there is one whose dependencies are as they were and whose files are all sound."""
+        return next(self.results(key, holds), None)
+
+    def results(self, key: str, holds: Callable[[ReadSet], bool]) -> Iterator[RowResult]:
+        """Those of the row whose dependencies are as they were and whose files are all sound, oldest first."""
         for _, outputs, stored_assets, *shared in self._entries.get(key, ()):
             reads = tuple(ReadSet(each, self._entries[each][0][1]) for each in shared if each in self._entries)
             if len(reads) < len(shared) or not all(map(holds, reads)):
@@ -74,10 +77,9 @@ class RowCache:
             if any(damage_of(asset, self._memo) for asset in assets):
                 continue
             if isinstance(outputs, list):
-                return RowResult(self._codec.decode(outputs), assets, reads)
-            if "part" not in outputs or not self._parts.damage_of(*outputs["part"]):
-                return RowResult(self._columns_from(outputs), assets, reads)
-        return None
+                yield RowResult(self._codec.decode(outputs), assets, reads)
+            elif "part" not in outputs or not self._parts.damage_of(*outputs["part"]):
+                yield RowResult(self._columns_from(outputs), assets, reads)
 
     def put(self, key: str, result: RowResult) -> None:
         assets = [(self._codec.shorten(asset.path), *asset[1:]) for asset in result.assets]

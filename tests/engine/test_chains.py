@@ -265,6 +265,25 @@ def test_files_of_one_name_stay_apart_from_those_of_cached_rows(tmp_path):
     assert ([path.read_text() for path in paths], len({path.name for path in paths})) == (["2", "3", "1"], 3)
 
 
+def test_a_cached_row_that_arrives_late_does_not_share_its_file_name(tmp_path):
+    class Note(Scale):
+        class Outputs(IOModel):
+            scaled: Path = Template("note.txt")
+
+    wf, files = listed(tmp_path, b=2, c=3)
+    first = Scale()(path=files, factor=1)
+    node = Note()(path=first["scaled"], factor=1)
+    node.compute()
+    write(tmp_path, a=1)
+    wf.invalidate(first, cascade=False)
+
+    paths = list(map(Path, node.compute()["scaled"]))
+
+    assert ([path.read_text() for path in paths], len({path.name for path in paths})) == (["1", "2", "3"], 3)
+    write(tmp_path, d=4)
+    assert len(calls_of(node)) == 2
+
+
 def random_graph(folder, seed, **options):
     """Splits, filters, batches and joins, over rows of which some are equal and one is bad."""
     chance = random.Random(seed)

@@ -258,3 +258,51 @@ def test_a_chain_of_one_tool_reads_its_journal_twice_at_most(tmp_path, monkeypat
 
     assert wf.compute(column.node)["piece"].tolist() == [0]
     assert max(map(folders.count, folders)) == 2
+
+
+def test_a_row_that_comes_back_does_not_share_its_file_name(tmp_path):
+    class Note(Scale):
+        class Outputs(IOModel):
+            scaled: Path = Template("note.txt")
+
+    _, files = listed(tmp_path, a=1)
+    node = Note()(path=files)
+    node.compute()
+    (tmp_path / "data/a.txt").rename(tmp_path / "data/b.txt")
+    node.compute()
+    write(tmp_path, a=1)
+
+    assert len({Path(path).name for path in node.compute()["scaled"]}) == 2
+
+
+def test_the_subfolder_that_a_template_gives_counts_downstream(tmp_path):
+    class Sort(Scale):
+        class Inputs(Scale.Inputs):
+            well: str
+
+        class Outputs(IOModel):
+            scaled: Path = Template("{well}/{path.name}")
+
+    _, files = listed(tmp_path, a=1)
+    sort = Sort()(path=files, well="A1")
+    well = row_tool(lambda self, arguments, _: self.Outputs(well=Path(arguments.value).parent.name), well=str)
+    node = well(value=sort["scaled"])
+    node.compute()
+
+    sort.update(well="B2")
+
+    assert node.compute()["well"].tolist() == ["B2"]
+
+
+def test_an_equal_file_from_a_scratch_folder_reruns_nothing_downstream(tmp_path):
+    class Scratch(Scale):
+        def process_row(self, arguments, *, context):
+            (path := context.row_dir / "sign.txt").write_text(str(np.sign(int(arguments.path.read_text()))))
+            return self.Outputs(scaled=path)
+
+    _, files = listed(tmp_path, a=1)
+    read = Read()(path=Scratch()(path=files)["scaled"])
+    read.compute()
+    write(tmp_path, a=22)
+
+    assert calls_of(read) == []

@@ -212,6 +212,26 @@ def test_a_tool_that_gives_another_file_is_refused_with_advice(tmp_path):
         read.update(offset=1).compute()
 
 
+@pytest.mark.parametrize("is_link", [True, False])
+def test_an_output_that_would_go_with_a_temporary_folder_is_refused(tmp_path, is_link):
+    class Pack(Scale):
+        def process_row(self, arguments):
+            arguments.scaled.mkdir()
+            (arguments.scaled / "piece.txt").write_text("1")
+            return self.Outputs()
+
+    class Unpack(Scale):
+        def process_row(self, arguments):
+            if is_link:
+                arguments.scaled.symlink_to(arguments.path)
+            return self.Outputs(scaled=arguments.scaled if is_link else arguments.path / "piece.txt")
+
+    _, files = listed(tmp_path, a=1)
+
+    with pytest.raises(ValueError, match=r"'scaled' of Unpack is a link to a temporary file, or a part.*a copy"):
+        Unpack()(path=Pack()(path=files).temporary()["scaled"]).compute()
+
+
 def test_a_finished_node_that_is_made_temporary_runs_once_and_its_files_can_be_cleaned(plate):
     wf, scale, read = plate
     scale.temporary(False)

@@ -362,6 +362,25 @@ def test_equal_files_in_two_folders_keep_their_own_answers(project):
     assert project.run(step, ".", pattern="day*/a.tif") == ["day2", "day3"]
 
 
+@pytest.mark.parametrize(
+    ("opener", "path_of"),
+    [
+        (open, lambda file: file.name),
+        (Pillow.open, lambda file: file.filename),
+        (tifffile.TiffFile, lambda file: file.filehandle.path),
+    ],
+)
+def test_the_name_of_a_folder_that_an_open_file_has_told_is_the_new_one(project, opener, path_of):
+    def question(path):
+        with opener(path) as file:
+            return f"plate_{Path(path_of(file)).parent.name}"
+
+    project.run(asking(question))
+    os.rename("day1", "day2")
+
+    assert project.run(asking(question), "day2") == ["plate_day2"] * 2
+
+
 def test_a_renamed_file_is_a_new_one(project):
     project.run(step := asking(lambda path: path.stem))
     os.rename("day1/b.tif", "day1/c.tif")

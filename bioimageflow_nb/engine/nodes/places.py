@@ -6,6 +6,7 @@ What it read from the working folder, or beside an input, is noted from there, a
 
 import functools
 import os
+import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import PurePath
@@ -137,11 +138,22 @@ def _folder_of_container(file: str) -> str | None:
 
 
 def _names_a_folder(result: RowResult, files: list[str]) -> bool:
-    """A path may be handed on without a look at it, or come back from a reader, as in an error's message."""
+    """A path may be handed on without a look at it, or come back from a reader, as in an error's message.
+
+    An open file tells its path unnoticed too, so the name of a folder counts, unless the file's own name holds it.
+    """
     folders = set(map(os.path.dirname, files))
-    texts = _texts(values_in(result.outputs))
+    names = {name for file in files if (name := os.path.basename(os.path.dirname(file))) not in os.path.basename(file)}
+    texts = set(_texts(values_in(result.outputs)))
     own = {each.path for each in result.assets if each.digest}  # The store may lie in that folder too.
-    return any(folder in text for text in texts if text not in own for folder in folders)
+    return any(
+        any(folder in text for folder in folders) or any(name in text and _has_word(text, name) for name in names)
+        for text in texts - own
+    )
+
+
+def _has_word(text: str, word: str) -> bool:
+    return re.search(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])", text) is not None
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import inspect
 import itertools
 import os
+from collections import Counter
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any, cast
@@ -22,7 +23,7 @@ from bioimageflow_nb.engine.run_state import Ahead, paths_in
 from bioimageflow_nb.graph.alignment import Lineage
 from bioimageflow_nb.graph.groups import some_of
 from bioimageflow_nb.store import Asset, RowCache, RowResult, Table, digest_of
-from bioimageflow_nb.store.assets import TEMPORARY, is_temporary
+from bioimageflow_nb.store.assets import TEMPORARY, is_temporary, stored_name
 from bioimageflow_nb.store.running.checkpoints import Checkpoint
 from bioimageflow_nb.store.stamps import last_change
 
@@ -127,6 +128,7 @@ class RowJob(NodeJob):
             row if (row := flowed.get(key)) and all(map(holds, row.reads)) else self.row_cache.get(key, holds)
             for key, holds in zip(keys, checks, strict=True)
         ]
+        self._keep_names_apart(cached, keys, rows)
         if not self.is_temporary:
             cached = [
                 None if row and row.assets and _names_lost_file(row, rows, at) else row for at, row in enumerate(cached)
@@ -134,6 +136,22 @@ class RowJob(NodeJob):
         if self.text_outputs:
             cached = [row if row and all(map(is_known, self._aliases(row))) else None for row in cached]
         return [None] * len(cached) if self.mixes_rows and None in cached else cached
+
+    def _keep_names_apart(self, cached: list[RowResult | None], keys: list[str], rows: RowInputs) -> None:
+        """Rows that ran at different times may have got one file name. The later row then needs another result."""
+        wanted = Counter(name.casefold() for names in rows.names for name in names.values())
+        contested, taken = {name for name, count in wanted.items() if count > 1}, set[str]()
+
+        def names_of(result: RowResult, row: int) -> set[str]:
+            own = (each.path for each in result.assets if each.digest and each.path not in rows.paths(row))
+            offered = {name.casefold() for name in rows.names[row].values()}
+            return {stored_name(path).casefold() for path in own} & offered & contested
+
+        for row, result in enumerate(cached) if contested and not self.mixes_rows else ():
+            if result and names_of(result, row) & taken:
+                others = self.row_cache.results(keys[row], self.where.holds(rows, row))
+                result = cached[row] = next((each for each in others if not names_of(each, row) & taken), None)
+            taken |= names_of(result, row) if result else set()
 
     def _aliases(self, row: RowResult) -> list[str]:
         return aliases_in(value for values in values_in(row.outputs) for value in values if type(value) is str)

@@ -19,7 +19,7 @@ from bioimageflow_nb.engine.nodes.row_job import RowJob
 from bioimageflow_nb.engine.rows import shared_arrays
 from bioimageflow_nb.graph.templates import TIMESTAMP
 from bioimageflow_nb.store import Asset, RowResult
-from bioimageflow_nb.store.assets import seal
+from bioimageflow_nb.store.assets import is_temporary, seal, stored_name
 from bioimageflow_nb.store.files import content_digest, remove_file, remove_folder
 from bioimageflow_nb.store.running.offers import note_offered
 
@@ -48,7 +48,7 @@ class Attempt:
         """No new file gets the name of one of these, so that all of a node's files fit into one folder."""
         kept = (asset.path for result in results if result for asset in result.assets)
         if self._outputs:
-            self._taken.update(path.rpartition(f"{os.sep}assets{os.sep}")[2].casefold() for path in kept)
+            self._taken.update(stored_name(path).casefold() for path in kept)
 
     def name(self, rows: list[int]) -> None:
         """Choose the files of those of these rows that have none yet."""
@@ -139,6 +139,8 @@ class Attempt:
         return FileExistsError(f"Two rows of {tool_name} wrote {path}. Derive file names from arguments.{output}.")
 
     def _describe(self, path: str, output: str, call: object) -> Asset:
+        if self._job.scope.temporary:
+            self._check_lasting(path, output)
         try:
             if not path.startswith(self._assets):
                 os.stat(path)
@@ -153,6 +155,15 @@ class Attempt:
         if writer != call and digest != asset.digest:
             raise self._written_twice(path, output)
         return asset
+
+    def _check_lasting(self, path: str, output: str) -> None:
+        """A temporary file is made again only for those who name the very path that its node gave."""
+        real = os.path.realpath(path)
+        if is_temporary(real) and not Path(real).is_relative_to(os.path.realpath(self.folder)):
+            raise ValueError(
+                f"The output '{output}' of {type(self._job.tool).__name__} is a link to a temporary file, or a part "
+                f"of one, and would be lost with it: {real}. Have the tool write a copy, or leave out temporary()."
+            )
 
     def _name(self, rows: list[int]) -> None:
         job, now, taken = self._job, time.strftime("%Y%m%d_%H%M%S"), self._taken
