@@ -28,14 +28,14 @@ _SCRATCH = re.compile(r"^(rows/[^/]+-[0-9a-f]{6}|batch/\d+-\d+)/")
 
 @dataclass
 class Ahead:
-    """What a chain has done for a node, ahead of the node's own turn. Rows and failures are by their keys.
+    """What a chain has done for a node, ahead of the node's own turn. Rows are by key, failures by key and label.
 
     Attributes:
         is_quick: Its rows take too little time to be passed on one by one.
     """
 
     rows: dict[str, RowResult] = field(default_factory=dict)
-    failures: dict[str, Exception] = field(default_factory=dict)
+    failures: dict[tuple[str, str], Exception] = field(default_factory=dict)
     has_started: bool = False
     is_quick: bool = False
 

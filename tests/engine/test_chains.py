@@ -11,9 +11,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from bioimageflow_nb import IndexAlignmentError, IOModel, ProcessingTool, Template, WorkflowCancelledError
+from bioimageflow_nb import IndexAlignmentError, IOModel, ProcessingTool, Template, Workflow, WorkflowCancelledError
 from bioimageflow_nb.engine.chains import in_kernel
-from bioimageflow_nb.tools import FilterRows
+from bioimageflow_nb.tools import Files, FilterRows
 from tests.toys import CALLS, Pair, Read, Scale, Share, Split, calls_of, generated, listed, note, row_tool, write
 
 
@@ -282,6 +282,40 @@ def test_a_cached_row_that_arrives_late_does_not_share_its_file_name(tmp_path):
     assert ([path.read_text() for path in paths], len({path.name for path in paths})) == (["1", "2", "3"], 3)
     write(tmp_path, d=4)
     assert len(calls_of(node)) == 2
+
+
+def test_a_row_is_not_blamed_for_an_equal_one_in_another_folder(tmp_path):
+    class Check(Read):
+        class Inputs(IOModel):
+            path: Path
+            number: int
+
+        def process_row(self, arguments):
+            return self.Outputs(number=int(arguments.path.parent.name))
+
+    for folder, number in ("1", 5), ("bad", 7):
+        (tmp_path / "data" / folder).mkdir(parents=True)
+        (tmp_path / "data" / folder / "a.txt").write_text("0")
+        (tmp_path / "data" / folder / "a.note").write_text(str(number))
+
+    class Beside(Read):
+        def process_row(self, arguments):
+            return self.Outputs(number=int(bool(arguments.path.with_suffix(".note").read_text())))
+
+    with Workflow(tmp_path / "store") as wf:
+        files = Files()(path=tmp_path / "data", pattern="*.txt", recursive=True)
+        first = Beside()(path=files["path"])
+        check = Check()(path=files["path"], number=first["number"])
+    first.compute()
+    (tmp_path / "data/1/a.note").write_text("66")
+    (tmp_path / "data/2").mkdir()
+    for name in "b.txt", "b.note":
+        (tmp_path / "data/2" / name).write_text("1")
+
+    with pytest.warns(UserWarning, match="1 row failed"):
+        table = check.compute(on_error="continue")
+
+    assert (table["number"].tolist(), wf.failures["row"].tolist()) == ([1, 2], ["bad/a.txt"])
 
 
 def random_graph(folder, seed, **options):

@@ -118,6 +118,10 @@ class RowJob(NodeJob):
     def total(self) -> int:
         return len(self.done)
 
+    def identity_of(self, row: int) -> tuple[str, str]:
+        """Equal files in two folders may swap keys in a chain, and one of them may fail for its folder alone."""
+        return self.row_keys[row], self.rows.index[row]
+
     def place_of(self, row: int) -> int:
         """The position by which events name a row."""
         return row

@@ -56,7 +56,7 @@ class RowRunner:
     """
     Attributes:
         generation: Of what tools keep in memory.
-        failed: The error of each row that has failed in this run, by its key.
+        failed: The error of each row that has failed in this run, by `job.identity_of(row)`.
         state: A copy of the tool may keep a model that a constant has chosen, and so lasts only while this does.
     """
 
@@ -121,7 +121,7 @@ class RowRunner:
         return (path for rows in calls for row in rows for path in self.job.rows.paths(row))
 
     def is_due(self, row: int) -> bool:
-        return self.job.done[row] is None and self.job.row_keys[row] not in self.failed
+        return self.job.done[row] is None and self.job.identity_of(row) not in self.failed
 
     def count_cached(self, rows: range) -> None:
         """Of rows that have just arrived in a chain."""
@@ -133,7 +133,7 @@ class RowRunner:
     def _take_over_failures(self, missing: list[int]) -> None:
         job = self.job
         for row in missing if self.failed else ():
-            if error := self.failed.get(job.row_keys[row]):
+            if error := self.failed.get(job.identity_of(row)):
                 self.failures.append(RowFailure(job.name, job.rows.index[row], error))
 
     def in_environment(self, pool: WorkerPool) -> RemoteTool:
@@ -255,6 +255,6 @@ class RowRunner:
         conceal_error(error)
         with self._lock:
             self.failures += [RowFailure(job.name, job.rows.index[row], error) for row in rows]
-            self.failed |= {job.row_keys[row]: error for row in rows}
+            self.failed |= {job.identity_of(row): error for row in rows}
             failure = self.failures[-1]
         self.report("failed", rows[0], message=failure.summary, traceback=failure.traceback)

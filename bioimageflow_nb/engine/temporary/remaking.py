@@ -47,7 +47,7 @@ class Remaker(RowRunner):
                 logger_of(self.job.name).debug("%s makes the files of %d rows again", self.job.name, len(rows))
                 self._make_here(rows) if self.is_local else self._make_in_tasks(rows)
         for row in rows:
-            if error := self.failed.pop(self.job.row_keys[row], None):
+            if error := self.failed.pop(self.job.identity_of(row), None):
                 raise error
 
     def new_attempt(self, folder: str) -> Attempt:
