@@ -249,7 +249,7 @@ def test_another_pin_reruns_and_cannot_share_the_name(tmp_path, monkeypatch):
         Special()(number=node["piece"]).compute()
 
 
-def test_a_chain_of_one_tool_reads_its_journal_twice_at_most(tmp_path, monkeypatch):
+def test_a_chain_of_one_tool_reads_its_journal_once(tmp_path, monkeypatch):
     wf, column = generated(tmp_path, [0])
     for _ in range(20):
         column = Split()(number=column, extra=1)["piece"]
@@ -257,7 +257,7 @@ def test_a_chain_of_one_tool_reads_its_journal_twice_at_most(tmp_path, monkeypat
     monkeypatch.setattr(Journal, "read", lambda self: folders.append(self._folder) or read(self))
 
     assert wf.compute(column.node)["piece"].tolist() == [0]
-    assert max(map(folders.count, folders)) == 2
+    assert max(map(folders.count, folders)) == 1
 
 
 def test_a_row_that_comes_back_does_not_share_its_file_name(tmp_path):

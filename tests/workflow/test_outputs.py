@@ -236,7 +236,7 @@ def test_the_graph_of_the_last_run_is_written(tmp_path):
 
 
 def test_the_examples_in_the_manual_run(manual):
-    assert manual("outputs").run()["freed"].runs == 1
+    assert manual("outputs").run()["freed"].runs == 2
 
 
 def test_a_nested_node_has_a_nested_folder_and_can_be_traced_and_cleaned(tmp_path):
