@@ -32,6 +32,7 @@ from bioimageflow_nb.tools.tables.merge import Collect, Concat, CrossJoin, Inner
 from bioimageflow_nb.tools.tables.pairing import PairChannels
 from bioimageflow_nb.tools.tables.sheets.reading import ReadPlateMap, ReadTable
 from bioimageflow_nb.tools.tables.sheets.saving import SaveTable
+from bioimageflow_nb.tools.tables.times import ListTimes
 
 __all__ = [
     "Aggregate",
@@ -61,6 +62,7 @@ __all__ = [
     "JoinOnColumn",
     "LabelObjects",
     "ListObjects",
+    "ListTimes",
     "MeasureObjects",
     "MeasureQuality",
     "MedianFilter",

@@ -93,6 +93,11 @@ def nominal_positions(
             raise ValueError(f"y and x must both have a number for each of the {count} tiles; got {y} and {x}.")
         positions = np.array([y, x], float).T
     elif columns is not None:
+        if count % columns:
+            raise ValueError(
+                f"{count} tiles do not fill rows of {columns}, and a missing one would misplace all after it. Check "
+                "columns, or give each tile's row and column as y= and x=."
+            )
         rows, along = np.divmod(np.arange(count), columns)
         positions = np.stack([rows, np.where(snake & (rows % 2 == 1), columns - 1 - along, along)], axis=1)
     elif overlap is not None:
@@ -121,7 +126,8 @@ def _check_spread(tiles: Tiles, positions: Array) -> None:
         first, second = (tiles.names[each] for each in sorted(nearest[number]))
         raise ValueError(
             f"{first} and {second} lie at nearly the same place. If y and x count rows and columns, pass overlap= "
-            "too. If the files are channels, planes or time points of one tile, join them with StackImages first."
+            "too. If the files are channels, planes or time points of one tile, join them with StackImages first. "
+            "If they belong to different mosaics, group them apart with GroupRows(by=...)."
         )
     if np.prod(np.ptp(in_tiles, axis=0) + 1) > _EMPTIEST * len(positions):
         height, width = np.ptp(positions, axis=0) + tiles.plane

@@ -20,6 +20,7 @@ VOXELS_COMPARED = 2**21
 # Errors add up from one reference to the next, so a reference serves for as long as frames match it this well.
 _GOOD_MATCH = 0.6
 _LEAST_MATCH = 0.2
+_DOUBTFUL_TRIED = 3
 
 
 def measure_drift(movie: Source, to_first: bool, task: Any) -> pd.DataFrame:
@@ -34,7 +35,9 @@ def measure_drift(movie: Source, to_first: bool, task: Any) -> pd.DataFrame:
         if not time:
             return {"shift": np.zeros(len(axes)), "reference": 0, "confidence": 1.0, "doubtful": False}
         matched = next(each for each in reversed(range(time)) if not earlier[each]["doubtful"])
-        references = [0] if to_first else [int(earlier[matched]["reference"]), matched, time - 1]
+        # A doubtful frame may be a good one that had only blank ones to be compared with.
+        unmatched = range(time - 1, matched, -1)[:_DOUBTFUL_TRIED]
+        references = [0] if to_first else [int(earlier[matched]["reference"]), matched, *unmatched]
         for reference in dict.fromkeys(references):
             found = frame(time).shift_onto(frame(reference))
             if found.confidence >= (_GOOD_MATCH if reference < matched else _LEAST_MATCH):

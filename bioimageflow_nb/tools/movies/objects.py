@@ -36,6 +36,11 @@ class ListObjects(QuickTableTool):
         if len(tables) not in (1, 2):
             raise ValueError(f"ListObjects takes a table of objects, and optionally their images; got {len(tables)}.")
         known = pd.DataFrame(columns=list(tables[0].dtypes))
+        if "track" in known and "label" not in known:
+            raise ValueError(
+                "The table has rows for tracks, and none for their objects. Give each object its track's columns "
+                "first, as in JoinOnColumn()(tracks, summary, join_column='track')."
+            )
         names = [*["time"] * ("time" in known), "label", *arguments.columns]
         objects = tables[0].to_frame([name for name in known.columns if name in names])
         images = tables[1].to_frame([]).index if len(tables) == 2 else pd.Index(movies_of(objects).categories)

@@ -36,12 +36,17 @@ class RegisterFrames(FileTool):
     def process_row(self, arguments: Arguments, *, task: Any = None) -> Outputs:
         import numpy as np
 
-        from bioimageflow_nb.authoring import open_image, save
+        from bioimageflow_nb.authoring import open_image, save, warn
         from bioimageflow_nb.tools.movies.drift import measure_drift
         from bioimageflow_nb.tools.movies.shifted import Shifted
 
         table = measure_drift(open_image(arguments.image, arguments.channel), arguments.reference == "first", task)
         table.to_csv(arguments.shifts, index=False)
+        if doubtful := table["time"][table["doubtful"]].tolist():
+            warn(
+                f"{len(doubtful)} of {len(table)} frames match no earlier one, first the one at time {doubtful[0]}, "
+                "and keep the shift of the frame before. Unless they or their reference are blank, try another channel."
+            )
         shifts = table.filter(like="shift_").to_numpy()
         return self.Outputs(
             image=save(arguments.image_output, Shifted(open_image(arguments.image), shifts.tolist(), arguments.crop)),

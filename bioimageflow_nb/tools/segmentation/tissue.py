@@ -7,6 +7,7 @@ from bioimageflow_nb.core import Category, GUIMeta, Range, Template
 from bioimageflow_nb.tools.fields import Foreground, Sigma, built_in
 
 _STAIN_PERCENTILES = 1, 99
+_FAINTEST_MAP = 0.5
 
 
 class Tissue(NamedTuple):
@@ -51,6 +52,7 @@ def SegmentBoundaries(
 
 def _as_probabilities(image: ImageSource, mask: ImageSource | None, inverted: bool) -> ImageSource:
     """Values from 0 to 1 are probabilities already. A stain is stretched to that range."""
+    from bioimageflow_nb.authoring import warn
     from bioimageflow_nb.blocks import stats
     from bioimageflow_nb.sources import RescaleSource
 
@@ -58,6 +60,11 @@ def _as_probabilities(image: ImageSource, mask: ImageSource | None, inverted: bo
     if not float("-inf") < low <= high < float("inf"):
         raise ValueError("boundaries holds NaN or an infinity. Leave those pixels out with mask=.")
     if low >= 0 and high <= 1:
+        if low < high < _FAINTEST_MAP:
+            warn(
+                f"boundaries is taken for probabilities, since it lies from 0 to 1, but reaches only {high:.2g}, so "
+                "few cells will be parted. If it is a stain, pass the image in its original grey values."
+            )
         low, high = 0, 1
     else:
         dim, bright = stats.percentile(image, _STAIN_PERCENTILES, mask=mask)

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from bioimageflow_nb.core import Arguments, GUIMeta, IOModel
 from bioimageflow_nb.core.arguments import INDEX_SEPARATOR
-from bioimageflow_nb.graph.labels import as_index, as_labels, depths_of, find, positions_in
+from bioimageflow_nb.core.observing.notices import warn
+from bioimageflow_nb.graph.labels import as_index, as_labels, depths_of, find, parents_of, positions_in
 from bioimageflow_nb.graph.table_tool import LazyTable, free_name
 from bioimageflow_nb.tools.tables.base import (
+    TRACK_IDS,
     QuickTableTool,
     as_label,
     column_of,
@@ -19,6 +21,7 @@ from bioimageflow_nb.tools.tables.base import (
     unit_columns,
     values_of,
 )
+from bioimageflow_nb.tools.tables.times import TIMES, at_all_times, lists_times, times_for
 from bioimageflow_nb.tools.tables.wells import comparable
 
 if TYPE_CHECKING:
@@ -39,6 +42,7 @@ class Aggregate(QuickTableTool):
     Pass the objects and then, optionally, the images that they came from. With the images, one that has no object is
     kept with a count of 0, and `by` may name their columns, such as a well or a treatment. Rows per image keep the
     image's label and columns. Rows per group add `image_count`. Rows whose `unit` differs are an error.
+    By `time`, a time point without objects has a count of 0 too.
     """
 
     _groups_rows = True
@@ -50,6 +54,13 @@ class Aggregate(QuickTableTool):
         columns: Annotated[str | list[str] | None, GUIMeta("Columns", "By default, every measurement.")] = None
         statistics: Annotated[Statistic | list[Statistic], GUIMeta("Statistics")] = "mean"
 
+    def __call__(self, /, *tables: Any, name: str | None = None, **parameters: Any) -> Any:
+        by = parameters.get("by")
+        is_by_time = isinstance(by, str | list | tuple) and any(each in TIMES for each in names_in(by))
+        if is_by_time and tables and not lists_times(tables[-1]):
+            tables += tuple(times_for(tables[0], name))
+        return super().__call__(*tables, name=name, **parameters)
+
     def merge_dataframes(self, dfs: list["pd.DataFrame"], arguments: Arguments) -> "pd.DataFrame":
         return _aggregated(list(map(LazyTable.of, dfs)), arguments)
 
@@ -60,22 +71,91 @@ class Aggregate(QuickTableTool):
 
 
 def _aggregated(tables: list[LazyTable], arguments: Arguments) -> "pd.DataFrame":
+    time_points = None
+    if len(tables) > 1 and list(tables[-1].dtypes) == ["time_points"]:
+        tables, time_points = tables[:-1], tables[-1].to_frame()["time_points"]
     if len(tables) not in (1, 2):
         raise ValueError(f"Aggregate takes a table of objects, and optionally one of their images; got {len(tables)}.")
     table, by = tables[0], names_in(arguments.by)
     objects = table.to_frame([name for name in table.dtypes if name in by or str(name).startswith("unit")])
-    if len(tables) == 1 and by:
-        _check_columns(table.dtypes, by)
-        return _summarised(*_groups(objects, by), objects, table, arguments)
-    images = tables[1].to_frame() if len(tables) == 2 else _images_of(objects)
-    parents = _parents(objects, images)
-    if not (is_kept := parents >= 0).all():
-        objects, parents, whole = objects[is_kept], parents[is_kept], table
-        table = LazyTable(lambda names: whole.to_frame(names)[is_kept], lambda: whole.dtypes)
-    if by:
-        _check_columns([*images.columns, *table.dtypes], by)
-        return _summarised(*_groups_across(objects, images, parents, by), objects, table, arguments)
-    return _summarised(images, parents, objects, table, arguments)
+    images = tables[1].to_frame() if len(tables) == 2 else None if by else _images_of(objects)
+    if images is not None:
+        parents = _parents(objects, images)
+        if not (is_kept := parents >= 0).all():
+            objects, parents, whole = objects[is_kept], parents[is_kept], table
+            table = LazyTable(lambda names: whole.to_frame(names)[is_kept], lambda: whole.dtypes)
+        if not by:
+            return _summarised(images, parents, objects, table, arguments)
+    return _summarised(*_grouped(objects, table, images, time_points, by), objects, table, arguments)
+
+
+def _grouped(
+    objects: "pd.DataFrame",
+    table: LazyTable,
+    images: "pd.DataFrame | None",
+    time_points: "pd.Series[Any] | None",
+    by: list[str],
+) -> tuple["pd.DataFrame", Positions]:
+    """One row for each group, and the group of each object."""
+    inherited = [] if images is None else list(images.columns)
+    # A table in which no movie has an object has no times either.
+    _check_columns([*inherited, *table.dtypes, *(TIMES if time_points is not None and not len(objects) else ())], by)
+    keys, own = objects, [name for name in by if name not in inherited]
+    ids = [name for name in own if name in TRACK_IDS and "parent_track" in table.dtypes]
+    if not set(own).isdisjoint(TIMES) and not ids and "label" not in own:
+        if time_points is not None:
+            keys = _with_all_times(objects, images, time_points, by)
+        elif "label" in table.dtypes and depths_of(as_labels(objects.index)).any():
+            warn(
+                "A time point without objects has no row here, since the lengths of the movies are not known. To count "
+                "it as 0, pass ListTimes()(image=...) of their labels as the last table, and pick times afterwards."
+            )
+    if images is None:
+        groups, members = _groups(keys, by)
+    else:
+        groups, members = _groups_across(keys, images, positions_in(as_labels(keys.index), as_labels(images.index)), by)
+    members = members[len(keys) - len(objects) :]
+    _check_one_movie(objects, members, ids)
+    return groups, members
+
+
+def _with_all_times(
+    objects: "pd.DataFrame", images: "pd.DataFrame | None", time_points: "pd.Series[Any]", by: list[str]
+) -> "pd.DataFrame":
+    """The keys of every time point, for each movie and each kind of object in it, and then those of the objects."""
+    import pandas as pd
+
+    inherited = [] if images is None else list(images.columns)
+    times = [name for name in by if name in TIMES and name not in inherited]
+    kinds = [name for name in by if name in objects.columns and name not in times]
+    movies = as_labels(time_points.index)
+    if images is not None and set(kinds) <= set(inherited):
+        owners = positions_in(movies, as_labels(images.index))
+        wanted = (owners >= 0).nonzero()[0]
+        seeds = images[kinds].iloc[owners[wanted]].set_axis(wanted)
+    else:
+        seeds = objects[kinds].set_axis(positions_in(as_labels(objects.index), movies))
+        seeds = seeds[(seeds.index >= 0) & ~seeds.reset_index(names="::").duplicated().to_numpy()]
+    added = at_all_times(seeds, time_points, times)
+    added = added.set_axis(time_points.index[added.index])
+    if not len(objects):
+        return added
+    own = objects[[*kinds, *times]]
+    return pd.concat([added.astype({name: own[name].dtype for name in times if added[name].notna().all()}), own])
+
+
+def _check_one_movie(objects: "pd.DataFrame", members: Positions, ids: list[str]) -> None:
+    import pandas as pd
+
+    if ids:
+        movies = parents_of(as_labels(objects.index)).indices.fill_null(-1).to_numpy()
+        pairs = pd.DataFrame({"group": members, "movie": movies}).drop_duplicates()
+        if len(second := pairs.index[pairs["group"].duplicated()]):
+            raise ValueError(
+                f"'{ids[0]}' counts from 1 in each movie, so {objects.index[second[0]]!r} would be pooled with another "
+                f"movie's cells. Pass the movies too, and add a column that tells them apart, as in "
+                f"Aggregate()(tracks, movies, by=['filename', {ids[0]!r}])."
+            )
 
 
 def _check_columns(columns: Iterable[str], names: list[str], table: str = "The table") -> None:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 type Schemas = Sequence[Schema | None]
 type Parameters = dict[str, Any] | None
+TRACK_IDS = ("track", "parent_track", "lineage")  # These count from 1 in each movie.
 _LISTED = 8
 
 

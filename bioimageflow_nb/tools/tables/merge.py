@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from bioimageflow_nb.core import Arguments, GUIMeta, IOModel, parent_index
 from bioimageflow_nb.graph.alignment import exploded, object_row
-from bioimageflow_nb.graph.labels import are_distinct, as_labels
+from bioimageflow_nb.graph.labels import are_distinct, as_labels, parents_of
 from bioimageflow_nb.graph.schema import Passthrough, Schema, column_schema
 from bioimageflow_nb.graph.table_tool import free_name
 from bioimageflow_nb.tools.tables.base import (
+    TRACK_IDS,
     Parameters,
     QuickTableTool,
     Schemas,
@@ -72,7 +73,7 @@ class JoinOnColumn(QuickTableTool):
 
     A left row with one partner keeps its label, and one with several is split. An empty value matches nothing. In a
     column named `well`, `A1` matches `A01`. Two tables of objects that are joined on `label` pair within each image
-    and time point.
+    and time point, and tables of tracks that are joined on `track` or `lineage` within each movie.
     """
 
     class Inputs(IOModel):
@@ -292,7 +293,25 @@ def _keys_of(
         is_single = all(df.index.map(parent_index).nunique() == 1 for df in (left, right))
         rows = [first + row.removeprefix(parent_index(row)) for row in right.index] if is_single else list(right.index)
         ours, codes, theirs = [list(left.index)], np.arange(len(left)), [rows]
+    elif not set(names).isdisjoint(TRACK_IDS) and (movies := _shared_movies(left, right)):
+        distinct, codes = distinct_rows(left[names].assign(**{"::": movies[0]}), [*names, "::"])
+        ours = [*(comparable(name, values_of(distinct[name])) for name in names), distinct["::"].tolist()]
+        theirs.append(movies[1])
     return list(zip(*ours, strict=True)), codes, list(zip(*theirs, strict=True))
+
+
+def _shared_movies(left: "pd.DataFrame", right: "pd.DataFrame") -> list[list[str]]:
+    """The movie of each row of both tables, if they are tracks of the same movies."""
+    if "parent_track" not in {*left.columns, *right.columns}:
+        return []
+    parents = [parents_of(as_labels(df.index)).to_pylist() for df in (left, right)]
+    split, movies = {*parents[0], *parents[1]}, []
+    for df, own in zip((left, right), parents, strict=True):
+        if not any(own) and not split.issuperset(df.index):
+            return []
+        # A movie's only track has the movie's own label.
+        movies.append([row if row in split else parent or row for row, parent in zip(df.index, own, strict=True)])
+    return [] if set(movies[0]).isdisjoint(movies[1]) else movies
 
 
 def _lists_objects(df: "pd.DataFrame") -> bool:

@@ -147,6 +147,7 @@ def test_one_tile_is_its_own_mosaic(row, tiles):
         ({}, "state no stage position"),
         ({"overlap": 0.1}, "A grid needs"),
         ({"columns": 3}, "It needs overlap"),
+        ({"columns": 7, "overlap": 0.25}, "6 tiles do not fill rows of 7"),
         ({"overlap": 0.1, "snake": True}, "Pass columns="),
         ({"y": [0, 1], "x": [0, 1]}, "for each of the 6 tiles"),
         ({"y": GRID[:, 0].tolist(), "x": GRID[:, 1].tolist()}, "nearly the same place.*pass overlap="),

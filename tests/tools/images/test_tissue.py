@@ -51,6 +51,20 @@ def test_a_blank_image_is_one_cell(row, tiff, value):
     assert row(SegmentBoundaries, boundaries=tiff(np.full((20, 20), value, "uint16"))).count == 1
 
 
+@pytest.mark.parametrize(("top", "dtype"), [(1, "float32"), (255, "uint8"), (65535, "uint16"), (1, "uint8"), (1, bool)])
+def test_a_map_of_any_type_gives_its_cells_by_default(row, tiff, top, dtype):
+    cells = epithelium()[1]
+
+    found = row(SegmentBoundaries, boundaries=tiff((find_boundaries(cells) * top).astype(dtype)))
+
+    assert (found.count, f1(open_source(found.labels), cells)) == (20, 1)
+
+
+def test_a_stain_that_was_scaled_below_one_is_not_taken_for_a_map_in_silence(row, tiff):
+    with pytest.warns(UserWarning, match="taken for probabilities"):
+        row(SegmentBoundaries, boundaries=tiff(epithelium()[0] / 65535))
+
+
 def test_missing_values_are_refused(row, tiff):
     with pytest.raises(ValueError, match="holds NaN"):
         row(SegmentBoundaries, boundaries=tiff(np.where(np.eye(9), np.nan, 0.5)))

@@ -87,11 +87,22 @@ def test_a_frame_of_noise_is_reported_and_spoils_no_other(row, tiff, blank, want
     movie = drifting((80, 96), SHIFTS["YX"])
     movie[blank] = np.random.default_rng(0).poisson(100, (80, 96))
 
-    result = row(t.RegisterFrames, image=tiff(movie, "TYX"))
+    with pytest.warns(UserWarning, match=f"1 of 4 frames match no earlier one, first the one at time {doubtful}"):
+        result = row(t.RegisterFrames, image=tiff(movie, "TYX"))
 
     assert shifts_of(result) == pytest.approx(np.array(wanted), abs=0.2)
     assert result.doubtful_frames == 1
     assert pd.read_csv(result.shifts).query("doubtful")["time"].tolist() == [doubtful]
+
+
+def test_a_good_frame_between_two_blank_ones_is_still_a_reference(row, tiff):
+    movie = drifting((80, 96), SHIFTS["YX"])
+    movie[[0, 2]] = 0
+
+    with pytest.warns(UserWarning, match="2 of 4 frames"):
+        result = row(t.RegisterFrames, image=tiff(movie, "TYX"))
+
+    assert shifts_of(result)[3] == pytest.approx((-4.4, 4.6), abs=0.2)
 
 
 def test_a_large_frame_is_compared_where_it_has_detail(row, tiff, monkeypatch):

@@ -172,3 +172,13 @@ def test_tasks_give_what_the_kernel_gives(tmp_path, tiff, lower_limits):
     for here, there in zip(results("local"), results("subprocess"), strict=True):
         assert here.any()
         assert np.array_equal(here, there)
+
+
+def test_a_summary_is_painted_once_it_is_joined_to_its_objects(study):
+    summary = t.SummarizeTracks()(study.tracks)
+    joined = t.JoinOnColumn()(study.tracks, summary, join_column="track")
+
+    with pytest.raises(ValueError, match=r"rows for tracks.*JoinOnColumn"):
+        t.PaintLabels()(labels=study.labels, values=summary["frames"]).compute()
+    images = t.PaintLabels()(labels=study.labels, values=joined["frames"]).compute()["image"]
+    assert [np.unique(open_source(each)).tolist() for each in images] == [[0, 2, 3], [0], [0, 1]]
