@@ -79,6 +79,6 @@ def at_all_times(seeds: "pd.DataFrame", time_points: "pd.Series[Any]", names: li
 
     points = time_points.iloc[seeds.index].tolist()
     repeated = seeds.iloc[pd.RangeIndex(len(seeds)).repeat([len(each["time"]) for each in points])]
-    types = {"time": "Int64", "time_s": "float64"}
+    types: dict[str, Any] = {"time": "Int64", "time_s": "float64"}
     columns = {name: pd.array([value for each in points for value in each[name]], types[name]) for name in names}
     return repeated.assign(**columns)
