@@ -8,7 +8,7 @@ from bioimageflow_nb import Workflow
 from bioimageflow_nb.tools import Generate
 
 HOSTILE = "<img src=x onerror=window.pwned=1> $x$"
-# Each row of `first` waits until its file exists, so that a test decides how far a run gets.
+# Each row of `first` waits for a link, which the cache does not watch, so that a test decides how far a run gets.
 WORKFLOW = """
 import os, time
 from bioimageflow_nb import Workflow, tool
@@ -16,7 +16,7 @@ from bioimageflow_nb.tools import Generate
 
 @tool
 def scale(x: int, factor: int = 2, gated: bool = False) -> int:
-    while gated and not os.path.exists(f"go{x}"):
+    while gated and not os.path.islink(f"go{x}"):
         time.sleep(0.02)
     return x * factor
 
@@ -57,7 +57,7 @@ def test_run_cancel_edit_and_run_again(notebook, lab):
     expect(view.get_by_alt_text("numbers: new")).to_be_hidden()
     expect(view.get_by_alt_text("numbers: new")).to_be_attached()
 
-    (notebook.folder / "go0").touch()
+    (notebook.folder / "go0").symlink_to("set")
     view.get_by_role("button", name="Run").first.click()
     wait_for_graph(page, "cached", "running", "running")
     expect(view.get_by_text("1 / 4")).to_have_count(2)
@@ -65,7 +65,7 @@ def test_run_cancel_edit_and_run_again(notebook, lab):
 
     view.get_by_role("button", name="Cancel").click()
     expect(view.get_by_role("status")).to_contain_text("Stopping")
-    (notebook.folder / "go1").touch()
+    (notebook.folder / "go1").symlink_to("set")
     expect(view.get_by_text("cancelled", exact=True)).to_have_count(2)
     assert notebook.value("wf.plan()['first'].rows_cached") == 2
 
@@ -74,7 +74,7 @@ def test_run_cancel_edit_and_run_again(notebook, lab):
     expect(view.get_by_role("status")).to_contain_text("Running in a cell")
     wait_for_graph(page, "cached", "running", "running")
     for name in ("go2", "go3"):
-        (notebook.folder / name).touch()
+        (notebook.folder / name).symlink_to("set")
     wait_for_graph(page, "cached", "cached", "cached")
 
     click_node(page, "first")

@@ -35,7 +35,8 @@ PROCESS = """
         def process_row(self, arguments):
             self.loads += 1
             # Each row waits for the others, so all must be running at once.
-            Path(f"arrived {arguments.value}").symlink_to("set")
+            if not os.path.islink(mark := f"arrived {arguments.value}"):  # The cache does not watch links.
+                os.symlink("set", mark)
             while sum(os.path.islink(f"arrived {each}") for each in range(9)) < TOGETHER:
                 time.sleep(0.01)
             return self.Outputs(pid=os.getpid(), gpus=os.environ.get("CUDA_VISIBLE_DEVICES", "unset"), calls=self.loads)

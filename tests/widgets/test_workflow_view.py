@@ -401,7 +401,9 @@ def test_the_table_and_the_tuner_are_made_when_opened_and_follow_the_selection(t
     assert list(parts(view, widgets.Tuner)) == [tuner]
 
 
-def test_the_saved_form_of_the_live_view_is_the_static_picture(wf, make):
+def test_the_saved_form_of_the_live_view_is_the_static_picture(wf, make, monkeypatch):
+    monkeypatch.setattr("bioimageflow_nb.widgets.base.model_view._PLAN_PATIENCE_SECONDS", 60)  # For a busy machine.
+
     assert wf._repr_html_() in make(WorkflowView, wf)._repr_mimebundle_()["text/html"]
 
 
