@@ -21,7 +21,7 @@ def command(notebook, cell, name, source=None):
 def test_n5_the_new_view_shows_the_earlier_run_and_cancels_it(notebook):
     page, view = notebook.page, notebook.run(WORKFLOW)
     wait_for_graph(page, "new", "waiting", "waiting")
-    (notebook.folder / "go0").touch()
+    (notebook.folder / "go0").symlink_to("set")
     view.get_by_role("button", name="Run").first.click()
     expect(view.get_by_text("1 / 4")).to_have_count(2)
 
@@ -33,7 +33,7 @@ def test_n5_the_new_view_shows_the_earlier_run_and_cancels_it(notebook):
     wait_for_graph(page, "cached", "running", "running")
     view.get_by_role("button", name="Cancel").click()
     expect(view.get_by_role("status")).to_contain_text("Stopping")
-    (notebook.folder / "go1").touch()
+    (notebook.folder / "go1").symlink_to("set")
     expect(view.get_by_text("cancelled", exact=True)).to_have_count(2)
     assert notebook.value("wf.plan()['first'].rows_cached") == 2
 
