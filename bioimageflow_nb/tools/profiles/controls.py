@@ -57,7 +57,7 @@ class NormalizeToControls(QuickTableTool):
 class ScoreAssay(QuickTableTool):
     """How well each measurement tells the positive controls from the negative ones: a row for each plate and `feature`.
 
-    `z_prime` is 1 − 3 (σ₊ + σ₋) / |μ₊ − μ₋|, and above 0.5 counts as excellent. `ssmd` is (μ₊ − μ₋) / √(σ₊² + σ₋²).
+    `z_prime` is 1 − 3 (σ₊ + σ₋) / abs(μ₊ − μ₋), and above 0.5 counts as excellent. `ssmd` is (μ₊ − μ₋) / √(σ₊² + σ₋²).
     Within each plate, the best measurement comes first.
     """
 
