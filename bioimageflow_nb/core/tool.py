@@ -108,6 +108,8 @@ class ProcessingTool(BaseTool):
     optional_outputs: ClassVar[tuple[str, ...]] = ()
     open_output: ClassVar[str | None] = None
     opened_by: ClassVar[str | None] = None
+    # Whether each input row is known to give exactly one row, whatever `process_row` is annotated with.
+    _gives_one_row: ClassVar[bool] = False
     # What runs in the tool's own environment.
     _authored_methods: ClassVar[tuple[str, ...]] = ("process_row", "process_batch")
 

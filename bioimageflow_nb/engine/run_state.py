@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 from bioimageflow_nb.engine.nodes.urls import fingerprints_of
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.graph.parameters import map_paths
-from bioimageflow_nb.graph.parameters import texts_in as texts_in
 from bioimageflow_nb.store import Asset, Fingerprints, RowCache, RowResult, Storage
 from bioimageflow_nb.store.assets import stored_name
 from bioimageflow_nb.store.files import unique_name

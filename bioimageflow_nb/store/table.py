@@ -9,8 +9,7 @@ from bioimageflow_nb.store.codec import Codec
 from bioimageflow_nb.store.parts.bands import Band, NumberBand, ParquetBand, WholeBand, band_from, blocks_of
 from bioimageflow_nb.store.parts.cuts import Cuts
 from bioimageflow_nb.store.parts.folder import Part, Parts
-from bioimageflow_nb.store.parts.parquet import INDEX, TEXT, Encoder
-from bioimageflow_nb.store.parts.parquet import Column as Column
+from bioimageflow_nb.store.parts.parquet import INDEX, TEXT, Column, Encoder
 from bioimageflow_nb.store.parts.sharing import Lent
 
 if TYPE_CHECKING:

@@ -25,7 +25,7 @@ from bioimageflow_nb.sources import RoiSource, Source, open_source, write_tiff
 from bioimageflow_nb.sources.axes import guess_axes
 from bioimageflow_nb.sources.opening import is_image_path
 from bioimageflow_nb.store import OutputView, Storage, Table
-from bioimageflow_nb.store.table import Column
+from bioimageflow_nb.store.parts.parquet import Column
 from bioimageflow_nb.workflow.inspection import make_again
 from bioimageflow_nb.workflow.workflow import Inputs, Workflow
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from bioimageflow_nb.store import Table
 from bioimageflow_nb.store.codec import Codec
-from bioimageflow_nb.store.table import Column
+from bioimageflow_nb.store.parts.parquet import Column
 
 CODEC = Codec("/store")
 scalars = st.one_of(

@@ -30,7 +30,8 @@ from bioimageflow_nb.core.observing.reads import (
     stamp_of,
 )
 from bioimageflow_nb.engine.nodes.recipes import Recipe
-from bioimageflow_nb.engine.run_state import RunState, texts_in
+from bioimageflow_nb.engine.run_state import RunState
+from bioimageflow_nb.graph.parameters import texts_in
 from bioimageflow_nb.store import ReadSet
 from bioimageflow_nb.toolcode.identity.installed import location_of, version_of
 from bioimageflow_nb.toolcode.identity.loaded import RestartRequiredError, is_outdated

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from bioimageflow_nb.core.columns import FLOATS, NUMBERS, Coded, Columns, Layout, constant, stacked
 from bioimageflow_nb.core.model import Field, fields_of
 from bioimageflow_nb.store.parts.bands import NumberBand
-from bioimageflow_nb.store.table import Column, is_large
+from bioimageflow_nb.store.parts.parquet import Column
+from bioimageflow_nb.store.table import is_large
 
 if TYPE_CHECKING:
     from bioimageflow_nb.engine.nodes.row_job import RowJob

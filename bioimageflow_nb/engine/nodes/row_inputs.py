@@ -18,10 +18,10 @@ from bioimageflow_nb.engine.nodes.objects import check_one_segmentation
 from bioimageflow_nb.engine.nodes.paths import as_path
 from bioimageflow_nb.engine.nodes.recipes import Recipe
 from bioimageflow_nb.engine.nodes.urls import Downloads, takes_urls
-from bioimageflow_nb.engine.run_state import RunState, paths_in, texts_in
+from bioimageflow_nb.engine.run_state import RunState, paths_in
 from bioimageflow_nb.graph.errors import BindingError, TemplateError, ValidationErrorKind
 from bioimageflow_nb.graph.node import ColumnRef, missing_column
-from bioimageflow_nb.graph.parameters import converter, default_value, explain, map_paths
+from bioimageflow_nb.graph.parameters import converter, default_value, explain, map_paths, texts_in
 from bioimageflow_nb.graph.schema import PATH_TYPES
 from bioimageflow_nb.graph.templates import templates_of
 from bioimageflow_nb.store import digest_of

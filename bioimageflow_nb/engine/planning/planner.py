@@ -189,7 +189,7 @@ def _only_lines_up_rows(job: TableJob) -> bool:
 
 def _keeps_labels(job: RowJob) -> bool:
     """Whether each row gives one row, by the rows that are cached, or else by what the tool declares."""
-    if getattr(job.tool, "_gives_one_row", False):
+    if job.tool._gives_one_row:
         return True
     counts = {len(result.outputs) for result in job.done if result}
     promised = inspect.signature(job.tool.process_row).return_annotation
