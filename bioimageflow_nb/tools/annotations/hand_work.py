@@ -1,0 +1,197 @@
+"""Find the hand work of one image in the user's folder, and change it.
+
+An image is known by its place, seen from that folder, and by its pixels. Each file that a lookup opens is named after
+one of these or both, and no folder is listed, so a step that reads one image's work depends on no other's.
+"""
+
+import os
+import re
+from collections.abc import Callable
+from itertools import takewhile
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import xxhash
+
+from bioimageflow_nb.authoring import open_image
+from bioimageflow_nb.core.text.addresses import Url, alias_in, name_of
+from bioimageflow_nb.core.text.names import split_format
+from bioimageflow_nb.core.text.urls import is_url
+from bioimageflow_nb.sources import Source
+from bioimageflow_nb.store.assets import stored_name
+from bioimageflow_nb.store.files import digest_of, is_store
+from bioimageflow_nb.tools.annotations import files
+
+type Kind = Literal["scribbles", "regions", "corrections", "set_aside"]
+type Record = dict[str, Any]
+
+# The name of each kind's file, and the key of its records there.
+_FILES: dict[Kind, tuple[str, str]] = {
+    "scribbles": ("scribbles.json", "strokes"),
+    "regions": ("regions.geojson", "features"),
+    "corrections": ("corrections.json", "edits"),
+    "set_aside": ("corrections-set-aside.json", "edits"),
+}
+_RESULT = "result:"  # A step's result has a new path after each change, and keeps only its name.
+_WHOLE_VOXELS, _SAMPLES, _SAMPLE_SIDE = 2**24, 12, 256
+
+
+class ReplacedImageError(ValueError):
+    """Hand work was done on other pixels than its image has now."""
+
+
+class HandWork:
+    """The scribbles, regions and corrections of one image. Nothing is kept in memory, so any number may be open.
+
+    Attributes:
+        source: The image, as a step sees it.
+        sizes: Of its axes in time and space, in the order TZYX.
+    """
+
+    def __init__(self, image: Any, folder: str | os.PathLike[str]) -> None:
+        files.check_folder(os.fspath(folder))
+        self.folder, self.source = os.fspath(folder), open_image(image)
+        self.sizes = grid_of(self.source)
+        self._place, self._pixels = _place_of(image, self.folder), _digest(self.source)
+        self.name = name_of(self._place.removeprefix(_RESULT))
+        stem = re.sub(r"[^\w.-]", "_", split_format(self.name)[0])[:40]
+        self._own = f"{stem}-{digest_of([self._place, self._pixels])[:12]}"
+
+    def read(self, kind: Kind) -> list[Record]:
+        """
+        Raises:
+            ReplacedImageError: If there is hand work for another image that lay in this one's place.
+        """
+        return self._records(found, kind) if (found := self._find()) else []
+
+    def change(self, kind: Kind, change: Callable[[list[Record]], list[Record]]) -> None:
+        """Save what `change` makes of the records, as they are on the disk at that moment."""
+        with files.locked(self.folder):
+            records = change(self.read(kind))
+            self._settle(self._find())
+            self._write(kind, records)
+
+    def resolve(self, *, keep: bool) -> None:
+        """For an image that has replaced another: copy the work to it, or start afresh. The other's files stay."""
+        with files.locked(self.folder):
+            if self._exists(self._own) or not (earlier := self._earlier()):
+                return
+            if keep and (sizes := self._about(earlier)["sizes"]) != self.sizes:
+                raise ValueError(f"The work was done on an image of {sizes}, and this one has {self.sizes}.")
+            for kind in _FILES if keep else ():
+                if records := self._records(earlier, kind):
+                    self._write(kind, records)
+            self._settle(None)
+
+    def _find(self) -> str | None:
+        if self._exists(self._own):
+            return self._own
+        if moved := self._moved():
+            return moved
+        if earlier := self._earlier():
+            how = "computed anew, with other pixels," if self._place.startswith(_RESULT) else "replaced"
+            raise ReplacedImageError(
+                f"{self.name} has been {how} since the hand work in {os.path.join(self.folder, earlier)} was done on "
+                "it. Open it in the Annotator, and choose there whether to keep that work or to start afresh."
+            )
+        return None
+
+    def _moved(self) -> str | None:
+        """The work on these very pixels, if they are no longer where it was done. A copy has work of its own."""
+
+        def likeness(place: str) -> int:
+            pairs = zip(place.split("/")[::-1], self._place.split("/")[::-1], strict=False)
+            return sum(takewhile(bool, (theirs == ours for theirs, ours in pairs)))
+
+        places = {name: self._about(name)["place"] for name in self._listed(self._pixels)}
+        left = {name: likeness(place) for name, place in places.items() if self._has_left(place)}
+        best = [name for name, each in left.items() if each == max(left.values())]
+        if len(best) > 1:
+            raise ValueError(
+                f"{self.name} has the pixels of several images that have moved, whose hand work is in "
+                f"{' and '.join(best)} of {self.folder}. Move those that are not its own out of that folder."
+            )
+        return best[0] if best else None
+
+    def _has_left(self, place: str) -> bool:
+        if place.startswith(_RESULT) or self._place.startswith(_RESULT):
+            return place.startswith(_RESULT) == self._place.startswith(_RESULT)
+        if is_url(place):
+            return False
+        path: Any = os.path.normpath(os.path.join(os.path.realpath(self.folder), place))
+        try:
+            return not os.path.exists(path) or _digest(open_image(path)) != self._pixels
+        except (OSError, ValueError):
+            return True
+
+    def _earlier(self) -> str | None:
+        """The latest work that was done in this place, if any is left of it."""
+        names = self._listed(self._place)[-1:]
+        return next((name for name in names if any(self._records(name, kind) for kind in _FILES)), None)
+
+    def _settle(self, found: str | None) -> None:
+        """Give the work this image's own name. The index comes first, so it is found wherever a crash stops this."""
+        for key in (self._place, self._pixels):
+            if (names := self._listed(key))[-1:] != [self._own]:
+                files.write(self._index(key), {"folders": [*(each for each in names if each != self._own), self._own]})
+        if found not in (None, self._own):
+            os.rename(os.path.join(self.folder, found), os.path.join(self.folder, self._own))
+        if self._about(self._own) != (about := {"place": self._place, "pixels": self._pixels, "sizes": self.sizes}):
+            files.write(os.path.join(self.folder, self._own, "image.json"), {"image": about})
+
+    def _index(self, key: str) -> str:
+        return os.path.join(self.folder, files.INDEX, f"{digest_of(key)[:20]}.json")
+
+    def _listed(self, key: str) -> list[str]:
+        names = files.read(self._index(key), "folders") or ()
+        return [name for name in names if name == os.path.basename(name) != os.pardir and self._exists(name)]
+
+    def _exists(self, name: str) -> bool:
+        return self._about(name) is not None
+
+    def _about(self, name: str) -> Any:
+        return files.read(os.path.join(self.folder, name, "image.json"), "image")
+
+    def _records(self, name: str, kind: Kind) -> list[Record]:
+        return list(files.read(os.path.join(self.folder, name, _FILES[kind][0]), _FILES[kind][1]) or ())
+
+    def _write(self, kind: Kind, records: list[Record]) -> None:
+        name, key = _FILES[kind]
+        head = {"type": "FeatureCollection"} if kind == "regions" else {}
+        files.write(os.path.join(self.folder, self._own, name), head | {key: records})
+
+
+def grid_of(source: Source) -> dict[str, int]:
+    return {axis: size for axis, size in zip(source.axes or "", source.shape, strict=True) if axis in "TZYX"}
+
+
+def _place_of(image: Any, folder: str) -> str:
+    if is_url(image):
+        url = Url.of(image)
+        return url.replace(f"{alias}@", "") if (alias := alias_in(url)) else str(url)
+    path = os.path.realpath(image)
+    if any(each.name == "cache" and is_store(each.parent) for each in Path(path).parents):
+        return _RESULT + stored_name(path)
+    try:
+        return os.path.relpath(path, os.path.realpath(folder)).replace(os.sep, "/")
+    except ValueError:  # It is on another drive.
+        return path.replace(os.sep, "/")
+
+
+def _digest(source: Source) -> str:
+    """Of all the pixels, or of a dozen patches of a large image. The file's format and its tags do not count."""
+    digest = xxhash.xxh3_128(f"{source.axes} {source.shape} {source.dtype.name}".encode())
+    boxes: list[Any] = [...]
+    if source.size > _WHOLE_VOXELS:
+        # Multiples of irrational numbers spread the patches evenly, and off the diagonal.
+        shares = np.arange(1, _SAMPLES + 1)[:, None] * np.sqrt([2, 3, 5, 7, 11, 13][: source.ndim]) % 1
+        sides = [
+            min(size, _SAMPLE_SIDE) if axis in "YXS" else 1
+            for axis, size in zip(source.axes or "", source.shape, strict=True)
+        ]
+        corners = (shares * (np.array(source.shape) - sides + 1)).astype(int)
+        boxes = [tuple(map(slice, corner.tolist(), (corner + sides).tolist())) for corner in corners]
+    for box in boxes:
+        digest.update(np.ascontiguousarray(source[box]).tobytes())
+    return digest.hexdigest()
