@@ -123,6 +123,8 @@ def tool(
     resources: ResourceSpec | None = ...,
     thread_safe: bool = ...,
     repeatable: bool = ...,
+    methods_text: str | Callable[..., str] | None = ...,
+    citations: Mapping[str, str] | None = ...,
 ) -> Callable[[Callable[..., Any]], FunctionTool]: ...
 def tool(
     function: Callable[..., Any] | None = None,
@@ -139,6 +141,8 @@ def tool(
     resources: ResourceSpec | None = None,
     thread_safe: bool = False,
     repeatable: bool = False,
+    methods_text: str | Callable[..., str] | None = None,
+    citations: Mapping[str, str] | None = None,
 ) -> Any:
     """Make a tool of an annotated function.
 
@@ -162,6 +166,8 @@ def tool(
         resources: The hardware that one row needs.
         thread_safe: Declares that several threads of one process may call the function at once.
         repeatable: Declares that it gives the same pixels each time, so that a large result may be resumed.
+        methods_text: Its sentence in `Workflow.methods`. See `BaseTool`.
+        citations: The full reference for each citation in that sentence.
 
     >>> from bioimageflow_nb import Image
     >>> @tool
@@ -178,12 +184,13 @@ def tool(
     described = {"axes": axes, "pixel_size": pixel_size, "channel_names": channel_names, "halo": halo}
     stated = {name: value for name, value in described.items() if value is not None}
     settings: dict[str, Any] = {"per": per, "environment": environment, "resources": resources, "_stated": stated}
-    settings |= {"thread_safe": thread_safe, "repeatable": repeatable}
+    of_any_tool = {"thread_safe": thread_safe, "methods_text": methods_text, "citations": citations or {}}
+    settings |= of_any_tool | {"repeatable": repeatable}
 
     def decorate(function: Callable[..., Any]) -> Any:
         if takes_tables(function, local_names):
             has_row_options = bool(stated or per or resources) or environment != GENERAL_ENV
-            return table_function(function, local_names, thread_safe=thread_safe, has_row_options=has_row_options)
+            return table_function(function, local_names, of_any_tool, has_row_options=has_row_options)
         signature = Signature.of(function, local_names)
         _check(function.__name__, signature, stated)
         if halo is None:

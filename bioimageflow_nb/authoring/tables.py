@@ -60,12 +60,13 @@ def takes_tables(function: Callable[..., Any], local_names: dict[str, Any]) -> b
 
 
 def table_function(
-    function: Callable[..., Any], local_names: dict[str, Any], *, thread_safe: bool, has_row_options: bool
+    function: Callable[..., Any], local_names: dict[str, Any], settings: dict[str, Any], *, has_row_options: bool
 ) -> TableFunction:
     name, hints = function.__name__, _hints(function, local_names)
     if has_row_options:
         raise TypeError(
-            f"{name} takes whole tables, in the kernel, so of the options of @tool it takes thread_safe only."
+            f"{name} takes whole tables, in the kernel, so of the options of @tool it takes thread_safe only, "
+            "beside methods_text and citations."
         )
     parameters, tables = inspect.signature(function).parameters, _tables_of(hints)
     inputs = [input_field(each, hints, name) for each in parameters.values() if each.name not in tables]
@@ -76,7 +77,7 @@ def table_function(
         )
     members = {
         **members_from(function),
-        "thread_safe": thread_safe,
+        **settings,
         "Inputs": make_model("Inputs", function, inputs),
         "Outputs": _outputs(function, Field(FIGURE, hints.get("return", type(None)))),
         "_parameters": tuple(parameters),

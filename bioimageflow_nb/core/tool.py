@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -51,12 +51,18 @@ class BaseTool:
             over tasks, and an array in shared memory may come as its file.
         needs_library: Declares that the tool calls this library, and so cannot run in an environment of its own.
         takes_urls: Declares that the tool can open a URL in a `Path` input, and so needs no downloaded copy.
+        methods_text: Its sentence in `Workflow.methods`, as in "Spots above {threshold} were counted in {image}.",
+            or a function of some of its inputs that returns one. `{radius:pixel}` adds a unit to a number, `{table}`
+            is the table that it takes, and `{rows}` the number of rows that it gave. An empty text leaves the tool out.
+        citations: The full reference for each citation in that text, as in `{"Otsu, 1979": "Otsu N (1979). ..."}`.
     """
 
     display_name: ClassVar[str] = ""
     documentation: ClassVar[str] = ""
     category: ClassVar[Category | None] = None
     tags: ClassVar[Sequence[str]] = []
+    methods_text: ClassVar[str | Callable[..., str] | None] = None
+    citations: ClassVar[Mapping[str, str]] = {}
 
     Inputs: ClassVar[Any] = IOModel
     Outputs: ClassVar[Any] = None
@@ -71,6 +77,8 @@ class BaseTool:
         for name in _PROMISES:
             if getattr(cls, name, False) and _is_about_replaced_code(cls, name):
                 setattr(cls, name, False)
+        if cls.methods_text is not None and _is_about_replaced_code(cls, "methods_text"):
+            cls.methods_text = None
 
     def __init__(self, *tables: Any, **inputs: Any) -> None:
         if tables or inputs:

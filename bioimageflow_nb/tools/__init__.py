@@ -9,6 +9,7 @@ from bioimageflow_nb.tools.illumination.correction import CorrectIllumination, E
 from bioimageflow_nb.tools.measuring.measure import MeasureObjects
 from bioimageflow_nb.tools.measuring.overlaps import AssignToParents, CompareToTruth
 from bioimageflow_nb.tools.measuring.quality import MeasureQuality
+from bioimageflow_nb.tools.methods.texts import describe
 from bioimageflow_nb.tools.montage.montage import Montage
 from bioimageflow_nb.tools.mosaics.stitch import StitchTiles
 from bioimageflow_nb.tools.movies.lineages import PlotLineages, SummarizeTracks
@@ -94,3 +95,5 @@ __all__ = [
     "Threshold",
     "TrackObjects",
 ]
+
+describe(globals()[name] for name in __all__)

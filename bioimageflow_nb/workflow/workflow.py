@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 
     from bioimageflow_nb.engine.handle import RunHandle
     from bioimageflow_nb.widgets import WorkflowView
+    from bioimageflow_nb.workflow.methods.drafting import Methods
 
 type Inputs = Mapping[str, Any] | None
 
@@ -289,6 +290,15 @@ class Workflow(Saveable):
     def report(self, path: str | os.PathLike[str], *, inputs: Inputs = None) -> Path:
         """Write one self-contained HTML page: the graph, parameters, versions, failures and thumbnails. No row runs."""
         return cast(Path, view_for("report")(self, path, inputs))
+
+    def methods(self, *targets: Node | str, inputs: Inputs = None) -> "Methods":
+        """Draft a paper's methods from what really ran: steps, parameters, versions and citations. Nothing runs.
+
+        It covers the targets and all that they need, or else every node that has a result.
+        """
+        from bioimageflow_nb.workflow.methods.drafting import methods_of
+
+        return methods_of(self._flat(inputs, targets), targets, self._settings())
 
     def __repr__(self) -> str:
         return f"<Workflow {self.name!r}: {', '.join(self._nodes) or 'no nodes'}>"

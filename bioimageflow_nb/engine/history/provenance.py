@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from bioimageflow_nb.core.observing.reads import ABSENT, FILE, MENTION
+from bioimageflow_nb.core.observing.reads import ABSENT, FILE, MENTION, MODULE
 from bioimageflow_nb.core.text.secrets import without_secrets
 from bioimageflow_nb.core.text.urls import is_url
 from bioimageflow_nb.engine.planning.reasons import counted
@@ -195,6 +195,13 @@ def _observed(made_from: dict[str, Any]) -> dict[str, str]:
     return {name: state for kind, name, state in reads if kind in (FILE, MENTION) and state != ABSENT}
 
 
+def packages_of(made_from: Mapping[str, Any]) -> dict[str, str]:
+    """The version of each package that a tool's code names, or that it imported as it ran, by module name."""
+    reads = ((*dependency.split(" ", 1), state) for dependency, state in made_from.get("reads", {}).items())
+    imported = {name: state.partition(" ")[0] for kind, name, state in reads if kind == MODULE and state != ABSENT}
+    return {**made_from["versions"], **imported}
+
+
 def _as_last_seen(files: dict[str, str], node: str, storage: Storage) -> dict[str, str]:
     """A file that has moved since is named where the node's latest run found it, with the same name and content."""
     latest = storage.views.latest(node) if files else None
@@ -224,7 +231,7 @@ def _step(name: str, record: Record, files: dict[str, str], storage: Storage) ->
         node=name,
         parameters={key: storage.codec.decode(value) for key, value in made_from["parameters"].items()},
         files=files,
-        versions={**made_from["versions"], **made_from["environment"]},
+        versions={**packages_of(made_from), **made_from["environment"]},
         result_key=record.key,
         record_id=record.id,
         **{key: made_from[key] for key in ("tool", "module", "inputs", "code", "source", "created")},

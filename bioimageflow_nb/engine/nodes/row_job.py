@@ -226,6 +226,8 @@ class RowJob(NodeJob):
             for asset in (result.assets if result and not result.outputs else ())
         }
         rows = {"row_keys": " ".join(self.row_keys), "mixes_rows": self.mixes_rows, "files_without_row": silent}
+        if failed := self.done.count(None):
+            rows["rows_failed"] = failed
         return super().provenance() | rows | ({TEMPORARY: True} if self.is_temporary else {})
 
     def lineage(self, table: Table, facts: dict[str, Any]) -> Lineage:

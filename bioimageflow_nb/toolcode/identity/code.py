@@ -26,6 +26,7 @@ from bioimageflow_nb.toolcode.identity.variables import Variable, Variables
 
 # These count only where the code reads an attribute of that name.
 _ABOUT_THE_TOOL = {"display_name", "documentation", "category", "tags", "resources", "environment", "thread_safe"}
+_ABOUT_THE_TOOL |= {"methods_text", "citations"}
 _LOOKUPS = {"getattr", "vars", "__dict__", "attrgetter", "methodcaller", "getmembers"}
 POOLS = {"Pool", "Process", "ProcessPoolExecutor"}
 UNBOUND = object()

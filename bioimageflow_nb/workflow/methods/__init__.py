@@ -1,0 +1,1 @@
+"""Draft a paper's methods from what a workflow really ran."""
