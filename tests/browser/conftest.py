@@ -4,6 +4,9 @@ def test_something(notebook):
     notebook.run("wf.show()")                    # Adds a cell, runs it and waits. An exception fails the test.
     notebook.page.get_by_text("Run").click()     # Playwright's page.
     assert notebook.value("len(wf.nodes)") == 5  # Asks the kernel.
+
+Tests run in Chromium and JupyterLab. Those marked `front_ends` can also run in Firefox and in Jupyter Notebook 7:
+`front_ends(lean=True)` always does so once, and `pytest tests/browser --all-front-ends` tries every pair.
 """
 
 import ast
@@ -26,11 +29,27 @@ PATIENCE = 90  # Seconds. The machine may be busy.
 LAB_OPTIONS = [
     "--allow-root",
     "--LabApp.expose_app_in_browser=True",
+    "--JupyterNotebookApp.expose_app_in_browser=True",
     "--LabApp.extension_manager=readonly",
     "--LabApp.news_url=None",
     "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
 ]
 _KERNEL = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
+_FRONT_ENDS = ["chromium-lab", "firefox-notebook", "chromium-notebook", "firefox-lab"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all-front-ends", action="store_true", help="use both browsers, with Lab and with Notebook")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "front_ends(lean=False): it can run in Firefox and in Jupyter Notebook too")
+
+
+def pytest_generate_tests(metafunc):
+    if marker := metafunc.definition.get_closest_marker("front_ends"):
+        count = None if metafunc.config.getoption("--all-front-ends", False) else 2 if marker.kwargs.get("lean") else 1
+        metafunc.parametrize("front_end", _FRONT_ENDS[:count], indirect=True)
 
 
 def pytest_collection_modifyitems(items):
@@ -60,7 +79,12 @@ class Notebook:
         content = {"cells": list(cells), "metadata": {"kernelspec": kernel}, "nbformat": 4, "nbformat_minor": 4}
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / "analysis.ipynb").write_text(json.dumps(content), encoding="utf-8")
-        self.page.goto(f"{url}/analysis.ipynb?reset")
+        self.url = f"{url}/analysis.ipynb?reset"
+        self.reload()
+
+    def reload(self):
+        """Load the page again. It shows what was saved, with the same kernel if that still runs."""
+        self.page.goto(self.url)
         self.page.wait_for_function(f"{_KERNEL}?.status == 'idle'")
         self.page.evaluate("async () => { await jupyterapp.restored; jupyterapp.shell.collapseLeft() }")
 
@@ -93,6 +117,10 @@ class Notebook:
         )
         assert reply["status"] == "ok", "\n".join(reply["traceback"])
         return ast.literal_eval(ast.literal_eval(reply["data"]["text/plain"]))
+
+    def saved(self):
+        """The text of the notebook's file."""
+        return (self.folder / "analysis.ipynb").read_text(encoding="utf-8")
 
     def set_theme(self, name):
         """`name` is "Light" or "Dark". The next notebook is light again."""
@@ -167,12 +195,21 @@ def _answers(url):
 
 
 @pytest.fixture(scope="module")
-def browser(require):
+def front_end(request):
+    """The names of a browser and of a Jupyter application."""
+    return getattr(request, "param", _FRONT_ENDS[0]).split("-")
+
+
+@pytest.fixture(scope="module")
+def browser(require, front_end):
     """Playwright keeps an event loop running, which the tests of other modules must not see."""
-    require(shutil.which("chromium"), "chromium is not installed")
+    name = front_end[0]
+    program = shutil.which(name) or shutil.which(f"{name}-esr")
+    require(program, f"{name} is not installed")
     expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        # That channel drives a stock Firefox, over WebDriver BiDi.
+        yield playwright[name].launch(executable_path=program, channel="moz-firefox" if name == "firefox" else None)
 
 
 @pytest.fixture(scope="session")
@@ -221,7 +258,13 @@ def open_notebook(context, servers):
 
 
 @pytest.fixture
-def notebook(open_notebook, lab, servers):
+def tree(lab, front_end):
+    """The URL under which the application opens the server's files."""
+    return f"{lab}/lab/tree" if front_end[1] == "lab" else f"{lab}/notebooks"
+
+
+@pytest.fixture
+def notebook(open_notebook, tree, servers):
     """An empty notebook in an empty folder."""
     name = secrets.token_hex(4)
-    return open_notebook(f"{lab}/lab/tree/{name}", servers.home / name)
+    return open_notebook(f"{tree}/{name}", servers.home / name)

@@ -22,7 +22,7 @@ _PLAN_PATIENCE_SECONDS = 3
 class Panel(anywidget.AnyWidget):
     """A piece of HTML. A press on an element with `data-node` calls `on_pick` with that name."""
 
-    _esm = script("base/panel.js")
+    _esm = script("base/viewer.js", "base/panel.js")
     _css = script("base/model_view.css")
     html = traitlets.Unicode().tag(sync=True)
 
@@ -53,21 +53,28 @@ class ModelView(LastingViewer, ipywidgets.VBox):
     def close(self) -> None:
         """Stop following the workflow, and free the widgets."""
         if hasattr(self, "_model"):
-            self._model.unsubscribe(self._draw)
+            self._model.unsubscribe(self._redraw)
         super().close()
 
     def _follow(self, *children: ipywidgets.Widget) -> None:
         self.children = children
-        self._model.subscribe(self._draw)
+        self._model.subscribe(self._redraw)
+
+    def _redraw(self) -> None:
+        self._draw()
+        self._note_change()
 
     def _draw(self) -> None:
         raise NotImplementedError
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+    def _repr_mimebundle_(self, **options: Any) -> Any:
         # The still version is saved with the notebook, so it is worth a short wait.
         self._model.wait_for_plan(_PLAN_PATIENCE_SECONDS)
+        return super()._repr_mimebundle_(**options)
+
+    def _still_html(self) -> str:
         with self._model.lock:
-            return super()._repr_mimebundle_(**options)
+            return super()._still_html()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self._model.workflow.name!r}>"

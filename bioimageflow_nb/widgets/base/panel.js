@@ -1,4 +1,4 @@
-// Shows HTML that the kernel has escaped, and reports which node the user picks in it.
+// Shows HTML that the kernel has escaped, and reports which node the user picks in it. It is joined to viewer.js.
 function render({ model, el }) {
   el.classList.add("flow-panel");
   const draw = () => {
@@ -13,8 +13,7 @@ function render({ model, el }) {
   // During a run a row may be redrawn between press and release, and then no click arrives.
   el.addEventListener("pointerdown", pick);
   el.addEventListener("keydown", (event) => event.key === "Enter" && pick(event));
-  model.on("change:html", draw);
-  draw();
+  stateOf(model).watch("html", draw);
 }
 
 export default { render };

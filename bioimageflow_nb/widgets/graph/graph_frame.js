@@ -1,5 +1,7 @@
 // Lives beside an ipycytoscape canvas. It keeps the graph fitted to its box, and leaves plain scrolling to the page.
-function render({ el }) {
+// It is joined to viewer.js.
+function render({ model, el }) {
+  stateOf(model);
   let box, cy, frame;
   const fit = () => {
     cancelAnimationFrame(frame);

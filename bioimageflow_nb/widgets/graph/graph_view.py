@@ -81,7 +81,7 @@ class _Canvas(ipycytoscape.CytoscapeWidget):
 
 
 class _Frame(anywidget.AnyWidget):
-    _esm = script("graph/graph_frame.js")
+    _esm = script("base/viewer.js", "graph/graph_frame.js")
     _css = script("base/model_view.css")
 
 
