@@ -86,18 +86,16 @@ def _laplacian(data: Array, roi: Roi, spec: Filter, out: Array) -> None:
 
 def _hessian_eigenvalues(data: Array, roi: Roi, spec: Filter, out: Array) -> None:
     pairs = itertools.combinations_with_replacement(spec.axes, 2)
-    out[...] = _eigenvalues([spec.derivative(data, roi, *pair) for pair in pairs])
+    out[...] = eigenvalues([spec.derivative(data, roi, *pair) for pair in pairs])
 
 
 def _structure_tensor_eigenvalues(data: Array, roi: Roi, spec: Filter, out: Array) -> None:
     outer = widen(roi, [gaussian_radius(scale) for scale in spec.outer_scale], data.shape)
     pairs = itertools.combinations_with_replacement([spec.derivative(data, outer, axis) for axis in spec.axes], 2)
-    out[...] = _eigenvalues(
-        [gaussian(a * b, relative(roi, outer), spec.outer_scale, [0] * data.ndim) for a, b in pairs]
-    )
+    out[...] = eigenvalues([gaussian(a * b, relative(roi, outer), spec.outer_scale, [0] * data.ndim) for a, b in pairs])
 
 
-def _eigenvalues(upper: list[Array]) -> Array:
+def eigenvalues(upper: list[Array]) -> Array:
     """The eigenvalues, largest first, of symmetric matrices of size 1 to 3, given as their upper triangles."""
     if len(upper) == 1:
         return upper[0][np.newaxis]

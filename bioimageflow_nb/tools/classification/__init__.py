@@ -1,0 +1,1 @@
+"""Classifiers that learn from examples, for pixels and for objects."""

@@ -1,0 +1,55 @@
+"""Find the painted pixels, and choose as many of them as a forest needs."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from bioimageflow_nb.execution import Cancelled, current_monitor
+from bioimageflow_nb.kernels.regions import Array
+from bioimageflow_nb.sources import Source
+from bioimageflow_nb.tools.classification.features import tiles
+
+MOST_CLASSES = 32
+_BLOCK_SIDE = {2: 2048, 3: 128}
+_EXAMPLE = np.dtype([("image", "i4"), ("time", "i4"), ("position", "i8"), ("class", "i8"), ("lot", "f8")])
+
+
+def report(title: str, done: int, total: int) -> None:
+    if monitor := current_monitor():
+        monitor.report(title, done, total)
+        if monitor.cancel.is_set():
+            raise Cancelled("The run was cancelled.")
+
+
+def choose_examples(frames: Iterable[tuple[int, int, Source]], most: int, seed: int) -> Array:
+    """Up to `most` pixels of each class, drawn evenly from the scribbles of each (image, time, frame).
+
+    The result has the fields `image`, `time`, `position` (a flat index) and `class`, and is sorted by them.
+    """
+    rng, kept = np.random.default_rng(seed), np.empty(0, _EXAMPLE)
+    for image, time, frame in frames:
+        blocks = list(tiles(tuple(slice(0, size) for size in frame.shape), _BLOCK_SIDE[frame.ndim]))
+        for number, roi in enumerate(blocks):
+            report("Finding scribbles", number, len(blocks))
+            if not (block := frame[roi]).any():
+                continue
+            where = np.nonzero(block)
+            found = np.empty(len(where[0]), _EXAMPLE)
+            found["image"], found["time"], found["class"] = image, time, block[where]
+            found["lot"] = rng.random(len(found))
+            moved = [own + part.start for own, part in zip(where, roi, strict=True)]
+            found["position"] = np.ravel_multi_index(moved, frame.shape)
+            kept = _lowest_lots(np.concatenate([kept, found]), most, image)
+    return np.sort(kept, order=["image", "time", "position"])
+
+
+def _lowest_lots(examples: Array, most: int, image: int) -> Array:
+    classes = np.unique(examples["class"])
+    if len(classes) > MOST_CLASSES or classes[0] < 0:
+        raise ValueError(
+            f"Up to image {image + 1}, the scribbles hold {len(classes)} values from {classes[0]} to {classes[-1]}. "
+            f"They must hold 0 where nothing is painted, and elsewhere one of up to {MOST_CLASSES} positive numbers, "
+            "which stands for a class and not for a single object."
+        )
+    groups = (examples[examples["class"] == each] for each in classes)
+    return np.concatenate([own[np.argsort(own["lot"])[:most]] for own in groups])
