@@ -1,5 +1,6 @@
 """The built-in tools."""
 
+from bioimageflow_nb.tools.classification.pixel_tools import ClassifyPixels, TrainPixelClassifier
 from bioimageflow_nb.tools.converting.convert import ExtractChannel, ReadImage, SaveOmeZarr, StackImages
 from bioimageflow_nb.tools.figures.curves import PlotDoseResponse
 from bioimageflow_nb.tools.figures.distributions import PlotDistributions
@@ -38,6 +39,7 @@ from bioimageflow_nb.tools.tables.times import ListTimes
 __all__ = [
     "Aggregate",
     "AssignToParents",
+    "ClassifyPixels",
     "Collect",
     "ColumnRegex",
     "CompareToTruth",
@@ -94,6 +96,7 @@ __all__ = [
     "SummarizeTracks",
     "Threshold",
     "TrackObjects",
+    "TrainPixelClassifier",
 ]
 
 describe(globals()[name] for name in __all__)
