@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from bioimageflow_nb.core import Arguments, GUIMeta, IOModel
 from bioimageflow_nb.graph.schema import Passthrough, Schema, column_schema
@@ -19,6 +19,7 @@ from bioimageflow_nb.tools.tables.base import (
 from bioimageflow_nb.tools.tables.wells import comparable, composed, search_whole_wells
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
 
 
@@ -86,7 +87,11 @@ class SelectColumns(QuickTableTool):
 
 
 class FilterRows(QuickTableTool):
-    """Keep the rows whose value in one column meets every condition that is given. The limits are included."""
+    """Keep the rows whose value in one column meets every condition that is given. The limits are included.
+
+    `polygon` keeps the rows that lie in it when `column_name` is plotted across and `y_column` upwards, as a gate does
+    in cytometry. Its edges are straight on a plot whose axes in `log` are logarithmic. `ScatterView` writes one.
+    """
 
     class Inputs(IOModel):
         column_name: Annotated[str, GUIMeta("Column")]
@@ -95,21 +100,31 @@ class FilterRows(QuickTableTool):
         numbers_to_remove: Annotated[str | None, GUIMeta(description="Separated by commas, such as 0, 255.")] = None
         values: Annotated[list[Any] | None, GUIMeta(description="Keep only the rows with one of these.")] = None
         exclude: Annotated[list[Any] | None, GUIMeta(description="Leave out the rows with one of these.")] = None
+        y_column: Annotated[str | None, GUIMeta("Y column", "The second column of a polygon.")] = None
+        polygon: Annotated[list[list[float]] | None, GUIMeta(description="Its corners, each as [x, y].")] = None
+        log: Annotated[Literal["x", "y", "xy"] | None, GUIMeta(description="The polygon's logarithmic axes.")] = None
 
     class Outputs(Passthrough):
         pass
 
     def transform(self, df: "pd.DataFrame", arguments: Arguments) -> "pd.DataFrame":
+        return df[self._keeps(df, arguments, self.warn)]
+
+    def passing(self, df: "pd.DataFrame", **conditions: Any) -> "np.ndarray":
+        """Whether the step would keep each row, given these inputs."""
+        return self._keeps(df, Arguments(**vars(self.Inputs(**conditions))), lambda _: None)
+
+    def _keeps(self, df: "pd.DataFrame", arguments: Arguments, report: Callable[[str], object]) -> "np.ndarray":
         import pandas as pd
 
         if None not in (arguments.min, arguments.max) and arguments.min > arguments.max:
             raise ValueError(f"min {arguments.min:g} is above max {arguments.max:g}, so no row could stay.")
-        column = column_of(df, arguments.column_name)
-        keep = pd.Series(True, df.index)
+        column = column_of(df, arguments.column_name).reset_index(drop=True)
+        keep = pd.Series(True, column.index)
         if arguments.values is not None:
-            keep &= has_one_of(column, arguments.values, "values", self.warn)
+            keep &= has_one_of(column, arguments.values, "values", report)
         if arguments.exclude is not None:
-            keep &= ~has_one_of(column, arguments.exclude, "exclude", self.warn)
+            keep &= ~has_one_of(column, arguments.exclude, "exclude", report)
         if arguments.min is not None:
             keep &= as_numbers(column) >= arguments.min
         if arguments.max is not None:
@@ -117,7 +132,40 @@ class FilterRows(QuickTableTool):
         if arguments.numbers_to_remove:
             removed = pd.Series(arguments.numbers_to_remove.replace(",", " ").split(), name="numbers_to_remove")
             keep &= ~as_numbers(column).isin(as_numbers(removed))
-        return df[keep]
+        if (arguments.polygon, arguments.y_column, arguments.log) != (None, None, None):
+            keep &= _in_gate(df, arguments)
+        return keep.to_numpy()
+
+
+def _in_gate(df: "pd.DataFrame", arguments: Arguments) -> "np.ndarray":
+    import numpy as np
+
+    from bioimageflow_nb.kernels.polygons import in_polygon
+
+    polygon, log = arguments.polygon or [], arguments.log or ""
+    if arguments.y_column is None or len(polygon) < 3 or {len(corner) for corner in polygon} != {2}:
+        raise ValueError(
+            "A polygon takes a second column and three corners or more, as in y_column='mean_intensity', "
+            "polygon=[[0, 0], [90, 0], [0, 500]]."
+        )
+    x, y = (
+        on_scale(as_numbers(column_of(df, name)).to_numpy(), axis in log)
+        for axis, name in zip("xy", (arguments.column_name, arguments.y_column), strict=True)
+    )
+    corners = np.transpose(
+        [on_scale(each, axis in log) for axis, each in zip("xy", np.transpose(polygon), strict=True)]
+    )
+    if not np.isfinite(corners).all():
+        raise ValueError(f"The corners must be finite, and above 0 on a logarithmic axis; got {listed(polygon)}.")
+    return in_polygon(x, y, corners)
+
+
+def on_scale(values: "np.ndarray", is_log: bool) -> "np.ndarray":
+    """Where values lie along an axis. One that has no place on it is not finite."""
+    import numpy as np
+
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.log10(values) if is_log else values
 
 
 def has_one_of(
@@ -127,7 +175,9 @@ def has_one_of(
     import pandas as pd
 
     name = str(column.name)
-    held = pd.Series(comparable(name, values_of(column)), column.index, dtype=object)
+    # Each of the few wells of a million cells is looked at once. Only objects may be lists, which have no hash.
+    codes, distinct = (slice(None), column) if column.dtype == object else column.factorize(use_na_sentinel=False)
+    held = pd.Series(comparable(name, values_of(pd.Series(distinct))), dtype=object)
     wanted = pd.Series(comparable(name, values), dtype=object)
     if len(held) and (absent := wanted[~wanted.isin(held)].tolist()):
         if twins := set(map(str, absent)) & set(map(str, held.dropna())):
@@ -136,7 +186,7 @@ def has_one_of(
                 f"number {min(twins)}. Write {parameter}= as the column holds them."
             )
         report(f"No row has {listed(absent)} in '{name}', which holds {listed(held)}.")
-    return held.isin(wanted)
+    return pd.Series(held.isin(wanted).to_numpy()[codes], column.index)
 
 
 def as_numbers(column: "pd.Series[Any]") -> "pd.Series[float]":

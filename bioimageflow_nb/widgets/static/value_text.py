@@ -110,14 +110,18 @@ def brief(value: Any) -> str:
     return f"{len(value):,} items" if isinstance(value, list | tuple | set | dict) else f"<{type(value).__name__}>"
 
 
-def python_line(node: Node) -> str:
-    """The statement that gives a node the constants that it has now, with the notebook's own variable names."""
+def node_expression(node: Node) -> str:
+    """What gives the node in the notebook: its variable, or else a lookup in its workflow."""
     workflow, scoped = scope_of(node)
     lookup = ".workflow".join(f".nodes[{name!r}]" for name in scoped.split("/"))
-    target = _variable_for(node) or (_variable_for(workflow) or "wf") + lookup
+    return _variable_for(node) or (_variable_for(workflow) or "wf") + lookup
+
+
+def python_line(node: Node) -> str:
+    """The statement that gives a node the constants that it has now, with the notebook's own variable names."""
     inputs = [f"{name}={text}" for name, value in node.constants.items() if (text := _expression(value))]
     calls = (f".update({', '.join(inputs)})" if inputs else "") + ("" if node.enabled else ".disable()")
-    return target + calls if calls else ""
+    return node_expression(node) + calls if calls else ""
 
 
 def _expression(value: Any) -> str | None:

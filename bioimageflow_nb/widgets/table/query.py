@@ -1,6 +1,7 @@
-"""Sort and filter a table by what a user types. Nothing that is typed is evaluated."""
+"""Sort and filter a table by what a user types. Both go by the values as shown. Nothing typed is evaluated."""
 
 import operator
+import os
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from bioimageflow_nb.kernels.regions import Array
+from bioimageflow_nb.widgets.static.value_text import number_text
 
+_LONGEST_CELL = 200
 _COMPARISONS = {
     ">=": operator.ge,
     "<=": operator.le,
@@ -51,17 +54,55 @@ def is_number(column: "pd.Series[Any]") -> bool:
     return column.dtype.kind in "iuf"
 
 
+def cell_text(value: Any) -> str:
+    """
+    >>> [cell_text(each) for each in (1234.56789, 2**63, None, "/data/plate/a.tif")]
+    ['1234.57', '9223372036854775808', '', 'a.tif']
+    """
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return ""
+    text = number_text(float(value)) if isinstance(value, float | np.floating) else str(value)
+    return (os.path.basename(text) or text if os.path.isabs(text) else text)[:_LONGEST_CELL]
+
+
+def _texts(column: "pd.Series[Any]") -> "pd.Series[str]":
+    """What the cells show. Missing values stay missing."""
+    if column.dtype == object:
+        return column.map(cell_text, na_action="ignore").astype("str")
+    if column.dtype == "str" and not column.str.contains(rf"^(?:[/\\]|.:|.{{{_LONGEST_CELL}}})").any():
+        return column
+    codes, distinct = column.factorize()
+    return pd.Series(pd.array([cell_text(each) for each in distinct], "str").take(codes, allow_fill=True))
+
+
 def _matches(column: "pd.Series[Any]", text: str) -> "pd.Series[Any]":
     if not is_number(column):
-        words = column.astype("str")
-        return words == text[1:] if text.startswith("=") else words.str.contains(text, case=False, regex=False)
+        wanted = text[1:].strip()
+
+        def among(words: "pd.Series[str]") -> "pd.Series[bool]":
+            return words == wanted if text.startswith("=") else words.str.contains(text, case=False, regex=False)
+
+        # A path shows as its file's name. Whoever types a slash means its folders too.
+        is_path = "/" in text or os.sep in text
+        return among(_texts(column)) | among(column.astype("str")) if is_path else among(_texts(column))
     try:
         if ".." in text:
-            return column.between(*map(_number, text.split("..", 1)))
+            low, high = map(_number, text.split("..", 1))
+            return (_shown_near(column, low) >= low) & (_shown_near(column, high) <= high)
         sign = next((each for each in _COMPARISONS if text.startswith(each)), "=")
-        return _COMPARISONS[sign](column, _number(text.removeprefix(sign))) & column.notna()
+        number = _number(text.removeprefix(sign))
+        return _COMPARISONS[sign](_shown_near(column, number), number) & column.notna()
     except (ValueError, OverflowError):
         raise ValueError(f"Filter {column.name} with 5, >5, <=5, !=5 or 5..9; got {text!r}.") from None
+
+
+def _shown_near(column: "pd.Series[Any]", number: float) -> "pd.Series[Any]":
+    """The column, with `number` wherever a cell shows that. One of more digits than are shown is taken as exact."""
+    if column.dtype.kind != "f":
+        return column
+    values = column.astype(float)
+    near = values[values.between(*sorted((number * (1 - 1e-5), number * (1 + 1e-5))))].unique()
+    return values.mask(values.isin([each for each in near if float(number_text(each)) == number]), number)
 
 
 def _number(text: str) -> Any:
@@ -73,7 +114,7 @@ def _sort_key(column: "pd.Series[Any]") -> "pd.Series[Any]":
     """Text sorts naturally, with img2 before img10."""
     if column.dtype.kind != "O" or getattr(column.dtype, "ordered", False):
         return column
-    codes, words = pd.factorize(column.astype("str"))
+    codes, words = pd.factorize(_texts(column))
     padded = words.str.lower().str.replace(r"(\d+)", "0" * 11 + r"\1", regex=True)
     ranks = padded.str.replace(r"0*(\d{12,})", r"\1", regex=True).argsort().argsort()
     return pd.Series(np.append(ranks, np.nan)[codes])

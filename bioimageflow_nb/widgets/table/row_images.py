@@ -4,13 +4,17 @@ import contextlib
 import dataclasses
 import functools
 import os
+import re
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from bioimageflow_nb.authoring import open_image
 from bioimageflow_nb.core.text.suggest import suggest
-from bioimageflow_nb.graph.node import Node, in_order
+from bioimageflow_nb.graph.node import ColumnRef, Node, in_order
 from bioimageflow_nb.sources import SourceLike, as_source
+from bioimageflow_nb.tools.converting.stacking import Stacked
 from bioimageflow_nb.widgets.image.columns import ImageColumn, Images, holds_labels, image_columns, place_of
 from bioimageflow_nb.widgets.image.scene import Scene
 from bioimageflow_nb.widgets.image.thumbnails import object_png, thumbnail_png
@@ -19,6 +23,10 @@ from bioimageflow_nb.widgets.static.figures import figure_columns
 from bioimageflow_nb.widgets.static.markup import png_url
 from bioimageflow_nb.workflow.inspection import flattened
 
+type Channels = Images | list[str | ColumnRef]
+"""The image of each row, or a column of files for each of its channels."""
+
+_PLACE = re.compile(r"label|time|unit|(bbox_min|bbox_max|centroid)_[zyx]")
 _THUMBNAIL_SIZE = 72  # Twice the size on the screen, for sharp displays.
 _POINT_RADIUS = 10
 
@@ -33,26 +41,48 @@ class Subject(NamedTuple):
 
 
 class RowImages:
-    def __init__(self, table: pd.DataFrame, node: Node | None, image: Images, labels: Images) -> None:
+    """
+    Attributes:
+        exist: Whether the rows have images.
+        places: The columns that say where a row's object is.
+    """
+
+    def __init__(self, table: pd.DataFrame, node: Node | None, image: Channels, labels: Images) -> None:
         self._table = table
-        guesses = _from_node(node) if node and len(table) else _from_table(table)
-        columns = (
-            ImageColumn.of(guess if given is None else _named(given, table))
-            for given, guess in zip((image, labels), guesses, strict=True)
-        )
-        self._image, self._labels = (dataclasses.replace(each, node=each.node or node) for each in columns)
-        self.exist = self._image.values is not None or self._labels.values is not None
+        guessed = (None, None)
+        if image is None or labels is None:
+            guessed = _from_node(node) if node and len(table) else _from_table(table)
+        given = image if isinstance(image, list) and image else [image]
+        self._names = [str(getattr(each, "column", each)) for each in given] if len(given) > 1 else []
+        if len(set(self._names)) < len(self._names):
+            self._names = [f"{name} {number}" for number, name in enumerate(self._names, 1)]
+        self._channels = [self._column(each, guessed[0], node) for each in given]
+        self._labels = self._column(labels, guessed[1], node)
+        self.exist = self._channels[0].values is not None or self._labels.values is not None
+        self.places = {str(name): column for name, column in table.items() if _PLACE.fullmatch(str(name))}
         self.thumbnail = functools.lru_cache(256)(self._thumbnail)
 
+    def _column(self, given: Images, guess: Images, node: Node | None) -> ImageColumn:
+        column = ImageColumn.of(guess if given is None else _named(given, self._table))
+        values = column.values
+        if isinstance(values, pd.Series) and values.index.equals(self._table.index):
+            values = values.set_axis(self._table.index)  # So that no row has to compare them again.
+        return dataclasses.replace(column, values=values, node=column.node or node)
+
     def subject(self, row: int) -> Subject:
-        image, labels = (column.at(self._table.index, row) for column in (self._image, self._labels))
+        *channels, labels = (column.at(self._table.index, row) for column in (*self._channels, self._labels))
+        image = channels[0]
+        if self._names:
+            if not all(isinstance(each, str | Path) for each in channels):
+                raise ValueError(f"The row '{self._table.index[row]}' needs a file in each of {self._names}.")
+            image = Stacked([open_image(Path(str(each))) for each in channels], "C", self._names)
         if image is None and labels is None:
             raise ValueError(
                 f"No image belongs to the row '{self._table.index[row]}'. A column of a node or of another table is "
                 "matched by the index, so keep the one that compute() gave."
             )
         # Column by column, since a row taken whole would turn a 64-bit id into a float.
-        cells = ((name, column.iloc[row]) for name, column in self._table.items())
+        cells = ((name, column.iloc[row]) for name, column in self.places.items())
         values = {name: value for name, value in cells if pd.api.types.is_scalar(value) and pd.notna(value)}
         box = _box(values, labels, image)
         label = int(values["label"]) if box and pd.api.types.is_number(values.get("label")) else None

@@ -3,7 +3,10 @@
 const TYPING_PAUSE = 250;
 
 function header({ get, set, watch }) {
-  const cells = get("columns").map(({ name, is_number }, number) => {
+  const line = make("tr", "");
+  let headings = [];
+
+  function heading({ name, is_number }, number) {
     const sorter = make("button", "", { type: "button", textContent: name });
     sorter.onclick = () => {
       const [column, descending] = get("sort") ?? [];
@@ -16,15 +19,26 @@ function header({ get, set, watch }) {
       clearTimeout(timer);
       timer = setTimeout(() => set("filters", { ...get("filters"), [number]: filter.value }), TYPING_PAUSE);
     };
-    const cell = make("th", is_number ? "bifv-number" : "", {}, sorter, filter);
-    watch("filters", () => document.activeElement === filter || (filter.value = get("filters")[number] ?? ""));
-    watch("sort", () => {
-      const [column, descending] = get("sort") ?? [];
+    return { filter, cell: make("th", is_number ? "bifv-number" : "", {}, sorter, filter) };
+  }
+
+  function mark() {
+    const [column, descending] = get("sort") ?? [];
+    headings.forEach(({ filter, cell }, number) => {
+      if (document.activeElement !== filter) filter.value = get("filters")[number] ?? "";
       cell.ariaSort = column !== number ? null : descending ? "descending" : "ascending";
     });
-    return cell;
-  });
-  return make("thead", "", {}, make("tr", "", {}, ...(get("has_thumbnails") ? [make("th", "")] : []), ...cells));
+  }
+
+  function build() {
+    headings = get("columns").map(heading);
+    line.replaceChildren(...(get("has_thumbnails") ? [make("th", "")] : []), ...headings.map(({ cell }) => cell));
+    mark();
+  }
+
+  for (const name of ["columns", "has_thumbnails"]) watch(name, build);
+  for (const name of ["filters", "sort"]) watch(name, mark);
+  return make("thead", "", {}, line);
 }
 
 function body({ get, set, watch }) {
@@ -32,7 +46,7 @@ function body({ get, set, watch }) {
 
   function line({ row, cells, thumbnail }) {
     const picture = thumbnail ? [make("img", "", { src: thumbnail, alt: "" })] : [];
-    const parts = cells.map((text, at) => make("td", get("columns")[at].is_number ? "bifv-number" : "", {}, text));
+    const parts = cells.map((text, at) => make("td", get("columns")[at]?.is_number ? "bifv-number" : "", {}, text));
     parts.forEach((part) => (part.title = part.textContent));
     if (get("has_thumbnails")) parts.unshift(make("td", "bifv-thumbnail", {}, ...picture));
     const choose = () => set("selected", row);
@@ -40,7 +54,7 @@ function body({ get, set, watch }) {
   }
 
   function mark() {
-    get("shown").rows.forEach(({ row }, at) => (element.children[at].ariaSelected = row === get("selected")));
+    get("shown").rows.forEach(({ row }, at) => element.children[at]?.setAttribute("aria-selected", row === get("selected")));
   }
 
   watch("shown", () => {
@@ -51,25 +65,28 @@ function body({ get, set, watch }) {
   return element;
 }
 
-function footer({ get, set, watch }) {
+function footer({ get, set, watch }, model) {
   const count = make("span", "bifv-count");
   const fault = make("span", "bifv-fault");
+  const all = button("Show all", "Show all rows", () => model.send({}));
   const turn = (page) => () => set("page", Math.max(0, Math.min(page(), get("shown").pages - 1)));
   const back = [button("«", "First page", turn(() => 0)), button("‹", "Previous page", turn(() => get("page") - 1))];
   const on = [button("›", "Next page", turn(() => get("page") + 1)), button("»", "Last page", turn(() => Infinity))];
   watch("shown", () => {
-    const { summary, problem, page, pages } = get("shown");
+    const { summary, problem, page, pages, has_notice, is_narrowed } = get("shown");
+    count.classList.toggle("bifv-fault", has_notice);
+    all.hidden = !is_narrowed;
     [count.textContent, fault.textContent] = [summary, problem];
     back.forEach((each) => (each.disabled = page == 0));
     on.forEach((each) => (each.disabled = page >= pages - 1));
   });
-  return make("div", "bifv-footer", {}, count, fault, ...back, ...on);
+  return make("div", "bifv-footer", {}, count, fault, all, ...back, ...on);
 }
 
 function render({ model, el }) {
   const state = stateOf(model);
   const table = make("div", "bifv-scroll", {}, make("table", "", {}, header(state), body(state)));
-  el.append(make("div", "bifv-viewer bifv-table-view", {}, table, footer(state)));
+  el.append(make("div", "bifv-viewer bifv-table-view", {}, table, footer(state, model)));
 }
 
 export default { render };

@@ -1,7 +1,6 @@
 """Browse a table of any length, and see the image behind each row."""
 
 import math
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,22 +8,25 @@ import anywidget
 import numpy as np
 import pandas as pd
 import traitlets
-from ipywidgets import VBox
 
 from bioimageflow_nb.core.text.suggest import suggest
-from bioimageflow_nb.graph.node import Node
-from bioimageflow_nb.widgets.base.model_view import Panel
-from bioimageflow_nb.widgets.base.viewer import LastingViewer, script
-from bioimageflow_nb.widgets.image.columns import Images, stored_table
-from bioimageflow_nb.widgets.image.image_view import ImageView
+from bioimageflow_nb.widgets.base.model_view import Panel, note
+from bioimageflow_nb.widgets.base.viewer import script
+from bioimageflow_nb.widgets.image.columns import Images
 from bioimageflow_nb.widgets.static import markup
 from bioimageflow_nb.widgets.static.figures import figure_columns, figures_html
 from bioimageflow_nb.widgets.static.markup import Markup, join, tag
-from bioimageflow_nb.widgets.static.value_text import number_text
-from bioimageflow_nb.widgets.table.query import TableQuery, is_number
-from bioimageflow_nb.widgets.table.row_images import RowImages
+from bioimageflow_nb.widgets.static.value_text import short_path
+from bioimageflow_nb.widgets.table.linked_view import LinkedView
+from bioimageflow_nb.widgets.table.query import TableQuery, cell_text, is_number
+from bioimageflow_nb.widgets.table.row_images import Channels
+from bioimageflow_nb.widgets.table.selection import Change, Rows, Selection
 
-_LONGEST_CELL = 200
+_LONGEST_VALUE = 2000
+_NO_IMAGES = (
+    "No column of this table names an image. To see one for each row, show the node in place of its DataFrame, or "
+    "pass image= and labels=."
+)
 
 
 class Pages(anywidget.AnyWidget):
@@ -42,48 +44,46 @@ class Pages(anywidget.AnyWidget):
     selected = traitlets.Int(None, allow_none=True).tag(sync=True)
 
 
-class TableView(LastingViewer, VBox):
+class TableView(LinkedView):
     """A table that is paged, sorted and filtered in the kernel. A click shows a row's image, object or figure.
 
     Args:
-        table: A DataFrame, or a node, of which the stored rows are shown.
+        table: A DataFrame; a node, whose stored rows are shown and followed from run to run; or another view of a
+            table, such as a `ScatterView`, which narrows this one to the rows that are chosen in it.
         image: The image of each row: a column's name, a column of a node or of another table, or one image for all.
-            By default, what the node read, or a DataFrame's first column of image paths.
+            A list of columns is shown as the channels of one image. By default, what the node read, or a DataFrame's
+            first column of image paths.
         labels: The labels of each row, given in the same ways.
         page_size: How many rows are shown at once.
 
     Attributes:
+        selection: What it shares with the views that are linked to it.
         viewer: The `ImageView` of the selected row, once there is one.
     """
 
-    def __init__(
-        self, table: pd.DataFrame | Node, image: Images = None, labels: Images = None, *, page_size: int = 8
-    ) -> None:
-        if not isinstance(table, pd.DataFrame | Node):
-            raise TypeError(f"TableView takes a DataFrame or a node; got {type(table).__name__}.")
+    def __init__(self, table: Rows, image: Channels = None, labels: Images = None, *, page_size: int = 8) -> None:
         if page_size < 1:
             raise ValueError(f"page_size must be at least 1; got {page_size}.")
-        self._table, self._is_whole = stored_table(table) if isinstance(table, Node) else (table.copy(deep=False), True)
-        self._images = RowImages(self._table, table if isinstance(table, Node) else None, image, labels)
-        self._query = TableQuery(self._table)
-        self._rows = np.arange(len(self._table))
+        self.selection = Selection.of(table, image, labels, self)
         self._page_size = page_size
-        self._problem = ""
-        self.viewer: ImageView | None = None
-        columns = [{"name": str(column.name), "is_number": is_number(column)} for column in self._query.columns]
-        self._pages = Pages(columns=columns, has_thumbnails=self._images.exist)
-        self._figure_names = figure_columns(self._table.columns, table if isinstance(table, Node) else None)
-        self._figures = Panel()
-        self._turn()
-        self._pages.observe(self._search, ["sort", "filters"])
-        self._pages.observe(self._turn, "page")
-        self._pages.observe(self._show_selected, "selected")
-        super().__init__([self._pages, self._figures], _dom_classes=["bifv-stack"])
+        self._is_held = False
+        self._pages, self._details = Pages(), Panel()
+        self._pages.observe(self._locked(self._search), ["sort", "filters"])
+        self._pages.observe(self._locked(self._turn), "page")
+        self._pages.observe(lambda change: self.selection.look_at(change.new), "selected")
+        self._pages.on_msg(lambda *_: self.selection.choose())
+        self._follow("bifv-stack", self._pages, self._details)
 
     @property
     def rows(self) -> pd.DataFrame:
         """Every row that passes the filters, in the order shown."""
-        return self._table.iloc[self._rows]
+        self.selection.catch_up()
+        with self.selection.lock:
+            return self._table.iloc[self._rows]
+
+    @property
+    def _table(self) -> pd.DataFrame:
+        return self.selection.table
 
     @property
     def _is_untouched(self) -> bool:
@@ -95,15 +95,18 @@ class TableView(LastingViewer, VBox):
         self._pages.sort = [self._position_of(column), descending]
 
     def filter(self, conditions: Mapping[str, str]) -> None:
-        """Replace the filters: "5", ">5", "<=5", "!=5" or "5..9" for numbers, and "part" or "=whole" for text."""
+        """Replace the filters: "5", ">5", "<=5", "!=5" or "5..9" for numbers, and "part" or "=whole" for text.
+
+        They compare what the cells show: six digits of a number, and a file's name. A slash also finds folders.
+        """
         filters = {self._position_of(name): str(text) for name, text in conditions.items()}
         self._query.rows(filters)  # Raises on a faulty one, which the browser would only show.
         self._pages.filters = {str(number): text for number, text in filters.items()}
 
     def select(self, row: int) -> None:
         """Do what a click does, on the row at this position in `rows`."""
-        self._pages.selected = int(self._rows[row])
-        self._pages.page = row % len(self._rows) // self._page_size
+        self.selection.catch_up()
+        self.selection.look_at(int(self._rows[row]))
 
     def __repr__(self) -> str:
         return f"TableView({len(self._table):,} rows, {len(self._table.columns)} columns)"
@@ -112,20 +115,50 @@ class TableView(LastingViewer, VBox):
         shown, header = self._pages.shown, ["", *(column["name"] for column in self._pages.columns)]
         pictures = [tag("img", src=url, width=36, alt="") if (url := row["thumbnail"]) else "" for row in shown["rows"]]
         lines = [[picture, *row["cells"]] for picture, row in zip(pictures, shown["rows"], strict=True)]
-        return join([markup.table(header, lines), tag("small", shown["summary"]), Markup(self._figures.html)])
+        return join([markup.table(header, lines), tag("small", shown["summary"]), Markup(self._details.html)])
 
     def _position_of(self, name: str) -> int:
+        self.selection.catch_up()
         names = [column["name"] for column in self._pages.columns]
         if str(name) not in names:
             raise KeyError(f"The table has no column {name!r}. {suggest(str(name), names, 'columns')}")
         return len(names) - 1 - names[::-1].index(str(name))  # A column wins over an index of the same name.
 
-    def _search(self, _change: object) -> None:
-        filters = {int(number): text for number, text in self._pages.filters.items()}
+    def _draw(self, change: Change) -> None:
+        self._pages.selected = self.selection.current
+        if change == "table":
+            self._take_columns()
+        elif change == "chosen":
+            self._search()
+        else:
+            if change == "current" and (at := np.flatnonzero(self._rows == self.selection.current)).size:
+                self._pages.page = int(at[0]) // self._page_size
+            self._turn()
+
+    def _take_columns(self) -> None:
+        """The filters and the order stay with their columns, as far as a new table has them."""
+        pages, self._query = self._pages, TableQuery(self._table)
+        columns = [{"name": str(column.name), "is_number": is_number(column)} for column in self._query.columns]
+        moved = {number: columns.index(each) for number, each in enumerate(pages.columns) if each in columns}
+        self._figure_names = figure_columns(self._table.columns, self.selection.node)
+        self._is_held = True
+        with pages.hold_sync():
+            if columns != pages.columns:
+                pages.filters = {str(moved[int(at)]): text for at, text in pages.filters.items() if int(at) in moved}
+                pages.sort = [moved[pages.sort[0]], pages.sort[1]] if pages.sort and pages.sort[0] in moved else None
+            pages.columns, pages.has_thumbnails = columns, self.selection.images.exist
+            self._is_held = False
+            self._search()
+
+    def _search(self, _change: object = None) -> None:
+        if self._is_held:
+            return
+        filters, chosen = {int(number): text for number, text in self._pages.filters.items()}, self.selection.chosen
         try:
-            self._rows, self._problem = self._query.rows(filters, *self._pages.sort or ()), ""
+            rows, self._problem = self._query.rows(filters, *self._pages.sort or ()), ""
         except ValueError as error:
-            self._rows, self._problem = self._rows[:0], str(error)
+            rows, self._problem = np.arange(0), str(error)
+        self._rows = rows if chosen is None else rows[chosen[rows]]
         self._pages.page = 0
         self._turn()
 
@@ -135,53 +168,41 @@ class TableView(LastingViewer, VBox):
         start = page * self._page_size
         rows = self._rows[start : start + self._page_size].tolist()
         summary = f"{start + 1:,}–{start + len(rows):,} of {count:,} rows" if rows else "No rows"
+        is_narrowed = self.selection.chosen is not None
         if count < len(self._table):
-            summary += f" (filtered from {len(self._table):,})"
-        if not self._is_whole:
-            summary += ". Rows that failed or have yet to run are missing."
-        lines = [self._line(row) for row in rows]
-        self._pages.shown = {"rows": lines, "page": page, "pages": pages, "summary": summary, "problem": self._problem}
-        self._show_figures()
+            summary += f" ({'chosen' if is_narrowed else 'filtered'} from {len(self._table):,})"
+        self._pages.shown = {
+            "rows": [self._line(row) for row in rows],
+            "page": page,
+            "pages": pages,
+            "summary": ". ".join(filter(None, [summary, self.selection.notice])),
+            "problem": self._problem,
+            "has_notice": bool(self.selection.notice),
+            "is_narrowed": is_narrowed,
+        }
+        self._details.html = self._figures(rows) or self._values()
+        self._details.layout.display = None if self._details.html else "none"
 
-    def _show_figures(self) -> None:
+    def _figures(self, rows: list[int]) -> Markup:
         """Those of the selected row, if it is on this page, and otherwise of the page's first."""
-        rows = [line["row"] for line in self._pages.shown["rows"]]
-        chosen = [row for row in rows if row == self._pages.selected] or rows[:1]
-        self._figures.html = figures_html(
+        chosen = [row for row in rows if row == self.selection.current] or rows[:1]
+        return figures_html(
             {
                 f"{self._table.index[row]}: {name}": self._table[name].iloc[row]
                 for row in chosen
                 for name in self._figure_names
             }
         )
-        self._figures.layout.display = None if self._figures.html else "none"
+
+    def _values(self) -> Markup:
+        """A selected row that has no picture is written out, with all its digits."""
+        if (row := self.selection.current) is None or self.selection.images.exist:
+            return Markup()
+        texts = ((str(column.name), str(column.iloc[row])) for column in self._query.columns)
+        lines = [(name, markup.shorten(short_path(text), _LONGEST_VALUE)) for name, text in texts]
+        listed = tag("div", markup.table([], lines), style="max-height:240px;overflow:auto")
+        return join([note(_NO_IMAGES, "hint"), listed])
 
     def _line(self, row: int) -> dict[str, Any]:
-        cells = [cell_text(column.iloc[row]) for column in self._query.columns]
-        return {"row": row, "cells": cells, "thumbnail": self._images.thumbnail(row) if self._images.exist else None}
-
-    def _show_selected(self, _change: object) -> None:
-        self._show_figures()
-        if self._pages.selected is None or not self._images.exist:
-            return
-        if self.viewer is None:
-            self.viewer = ImageView(height=360)
-            self.children = [self._pages, self._figures, self.viewer]
-        try:
-            image, labels, box, label = self._images.subject(self._pages.selected)
-            self.viewer.show(image, labels)
-            if box:
-                self.viewer.focus(box, label)
-        except (OSError, ValueError, TypeError) as error:
-            self.viewer._enter(None, str(error))
-
-
-def cell_text(value: Any) -> str:
-    """
-    >>> [cell_text(each) for each in (1234.56789, 2**63, None, "/data/plate/a.tif")]
-    ['1234.57', '9223372036854775808', '', 'a.tif']
-    """
-    if pd.api.types.is_scalar(value) and pd.isna(value):
-        return ""
-    text = number_text(float(value)) if isinstance(value, float | np.floating) else str(value)
-    return (os.path.basename(text) or text if os.path.isabs(text) else text)[:_LONGEST_CELL]
+        cells, images = [cell_text(column.iloc[row]) for column in self._query.columns], self.selection.images
+        return {"row": row, "cells": cells, "thumbnail": images.thumbnail(row) if images.exist else None}

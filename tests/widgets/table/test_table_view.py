@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import numpy as np
@@ -200,3 +201,104 @@ def test_a_table_that_lost_its_index_says_why_it_has_no_images(showing, table):
     (shown := showing(TableView(table.reset_index(), image=pd.Series({"a": np.eye(9)})))).select(0)
 
     assert "matched by the index" in shown.viewer.picture["problem"]
+
+
+@pytest.mark.parametrize(
+    ("filters", "rows"),
+    [
+        ({"path": "=a_dim.tif"}, "a"),
+        ({"path": "hidden"}, ""),
+        ({"path": f"hidden{os.sep}b"}, "b"),
+        ({"mean": "222.924"}, "a"),
+        ({"mean": ">222.924"}, "b"),
+        ({"mean": "<=222.924"}, "ac"),
+        ({"mean": "!=222.924"}, "bc"),
+        ({"mean": "0.3..222.924"}, "ac"),
+        ({"mean": ">222.92431"}, "ab"),
+        ({"small": "0.1"}, "a"),
+        ({"day": "=2024-05-01 00:00:00"}, "a"),
+        ({"mixed": "=0.333333"}, "a"),
+    ],
+)
+def test_filters_compare_what_is_shown(showing, tmp_path, filters, rows):
+    columns = {
+        "path": [str(tmp_path / "hidden" / name) for name in ("a_dim.tif", "b.tif", "c.tif")],
+        "mean": [222.924321, 222.9251, 0.7 - 0.4],
+        "small": np.array([0.1, 0.2, np.nan], "float32"),
+        "day": pd.to_datetime(["2024-05-01", "2024-05-02", None]),
+        "mixed": [1 / 3, "text", None],
+    }
+    shown = showing(TableView(pd.DataFrame(columns, list("abc"))))
+
+    shown.filter(filters)
+
+    assert "".join(shown.rows.index) == rows
+
+
+def test_any_number_is_found_as_it_is_shown(showing):
+    rng = np.random.default_rng(0)
+    shown = showing(
+        TableView(pd.DataFrame({"x": rng.normal(size=40) * 10.0 ** rng.integers(-9, 18, 40)}), page_size=40)
+    )
+
+    for line in shown._pages.shown["rows"]:
+        shown.filter({"x": line["cells"][1]})
+        assert shown.rows.index.tolist() == [line["row"]]
+
+
+def test_paths_sort_by_the_names_that_are_shown(showing, tmp_path):
+    shown = showing(TableView(pd.DataFrame({"file": [str(tmp_path / "a" / "z.txt"), str(tmp_path / "b" / "y.txt")]})))
+
+    shown.sort("file")
+
+    assert shown.rows.index.tolist() == [1, 0]
+
+
+def test_a_row_with_no_image_is_written_out_and_says_how_to_get_one(showing):
+    (shown := showing(TableView(pd.DataFrame({"mean": [222.924321], HOSTILE: [HOSTILE]})))).select(0)
+
+    assert "222.924321" in shown._details.html
+    assert "pass image=" in shown._details.html
+    assert "<img" not in shown._details.html
+
+
+def test_the_table_of_a_node_follows_edits_and_runs(showing, study):
+    before = study.wf.compute(study.cells)
+    shown = showing(TableView(study.cells))
+    shown.filter({"unit": "µm", "row": "nuclei_2"})
+    shown.sort("major_axis_length")
+    shown.select(0)
+
+    study.cells.update(features="shape")
+    study.nuclei.update(min_size=300)
+    assert shown.selection._reader.idle.wait(30)
+    assert "These rows are out of date" in shown._pages.shown["summary"]
+
+    after = study.wf.compute(study.cells)
+    assert shown.selection._reader.idle.wait(30)
+
+    expected = after.filter(like="nuclei_2", axis=0).sort_values("major_axis_length")
+    assert 0 < len(after) < len(before)
+    assert shown._pages.shown["summary"].endswith(f"of {len(expected)} rows (filtered from {len(after)})")
+    pd.testing.assert_frame_equal(shown.rows, expected)
+    assert shown.viewer.layout.display == "none"
+
+
+def test_a_run_that_changes_nothing_leaves_the_view_alone(showing, study):
+    study.wf.compute(study.cells)
+    (shown := showing(TableView(study.cells))).select(20)
+
+    study.wf.compute(study.cells)
+    shown.selection.catch_up()
+
+    assert (shown._pages.page, shown._pages.selected) == (2, 20)
+    shown.close()
+    assert not study.wf._subscribers
+
+
+def test_columns_of_files_are_shown_as_channels(showing, study):
+    study.wf.compute(study.cells)
+
+    (shown := showing(TableView(study.cells, image=[study.raw["path"], study.smooth["image"]]))).select(0)
+
+    assert [channel["name"] for channel in shown.viewer.channels] == ["path", "image"]
