@@ -47,11 +47,14 @@ viewer
     expect(shown.locator(".bifv-place").first).to_have_text(HOSTILE)
     expect(shown.locator(".bifv-still")).to_be_hidden()
 
-    shown.get_by_role("slider", name="Z").fill("4")
+    shown.locator(".bifv-max input").check()
     wait_for_centre(canvas, "red == 200")
+    for key, red in [("ArrowLeft", 50), ("ArrowUp", 100), ("ArrowRight", 150), ("End", 200)]:
+        shown.get_by_role("slider", name="Z").press(key)
+        wait_for_centre(canvas, f"red == {red}")
 
     shown.get_by_label("Highest value").fill("400")
-    shown.get_by_label("Highest value").blur()
+    shown.get_by_label("Highest value").press("Enter")
     wait_for_centre(canvas, "red == 128")
 
     middle = canvas.bounding_box()["width"] / 2  # The image is 440 pixels high, so each of its own takes 4.

@@ -27,6 +27,14 @@ def contrast_limits(plane: Array, clipped: float = 0.1) -> tuple[float, float] |
     return (float(low), float(high)) if low < high else (float(values.min()), float(values.max()))
 
 
+def misfit(plane: Array, low: float, high: float) -> str:
+    """Says "brighter" or "dimmer" of a plane that these limits leave nearly white or black, and else nothing."""
+    if (own := contrast_limits(plane)) is None:
+        return ""
+    darkest, brightest = ((value - low) / (high - low) for value in own)
+    return "dimmer" if brightest < 0.15 else "brighter" if darkest > 0.7 or brightest > 4 else ""
+
+
 def add_channel(canvas: Array, plane: Array, colour: str, low: float, high: float) -> None:
     """Add a plane's light to a float RGB canvas. NaN stays dark."""
     with np.errstate(all="ignore"):

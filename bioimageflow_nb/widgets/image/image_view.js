@@ -110,13 +110,13 @@ function stage({ get, set, watch, cleanups }) {
 }
 
 // Returns the row, and the function that shows a value in it.
-function slider(name, size, choose) {
+function slider(name, size, choose, ...extras) {
   const input = make("input", "", { type: "range", min: 0, max: size - 1, title: name });
   const text = make("span", "bifv-place");
   const step = (by) => () => choose(clamp(input.valueAsNumber + by, 0, size - 1));
   input.oninput = step(0);
   const steps = [button("‹", `Step back: ${name}`, step(-1)), button("›", `Step on: ${name}`, step(1))];
-  const row = make("div", "bifv-slider", {}, make("span", "bifv-axis", {}, name), input, ...steps, text);
+  const row = make("div", "bifv-slider", {}, make("span", "bifv-axis", {}, name), input, ...extras, ...steps, text);
   return [row, (value, label) => ([input.value, text.textContent, text.title] = [value, label, label])];
 }
 
@@ -124,6 +124,8 @@ function sliders({ get, set, watch }) {
   const element = make("div", "bifv-sliders");
   let built = null;
   let rows = {};
+  const projected = make("input", "", { type: "checkbox", onchange: () => set("projected", projected.checked) });
+  const max = make("label", "bifv-max", { title: "Maximum projection along Z" }, projected, "Max");
 
   function refresh() {
     const about = get("about");
@@ -134,9 +136,14 @@ function sliders({ get, set, watch }) {
       const kept = sizes.Row && rows.Row;
       rows = {};
       for (const [axis, size] of Object.entries(sizes)) {
-        const move = (value) => set("position", { ...get("position"), [axis]: value });
+        const move = (value) => {
+          if (axis == "Z") set("projected", false);
+          set("position", { ...get("position"), [axis]: value });
+        };
+        const extras = axis == "Z" ? [max] : [];
         const pick = (value) => set("row", value);
-        rows[axis] = axis == "Row" ? kept || slider(axis, size, pick) : slider(AXIS_NAMES[axis] ?? axis, size, move);
+        if (axis == "Row") rows.Row = kept || slider(axis, size, pick);
+        else rows[axis] = slider(AXIS_NAMES[axis] ?? axis, size, move, ...extras);
       }
       [...element.children].filter((child) => child !== kept?.[0]).forEach((child) => child.remove());
       element.append(...Object.values(rows).flatMap(([row]) => (row.parentNode ? [] : [row])));
@@ -144,11 +151,12 @@ function sliders({ get, set, watch }) {
     for (const [axis, [, show]] of Object.entries(rows)) {
       const at = get("position")[axis] ?? 0;
       if (axis == "Row") show(get("row"), about.row_label);
-      else show(at, `${at} / ${sizes[axis] - 1}`);
+      else show(at, axis == "Z" && get("projected") ? "all planes" : `${at} / ${sizes[axis] - 1}`);
     }
+    projected.checked = get("projected");
   }
 
-  ["about", "position", "row"].forEach((name) => watch(name, refresh));
+  ["about", "position", "projected", "row"].forEach((name) => watch(name, refresh));
   return element;
 }
 
@@ -159,6 +167,7 @@ function channelControls(number, { get, set }) {
   const color = make("input", "", { type: "color", title: "Colour", oninput: () => change({ color: color.value }) });
   const name = make("span", "bifv-name");
   const histogram = make("div", "bifv-histogram");
+  const remark = make("div", "bifv-remark");
   const ends = (type, titles) => titles.map((title) => make("input", "", { type, title, step: "any" }));
   const handles = ends("range", ["Black point", "White point"]);
   const numbers = ends("number", ["Lowest value", "Highest value"]);
@@ -175,9 +184,10 @@ function channelControls(number, { get, set }) {
 
   function refresh() {
     const channel = get("channels")[number];
-    const { low = 0, high = 1, counts = [] } = get("picture").histograms?.[number] ?? {};
+    const { low = 0, high = 1, counts = [], note = "" } = get("picture").histograms?.[number] ?? {};
     const limits = channel.limits ?? [low, high];
     [visible.checked, color.value, name.textContent] = [channel.visible, channel.color, channel.name];
+    remark.textContent = note;
     element.classList.toggle("bifv-off", !channel.visible);
     handles.forEach((handle, end) => Object.assign(handle, { min: low, max: high }, { value: limits[end] }));
     numbers.forEach((input, end) => (input.value = short(limits[end])));
@@ -194,6 +204,7 @@ function channelControls(number, { get, set }) {
     make("div", "bifv-line", {}, make("label", "", {}, visible, name), color),
     make("div", "bifv-contrast", {}, histogram, ...handles),
     make("div", "bifv-line bifv-limits", {}, numbers[0], auto, numbers[1]),
+    remark,
   );
   return { element, refresh };
 }
@@ -208,10 +219,29 @@ function overlayControls(name, setting, range, { get, set }) {
   return { element, refresh };
 }
 
+// A menu of the labels that an OME-Zarr holds.
+function labelSets({ get, set }) {
+  const menu = make("select", "", { title: "The file's own labels", onchange: () => set("label_set", menu.value) });
+  const element = make("div", "bifv-layer", {}, menu);
+  function refresh() {
+    const { label_sets: names = [], label_set: shown } = get("about");
+    element.hidden = !names.length;
+    menu.replaceChildren(...names.map((name) => new Option(name, name, false, name == shown)));
+  }
+  return { element, refresh };
+}
+
+// Keys that are pressed in the viewer are not the notebook's commands. Saving, running and leaving the cell still are.
+function keepKey(event) {
+  const isForNotebook = event.ctrlKey || event.metaKey || event.altKey || event.key == "Escape";
+  if (!isForNotebook && !(event.key == "Enter" && event.shiftKey)) event.stopPropagation();
+}
+
 function panel(state) {
   const { get, watch } = state;
   const overlays = [
     overlayControls("labels", "opacity", { min: 0, max: 1, step: 0.05, title: "Opacity of the labels" }, state),
+    labelSets(state),
     overlayControls("tracks", "tail", { min: 1, max: 100, title: "Length of the tracks, in frames" }, state),
   ];
   const facts = make("div", "bifv-facts");
@@ -237,7 +267,7 @@ function render({ model, el }) {
   const hint = "Drag to pan. Click, then scroll to zoom.";
   state.watch("readout", () => (readout.textContent = state.get("readout") || hint));
   const main = make("div", "bifv-main", {}, stage(state), sliders(state), readout);
-  el.append(make("div", "bifv-viewer bifv-image-view", {}, main, panel(state)));
+  el.append(make("div", "bifv-viewer bifv-image-view", { onkeydown: keepKey }, main, panel(state)));
   return () => state.cleanups.forEach((cleanup) => cleanup());
 }
 

@@ -12,8 +12,9 @@ import traitlets
 from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.sources import SourceLike
 from bioimageflow_nb.widgets.base.viewer import LastingViewer, script
-from bioimageflow_nb.widgets.image.colours import contrast_limits
+from bioimageflow_nb.widgets.image.colours import contrast_limits, misfit
 from bioimageflow_nb.widgets.image.columns import Images, as_columns, shared_rows
+from bioimageflow_nb.widgets.image.opening import first_place, own_labels
 from bioimageflow_nb.widgets.image.scene import MAX_ZOOM, Camera, Channel, Effort, Scene
 from bioimageflow_nb.widgets.image.tracks import Steps, Tracks, TrackTable
 from bioimageflow_nb.widgets.static.markup import Markup, join, png_url, tag
@@ -22,7 +23,7 @@ type Shown = Images | Sequence[SourceLike]
 
 _EFFORT = Effort(voxels=2**28, piece_bytes=2**30)
 _HISTOGRAM_BINS = 48
-_SETTINGS = ("position", "camera", "channels", "show_labels", "opacity", "show_tracks", "tail")
+_SETTINGS = ("position", "projected", "camera", "channels", "show_labels", "opacity", "show_tracks", "tail")
 
 
 class ImageView(LastingViewer, anywidget.AnyWidget):
@@ -31,7 +32,7 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
     Args:
         image: A path, an array or a source. Or a list or a column of them, `node["image"]` or `table["image"]`,
             which adds a slider for the row.
-        labels: Drawn over the image, and given in the same ways.
+        labels: Drawn over the image, and given in the same ways. By default those that an OME-Zarr holds.
         tracks: The node or the table of `TrackObjects`. Each track is drawn as a line up to the frame that is shown.
         axes: One letter per axis, such as "CYX", for an image that does not name them.
         height: Of the picture, in pixels.
@@ -39,8 +40,10 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
     Attributes:
         row: The position of the row that is shown.
         position: The plane, such as {"T": 0, "Z": 12}.
+        projected: Whether the highest values along Z are shown in place of one plane.
         camera: The Y and X at the centre, and the screen's pixels per pixel of the image. None is the first view.
         channels: A dict for each channel, with `name`, `color`, `visible` and `limits`. Assign a new list.
+        label_set: The name of the labels that are shown, where an OME-Zarr holds several.
         show_labels: Whether the labels are drawn.
         opacity: Of the inside of the objects, from 0 to 1.
         show_tracks: Whether the tracks are drawn.
@@ -53,8 +56,10 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
 
     row = traitlets.CInt(0).tag(sync=True)
     position = traitlets.Dict(traitlets.CInt()).tag(sync=True)
+    projected = traitlets.Bool(False).tag(sync=True)
     camera: Any = traitlets.List(traitlets.CFloat(), None, minlen=3, maxlen=3, allow_none=True).tag(sync=True)
     channels = traitlets.List(traitlets.Dict()).tag(sync=True)
+    label_set = traitlets.Unicode().tag(sync=True)
     show_labels = traitlets.Bool(True).tag(sync=True)
     opacity = traitlets.Float(0.25, min=0, max=1).tag(sync=True)
     show_tracks = traitlets.Bool(True).tag(sync=True)
@@ -87,6 +92,11 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
         self._scene: Scene | None = None
         self._last: Scene | None = None
         self._is_held = False
+        self._place: dict[str, int] | None = None  # Where the first view is. None until that has been looked for.
+        self._guessed: dict[int, Any] = {}  # The limits that were not set by hand, by channel.
+        self._notes: dict[int, tuple[Any, str]] | None = None  # Why a channel has the limits that it has.
+        self._label_sets: dict[str, str] = {}
+        self._labels_note = ""
         # Opened before the widget exists, so that a wrong argument leaves none behind.
         is_single = self._index is None and (image is not None or labels is not None)
         single = Scene(image, labels, axes) if is_single else None  # type: ignore[arg-type]
@@ -97,17 +107,19 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
         if self._index is not None:
             self._load_row()
         else:
-            self._enter(single)
+            self._open(single)
+        self.observe(self._change_labels, "label_set")
 
     def show(self, image: SourceLike | None, labels: SourceLike | None = None) -> None:
         """Show another image. If it is like the last, the plane, the camera and the contrast stay."""
+        self._label_sets, self._labels_note = {}, ""
         self._enter(Scene(image, labels, self._axes))
 
     def focus(self, box: Mapping[str, tuple[float, float]], label: int | None = None) -> None:
         """Zoom to a box, given as start and stop in pixels by axis, and outline the object with the id `label`."""
         if self._scene:
             with self._one_picture():
-                self.position, camera = self._scene.around(box, self._screen, margin=5)
+                self.position, camera = self._scene.around(box, self._screen, margin=1.25, context=100)
                 self.camera, self.selected = list(camera), label
 
     @property
@@ -125,7 +137,8 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
     def _still(self) -> Markup:
         if "png" not in self.picture:
             return tag("p", self.picture["problem"])
-        place = [self.about["row_label"], *(f"{axis} {at}" for axis, at in self.position.items())]
+        position = self.position | ({"Z": "max"} if self.projected and "Z" in self.position else {})
+        place = [self.about["row_label"], *(f"{axis} {at}" for axis, at in position.items())]
         caption = " · ".join(filter(None, [*place, *self.about["facts"].splitlines()]))
         picture = tag("img", src=png_url(self.picture["png"]), alt="Image")
         return join([picture, tag("div", tag("small", caption))])
@@ -166,6 +179,7 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
                 return
             if names := [name for name in _SETTINGS if getattr(self, name) != getattr(other, name)]:
                 with self._one_picture():
+                    self._guessed = dict(other._guessed)
                     for name in names:
                         setattr(self, name, getattr(other, name))
 
@@ -174,9 +188,29 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
     def _load_row(self, _change: object = None) -> None:
         assert self._index is not None
         try:
-            self.show(*(column.at(self._index, self.row) for column in self._columns))
+            image, labels = (column.at(self._index, self.row) for column in self._columns)
+            self._open(Scene(image, labels, self._axes))
         except (OSError, ValueError, TypeError) as error:
             self._enter(None, str(error))
+
+    def _open(self, scene: Scene | None) -> None:
+        """Show a scene. If no labels were given, it gets those in the image's own file."""
+        image = scene.image if scene and self._columns[1].values is None else None
+        self._label_sets, self._labels_note = own_labels(image.source) if image else {}, ""
+        if image and self._label_sets:
+            try:
+                scene = Scene(image.source, self._label_sets[self._label_name], self._axes)
+            except (OSError, ValueError) as error:
+                self._labels_note = f"\nIts labels {self._label_name!r} are not shown. {error}"
+        self._enter(scene)
+
+    @property
+    def _label_name(self) -> str:
+        return self.label_set if self.label_set in self._label_sets else next(iter(self._label_sets), "")
+
+    def _change_labels(self, _change: object) -> None:
+        if self._scene and self._scene.image and self._label_sets:
+            self._open(Scene(self._scene.image.source, None, self._axes))
 
     def _enter(self, scene: Scene | None, problem: str = "") -> None:
         """Show a scene, or else say why there is none."""
@@ -185,9 +219,9 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
             if scene is None:
                 self.picture = {"problem": problem}
                 return
-            last, self._last = self._last, scene
+            last, self._last, self._notes = self._last, scene, None
             if last is None or last.sizes != scene.sizes:
-                self.position, self.camera = scene.middle(), None
+                self.position, self.camera, self.projected, self._place = scene.middle(), None, False, None
             if last is None or not scene.has_channels_of(last):
                 self.channels = cast(Any, scene.channels())
             if last is None and scene.image is None:
@@ -201,6 +235,7 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
             try:
                 self.about = self._describe_rows()
                 if self._scene:
+                    self._scene.is_projected = self.projected and "Z" in self._scene.sliders
                     self.about = self.about | self._describe(self._scene)
                     self.picture = self._take_picture(self._scene)
             except (OSError, ValueError) as error:
@@ -216,15 +251,24 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
     def _describe(self, scene: Scene) -> dict[str, Any]:
         whole, widest = scene.fit(self._screen), scene.widest(self._screen, _EFFORT)
         note = "" if whole == widest else "\nToo large to show whole without a pyramid"
+        home = whole if whole == widest else whole._replace(zoom=1)
+        if self._place is None:
+            self._place = {}
+            with contextlib.suppress(OSError):  # The picture reports it.
+                self._place = self.position = first_place(scene, home, self._screen, _EFFORT)
+        if whole != widest:
+            home = home._replace(y=self._place.get("Y", home.y), x=self._place.get("X", home.x))
         return {
             "sizes": scene.sizes,
             "sliders": scene.sliders,
             "micrometres": scene.pixel_size.get("X"),
             "has_labels": scene.labels is not None,
             "has_tracks": self._tracks is not None,
-            "home": list(whole if whole == widest else whole._replace(zoom=1)),
+            "label_sets": list(self._label_sets),
+            "label_set": self._label_name,
+            "home": list(home),
             "zooms": [widest.zoom, max(MAX_ZOOM, whole.zoom)],
-            "facts": scene.summary() + note,
+            "facts": scene.summary() + note + self._labels_note,
         }
 
     def _take_picture(self, scene: Scene) -> dict[str, Any]:
@@ -234,12 +278,17 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
         }
         where = (self.position, self._camera, self._screen)
         scene.check(self._camera, self._screen, _EFFORT)
+        if self._notes is None:
+            self._notes = self._review_contrast(scene)
         channels, histograms = [], []
         for number, channel in enumerate(self.channels):
             plane = scene.plane(scene.image, number, *where) if scene.image and channel["visible"] else np.empty(0)
             limits = channel["limits"] or contrast_limits(plane)
             channels.append(cast(Channel, channel | {"limits": limits and list(limits)}))
-            histograms.append(_histogram(plane))
+            if not channel["limits"]:
+                self._guessed[number] = channels[-1]["limits"]
+            noted, note = self._notes.get(number, (None, ""))
+            histograms.append(_histogram(plane) | ({"note": note} if note and noted == channel["limits"] else {}))
         self.channels = cast(Any, channels)
         overlay = None
         if self._tracks and self.show_tracks:
@@ -247,6 +296,26 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
             overlay = functools.partial(self._steps.draw, self.position.get("T", 0), self.tail)
         picture = scene.picture(*where, channels, self.opacity if self.show_labels else None, self.selected, overlay)
         return picture._asdict() | {"histograms": histograms}
+
+    def _review_contrast(self, scene: Scene) -> dict[int, tuple[Any, str]]:
+        """Limits stay from image to image, for comparison. A guess that would leave nothing to see is made anew."""
+        channels, notes = list(self.channels), {}
+        # The part in view may be mere background, but to project more than that may take too long.
+        home = self._camera if scene.is_projected else Camera(*self.about["home"])
+        for number, channel in enumerate(channels):
+            if not (scene.image and channel["visible"] and channel["limits"]):
+                continue
+            plane = scene.plane(scene.image, number, self.position, home, self._screen)
+            if not (word := misfit(plane, *channel["limits"])):
+                continue
+            if channel["limits"] == self._guessed.get(number):
+                self._guessed[number] = limits = list(contrast_limits(plane) or ())
+                channels[number] = channel | {"limits": limits}
+                notes[number] = limits, f"This image is much {word}, so the contrast was changed."
+            elif number in self._guessed:
+                notes[number] = channel["limits"], f"This image is much {word} than these limits. Press Auto."
+        self.channels = channels
+        return notes
 
     def _read_cursor(self, _change: object = None) -> None:
         scene, text = self._scene, ""
@@ -258,6 +327,9 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
         ):
             place = self.position | dict(zip("YX", self.cursor, strict=True))
             parts = ["y {Y}, x {X}".format(**place)]
+            if scene.is_projected:
+                self.readout = f"{parts[0]}  ·  highest values along Z"
+                return
             with contextlib.suppress(OSError):  # The picture reports it.
                 for number, channel in enumerate(self.channels):
                     if scene.image and channel["visible"]:

@@ -13,6 +13,7 @@ from bioimageflow_nb.sources.formats.pictures import PictureSource
 from bioimageflow_nb.sources.metadata import channel_axis
 
 type Position = Mapping[str, int]
+type _Index = dict[str, int | slice]
 
 _BAND_PIXELS = 2**22
 _CACHE_BYTES = 192 * 2**20
@@ -65,17 +66,26 @@ class Pyramid:
         level, rows, columns = self._on_level(grid)
         if self._cached[0] is not level:
             self._cached = (level, level.cached(_CACHE_BYTES))
-        index: dict[str, int | slice] = {
-            axis: int(self._scaled(np.array(at), axis, level)) for axis, at in self._place(position, channel).items()
-        }
-        index["X"] = slice(columns[0], columns[-1] + 1)
-        parts = []
-        for band in self._bands(level, rows, columns):
-            index["Y"] = slice(band[0], band[-1] + 1)
-            box = self._cached[1][tuple(index[axis] for axis in self.axes)]
-            box = box if self.axes.index("Y") < self.axes.index("X") else box.T
-            parts.append(box[np.ix_(band - band[0], columns - columns[0])])
-        return np.concatenate(parts)
+        index = self._index(position, channel, level)
+        bands = self._bands(level, rows, columns)
+        return np.concatenate([self._picked(self._cached[1], index, band, columns) for band in bands])
+
+    def project(self, position: Position, channel: int, grid: Grid) -> tuple[Array, Array]:
+        """The highest value along Z at the points of a grid, and the plane that has it."""
+        level, rows, columns = self._on_level(grid)
+        index, (depth, step) = self._index(position, channel, level), self._slabs(level)
+        highest, planes = [], []
+        for band in self._bands(level, rows, columns, step):
+            best = self._picked(level, index | {"Z": 0}, band, columns)
+            where = np.zeros(best.shape, np.intp)
+            for start in range(0, depth, step):
+                slab = self._picked(level, index | {"Z": slice(start, start + step)}, band, columns)
+                for z, plane in enumerate(slab, start):
+                    where[plane > best] = z
+                    best = np.fmax(best, plane)
+            highest.append(best)
+            planes.append(where)
+        return np.concatenate(highest), (2 * np.concatenate(planes) + 1) * self.sizes["Z"] // (2 * depth)
 
     def value(self, position: Position, channel: int) -> Any:
         """One voxel at full resolution."""
@@ -83,9 +93,12 @@ class Pyramid:
         source = self._cached[1] if self._cached[0] is self.source else self.source
         return source[tuple(place[axis] for axis in self.axes)]
 
-    def work(self, grid: Grid) -> int:
-        """Roughly how many voxels must be decoded to read one plane."""
+    def work(self, grid: Grid, *, projected: bool = False) -> int:
+        """Roughly how many voxels must be decoded to read one plane, or to project all."""
         level, rows, columns = self._on_level(grid)
+        if projected and "Z" in self.sliders:
+            depth, step = self._slabs(level)
+            return self.work(grid) * math.ceil(depth / step)
         if level.chunks is None:
             height = sum(int(band[-1] - band[0]) + 1 for band in self._bands(level, rows, columns))
             return _WORK_PER_PIXEL * height * int(columns[-1] - columns[0] + 1)
@@ -102,6 +115,22 @@ class Pyramid:
         wanted = {**position, self.channel: channel}
         return {axis: min(wanted.get(axis, 0), size - 1) for axis, size in self.sizes.items()}
 
+    def _index(self, position: Position, channel: int, level: Source) -> _Index:
+        place = self._place(position, channel)
+        return {axis: int(self._scaled(np.array(at), axis, level)) for axis, at in place.items()}
+
+    def _picked(self, level: Source, index: _Index, rows: Array, columns: Array) -> Array:
+        """Some rows and columns of a plane, or of a slab of planes."""
+        index = index | {"Y": slice(rows[0], rows[-1] + 1), "X": slice(columns[0], columns[-1] + 1)}
+        kept = [axis for axis in self.axes if isinstance(index[axis], slice)]
+        box = np.moveaxis(level[tuple(index[axis] for axis in self.axes)], [kept.index("Y"), kept.index("X")], [-2, -1])
+        return box[..., (rows - rows[0])[:, None], columns - columns[0]]
+
+    def _slabs(self, level: Source) -> tuple[int, int]:
+        """The number of planes, and how many of them are decoded together."""
+        z = self.axes.index("Z")
+        return level.shape[z], level.chunks[z] if level.chunks else 1
+
     def _on_level(self, grid: Grid) -> tuple[Source, Array, Array]:
         """The coarsest level that still has about one pixel for each of the picture's, and the grid on it."""
         x = self.axes.index("X")
@@ -112,9 +141,10 @@ class Pyramid:
     def _scaled(self, indices: Array, axis: str, level: Source) -> Array:
         return (2 * indices + 1) * level.shape[self.axes.index(axis)] // (2 * self.sizes[axis])
 
-    def _bands(self, level: Source, rows: Array, columns: Array) -> list[Array]:
+    def _bands(self, level: Source, rows: Array, columns: Array, depth: int = 1) -> list[Array]:
         """The rows in groups that are each read as one box of bounded size, sharing no chunk."""
         unit = level.chunks[self.axes.index("Y")] if level.chunks else _ROW_GAP
         is_sparse = rows[-1] - rows[0] > unit * len(rows)
-        height = unit if is_sparse else unit * max(1, _BAND_PIXELS // (unit * int(columns[-1] - columns[0] + 1)))
+        row = depth * int(columns[-1] - columns[0] + 1)
+        height = unit if is_sparse else unit * max(1, _BAND_PIXELS // (unit * row))
         return np.split(rows, np.flatnonzero(np.diff(rows // height)) + 1)

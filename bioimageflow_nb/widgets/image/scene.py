@@ -1,6 +1,8 @@
 """An image with its labels, and the picture that a camera takes of them."""
 
+import itertools
 import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
@@ -65,6 +67,7 @@ class Scene:
     Attributes:
         sizes: Of Y, of X, and of each axis in `sliders`.
         sliders: The size of each axis along which one plane is chosen.
+        is_projected: Whether a plane stands for the highest values along Z.
     """
 
     def __init__(self, image: SourceLike | None, labels: SourceLike | None = None, axes: str | None = None) -> None:
@@ -76,6 +79,7 @@ class Scene:
         self.sliders = {axis: size for pyramid in self._pyramids for axis, size in pyramid.sliders.items()}
         self.sizes = {axis: self._pyramids[0].sizes[axis] for axis in "YX"} | self.sliders
         self.pixel_size = next((each.source.pixel_size for each in self._pyramids[::-1] if each.source.pixel_size), {})
+        self.is_projected = False
         self._planes: tuple[object, dict[tuple[Pyramid, int], Array]] = (None, {})
 
     def summary(self) -> str:
@@ -93,7 +97,7 @@ class Scene:
         return {axis: size // 2 if axis == "Z" else 0 for axis, size in self.sliders.items()}
 
     def channels(self) -> list[Channel]:
-        """Grey for one channel, true colours for RGB, and otherwise colours that tell the first few apart."""
+        """The file's own colours, where they tell the channels apart. Otherwise grey for one, and ours for several."""
         if self.image is None:
             return []
         count, source = self.image.channel_count, self.image.source
@@ -104,9 +108,12 @@ class Scene:
         names = list(source.channel_names or ())
         if len(names) != count:
             names = [f"channel {number}" for number in range(count)] if count > 1 else ["value"]
-        palette = _COLOURS if count > 1 else ("#ffffff",)
+        own = [f"#{colour.lower()}" for colour in source.info.channel_colors or ()]
+        unused = [each for each in _COLOURS if each not in own] or _COLOURS
+        spare = itertools.cycle(unused if count > 1 else ["#ffffff"])
+        usable = {number: each for number, each in enumerate(own) if own.count(each) == 1 and each != "#000000"}
         return [
-            Channel(name=name, color=palette[number % len(palette)], visible=number < _CHANNELS_SHOWN, limits=None)
+            Channel(name=name, color=usable.get(number) or next(spare), visible=number < _CHANNELS_SHOWN, limits=None)
             for number, name in enumerate(names)
         ]
 
@@ -116,17 +123,24 @@ class Scene:
         return Camera(height / 2, width / 2, min(screen[0] / height, screen[1] / width))
 
     def around(
-        self, box: Mapping[str, tuple[float, float]], screen: Screen, margin: float
+        self, box: Mapping[str, tuple[float, float]], screen: Screen, margin: float, context: float = 0
     ) -> tuple[dict[str, int], Camera]:
-        """The plane through the middle of a box, and a camera that sees `margin` times its size."""
+        """The plane through the middle of a box, and a camera that sees `margin` times its size.
+
+        A small box also gets up to `context` pixels of its surroundings, but stays a fifth of the screen wide.
+        """
         centre = {axis: (start + stop) / 2 for axis, (start, stop) in box.items()}
         position = {axis: int(centre.get(axis, at)) for axis, at in self.middle().items()}
-        fits = (pixels / max(8, box[axis][1] - box[axis][0]) for axis, pixels in zip("YX", screen, strict=True))
-        return position, Camera(centre["Y"], centre["X"], min(fits) / margin)
+        sizes = (max(8, box[axis][1] - box[axis][0]) for axis in "YX")
+        seen = (max(margin * size, min(5 * size, size + context)) for size in sizes)
+        return position, Camera(centre["Y"], centre["X"], min(map(operator.truediv, screen, seen)))
+
+    def grid(self, camera: Camera, screen: Screen) -> Grid:
+        return self._grid(camera, screen)[0]
 
     def visible(self, camera: Camera, screen: Screen) -> dict[str, tuple[int, int]]:
         """The start and stop, along Y and X, of what is on the screen."""
-        rows, columns, _ = self._grid(camera, screen)[0]
+        rows, columns, _ = self.grid(camera, screen)
         return {"Y": (int(rows[0]), int(rows[-1]) + 1), "X": (int(columns[0]), int(columns[-1]) + 1)}
 
     def widest(self, screen: Screen, effort: Effort) -> Camera:
@@ -140,7 +154,7 @@ class Scene:
 
     def check(self, camera: Camera, screen: Screen, effort: Effort) -> None:
         """Refuse a picture that takes too much, before anything is read."""
-        grid = self._grid(camera, screen)[0]
+        grid = self.grid(camera, screen)
         for pyramid in self._pyramids:
             piece = pyramid.piece(grid)
             is_too_large = math.prod(piece) * pyramid.source.dtype.itemsize > effort.piece_bytes
@@ -149,15 +163,19 @@ class Scene:
                     f"{pyramid.source!r} is stored in pieces of {piece}, too much to decode for one picture. "
                     "Show a copy that has small chunks and a pyramid, such as SaveOmeZarr writes."
                 )
+            if self.is_projected and _work_of(pyramid, grid, projected=True) > _OVERRUN * effort.voxels:
+                raise ValueError("There is too much in view to project along Z. Untick Max, zoom in, and try again.")
 
     def plane(self, pyramid: Pyramid, channel: int, position: Position, camera: Camera, screen: Screen) -> Array:
         """What is on the screen of one channel. It is kept, so a change of contrast reads nothing."""
-        key = (dict(position), camera, screen)
+        key = (dict(position), camera, screen, self.is_projected)
         if self._planes[0] != key:
             self._planes = (key, {})
         planes = self._planes[1]
         if (pyramid, channel) not in planes:
-            planes[pyramid, channel] = pyramid.read(position, channel, self._grid(camera, screen)[0])
+            where = position, channel, self.grid(camera, screen)
+            is_projected = self.is_projected and "Z" in pyramid.sliders
+            planes[pyramid, channel] = pyramid.project(*where)[0] if is_projected else pyramid.read(*where)
         return planes[pyramid, channel]
 
     def picture(
@@ -194,7 +212,7 @@ class Scene:
         return Grid(rows, columns, camera.zoom), top, left
 
     def _work(self, camera: Camera, screen: Screen) -> int:
-        grid = self._grid(camera, screen)[0]
+        grid = self.grid(camera, screen)
         return max(_work_of(pyramid, grid) for pyramid in self._pyramids)
 
     def _fitted(self, labels: SourceLike, axes: str | None) -> Pyramid:
@@ -215,8 +233,8 @@ class Scene:
         return pyramid
 
 
-def _work_of(pyramid: Pyramid, grid: Grid) -> int:
-    return pyramid.work(grid) * min(pyramid.channel_count, _CHANNELS_SHOWN)
+def _work_of(pyramid: Pyramid, grid: Grid, *, projected: bool = False) -> int:
+    return pyramid.work(grid, projected=projected) * min(pyramid.channel_count, _CHANNELS_SHOWN)
 
 
 def _under_screen(centre: float, zoom: float, pixels: int, size: int) -> tuple[Array, float]:

@@ -1,3 +1,5 @@
+import json
+
 import dask.array
 import numpy as np
 import pandas as pd
@@ -57,8 +59,8 @@ def test_labels_can_be_hidden(showing):
 
 def test_a_huge_image_without_a_pyramid_opens_on_its_centre_and_says_so(showing, tmp_path):
     source = create_source(tmp_path / "huge.zarr", (100, 100_000, 100_000), "uint16")
-    source[50, 100:110, 100:110] = 900
     viewer = showing(view(tmp_path / "huge.zarr"))
+    source[50, 100:110, 100:110] = 900
     assert viewer.region == {"Y": (49_780, 50_220), "X": (49_640, 50_360)}
     assert "without a pyramid" in viewer.about["facts"]
 
@@ -139,3 +141,95 @@ def test_lists_of_images_and_labels_are_paired_by_position(tmp_path, showing):
     assert (viewer.about["row_label"], viewer.readout) == ("a.tif", "y 0, x 0  ·  value 1  ·  label 8")
     with pytest.raises(ValueError, match="lists of 1 and 2"):
         view(paths, paths[:1])
+
+
+@pytest.mark.parametrize(("gain", "word"), [(20, "brighter"), (0.05, "dimmer")])
+def test_a_far_brighter_or_dimmer_image_gets_its_own_contrast_and_says_so(showing, decode, gain, word):
+    ramp = np.linspace(200, 1200, 400).reshape(20, 20)
+    viewer = showing(view([ramp, ramp * 1.5, ramp * gain]))
+    first = decode(viewer.picture["png"]).astype(int)
+
+    viewer.row = 1
+    assert viewer.channels[0]["limits"] == [200, 1200]
+    viewer.row = 2
+    assert abs(decode(viewer.picture["png"]) - first).max() <= 1
+    assert f"much {word}" in viewer.picture["histograms"][0]["note"]
+
+    viewer.row = 0
+    viewer.channels = [viewer.channels[0] | {"limits": [100, 1300]}]
+    assert "note" not in viewer.picture["histograms"][0]
+    viewer.row = 2
+    assert viewer.channels[0]["limits"] == [100, 1300]
+    assert "Press Auto" in viewer.picture["histograms"][0]["note"]
+
+
+@pytest.mark.parametrize(("size", "on_screen"), [(20, 88), (100, 220), (2000, 352)])
+def test_a_large_object_fills_the_screen_and_a_small_one_keeps_its_surroundings(showing, size, on_screen):
+    viewer = showing(view(np.zeros((3000, 3000), "uint8")))
+
+    viewer.focus({"Y": (500, 500 + size), "X": (500, 500 + size)})
+
+    assert viewer.camera[2] * size == pytest.approx(on_screen)
+
+
+@pytest.mark.parametrize("noise", [0, 5])
+def test_a_sparse_volume_opens_on_a_plane_with_something_in_it(showing, noise):
+    volume = np.random.default_rng(0).normal(100, noise, (40, 60, 60))
+    volume[7, 20:23, 30:33] = 900
+
+    assert showing(view(volume)).position == {"Z": 7}
+    volume[20, 5, 5] = 500
+    assert showing(view(volume)).position == {"Z": 20}
+
+
+@pytest.mark.parametrize("name", ["huge.zarr", "huge.ome.zarr", "huge.n5"])
+def test_a_huge_sparse_volume_opens_where_it_has_data(showing, tmp_path, decode, name):
+    create_source(tmp_path / name, (100, 90_000, 100_000), "uint16")[71, 1000:1010, 7000:7010] = 900
+
+    viewer = showing(view(tmp_path / name))
+
+    assert viewer.position == {"Z": 71}
+    assert np.count_nonzero(decode(viewer.picture["png"])[..., 0]) == 100
+
+
+@pytest.mark.parametrize("axes", ["ZYX", "XZY"])
+def test_max_shows_the_highest_values_along_z(showing, decode, tmp_path, axes):
+    volume = np.random.default_rng(0).integers(0, 256, (5, 440, 30), "uint8")
+    stored = volume.transpose(["ZYX".index(axis) for axis in axes])
+    create_source(tmp_path / "a.zarr", stored.shape, "uint8", chunks=(2, 3, 64))[...] = stored
+    viewer = showing(view(tmp_path / "a.zarr", axes=axes))
+
+    viewer.channels, viewer.projected = [viewer.channels[0] | {"limits": [0, 255]}], True
+
+    np.testing.assert_array_equal(decode(viewer.picture["png"])[..., 0], volume.max(axis=0))
+
+
+def test_a_projection_that_would_take_minutes_is_refused(showing, tmp_path):
+    viewer = showing(view(create_source(tmp_path / "deep.zarr", (50_000, 1000, 1000), "uint8")))
+
+    viewer.projected = True
+
+    assert "too much in view" in viewer.picture["problem"]
+
+
+def test_an_ome_zarr_shows_its_own_colours_and_labels(showing, tmp_path):
+    path = tmp_path / "image.ome.zarr"
+    colours = ["FF0000", "FFFFFF", "FFFFFF"]
+    create_source(path, (3, 9, 9), "uint8", axes="CYX", channel_colors=colours)
+    for name, size, label in [("nuclei", 9, 4), ("cells", 9, 5), ("coarse", 3, 6)]:
+        create_source(tmp_path / "labels.ome.zarr", (size, size), "uint8", axes="YX")[...] = label
+        (path / "labels").mkdir(exist_ok=True)
+        (tmp_path / "labels.ome.zarr").rename(path / "labels" / name)
+    listed = {"ome": {"version": "0.5", "labels": ["nuclei", "cells", "coarse"]}}
+    (path / "labels/zarr.json").write_text(json.dumps({"zarr_format": 3, "node_type": "group", "attributes": listed}))
+    viewer, given = showing(view(path)), showing(view([path], [np.full((9, 9), 7)]))
+
+    viewer.cursor = given.cursor = [0, 0]
+
+    assert [channel["color"] for channel in viewer.channels] == ["#ff0000", "#00c8ff", "#ff3cd2"]
+    assert (viewer.readout[-7:], given.readout[-7:]) == ("label 4", "label 7")
+    viewer.label_set = "cells"
+    assert viewer.readout.endswith("label 5")
+    viewer.label_set = "coarse"
+    assert "png" in viewer.picture
+    assert "'coarse' are not shown" in viewer.about["facts"]
