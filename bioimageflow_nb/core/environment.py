@@ -52,13 +52,17 @@ class EnvironmentSpec:
 
 @dataclass(frozen=True)
 class ResourceSpec:
-    """What one row of a tool needs from a scheduler. `max_concurrent=0` sets no limit."""
+    """What one row of a tool needs from a scheduler. `max_concurrent=0` sets no limit.
+
+    With `gpu_optional`, the tool uses the GPUs that there are, and a cluster is asked for none on its behalf.
+    """
 
     cpu: int = 1
     gpu: int = 0
     gpu_memory: str | None = None
     max_concurrent: int = 0
     memory: str | None = None
+    gpu_optional: bool = False
 
 
 GENERAL_ENV = EnvironmentSpec(

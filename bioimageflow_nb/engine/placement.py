@@ -1,13 +1,11 @@
 """Which tools run in an environment of their own, and with which workers."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping
 
 from bioimageflow_nb.core.environment import GENERAL_ENV, EnvironmentSpec
 from bioimageflow_nb.core.tool import BaseTool, ProcessingTool
 from bioimageflow_nb.execution.environments import Launch
-
-_GPUS = "CUDA_VISIBLE_DEVICES"
+from bioimageflow_nb.execution.gpus import gpu_variables
 
 
 class WorkflowEnvironment:
@@ -51,16 +49,7 @@ def launch_for(settings: WorkflowEnvironment, tools: Iterable[ProcessingTool], d
     if not isinstance(settings.max_workers, int) or settings.max_workers < 0:
         raise ValueError(f"max_workers of '{settings.name}' must be 0 or more; got {settings.max_workers!r}.")
     gpus = max((tool.resources.gpu for tool in tools if tool.resources), default=0)
-    variables_of = settings.worker_env or (lambda number: {_GPUS: _gpus_of(number, gpus)} if gpus else {})
+    variables_of = settings.worker_env or (lambda number: gpu_variables(number, gpus))
     workers = range(settings.max_workers or default_workers)
     variables = tuple({name: str(value) for name, value in variables_of(number).items()} for number in workers)
     return Launch(variables, settings.worker_timeout)
-
-
-def _gpus_of(worker: int, each: int) -> str:
-    """Workers take turns at the GPUs that the kernel was given, which on a cluster need not start at 0."""
-    wanted = range(worker * each, (worker + 1) * each)
-    if _GPUS not in os.environ:
-        return ",".join(map(str, wanted))
-    given = [device.strip() for device in os.environ[_GPUS].split(",")]
-    return ",".join(dict.fromkeys(given[number % len(given)] for number in wanted))

@@ -26,6 +26,7 @@ class RunnerConfig:
         tasks_per_worker: Into how many tasks a worker's share is cut. More tasks even out unequal work.
         retries: How often to submit again what a task left undone by dying. An exception is never retried.
         latency_wait: How many seconds a file that another machine wrote may take to show on this one.
+        gpus: The GPUs of one task. Processes take turns at those of this machine. Dask has `resources` in its place.
     """
 
     poll_interval: float = 10.0
@@ -33,9 +34,10 @@ class RunnerConfig:
     tasks_per_worker: int = 1
     retries: int = 0
     latency_wait: float = 120.0
+    gpus: int = 0
 
     def __post_init__(self) -> None:
-        self._check_numbers(int, tasks_per_worker=1, retries=0)
+        self._check_numbers(int, tasks_per_worker=1, retries=0, gpus=0)
         self._check_numbers(float, poll_interval=0.001, latency_wait=0)
 
     def for_retry(self, deaths: Collection[str]) -> Self:
@@ -111,7 +113,7 @@ class SlurmConfig(RunnerConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check_numbers(int, cpus_per_task=1, gpus=0)
+        self._check_numbers(int, cpus_per_task=1)
         self._check_numbers(float, retry_factor=1)
         if self.max_array_size is not None:
             self._check_numbers(int, max_array_size=1)
@@ -156,6 +158,11 @@ class DaskConfig(RunnerConfig):
     client: Any = None
     resources: Mapping[str, float] | None = None
     priority: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.gpus:
+            raise ValueError("Dask hands out GPUs by its workers' resources. Pass resources={'GPU': 1}, and no gpus.")
 
 
 JOB_TYPES = {"local": RunnerConfig, "subprocess": RunnerConfig, "slurm": SlurmConfig, "dask": DaskConfig}

@@ -37,8 +37,10 @@ class Site(NamedTuple):
             config = dataclasses.replace(
                 config,
                 cpus_per_task=needs.cpu if needs.cpu > 1 else config.cpus_per_task,
-                gpus=needs.gpu or config.gpus,
+                gpus=config.gpus if needs.gpu_optional else needs.gpu or config.gpus,
                 mem=needs.memory.replace(" ", "") if needs.memory else config.mem,
             )
+        elif config and self.job_type == "subprocess":
+            config = dataclasses.replace(config, gpus=needs.gpu or config.gpus)
         limits = [limit for limit in (self.workers, needs.max_concurrent) if limit]
         return Site(self.job_type, config, min(limits, default=None))

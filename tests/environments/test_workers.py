@@ -142,12 +142,10 @@ def test_no_worker_nor_its_children_nor_its_segments_outlive_a_killed_kernel(scr
 
 @pytest.mark.parametrize(
     ("given", "each", "expected"),
-    [(None, 1, {"0", "1"}), ("3,GPU-a", 1, {"3", "GPU-a"}), ("5", 1, {"5"}), ("4,5,6,7", 2, {"4,5", "6,7"})],
+    [("0,1", 1, {"0", "1"}), ("3,GPU-a", 1, {"3", "GPU-a"}), ("5", 1, {"5"}), ("4,5,6,7", 2, {"4,5", "6,7"})],
 )
 def test_gpus_are_shared_out_from_those_of_the_kernel(notebook, monkeypatch, given, each, expected):
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    if given:
-        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", given)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", given)
     wf, node = processes(notebook, 2, f"ResourceSpec(gpu={each})")
     wf.get_environment(node.tool).max_workers = 2
 

@@ -22,6 +22,7 @@ from bioimageflow_nb.engine.events import logger_of
 from bioimageflow_nb.engine.nodes.recipes import Recipe
 from bioimageflow_nb.engine.rows.task import RowTask
 from bioimageflow_nb.execution.environments import Caller, Launch, Occasion, WorkerPool, kernel_pool
+from bioimageflow_nb.execution.gpus import VISIBLE_GPUS
 from bioimageflow_nb.toolcode.identity.builds import installation
 from bioimageflow_nb.toolcode.identity.loaded import differs_from_its_file
 
@@ -44,7 +45,8 @@ class RemoteTool:
         # A pool of processes finds a cell's functions only in the kernel's `__main__`.
         if recipe.identity.changed_by_runs or recipe.identity.starts_processes or edited_import_of(recipe):
             return None
-        pool = kernel_pool(workers, (installation(), occasion.generation))
+        needs = getattr(recipe.node.tool, "resources", None)
+        pool = kernel_pool(workers, (installation(), occasion.generation), needs.gpu if needs else 0)
         occasion = dataclasses.replace(occasion, path=list(sys.path))
         try:
             remote = cls(_pickled(recipe), pool, occasion, cancel)
@@ -74,8 +76,8 @@ class RemoteTool:
     def portable(self, tool: ProcessingTool) -> ProcessingTool:
         """Like `stand_in`, for a task of a cluster, which starts a worker of its own in the built environment."""
         pool = self._pool
-        # A scheduler gives each task its GPUs.
-        variables = {name: value for name, value in pool.launch.variables[0].items() if name != "CUDA_VISIBLE_DEVICES"}
+        # The backend gives each task its GPUs.
+        variables = {name: value for name, value in pool.launch.variables[0].items() if name != VISIBLE_GPUS}
         own_pool = _PoolOnArrival(pool.spec, pool.installation, Launch((variables,), pool.launch.timeout))
         occasion = self._occasion.node, self._occasion.state, self._occasion.generation
         return _with_methods(tool, functools.partial(_call_in_task, own_pool, self._shipment, occasion))

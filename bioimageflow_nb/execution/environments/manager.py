@@ -13,6 +13,7 @@ from bioimageflow_nb.core.environment import GENERAL_ENV, EnvironmentSpec
 from bioimageflow_nb.core.monitor import Cancelled
 from bioimageflow_nb.execution.environments.building import Installation, build, check_config
 from bioimageflow_nb.execution.environments.worker import Worker
+from bioimageflow_nb.execution.gpus import gpu_variables
 
 
 @dataclass(frozen=True)
@@ -79,18 +80,21 @@ class _KernelPool(WorkerPool):
         return f"Worker {number}"
 
 
-_kernel_pools: dict[object, WorkerPool] = {}
+_kernel_pools: dict[int, tuple[object, WorkerPool]] = {}  # By the GPUs of each worker.
 _kernel_lock = threading.Lock()
 
 
-def kernel_pool(workers: int, software: object) -> WorkerPool:
+def kernel_pool(workers: int, software: object, gpus: int = 0) -> WorkerPool:
     """Workers of this process's own environment. They stay warm, with what they have loaded, while `software` does."""
     with _kernel_lock:
-        pool = _kernel_pools.get(software)
-        if pool is None or len(pool.launch.variables) < workers:
-            _kernel_pools.clear()  # The pool before ends once no run uses it.
-            installation = _KernelInstallation(sys.executable, {})
-            pool = _kernel_pools[software] = _KernelPool(GENERAL_ENV, installation, Launch(({},) * workers))
+        for outdated in [each for each, (made_for, _) in _kernel_pools.items() if made_for != software]:
+            del _kernel_pools[outdated]  # It ends once no run uses it.
+        variables = tuple(gpu_variables(number, gpus) for number in range(workers))
+        key = gpus if any(variables) else 0
+        _, pool = _kernel_pools.get(key, (software, None))
+        if pool is None or pool.launch.variables[:workers] != variables:
+            pool = _KernelPool(GENERAL_ENV, _KernelInstallation(sys.executable, {}), Launch(variables))
+            _kernel_pools[key] = software, pool
         return pool
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from bioimageflow_nb.execution.config import RunnerConfig
+from bioimageflow_nb.execution.gpus import gpu_variables
 from bioimageflow_nb.execution.killing import kill_with_children
 from bioimageflow_nb.execution.tasks.backend import RUNNING, THREAD_VARIABLES, WORKER_MODULE, Backend, Death, log_tail
 from bioimageflow_nb.execution.tasks.folder import Round
@@ -24,6 +25,7 @@ class Processes(Backend[RunnerConfig]):
         self._workers = 0
         self._waiting: deque[int] = deque()
         self._running: dict[int, subprocess.Popen[bytes]] = {}
+        self._seats: dict[int, int] = {}  # A task takes over the number, and so the GPUs, of one that has ended.
         self._exit_codes: dict[int, int] = {}
         self._inherited = {int(file.stem): int(file.read_text() or 0) for file in round.folder.glob("*.pid")}
 
@@ -65,13 +67,15 @@ class Processes(Backend[RunnerConfig]):
                 process.wait()
 
     def _launch(self, task: int) -> None:
+        taken = {self._seats[other] for other in self._running}
+        seat = self._seats[task] = min(set(range(self._workers)) - taken)
         with self._log(task).open("ab") as log:
             self._running[task] = subprocess.Popen(
                 [sys.executable, "-u", "-X", "faulthandler", "-m", *self._arguments(task)],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env=dict.fromkeys(THREAD_VARIABLES, "1") | dict(os.environ),
+                env=dict.fromkeys(THREAD_VARIABLES, "1") | dict(os.environ) | gpu_variables(seat, self.config.gpus),
                 # Out of reach of the kernel's Ctrl-C, on POSIX and on Windows.
                 start_new_session=True,
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
