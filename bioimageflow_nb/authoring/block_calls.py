@@ -31,6 +31,7 @@ from bioimageflow_nb.blocks.grid import choose_block_shape, per_axis
 from bioimageflow_nb.blocks.operation import spread_options
 from bioimageflow_nb.blocks.runner import run_blocks
 from bioimageflow_nb.blocks.segmentation import stitch_segmentation
+from bioimageflow_nb.blocks.segmentation.whole_objects import keep_whole_objects
 from bioimageflow_nb.core import Arguments, IOModel
 from bioimageflow_nb.execution.turns import in_turn
 from bioimageflow_nb.kernels.regions import Array, Roi, Shape, relative, roi_shape, widen
@@ -67,7 +68,7 @@ def _fill(tool: BlockTool, row: Row, writer: Writer, paths: dict[str, Path], _ta
         run_blocks(blocks.compute_block, [grid], name=row.name, on_result=first.__setitem__, **only_first)
     else:
         first[0] = blocks.compute(corner)
-    given = None if tool.block_shape is None else blocks.shape
+    given = blocks.shape if blocks.is_shape_stated else None
     sizes, targets = sizes_along(blocks.grid_axes, [grid]), []
     for name, (array, axes) in first[0].items():
         info = blocks.lead.info.updated(axes=axes)
@@ -89,7 +90,11 @@ def _stitch(tool: BlockTool, row: Row, writer: Writer, paths: dict[str, Path], t
     for number, place in enumerate(reporting(places(row.split))):
         blocks = _Blocks(tool, row, place)
         target = labels.room(place, "uint32", blocks.grid)
-        stitch_segmentation(_Segmented(blocks, checkpoint / str(number)), np.asarray, blocks.shape, blocks.halo, target)
+        segmented = _Segmented(blocks, checkpoint / str(number))
+        if tool.stitch == "whole":
+            keep_whole_objects(segmented, blocks.shape, blocks.halo, target)
+        else:
+            stitch_segmentation(segmented, np.asarray, blocks.shape, blocks.halo, target)
         labels.put(place, target, "labels")
 
 
@@ -117,11 +122,15 @@ class _Blocks:
         self.grid_axes, start = self.grid.axes or "", dict.fromkeys(row.split, 0)
         self._inner = "".join(axis for axis in self.grid_axes if axis not in self._split)
         self._values = row.values | row.infos(place or start)
+        parts = places(self._split) if tool._from_whole else ()
+        self._from_whole = {tuple(each.values()): row.from_whole(tool._from_whole, place | each) for each in parts}
         self._result_axes = {name: row.stated_axes(name) for name in image_kinds(tool.Outputs)}
         if (halo := row.stated("halo", start)) is None:
             halo = tool.halo(Arguments(**row.values)) if callable(tool.halo) else tool.halo
         self.halo = self._spread(np.ceil(halo).astype(int).tolist(), "halo", 0)
-        given = None if tool.block_shape is None else self._spread(tool.block_shape, "block_shape", 1)
+        stated = row.stated("block_shape", start) if tool.block_shape is None else tool.block_shape
+        self.is_shape_stated = stated is not None
+        given = None if stated is None else self._spread(stated, "block_shape", 1)
         self.shape = choose_block_shape(self.grid, (), given, halo=self.halo)
 
     def channels_first(self, axes: str) -> str:
@@ -149,7 +158,9 @@ class _Blocks:
         arrays = {name: source[self._along(self._axes[name], roi)] for name, source in self._sources.items()}
         sizes = dict(zip(self.grid_axes, roi_shape(roi), strict=True))
         split = {axis: sizes.get(axis, size) for axis, size in self._split.items()}
-        calls = [self._call(arrays, place, tuple(sizes[axis] for axis in self._inner)) for place in places(split)]
+        corner = {axis: part.start for axis, part in zip(self.grid_axes, roi, strict=True)}
+        inner = tuple(sizes[axis] for axis in self._inner)
+        calls = [self._call(arrays, corner, place, inner) for place in places(split)]
         if not split:
             return calls[0]
         results = {}
@@ -160,10 +171,11 @@ class _Blocks:
             results[name] = array.reshape(shape).transpose([*map(axes.index, order)]), order
         return results
 
-    def _call(self, arrays: dict[str, Array], place: Place, shape: Shape) -> _Results:
+    def _call(self, arrays: dict[str, Array], corner: Place, place: Place, shape: Shape) -> _Results:
         given = {
             name: as_given(each[index_of(self._axes[name], place)], self._roles[name]) for name, each in arrays.items()
         }
+        given |= self._from_whole.get(tuple(corner.get(axis, 0) + each for axis, each in place.items()), {})
         with in_turn(unless=self._tool.thread_safe):
             returned = self._tool.process_block(Arguments(**self._values | given))
         kinds, results = image_kinds(self._tool.Outputs), {}

@@ -1,7 +1,7 @@
 """The base of tools that are written for one block and run on an image of any size."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Literal
 
 from bioimageflow_nb.authoring.annotations import Per
 from bioimageflow_nb.authoring.image_fields import (
@@ -30,6 +30,7 @@ class BlockTool(ProcessingTool):
         block_shape: The size of a block without its halo, along the same axes. By default it suits the file.
         stitch: For a segmenter, whose one output is `Labels`: join the objects that neighbouring blocks agree on
             within the halo, which should be about the size of an object. Its `per` is "frame" by default.
+            With "whole", each object is taken whole from the block that sees it best.
     """
 
     category = Category.IMAGE_PROCESSING
@@ -37,7 +38,8 @@ class BlockTool(ProcessingTool):
     per: ClassVar[Per | None] = None
     halo: ClassVar[int | Sequence[int] | Callable[..., int | Sequence[int]]] = 0
     block_shape: ClassVar[Sequence[int] | None] = None
-    stitch: ClassVar[bool] = False
+    stitch: ClassVar[bool | Literal["whole"]] = False
+    _from_whole: ClassVar[Mapping[str, Callable[..., Any]]] = {}
     _authored_methods = ("process_block",)
     _gives_one_row = True
 
@@ -84,6 +86,8 @@ def _check(tool: type[BlockTool]) -> None:
     for field in fields_of(tool.Inputs).values():
         if (role := role_of(field)) and (role.is_source or item_of(field)):
             raise TypeError(f"{name} works block by block, so its input '{field.name}' must be one array.")
+    if tool.stitch not in (False, True, "whole"):
+        raise ValueError(f"stitch must be False, True or 'whole'; got {tool.stitch!r}.")
     if tool.stitch and list(outputs.values()) != ["labels"]:
         raise TypeError(f"{name} stitches objects, so its one output must be Labels.")
     if "labels" in outputs.values() and "labels" not in inputs.values() and not tool.stitch:

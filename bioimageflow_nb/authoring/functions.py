@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, ClassVar, overload
+from typing import Any, ClassVar, Literal, overload
 
 from bioimageflow_nb.authoring.annotations import InPixels, Per
 from bioimageflow_nb.authoring.block_tool import BlockTool, check_per
@@ -117,8 +117,9 @@ def tool(
     pixel_size: Stated[float | Mapping[str, float]] = ...,
     channel_names: Stated[Sequence[str]] = ...,
     halo: Stated[float | Sequence[float]] = ...,
-    block_shape: Sequence[int] | None = ...,
-    stitch: bool = ...,
+    block_shape: Stated[Sequence[int]] = ...,
+    stitch: bool | Literal["whole"] = ...,
+    from_whole: Mapping[str, Callable[..., Any]] | None = ...,
     environment: EnvironmentSpec = ...,
     resources: ResourceSpec | None = ...,
     thread_safe: bool = ...,
@@ -135,8 +136,9 @@ def tool(
     pixel_size: Stated[float | Mapping[str, float]] = None,
     channel_names: Stated[Sequence[str]] = None,
     halo: Stated[float | Sequence[float]] = None,
-    block_shape: Sequence[int] | None = None,
-    stitch: bool = False,
+    block_shape: Stated[Sequence[int]] = None,
+    stitch: bool | Literal["whole"] = False,
+    from_whole: Mapping[str, Callable[..., Any]] | None = None,
     environment: EnvironmentSpec = GENERAL_ENV,
     resources: ResourceSpec | None = None,
     thread_safe: bool = False,
@@ -150,7 +152,7 @@ def tool(
     column `image`, `mask` or `labels`. Any other result goes to a column named after the function. A NamedTuple, a
     TypedDict or a dataclass gives several columns, a list several rows, and a DataFrame both.
 
-    `halo`, `pixel_size` and `channel_names` may each be a function of some of the inputs and of `info`.
+    `halo`, `block_shape`, `pixel_size` and `channel_names` may each be a function of some of the inputs and of `info`.
 
     Args:
         function: Its parameters are the inputs. It gains `channel`, which picks one channel of each `Image`.
@@ -162,6 +164,9 @@ def tool(
             depends on: a number, or one for each axis, as in `lambda sigma: 4 * sigma`.
         block_shape: With `halo`, the size of a block. By default it suits the file.
         stitch: With `halo`, for a function that returns `Labels`: join the objects that cross from block to block.
+            With "whole", each object is taken whole from one block, which suits a network, whose blocks may disagree.
+        from_whole: With `halo`, the parameters that are no inputs, but are computed once from the whole image, or from
+            each frame or plane. Each has a function of some of the inputs and of `info`, which gets images as sources.
         environment: The software that it needs.
         resources: The hardware that one row needs.
         thread_safe: Declares that several threads of one process may call the function at once.
@@ -177,11 +182,12 @@ def tool(
     >>> float(brightest(np.eye(2)))
     1.0
     """
-    if halo is None and (block_shape is not None or stitch):
+    if halo is None and (block_shape is not None or stitch or from_whole):
         raise TypeError("Blocks need a halo. Pass halo=0 for a function that treats each pixel by itself.")
     check_per(per)
     local_names = dict(sys._getframe(1).f_locals)
     described = {"axes": axes, "pixel_size": pixel_size, "channel_names": channel_names, "halo": halo}
+    described |= {"block_shape": block_shape} if callable(block_shape) else {}
     stated = {name: value for name, value in described.items() if value is not None}
     settings: dict[str, Any] = {"per": per, "environment": environment, "resources": resources, "_stated": stated}
     of_any_tool = {"thread_safe": thread_safe, "methods_text": methods_text, "citations": citations or {}}
@@ -191,20 +197,19 @@ def tool(
         if takes_tables(function, local_names):
             has_row_options = bool(stated or per or resources) or environment != GENERAL_ENV
             return table_function(function, local_names, of_any_tool, has_row_options=has_row_options)
-        signature = Signature.of(function, local_names)
-        _check(function.__name__, signature, stated)
+        signature = Signature.of(function, local_names, from_whole or ())
+        _check(function.__name__, signature, stated, from_whole or {})
         if halo is None:
             return _make_tool(FunctionTool, function, signature, settings)
-        return _make_tool(
-            _BlockFunction, function, signature, settings | {"block_shape": block_shape, "stitch": stitch}
-        )
+        blocks = {"block_shape": None if callable(block_shape) else block_shape, "stitch": stitch}
+        return _make_tool(_BlockFunction, function, signature, settings | blocks | {"_from_whole": from_whole or {}})
 
     return decorate if function is None else decorate(function)
 
 
-def _check(name: str, signature: Signature, stated: dict[str, Any]) -> None:
+def _check(name: str, signature: Signature, stated: dict[str, Any], from_whole: Mapping[str, Any]) -> None:
     known = {"info", *(field.name for field in signature.inputs)}
-    for option, value in stated.items():
+    for option, value in (*stated.items(), *(("from_whole", each) for each in from_whole.values())):
         if callable(value) and (unknown := inspect.signature(value).parameters.keys() - known):
             raise TypeError(f"The {option}'s parameters must be inputs of the function; '{min(unknown)}' is none.")
     handed, images = signature.handed.values(), [field.name for field in signature.outputs if kind_of(field)]

@@ -3,7 +3,7 @@
 import inspect
 import math
 import pickle
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -112,10 +112,12 @@ class Row:
 
     def stated(self, option: str, place: Place) -> Any:
         """The value of an option of `@tool`, which may be a function of the inputs."""
-        if not callable(value := self._stated.get(option)):
-            return value
-        names = inspect.signature(value).parameters
-        return value(**{name: self.values[name] if name in self.values else self._info(place) for name in names})
+        value = self._stated.get(option)
+        return self._evaluate(value, self.values, place) if callable(value) else value
+
+    def from_whole(self, functions: Mapping[str, Callable[..., Any]], place: Place) -> dict[str, Any]:
+        values = self.values | {name: part_of(source, place) for name, source in self.sources.items()}
+        return {name: self._evaluate(function, values, place) for name, function in functions.items()}
 
     def stated_axes(self, output: str) -> str | None:
         axes = self._stated.get("axes")
@@ -148,6 +150,10 @@ class Row:
             info = replace(info, channel_names=whole.channel_names, channel_colors=whole.channel_colors)
         sizes = sizes_along(own, [part]) | self.split
         return blank([sizes[axis] for axis in axes], info)
+
+    def _evaluate(self, function: Callable[..., Any], values: dict[str, Any], place: Place) -> Any:
+        names = inspect.signature(function).parameters
+        return function(**{name: values[name] if name in values else self._info(place) for name in names})
 
     def _info(self, place: Place) -> ImageInfo:
         first = self.first

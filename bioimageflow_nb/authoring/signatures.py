@@ -4,7 +4,7 @@ import collections.abc
 import dataclasses
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Annotated, Any, Self, get_args, get_origin
 
@@ -25,7 +25,8 @@ _PLAIN_DEFAULTS = (bool, int, float, str)
 class Signature:
     """
     Attributes:
-        handed: The parameters that are no inputs, each with what the library hands it: "task", "info" or "output".
+        handed: The parameters that are no inputs, each with what the library hands it: "task", "info", "output",
+            or "whole" for a value that is computed from the whole image.
         gives_rows: The function returns a list, of which each item is a row, or a DataFrame.
         gives_record: An item is a NamedTuple, a TypedDict or a dataclass, of which each field is a column.
     """
@@ -37,7 +38,7 @@ class Signature:
     gives_record: bool
 
     @classmethod
-    def of(cls, function: Callable[..., Any], local_names: dict[str, Any]) -> Self:
+    def of(cls, function: Callable[..., Any], local_names: dict[str, Any], from_whole: Collection[str] = ()) -> Self:
         name = getattr(function, "__name__", None)
         if name is None:
             raise TypeError(f"@tool takes a function; got {function!r:.80}. Call that from an annotated `def`.")
@@ -46,6 +47,10 @@ class Signature:
             raise TypeError(f"{name} cannot have an input called 'task', which gets the progress handle. Rename it.")
         parameters = inspect.signature(function).parameters
         handed = {each: what for each in parameters if (what := _handed(each, hints.get(each)))}
+        for each in from_whole:
+            if each not in parameters:
+                raise TypeError(f"from_whole names '{each}', which is no parameter of {name}.")
+            handed[each] = "whole"
         inputs = [input_field(each, hints, name) for each in parameters.values() if each.name not in handed]
         returned = hints.get("return", type(None))
         if returned is type(None):

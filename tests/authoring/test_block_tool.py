@@ -264,3 +264,33 @@ def test_a_segmenter_is_stitched_in_each_time_point_and_resumes(start, tmp_path)
 
     np.testing.assert_array_equal(pixels(node.compute(), "labels"), [scipy.ndimage.label(a > 150)[0] for a in series])
     assert len(log.read_text()) == 24
+
+
+@pytest.mark.parametrize(("per", "axes"), [("frame", (1, 2, 3)), ("plane", (2, 3)), ("series", (0, 1, 2, 3))])
+def test_a_value_from_the_whole_image_is_that_of_each_frame_or_plane(start, per, axes):
+    series = np.random.default_rng(0).random((2, 3, 20, 20), "float32")
+    brightest = {"top": lambda image, gain: gain * image[...].max()}
+
+    @tool(per=per, halo=0, block_shape=(2, 2, 8, 8)[-len(axes) :], from_whole=brightest)
+    def relative(image: Image, top: float, gain: float = 2) -> Image:
+        return image / top
+
+    table = relative(image=start(series, axes="TZYX")["path"]).compute()
+
+    np.testing.assert_allclose(pixels(table), series / (2 * series.max(axes, keepdims=True)), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"from_whole": {"level": max}}, "Blocks need a halo"),
+        ({"halo": 1, "from_whole": {"lvl": max}}, "from_whole names 'lvl', which is no parameter"),
+        ({"halo": 1, "from_whole": {"level": lambda img: 0}}, "'img' is none"),
+        ({"halo": 1, "stitch": "hole"}, "stitch must be False, True or 'whole'"),
+    ],
+)
+def test_mistakes_in_the_options_of_a_segmenter_are_refused(options, message):
+    def segment(image: Image, level: float) -> Labels: ...
+
+    with pytest.raises((TypeError, ValueError), match=message):
+        tool(**options)(segment)
