@@ -18,6 +18,8 @@ from bioimageflow_nb.tools.movies.objects import ListObjects
 from bioimageflow_nb.tools.movies.painting import ExportTracks, PaintLabels
 from bioimageflow_nb.tools.movies.registration import RegisterFrames
 from bioimageflow_nb.tools.movies.tracking import TrackObjects
+from bioimageflow_nb.tools.networks.cellpose import SegmentCellpose, SegmentCellposeSAM
+from bioimageflow_nb.tools.networks.stardist import SegmentStarDist
 from bioimageflow_nb.tools.profiles.controls import NormalizeToControls, ScoreAssay
 from bioimageflow_nb.tools.profiles.dose_response import FitDoseResponse
 from bioimageflow_nb.tools.profiles.saving import SaveProfiles
@@ -87,6 +89,9 @@ __all__ = [
     "SaveTable",
     "ScoreAssay",
     "SegmentBoundaries",
+    "SegmentCellpose",
+    "SegmentCellposeSAM",
+    "SegmentStarDist",
     "SelectColumns",
     "SplitTouching",
     "StackImages",

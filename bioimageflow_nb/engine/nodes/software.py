@@ -41,10 +41,10 @@ def kernel_identity() -> dict[str, str]:
 
 def environment_identity(tool: BaseTool, *, is_isolated: bool = False) -> dict[str, Any]:
     """What keys the results of a tool that runs in the environment that it declares, or else in this process."""
-    # A user's code may reach any package through an array or a table. That of this library names what it uses.
-    if (type(tool).__module__ or "").partition(".")[0] == LIBRARY:
-        return {"python": PYTHON}
     spec = getattr(tool, "environment", GENERAL_ENV)
+    # A user's code may reach any package through an array or a table. That of this library names what it uses.
+    if (type(tool).__module__ or "").partition(".")[0] == LIBRARY and spec == GENERAL_ENV:
+        return {"python": PYTHON}
     declared = normalized_dependencies(spec) if is_isolated or spec != GENERAL_ENV else None
     if is_isolated:
         return {"python": str(spec.dependencies.get("python") or PYTHON), "isolated": declared}

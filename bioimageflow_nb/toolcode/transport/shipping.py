@@ -48,7 +48,8 @@ def ship(tool: ProcessingTool, identity: ToolIdentity) -> Shipment:
 
 
 def authored_part(tool: BaseTool) -> object:
-    return types.SimpleNamespace(function=tool.function) if hasattr(tool, "__wrapped__") else tool  # type: ignore[attr-defined]
+    is_function = hasattr(tool, "__wrapped__") or getattr(tool, "_authored_methods", ()) == ("function",)
+    return types.SimpleNamespace(function=tool.function) if is_function else tool  # type: ignore[attr-defined]
 
 
 @dataclasses.dataclass(eq=False)
@@ -89,9 +90,13 @@ class _Packer(PortablePickler):
             return self._module(value)
         if isinstance(value, BaseTool) and hasattr(value, "__wrapped__"):
             return rebuild.same, (value.__wrapped__,)
+        if isinstance(value, functools._lru_cache_wrapper) and self._is_loose(value.__module__):
+            return rebuild.memoized, (value.__wrapped__, *value.cache_parameters().values())
         return _wrapper(value) or super().reducer_override(value)
 
     def _is_loose(self, module: str | None) -> bool:
+        if _package_of(module) == LIBRARY:  # Its tools travel like those of any other package.
+            return (module or "").startswith(f"{LIBRARY}.tools.")
         return is_loose(module) or _package_of(module) == self._by_value
 
     def _function(self, function: types.FunctionType) -> tuple[Any, ...]:
@@ -155,7 +160,7 @@ class _Packer(PortablePickler):
 
     def _provide(self, module: str) -> None:
         package = _package_of(module)
-        if package in self.packages or package == "__main__":
+        if package in self.packages or package in ("__main__", LIBRARY):
             return
         spec = getattr(sys.modules.get(package), "__spec__", None) or importlib.util.find_spec(package)
         location = spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))
@@ -206,6 +211,4 @@ def _wrapper(value: Any) -> tuple[Any, ...] | None:
         return property, (value.fget, value.fset, value.fdel)
     if isinstance(value, functools.cached_property):
         return functools.cached_property, (value.func,)
-    if isinstance(value, functools._lru_cache_wrapper) and is_loose(value.__module__):
-        return rebuild.memoized, (value.__wrapped__, *value.cache_parameters().values())
     return (rebuild.synchronizer, (_FRESH[type(value)],)) if type(value) in _FRESH else None

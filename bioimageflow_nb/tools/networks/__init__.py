@@ -1,0 +1,1 @@
+"""Trained networks of other projects, each in an environment of its own."""
