@@ -1,6 +1,7 @@
 """Store an image in the format that suits its size, and take up a large one where an earlier try has left it."""
 
-import shutil
+import os
+import zlib
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
@@ -17,6 +18,7 @@ from bioimageflow_nb.blocks.copying import store
 from bioimageflow_nb.blocks.finished import keeping_blocks
 from bioimageflow_nb.blocks.grid import BLOCK_VOXELS
 from bioimageflow_nb.blocks.operation import current_run, spread_options
+from bioimageflow_nb.core.disk.busy_files import once_free, remove_folder
 from bioimageflow_nb.execution import current_monitor
 from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.sources import Source, create_source, open_source, write_tiff
@@ -54,7 +56,7 @@ class Writer(ExitStack):
         super().__exit__(*error)
         if error[0] is None:
             if self._folder and (self._folder / "done").exists():  # First, since it vouches for every draft.
-                (self._folder / "done").rename(self._folder / "spent")
+                once_free((self._folder / "done").rename, self._folder / "spent")
             for deliver in self._deliveries:
                 deliver()
 
@@ -108,13 +110,13 @@ class Writer(ExitStack):
 
     def _draft(self, checkpoint: Path, final: Path, create: Callable[[Path], Source]) -> tuple[Source, Path]:
         if self._folder is None:
-            self._folder = checkpoint / final.name
+            self._folder = checkpoint / f"{zlib.crc32(os.fsencode(final.name)):08x}"  # Windows allows no long path.
             if self._folder.exists() and not (self._folder / "done").exists():
-                shutil.rmtree(self._folder)
+                remove_folder(self._folder)
             self.enter_context(keeping_blocks(self._drafts, self._folder / "done"))
         draft, created = (self._folder / f"{len(self._drafts)}.{suffix}" for suffix in ("ome.zarr", "created"))
         if not created.exists():
-            shutil.rmtree(draft, ignore_errors=True)
+            remove_folder(draft)
         self._drafts.append(open_source(draft, mode="r+") if created.exists() else create(draft))
         created.touch()
         return self._drafts[-1], draft
@@ -151,8 +153,8 @@ def _create_zarr(
 
 
 def _move(draft: Path, path: Path) -> None:
-    shutil.rmtree(path, ignore_errors=True)  # A task that is run again finds what it delivered before.
-    draft.replace(path)
+    remove_folder(path)  # A task that is run again finds what it delivered before.
+    once_free(draft.replace, path)
 
 
 def _write_tiff(path: Path, image: Source) -> Path:

@@ -6,6 +6,7 @@ import atexit
 import contextlib
 import os
 import shutil
+import sys
 import weakref
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -21,13 +22,14 @@ if TYPE_CHECKING:
 __all__ = ["create_shared_output", "open_shared_array"]
 
 _FOLDER = "/dev/shm"
+_LONGEST_NAME = 30
 # Is told each segment's name before it is made, so that even a crash leaves none unaccounted for.
 _watcher: ContextVar[Callable[[str], None] | None] = ContextVar("segment_watcher", default=None)
 # In a worker the kernel answers for every segment.
 _kernel_is_owner: list[Callable[[str], None]] = []
 _unclaimed: set[str] = set()
-# Windows frees a segment with its last handle, so there the process that made one keeps it open.
-_kept_open: dict[str, NDArray[Any]] = {}
+# Windows frees a segment with its last handle, so there its owner keeps it open.
+_kept_open: dict[str, object] = {}
 
 
 @contextlib.contextmanager
@@ -39,6 +41,8 @@ def create_shared_output(data: ArrayLike, name: str | None = None) -> Iterator[S
     if array.dtype.kind not in "biufc":
         raise TypeError(f"Only an array of numbers can be shared; got {array.dtype}.")
     reference = SharedArray(name or f"bif_{os.urandom(8).hex()}", array.shape, str(array.dtype))
+    if sys.platform == "darwin" and len(reference.name.encode()) > _LONGEST_NAME:
+        raise ValueError(f"macOS allows a segment's name {_LONGEST_NAME} letters; got '{name}'. Leave the name out.")
     if name is not None and _exists(name):
         raise FileExistsError(f"The shared memory segment '{name}' exists. Leave the name out to get a unique one.")
     # Filling a segment that does not fit would kill the process, with no exception.
@@ -85,6 +89,17 @@ def unlink_at_exit(name: str) -> None:
 def adopt_segment(name: str) -> None:
     """Have a worker's segment removed even if this process is killed."""
     _tell_tracker("register", name)
+
+
+def take_over(name: str) -> None:
+    """Keep a worker's finished segment open on Windows, so that the worker can `let_go` of it."""
+    if os.name == "nt":
+        with contextlib.suppress(FileNotFoundError):
+            _kept_open[name] = _attach(name)
+
+
+def let_go() -> None:
+    _kept_open.clear()
 
 
 def unlink_segment(name: str) -> None:

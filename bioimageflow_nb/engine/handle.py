@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import threading
 from collections.abc import Callable, Generator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any, Literal
 
 from bioimageflow_nb.engine.errors import WorkflowCancelledError
@@ -29,6 +29,8 @@ class RunHandle:
     def result(self, timeout: float | None = None) -> Any:
         """Wait for what `compute` would return or raise. An interrupt while waiting cancels the run."""
         try:
+            while timeout is None and not wait([self._future], 0.2).done:  # On Windows, Ctrl-C does not end a wait.
+                pass
             return self._future.result(timeout)
         except KeyboardInterrupt:
             self.cancel()

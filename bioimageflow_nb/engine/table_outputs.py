@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from bioimageflow_nb.core.disk.lengths import fitted
 from bioimageflow_nb.core.model import Template, fields_of
 from bioimageflow_nb.engine.nodes.job import NodeJob
 from bioimageflow_nb.graph.alignment import ALL_ROWS
@@ -28,8 +29,10 @@ class TableOutputs:
             if field.is_path and isinstance(field.default, Template)
         }
         if names:
-            note_offered(folder := job.new_attempt(), list(names.values()))
-            self._paths = {output: Path(folder, "assets", name) for output, name in names.items()}
+            assets = Path(folder := job.new_attempt(), "assets")
+            names = {output: fitted(name, str(assets)) for output, name in names.items()}
+            note_offered(folder, list(names.values()))
+            self._paths = {output: assets / name for output, name in names.items()}
         for path in self._paths.values():
             path.parent.mkdir(parents=True, exist_ok=True)
         return self._paths

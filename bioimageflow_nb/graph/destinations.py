@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from bioimageflow_nb.core.text.addresses import Url
+from bioimageflow_nb.core.text.names import folded
 from bioimageflow_nb.graph.errors import BindingError, ValidationErrorKind
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.graph.parameters import map_paths
@@ -41,5 +42,4 @@ def _written_by(node: Node) -> dict[str, PurePath | Url]:
 
 
 def _place(path: PurePath | Url) -> str:
-    """On a Mac and on Windows, names that differ only in letter case are one file."""
-    return path if isinstance(path, Url) else os.path.realpath(path).casefold()
+    return path if isinstance(path, Url) else folded(os.path.realpath(path))

@@ -1,6 +1,7 @@
 """`Source`: an array that is read and written one region at a time."""
 
 import math
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from bioimageflow_nb.core.text.names import folded
 from bioimageflow_nb.core.views import html_of
 from bioimageflow_nb.kernels.regions import Array, Roi, Shape
 from bioimageflow_nb.sources import indexing
@@ -174,7 +176,18 @@ class Source(ABC):
         return html_of(self)
 
 
+def _is_one_place(first: str, second: str) -> bool:
+    """On a Mac, a file has a real path for each spelling of its name."""
+    if first == second or folded(first) != folded(second):
+        return first == second
+    while not os.path.exists(first) and first != (folder := os.path.dirname(first)):  # It is an array inside a file.
+        if os.path.basename(first) != os.path.basename(second):
+            return False
+        first, second = folder, os.path.dirname(second)
+    return os.path.exists(second) and os.path.samefile(first, second)
+
+
 def _overlap(first: str | Array, second: str | Array) -> bool:
     if isinstance(first, str) or isinstance(second, str):
-        return isinstance(first, str) and isinstance(second, str) and first == second
+        return isinstance(first, str) and isinstance(second, str) and _is_one_place(first, second)
     return np.shares_memory(first, second)

@@ -4,7 +4,6 @@ import json
 import math
 import operator
 import os
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from bioimageflow_nb.core.disk.busy_files import remove_file, remove_folder
 from bioimageflow_nb.core.text.urls import is_url, redacted
 from bioimageflow_nb.kernels.regions import Shape
 from bioimageflow_nb.sources.base import Source
@@ -160,9 +160,9 @@ def _make_room(target: Path, overwrite: bool) -> None:
         if not overwrite:
             raise FileExistsError(f"{target} exists. Choose another name, or replace it with overwrite=True.")
         if target.is_file():
-            target.unlink()
+            remove_file(target)
         elif holds_one_image(str(target)):
-            shutil.rmtree(target.resolve())
+            remove_folder(target.resolve())
         else:
             raise FileExistsError(f"{target} is not one array or image, so it is not replaced. Remove it first.")
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -6,13 +6,16 @@ import re
 import stat
 from typing import NamedTuple
 
+from bioimageflow_nb.core.disk.status import status_of
 from bioimageflow_nb.store.files import UNIQUE, content_digest, digest_of, files_under, unique_name
 from bioimageflow_nb.store.fingerprints import CONTENT_LIMIT, DigestMemo
 
 _WRITE_BITS = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 TEMPORARY = "temporary"  # The folder that an attempt of a temporary node has in place of `staging`.
-_IN_TEMPORARY = re.compile(rf"[/\\]attempts[/\\]{UNIQUE}[/\\]{TEMPORARY}[/\\]assets[/\\]")
-_UP_TO_NAME = re.compile(rf".*[/\\]attempts[/\\]{UNIQUE}[/\\]\w+[/\\]assets[/\\]", re.DOTALL)
+# The name of an attempt: the ends of its key, and its run's lease. In format 1 it lay in its key's folder instead.
+ATTEMPT = rf"(?:[0-9a-f]{{14}}-)?{UNIQUE}"
+_IN_TEMPORARY = re.compile(rf"[/\\]attempts[/\\]{ATTEMPT}[/\\]{TEMPORARY}[/\\]assets[/\\]")
+_UP_TO_NAME = re.compile(rf".*[/\\]attempts[/\\]{ATTEMPT}[/\\]\w+[/\\]assets[/\\]", re.DOTALL)
 
 
 class Asset(NamedTuple):
@@ -84,7 +87,7 @@ def damage_of(asset: Asset, memo: DigestMemo, *, is_needed: bool = False) -> str
 
 
 def _damage_of(asset: Asset, memo: DigestMemo) -> str | None:
-    status = os.stat(asset.path)
+    status = status_of(asset.path)
     if asset.digest is None:
         return None
     if asset.is_folder:

@@ -5,14 +5,13 @@ import errno
 import hashlib
 import json
 import os
-import shutil
-import stat
 from collections.abc import Iterator
 from typing import Any
 
 import xxhash
 
 from bioimageflow_nb.core.disk.busy_files import once_free
+from bioimageflow_nb.core.disk.status import status_of
 from bioimageflow_nb.core.text.names import is_clutter
 
 FORMAT_VERSION = 2
@@ -72,8 +71,8 @@ def unique_name() -> str:
 
 
 def read_bytes(path: str) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        return file.readall()
+    with once_free(open, path, "rb", 0) as file:
+        return file.read()
 
 
 def read_json(path: str) -> dict[str, Any] | None:
@@ -82,6 +81,10 @@ def read_json(path: str) -> dict[str, Any] | None:
         content = json.loads(read_bytes(path))
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
         return None
+    except PermissionError:
+        if os.path.isfile(path):
+            raise
+        return None  # So Windows answers for a folder, and for a file that is being removed.
     if not isinstance(content, dict):
         return None
     refuse_newer(content, path)
@@ -118,9 +121,9 @@ def create_json(path: str, content: dict[str, Any]) -> bool:
         if os.path.lexists(path):
             os.unlink(draft)
             return False
-        os.replace(draft, path)  # This file system has no hard links.
+        once_free(os.replace, draft, path)  # This file system has no hard links.
     else:
-        os.unlink(draft)
+        once_free(os.unlink, draft)
     return True
 
 
@@ -134,28 +137,6 @@ def write_draft(path: str, data: bytes) -> str:
             os.unlink(draft)
         raise
     return draft
-
-
-def remove_file(path: str) -> None:
-    try:
-        os.unlink(path)
-    except PermissionError:
-        if os.path.islink(path):
-            raise
-        os.chmod(path, os.stat(path).st_mode | stat.S_IWUSR)  # Windows deletes no read-only file.
-        os.unlink(path)
-
-
-def remove_folder(folder: str | os.PathLike[str]) -> None:
-    """Remove a folder, read-only files included. Another process may be doing the same."""
-
-    def go_on(function: object, path: str, error: BaseException) -> None:
-        if function is os.unlink and isinstance(error, PermissionError):
-            remove_file(path)
-        elif not isinstance(error, FileNotFoundError):
-            raise error
-
-    shutil.rmtree(folder, onexc=go_on)
 
 
 def is_store(folder: str | os.PathLike[str]) -> bool:
@@ -197,7 +178,7 @@ def files_under(folder: str) -> Iterator[tuple[str, os.stat_result]]:
         for name in sorted(names):
             path = os.path.join(parent, name)
             if not is_clutter(name) and os.path.exists(path):
-                yield path[len(folder) :].replace(os.sep, "/").lstrip("/"), os.stat(path)
+                yield path[len(folder) :].replace(os.sep, "/").lstrip("/"), status_of(path)
 
 
 def _raise(error: OSError) -> None:

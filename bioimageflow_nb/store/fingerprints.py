@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 
+from bioimageflow_nb.core.disk.status import status_of
 from bioimageflow_nb.core.text.urls import is_url
 from bioimageflow_nb.store.files import content_digest, digest_of, files_under
 from bioimageflow_nb.store.journal import Journal
@@ -37,7 +38,7 @@ class DigestMemo:
             return known
         settled = _wait_for_next_tick(status.st_ctime_ns)
         digest = content_digest(path)
-        if settled and _state(os.stat(path)) == _state(status):
+        if settled and _state(status_of(path)) == _state(status):
             self._remember(state, digest)
         return digest
 
@@ -120,7 +121,7 @@ class Fingerprints:
         """Whether the path is no longer what `of` said."""
         fingerprint, state = self._seen[path]
         with contextlib.suppress(OSError):
-            if _state(os.stat(path)) == state:
+            if _state(status_of(path)) == state:
                 return False
         now, new_state = self._take(path)
         return now != fingerprint or (state.startswith(_LISTED) and new_state != state)
@@ -133,7 +134,7 @@ class Fingerprints:
         if self._of_urls and is_url(path):
             return self._of_urls([path])[0], ""
         try:
-            status = os.stat(path)
+            status = status_of(path)
             if stat.S_ISDIR(status.st_mode):
                 return self._sampled(path, list(files_under(path)))
             if path.lower().endswith(_DATABASES):
@@ -161,7 +162,7 @@ def _is_current(remembered: str) -> bool:
         return True
     *state, path = remembered.split(" ", 4)
     try:
-        return _state(os.stat(path)) == " ".join(state)
+        return _state(status_of(path)) == " ".join(state)
     except OSError:
         return False
 

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from bioimageflow_nb.core.disk.busy_files import once_free
 from bioimageflow_nb.core.disk.journal import journal_line, read_journal
 from bioimageflow_nb.store.files import FORMAT_VERSION, refuse_newer, unique_name, write_draft
 
@@ -60,9 +61,10 @@ class Journal:
         former = self._list(_FREE, _CLAIMED, ".tmp")
         if entries:
             path = os.path.join(self._folder, unique_name() + _FREE)
-            os.rename(write_draft(path, b"".join([_HEADER, *map(journal_line, entries)])), path)
+            once_free(os.rename, write_draft(path, b"".join([_HEADER, *map(journal_line, entries)])), path)
         for segment in former:
-            Path(segment).unlink(missing_ok=True)
+            with contextlib.suppress(FileNotFoundError):
+                once_free(os.unlink, segment)
 
     def _list(self, *suffixes: str) -> list[str]:
         try:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from bioimageflow_nb.core.disk.busy_files import once_free, remove_folder
 from bioimageflow_nb.store.assets import Asset, damage_of
 from bioimageflow_nb.store.codec import Codec
 from bioimageflow_nb.store.files import (
@@ -19,7 +20,6 @@ from bioimageflow_nb.store.files import (
     json_bytes,
     read_bytes,
     refuse_newer,
-    remove_folder,
     replace_json,
     unique_name,
     write_bytes,
@@ -109,7 +109,7 @@ class Records:
         }
         record = Record(key, _record_id(content), table.written_to(self._parts, node), assets, facts, provenance)
         manifest = {"node_name": node, "result_key": key, "record_id": record.id, **content, "provenance": provenance}
-        draft = f"{self.record_folder(key, record.id)}.{unique_name()}.tmp"
+        draft = self.record_folder(key, f"{unique_name()}.tmp")
         os.makedirs(draft)
         try:
             if table.data is not None:
@@ -143,7 +143,7 @@ class Records:
                 status = "corrupt_removed"
         except CacheCorruptionError:
             status = "corrupt_removed"
-        os.unlink(self._pointer(key))
+        once_free(os.unlink, self._pointer(key))
         return InvalidatedSelection(node, key, record_id, status)
 
     def record_folder(self, key: str, record_id: str) -> str:
@@ -203,14 +203,14 @@ class Records:
     def _install(self, draft: str, node: str, record: Record) -> None:
         folder = self.record_folder(record.key, record.id)
         try:
-            os.rename(draft, folder)
+            once_free(os.rename, draft, folder)
         except OSError:
             # The same result is there already, from a racing process or from before an invalidation.
             try:
                 self.load(node, record.key, record.id)
             except CacheCorruptionError:
                 remove_folder(folder)
-                os.rename(draft, folder)
+                once_free(os.rename, draft, folder)
             else:
                 remove_folder(draft)
 

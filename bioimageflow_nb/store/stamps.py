@@ -5,6 +5,8 @@ import stat
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from bioimageflow_nb.core.disk.status import status_of
+
 
 class Stamp(NamedTuple):
     modified_ns: int
@@ -31,7 +33,7 @@ def at_other_times(stamps: Stamps, others: Stamps) -> Stamps:
 def last_change(path: str) -> tuple[int, int] | None:
     """Times of which nobody can put both back. They also move with a file's permissions and links."""
     try:
-        status = os.stat(path)
+        status = status_of(path)
     except OSError:
         return None
     return status.st_mtime_ns, status.st_ctime_ns

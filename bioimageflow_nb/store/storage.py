@@ -3,6 +3,8 @@
 import contextlib
 import os
 
+from bioimageflow_nb.core.disk import lengths
+from bioimageflow_nb.core.disk.busy_files import once_free, remove_file, remove_folder
 from bioimageflow_nb.core.text.urls import is_url, redacted
 from bioimageflow_nb.store.codec import Codec
 from bioimageflow_nb.store.files import (
@@ -11,9 +13,9 @@ from bioimageflow_nb.store.files import (
     create_json,
     is_store,
     read_json,
-    remove_folder,
     replace_json,
     unique_name,
+    write_bytes,
 )
 from bioimageflow_nb.store.fingerprints import DigestMemo
 from bioimageflow_nb.store.outputs.links import OutputViewCapability, probe
@@ -26,6 +28,8 @@ from bioimageflow_nb.store.running.leases import Leases
 from bioimageflow_nb.store.running.pending_tasks import PendingTasks
 
 ATTEMPT_NOTE = "attempt.json"
+NODE_MARK = 8  # An attempt's name starts with so much of its key, which tells its node.
+_DEEPEST = 135  # The characters that the store's own files add to its path.
 
 
 class Storage:
@@ -42,6 +46,7 @@ class Storage:
             )
         self.root = os.path.abspath(os.path.expanduser(root))
         self.cache = os.path.join(self.root, "cache", "v1")  # Paths that users hold lead here, in every format.
+        self.attempts = os.path.join(self.cache, "attempts")
         self.codec = Codec(self.root)
         self.memo = DigestMemo(os.path.join(self.cache, "fingerprints"))
         self.parts = Parts(os.path.join(self.cache, "parts"), self.memo)
@@ -56,6 +61,8 @@ class Storage:
     def create(self) -> None:
         if os.path.exists(self.root) and not os.path.isdir(self.root):
             raise NotADirectoryError(f"storage_path {self.root} is a file. Give a folder, or a name that is free.")
+        if len(self.root) + _DEEPEST > lengths.LONGEST_PATH:
+            self._require_long_paths()
         marker = os.path.join(self.root, STORE_MARKER)
         if not is_store(self.root):
             create_json(marker, {})
@@ -70,7 +77,7 @@ class Storage:
         return RowCache(self._rows_folder(recipe), self.codec, self.memo, self.parts, is_shared=is_shared)
 
     def checkpoint(self, recipe: str, key: str) -> Checkpoint:
-        return Checkpoint(self._rows_folder(recipe), key)
+        return Checkpoint(self._rows_folder(recipe), key[:16])
 
     def bookmark(self, recipe: str, rows: str) -> PendingTasks:
         return PendingTasks(os.path.join(self._rows_folder(recipe), f"tasks-{rows}.json"), self.codec)
@@ -78,7 +85,7 @@ class Storage:
     def forget_rows(self, recipe: str) -> None:
         """All go at once, so that an interrupt leaves no half of a checkpoint."""
         with contextlib.suppress(FileNotFoundError):
-            os.rename(self._rows_folder(recipe), trash := self.new_trash())
+            once_free(os.rename, self._rows_folder(recipe), trash := self.new_trash())
             remove_folder(trash)
 
     def new_trash(self) -> str:
@@ -87,7 +94,19 @@ class Storage:
 
     def new_attempt(self, key: str, lease: str) -> str:
         """A folder for a node's execution under a lease. It is made when something is first written to it."""
-        return os.path.join(self.records.folder_of(key), "attempts", lease, "staging")
+        return os.path.join(self.attempts, f"{key[:NODE_MARK]}{key[-6:]}-{lease}", "staging")
+
+    def _require_long_paths(self) -> None:
+        os.makedirs(self.root, exist_ok=True)
+        try:
+            write_bytes(probe := os.path.join(self.root, unique_name().ljust(_DEEPEST, "_")), b"")
+        except FileNotFoundError:
+            raise ValueError(
+                f"storage_path {self.root} has {len(self.root)} characters. Windows allows a path only "
+                f"{lengths.LONGEST_PATH}, and the store needs {_DEEPEST} of them. Choose a folder with a shorter path, "
+                "or have long paths enabled in Windows."
+            ) from None
+        remove_file(probe)
 
     def _rows_folder(self, recipe: str) -> str:
         return os.path.join(self.cache, "rows", recipe)

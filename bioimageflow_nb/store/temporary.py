@@ -4,8 +4,9 @@ import contextlib
 import os
 import shutil
 
+from bioimageflow_nb.core.disk.busy_files import once_free, remove_file, remove_folder
 from bioimageflow_nb.store.assets import Asset, is_temporary
-from bioimageflow_nb.store.files import names_in, remove_file, remove_folder
+from bioimageflow_nb.store.files import names_in
 from bioimageflow_nb.store.fingerprints import CONTENT_LIMIT
 from bioimageflow_nb.store.storage import Storage
 
@@ -34,7 +35,7 @@ def remove(path: str, storage: Storage) -> None:
     """A folder goes all at once, since half of one would read as an image with empty parts."""
     with contextlib.suppress(OSError):  # It is gone already, or the store is read-only.
         if os.path.isdir(path) and not os.path.islink(path):
-            os.rename(path, trash := storage.new_trash())
+            once_free(os.rename, path, trash := storage.new_trash())
             remove_folder(trash)
         else:
             remove_file(path)
@@ -54,7 +55,7 @@ def put_back(asset: Asset, made: str, *, is_own: bool, storage: Storage) -> None
     for tries_left in reversed(range(_TRIES)):
         try:
             os.makedirs(os.path.dirname(asset.path), exist_ok=True)  # A clean-up removes empty folders, even now.
-            return os.rename(made, asset.path)
+            return once_free(os.rename, made, asset.path)
         except OSError as error:
             if os.path.lexists(asset.path):
                 return remove(made, storage)  # Another run was quicker.

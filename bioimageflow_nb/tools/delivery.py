@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bioimageflow_nb.core.disk.busy_files import once_free
 from bioimageflow_nb.core.observing import current_reads, unobserved
 from bioimageflow_nb.core.observing.reads import FILE
 from bioimageflow_nb.core.text.addresses import Url, inside
@@ -129,7 +130,7 @@ class _OnDisk:
         for name, source in files.items():
             (target := self._folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, draft := self._folder / _DRAFT)
-            os.replace(draft, target)
+            once_free(os.replace, draft, target)
 
     def remove(self, names: list[str]) -> None:
         for name in names:

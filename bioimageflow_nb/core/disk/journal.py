@@ -11,6 +11,8 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+from bioimageflow_nb.core.disk.busy_files import once_free
+
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -20,6 +22,6 @@ def journal_line(entry: Any) -> bytes:
 
 
 def read_journal(path: Path) -> list[Any]:
-    with path.open("rb") as lines:
+    with once_free(path.open, "rb") as lines:
         sound = [data for line in lines if (data := line[9:-1]) and line[:9] == b"%08x " % zlib.crc32(data)]
     return json.loads(b"[%b]" % b",".join(sound))

@@ -44,6 +44,8 @@ _LOOKING_FOR_CODE = {"importlib._bootstrap", "importlib.metadata", "importlib_me
 # The functions through which `os.stat` gives a size or a time. Others ask only whether a file is there.
 _ASKING_FOR_STATUS = {"stat", "getsize", "getmtime", "getctime"}
 
+_VARIABLE = re.compile(r"%([^\W\d]\w*)%" if os.name == "nt" else r"\$\{?([^\W\d]\w*)")
+
 _active: list[Reads] = []
 _wrapped: list[tuple[Any, str, Any, Any]] = []
 _wrapped_readers: set[str] = set()
@@ -283,7 +285,7 @@ def _on_resolving(reads: Reads, path: Any = None, **_: Any) -> None:
 
 def _on_variable(reads: Reads, environment: Any, name: Any) -> None:
     if environment is os.environ and isinstance(name, str) and not is_machine_variable(name):
-        reads.note(VARIABLE, name)
+        reads.note(VARIABLE, name.upper() if os.name == "nt" else name)
 
 
 def _on_listing(reads: Reads, path: Any) -> None:
@@ -295,8 +297,9 @@ def _on_program(reads: Reads, program: Any, words: Any, folder: Any = None, *_: 
     words = [os.fsdecode(word) for word in ([words] if isinstance(words, (str, bytes, os.PathLike)) else words)]
     if len(words) == 3 and words[1] == "-c" and words[0].endswith("sh"):
         return _on_command(reads, words[2], folder)
-    if program is None:  # On Windows, the command is one text.
-        return _on_command(reads, words[0], folder)
+    if os.name == "nt" and len(words) == 1:  # There the command is one text, which a shell gets in quotation marks.
+        for_shell = re.fullmatch(r'.*\bcmd\.exe /c "(.*)"', words[0], re.IGNORECASE | re.DOTALL)
+        return _on_command(reads, for_shell[1] if for_shell else words[0], folder)
     program, reads.has_started_a_program = os.fsdecode(program), True
     if os.path.dirname(program):
         reads.note_path(FILE, os.path.join(folder or "", program))
@@ -308,7 +311,7 @@ def _on_program(reads: Reads, program: Any, words: Any, folder: Any = None, *_: 
 
 
 def _on_command(reads: Reads, command: Any, folder: Any = None) -> None:
-    for name in re.findall(r"\$\{?([^\W\d]\w*)", command := os.fsdecode(command)):
+    for name in _VARIABLE.findall(command := os.fsdecode(command)):
         _on_variable(reads, os.environ, name)
     lexer = shlex.shlex(os.path.expandvars(command), posix=True, punctuation_chars=True)
     lexer.whitespace_split, lexer.escape = True, lexer.escape * (os.name != "nt")
@@ -345,6 +348,8 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "tempfile.mkstemp": Reads.note_scratch,
     "os.rename": lambda reads, old, new, *_: (reads.note_write(old), reads.note_write(new))[0],
     "os.remove": lambda reads, path, *_: reads.note_write(path),
+    # On Windows, `shutil.copy2` and `copytree` open neither file.
+    "_winapi.CopyFile2": lambda reads, old, new, *_: (reads.note_path(FILE, old), reads.note_write(new))[0],
     "subprocess.Popen": _on_program,
     "os.posix_spawn": lambda reads, program, words, _: _on_program(reads, program, words),
     "os.system": _on_command,

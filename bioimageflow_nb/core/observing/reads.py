@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from bioimageflow_nb.core.disk.status import status_of
 from bioimageflow_nb.core.observing.machine import is_machine_file
 from bioimageflow_nb.core.observing.settings import given_variable
 from bioimageflow_nb.core.text.names import is_clutter
@@ -241,7 +242,7 @@ def stamp_of(kind: str, name: str) -> str:
             return digest_of_text("/".join(sorted(each for each in os.listdir(name) if not is_clutter(each))))
         if kind in (MODULE, PROGRAM, NOTICE, ASSIGNED, FOLDER, ORIGIN):
             return ""
-        status = os.stat(name)
+        status = status_of(name)
     except OSError:
         return ABSENT
     if stat.S_ISDIR(status.st_mode):

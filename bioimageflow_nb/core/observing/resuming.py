@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import shutil
 from pathlib import Path
 
+from bioimageflow_nb.core.disk.busy_files import remove_folder
 from bioimageflow_nb.core.disk.journal import journal_line, read_journal
 from bioimageflow_nb.core.observing.reads import Reads, current_reads, stamp_of, unobserved
 
@@ -34,7 +34,7 @@ def tied_to_reads(checkpoint: Path, *, may_empty: bool = True) -> Path:
         written = {name for kind, name, _ in entries if kind == _WRITTEN}
         earlier.stamps = {(kind, name): stamp for kind, name, stamp in reversed(entries) if name not in written}
         if may_empty and any(stamp_of(*dependency) != stamp for dependency, stamp in earlier.stamps.items()):
-            shutil.rmtree(checkpoint)
+            remove_folder(checkpoint)
             checkpoint.mkdir()
         else:
             reads.add(earlier)

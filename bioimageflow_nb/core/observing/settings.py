@@ -22,6 +22,7 @@ def given_variables() -> dict[str, str]:
 
 
 def before_assignment(name: str, *, by_a_tool: bool) -> None:
+    name = name.upper() if os.name == "nt" else name
     if by_a_tool:
         _before_tools.setdefault(name, os.environ.get(name))
     else:

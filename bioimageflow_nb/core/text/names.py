@@ -5,15 +5,25 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import unicodedata
 
 _UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*]')
-_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\.|$)", re.IGNORECASE)  # Names that Windows keeps for itself.
+_DEVICE = re.compile(r"(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[\d¹²³]) *(\.|$)", re.IGNORECASE)  # Windows' own.
 _LONGEST_NAME = 150  # Bytes. File systems take 255, and tools append to the name that they are given.
 
 
 def is_clutter(name: str) -> bool:
     """Whether a file is one that Finder, Explorer or Jupyter leaves in any folder that it shows."""
     return name.startswith("._") or name.lower() in (".ds_store", "thumbs.db", "desktop.ini", ".ipynb_checkpoints")
+
+
+def folded(name: str) -> str:
+    """Equal for names that are one file on a Mac or on Windows: letter case, and how an accent is stored, do not count.
+
+    >>> folded("Caf\\u00e9.TIF") == folded("cafe\\u0301.tif")
+    True
+    """
+    return unicodedata.normalize("NFD", name).casefold()
 
 
 def safe_text(text: str) -> str:

@@ -34,6 +34,10 @@ def main() -> None:
     # Bytecode caches tell an edit by the second and the size, and would miss a quick one.
     sys.dont_write_bytecode = True
     faulthandler.enable(2, all_threads=False)
+    if sys.platform == "win32":
+        from bioimageflow_nb.core.worker.windows import take_children_along
+
+        take_children_along()
     _Worker(incoming, outgoing).serve()
 
 
@@ -66,6 +70,9 @@ class _Worker:
         while (message := wire.receive(self._incoming)) is not None:
             if message[0] == "cancel":
                 self.cancel.set()
+            elif message[0] == "let_go":
+                shm.let_go()
+                self.tell("done")
             elif message[0] == "reply":
                 self.replies.put(message[1])
             else:

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path, PurePath
 from typing import Any, get_args
 
+from bioimageflow_nb.core.disk.busy_files import remove_folder
+from bioimageflow_nb.core.disk.lengths import fitted
 from bioimageflow_nb.core.model import Field
 from bioimageflow_nb.core.text.addresses import Url, alias_in, any_alias, is_known
 from bioimageflow_nb.core.text.names import safe_file_name
@@ -14,7 +16,6 @@ from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.graph.parameters import texts_in
 from bioimageflow_nb.store import Table, digest_of
-from bioimageflow_nb.store.files import remove_folder
 
 
 def fingerprints_of(urls: list[str]) -> list[str]:
@@ -63,7 +64,8 @@ class Downloads:
             if path not in self._copies and self._folder is None:
                 self._copies[path] = download(Url(file))
             elif path not in self._copies and self._folder:
-                copy = Path(self._folder, digest_of(str(path)), safe_file_name(Url(file).name))
+                folder = Path(self._folder, digest_of(str(path))[:12])
+                copy = folder / fitted(safe_file_name(Url(file).name), str(folder))
                 download_to(Url(file), copy)
                 self._copies[path] = str(copy)
             if path not in self._states:

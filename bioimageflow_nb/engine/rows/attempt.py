@@ -10,8 +10,10 @@ from typing import Any
 
 from bioimageflow_nb.core.arguments import ExecutionContext
 from bioimageflow_nb.core.columns import values_in
+from bioimageflow_nb.core.disk.busy_files import remove_file, remove_folder
+from bioimageflow_nb.core.disk.lengths import fitted
 from bioimageflow_nb.core.model import fields_of
-from bioimageflow_nb.core.text.names import distinct_file_name, split_format
+from bioimageflow_nb.core.text.names import distinct_file_name, folded, split_format
 from bioimageflow_nb.core.text.secrets import without_grant
 from bioimageflow_nb.core.types import SharedArray
 from bioimageflow_nb.engine.nodes.paths import as_path
@@ -20,8 +22,10 @@ from bioimageflow_nb.engine.rows import shared_arrays
 from bioimageflow_nb.graph.templates import TIMESTAMP
 from bioimageflow_nb.store import Asset, RowResult
 from bioimageflow_nb.store.assets import is_temporary, seal, stored_name
-from bioimageflow_nb.store.files import content_digest, remove_file, remove_folder
+from bioimageflow_nb.store.files import content_digest
 from bioimageflow_nb.store.running.offers import note_offered
+
+_ROOM_FOR_SCRATCH = 30  # Characters for the names that a tool gives its own files.
 
 
 class Attempt:
@@ -48,7 +52,7 @@ class Attempt:
         """No new file gets the name of one of these, so that all of a node's files fit into one folder."""
         kept = (asset.path for result in results if result for asset in result.assets)
         if self._outputs:
-            self._taken.update(stored_name(path).casefold() for path in kept)
+            self._taken.update(folded(stored_name(path)) for path in kept)
 
     def name(self, rows: list[int]) -> None:
         """Choose the files of those of these rows that have none yet."""
@@ -72,7 +76,8 @@ class Attempt:
             context = ExecutionContext(*shared, batch_dir=private)
         else:
             # The key keeps apart labels that differ only in letter case.
-            private = work / "rows" / f"{distinct_file_name(label)}-{self._job.row_keys[rows[0]][:6]}"
+            name = f"{distinct_file_name(label)}-{self._job.row_keys[rows[0]][:6]}"
+            private = work / "rows" / fitted(name, self._work, _ROOM_FOR_SCRATCH)
             context = ExecutionContext(*shared, row_dir=private, row_index=label)
         for folder in (*shared, private):
             folder.mkdir(parents=True, exist_ok=True)
@@ -84,7 +89,7 @@ class Attempt:
         for position, values in enumerate(outputs if self._outputs else ()):
             for number, field in self._outputs:
                 if isinstance(values[number], SharedArray):
-                    name = f"{distinct_file_name(self._job.rows.index[row])}_{field.name}_{position}.npy"
+                    name = f"{self._job.row_keys[row][:16]}_{field.name}_{position}.npy"
                     array, values[number] = values[number], os.path.join(self._assets, shared_arrays.FOLDER, name)
                     shared_arrays.save(array, values[number])
                 values[number] = self._keep(values[number], field.name, assets, call)
@@ -172,8 +177,8 @@ class Attempt:
             names[row] = {}
             for field, wanted in job.rows.names[row].items():
                 wanted = wanted.replace(TIMESTAMP, now)
-                name = next(each for each in _variants(wanted, job.row_keys[row]) if each.casefold() not in taken)
-                taken.add(name.casefold())
+                variants = (fitted(each, self._assets) for each in _variants(wanted, job.row_keys[row]))
+                taken.add(folded(name := next(each for each in variants if folded(each) not in taken)))
                 names[row][field] = name
         if offered := [name for each in names.values() for name in each.values()]:
             note_offered(self.folder, offered)

@@ -117,7 +117,7 @@ class TaskCalls:
     def _spreading(self, tool: ProcessingTool, call: RowCall, *_: Any) -> Iterator[ProcessingTool]:
         """A large row is called in the kernel, which hands its blocks out."""
         backend = RunOptions(job_type=self._site.job_type, job_config=self._site.config, num_workers=self._site.workers)
-        with spreading(self.folder / self._job.checkpoint_key(call.rows), backend):
+        with spreading(self.folder / self._job.checkpoint_key(call.rows)[:16], backend):
             yield tool
 
     def is_large(self, row: int) -> bool:

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import queue
-import signal
 import subprocess
 import sys
 import threading
@@ -18,9 +17,9 @@ from bioimageflow_nb.core.monitor import Cancelled
 from bioimageflow_nb.core.observing import Reads
 from bioimageflow_nb.core.observing.reads import VARIABLE, stamp_of
 from bioimageflow_nb.core.observing.settings import given_variables
-from bioimageflow_nb.core.shm import adopt_segment
+from bioimageflow_nb.core.shm import adopt_segment, take_over
 from bioimageflow_nb.core.worker import wire
-from bioimageflow_nb.execution.killing import kill_with_children
+from bioimageflow_nb.execution.killing import ending_of, kill_with_children
 from bioimageflow_nb.execution.tracebacks import WorkerTraceback
 
 # Loads this very package by its place, so that none of the kernel's other packages become importable.
@@ -90,6 +89,8 @@ class Worker:
                 ["/bin/sh", "-c", "read _; kill -9 0"], stdin=subprocess.PIPE, process_group=0
             )
             group["process_group"] = self._guard.pid
+        else:  # Out of reach of the kernel's Ctrl-C.
+            group["creationflags"] = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
         pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         self._process = subprocess.Popen([python, "-c", _START, _PACKAGE], env=variables, **pipes, **group)
         self._requests = cast(IO[bytes], self._process.stdin)
@@ -99,6 +100,7 @@ class Worker:
         self._occasion: Occasion | None = None
         self._own_variables = _differences(self._inherited, variables).keys()
         self._is_ready = False
+        self._segments: list[str] = []
         self._loaded: dict[str, str] = {}
         self._messages: queue.SimpleQueue[tuple[Any, ...] | None] = queue.SimpleQueue()
         self._last_words: deque[str] = deque(maxlen=20)
@@ -126,6 +128,7 @@ class Worker:
         try:
             self._send("call", shipment.name, code, method, values, settings)
             kind, *answer = self._await_answer(caller, reads)
+            self._take_segments(caller, reads)
         except BaseException:
             self.stop()
             raise
@@ -190,6 +193,15 @@ class Worker:
             self._pass_on(message, caller, reads)
             heard = time.monotonic()
 
+    def _take_segments(self, caller: Caller, reads: Reads) -> None:
+        """On Windows, a segment is freed only once the worker that made it has closed it too."""
+        names, self._segments = self._segments, []
+        if names and os.name == "nt":
+            for name in names:
+                take_over(name)
+            self._send("let_go")
+            self._await_answer(caller, reads)
+
     def _check_on(self, heard: float) -> None:
         # A child that the tool has forked keeps the pipes open, so a death need not show in them.
         if not self.is_alive and self._messages.empty():
@@ -208,6 +220,7 @@ class Worker:
             self._send("reply", caller.claim_checkpoint())
         elif kind == "segment":
             adopt_segment(content[0])
+            self._segments.append(content[0])
             caller.on_segment(content[0])
         elif kind == "reads":
             # What the environment or `worker_env` sets is a matter of where the tool runs.
@@ -224,14 +237,9 @@ class Worker:
             self._process.wait(1)
         self.stop()
         code = self._process.returncode
-        how = (
-            f"was ended by {signal.Signals(-code).name}"
-            if -code in list(signal.Signals)
-            else f"exited with status {code}"
-        )
         hint = " That often means that the machine ran out of memory." if code == -9 else ""
         words = "".join(self._last_words).strip()
-        return WorkerError(f"{self._title} {how}.{hint}" + (f" Its last output:\n{words}" if words else ""))
+        return WorkerError(f"{self._title} {ending_of(code)}.{hint}" + (f" Its last output:\n{words}" if words else ""))
 
     def _exception(self, shipment: wire.Shipment, data: bytes | None, summary: str, traceback: str) -> Exception:
         error: Exception = WorkerError(summary)

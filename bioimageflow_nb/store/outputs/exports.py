@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bioimageflow_nb.core.text.names import distinct_file_name
+from bioimageflow_nb.core.disk.busy_files import once_free, remove_folder
+from bioimageflow_nb.core.text.names import distinct_file_name, folded
 from bioimageflow_nb.store.assets import is_temporary
 from bioimageflow_nb.store.files import (
     UNIQUE,
@@ -17,7 +18,6 @@ from bioimageflow_nb.store.files import (
     leaves_under,
     names_in,
     read_json,
-    remove_folder,
     replace_json,
     unique_name,
 )
@@ -108,16 +108,16 @@ class Export:
 
     def _install(self, draft: str) -> None:
         if not os.path.lexists(self.folder):
-            return os.rename(draft, self.folder)
+            return once_free(os.rename, draft, self.folder)
         if os.path.islink(self.folder) or not os.path.isdir(self.folder):
             raise FileExistsError(f"{self.folder} is in the way of an output folder. Move it elsewhere.")
         copy_access(self.folder, draft)
         former = draft.removesuffix(".tmp") + ".old"
-        os.rename(self.folder, former)
+        once_free(os.rename, self.folder, former)
         try:
-            os.rename(draft, self.folder)
+            once_free(os.rename, draft, self.folder)
         except BaseException:
-            os.rename(former, self.folder)
+            once_free(os.rename, former, self.folder)
             raise
         return self._take_over(former)
 
@@ -127,9 +127,9 @@ class Export:
         for name in [name for name in leaves_under(former) if not replaced._is_own(name)]:
             path = self._free_place(name)
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            os.rename(os.path.join(former, name), path)
+            once_free(os.rename, os.path.join(former, name), path)
         # Under its old name, half of it without the listing would look like a person's files.
-        os.rename(former, spent := os.path.splitext(former)[0] + ".spent.tmp")
+        once_free(os.rename, former, spent := os.path.splitext(former)[0] + ".spent.tmp")
         remove_folder(spent)
 
     def _free_place(self, name: str) -> str:
@@ -181,10 +181,10 @@ def _names(record: Record) -> dict[str, str]:
         if any(os.path.join(head + _ASSETS, parent) in paths for parent in inside.parents):
             continue
         name = inside.as_posix()
-        folders = [parent.as_posix().casefold() for parent in inside.parents]
-        if not taken.isdisjoint([name.casefold(), f"{name.casefold()}/", *folders]):
+        folders = [folded(parent.as_posix()) for parent in inside.parents]
+        if not taken.isdisjoint([folded(name), f"{folded(name)}/", *folders]):
             name = f"{digest_of(os.path.basename(head))[:8]}/{name}"
-        taken.update([name.casefold(), *(f"{folder}/" for folder in folders)])
+        taken.update([folded(name), *(f"{folder}/" for folder in folders)])
         names[name] = path
     return names
 

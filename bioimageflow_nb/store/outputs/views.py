@@ -2,11 +2,13 @@
 
 import os
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from bioimageflow_nb.core.text.names import distinct_file_name
+from bioimageflow_nb.core.text.names import distinct_file_name, folded
 from bioimageflow_nb.store.files import (
+    STORE_MARKER,
     json_bytes,
     names_in,
     read_json,
@@ -70,6 +72,7 @@ class Views:
         return {"run_id": f"{now:%Y%m%dT%H%M%S.%f}-{unique_name()[:4]}", "started": now.isoformat(), **facts}
 
     def begin_run(self, run: dict[str, Any]) -> None:
+        self._check_names(run.get("recipes", ()))
         replace_json(os.path.join(self._run_folder(run), "run.json"), {**run, "status": "running"})
 
     def note_result(self, run: dict[str, Any], result: Selection, folder: str, *, cached: bool, complete: bool) -> None:
@@ -91,6 +94,17 @@ class Views:
         if status == "succeeded":
             link = {"run_id": run["run_id"], "target": run["run_id"]}
             replace_json(os.path.join(self._folder, "runs", f"latest-success{POINTER}"), link)
+
+    def _check_names(self, nodes: Iterable[str]) -> None:
+        """Each node has files under its name, and the drives of Macs and of Windows ignore letter case."""
+        seen: dict[str, str] = {}
+        for node in nodes:
+            other = seen.setdefault(folded(distinct_file_name(node)), node)
+            if other != node and os.path.exists(os.path.join(self._root, STORE_MARKER.upper())):
+                raise ValueError(
+                    f"The drive of {self._root} cannot tell the names of the nodes '{other}' and '{node}' apart. "
+                    "Give one of them another name."
+                )
 
     def _run_folder(self, run: dict[str, Any]) -> str:
         return os.path.join(self._folder, "runs", run["run_id"])

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import xxhash
 
-from bioimageflow_nb.core.disk.busy_files import once_free
-from bioimageflow_nb.store.files import corruption, read_bytes, remove_file, write_draft
+from bioimageflow_nb.core.disk.busy_files import once_free, remove_file
+from bioimageflow_nb.core.disk.status import status_of
+from bioimageflow_nb.store.files import corruption, read_bytes, write_draft
 from bioimageflow_nb.store.fingerprints import DigestMemo
 
 NAME = re.compile(r"[0-9a-f]{32}\.(numbers|parquet|json\.gz)")
@@ -70,7 +71,7 @@ class Parts:
     def damage_of(self, name: str, size: int, sound_at: int) -> str | None:
         """What is wrong with a part that was sound at a time. It is read only if it has been written to since."""
         try:
-            status = os.stat(path := self.path_of(name))
+            status = status_of(path := self.path_of(name))
         except FileNotFoundError:
             return "is missing"
         if status.st_size != size:

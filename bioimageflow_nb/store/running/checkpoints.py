@@ -4,7 +4,8 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
-from bioimageflow_nb.store.files import remove_folder, unique_name
+from bioimageflow_nb.core.disk.busy_files import once_free, remove_folder
+from bioimageflow_nb.store.files import unique_name
 from bioimageflow_nb.store.running import locks
 
 
@@ -40,7 +41,7 @@ class Checkpoint:
             if self._folder is not None and (error_type is None or self._lock is None or self._is_spoiled):
                 # Moved away first: the next try would take what a kill left of it for finished work.
                 with contextlib.suppress(FileNotFoundError):
-                    remove_folder(self._folder.rename(self._folder.with_suffix(f".{unique_name()}")))
+                    remove_folder(once_free(self._folder.rename, self._folder.with_suffix(f".{unique_name()}")))
         finally:
             if self._lock is not None:
                 self._lock.release()

@@ -39,7 +39,8 @@ class Leases:
         os.makedirs(self.folder, exist_ok=True)
         try:
             with open(path, "wb", buffering=0) as file:
-                holder = {"machine": platform.node(), "pid": None if _lock(file, shared=False) else os.getpid()}
+                pid = None if _lock(file, shared=False) else os.getpid()
+                holder = {"machine": platform.node(), "pid": pid, "birth": pid and _birth_of(pid)}
                 # Through a second handle: NFS shows a file's content to others only once it is closed.
                 try:
                     write_bytes(path, json_bytes({"name": name, **holder, **content}))
@@ -62,7 +63,7 @@ class Leases:
             for path in (path for path, _, is_live in self._read(kind) if not is_live):
                 for each in path, os.path.splitext(path)[0] + AT_WORK:
                     with contextlib.suppress(FileNotFoundError):
-                        os.unlink(each)
+                        once_free(os.unlink, each)
 
     def wait_for_cleaning(self, is_cancelled: Callable[[], bool] = bool) -> None:
         if self.live("clean"):
@@ -91,11 +92,20 @@ def _is_live(path: str, lease: dict[str, Any], kind: Kind) -> bool:
         if lease["pid"] is None:
             with open(path, "rb", buffering=0) as file:
                 return not _lock(file, shared=True)
-        import psutil
-
-        if not psutil.pid_exists(lease["pid"]):
+        if (birth := _birth_of(lease["pid"])) is None or (birth and birth != (lease.get("birth") or birth)):
             return False
     return time.time() - os.stat(path).st_mtime < LIFETIME[kind]
+
+
+def _birth_of(pid: int) -> float | None:
+    """None if there is no such process. Windows soon gives its number to another, and dates each one exactly."""
+    import psutil
+
+    if not psutil.pid_exists(pid):
+        return None
+    with contextlib.suppress(psutil.Error):
+        return psutil.Process(pid).create_time() if sys.platform == "win32" else 0
+    return 0
 
 
 def _lock(file: BinaryIO, *, shared: bool) -> bool:

@@ -9,18 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from bioimageflow_nb.core.disk.busy_files import once_free, remove_file, remove_folder
 from bioimageflow_nb.store.assets import TEMPORARY
-from bioimageflow_nb.store.files import (
-    DISK_FULL,
-    UNIQUE,
-    is_store,
-    leaves_under,
-    names_in,
-    read_json,
-    remove_file,
-    remove_folder,
-    unique_name,
-)
+from bioimageflow_nb.store.files import DISK_FULL, UNIQUE, is_store, leaves_under, names_in, read_json, unique_name
 from bioimageflow_nb.store.journal import Journal, size_of
 from bioimageflow_nb.store.outputs.exports import exports_under
 from bioimageflow_nb.store.outputs.links import POINTER
@@ -34,9 +25,9 @@ from bioimageflow_nb.store.upkeep.retention import Needs, Retention
 
 _OF_A_KEY = re.compile(
     rf"current\.json(\.{UNIQUE}\.tmp)?|conflicts/{DIGEST}\.json"
-    rf"|records/(?P<record>{DIGEST})(?P<draft>\.{UNIQUE}\.tmp)?/(manifest\.json|dataframe\.parquet)"
+    rf"|records/(?P<record>{DIGEST}|({DIGEST}\.)?{UNIQUE}\.tmp)/(manifest\.json|dataframe\.parquet)"
 )
-_OF_A_CHECKPOINT = re.compile(rf"{DIGEST}((\.soft)?\.lock|\.{UNIQUE})?")
+_OF_A_CHECKPOINT = re.compile(rf"[0-9a-f]{{16,32}}((\.soft)?\.lock|\.{UNIQUE})?")
 _OF_A_RUN = re.compile(rf"run\.json(\.{UNIQUE}\.tmp)?|nodes/[^/]+/(result\.json|record{re.escape(POINTER)})")
 
 
@@ -105,7 +96,7 @@ class Garbage:
         for path in self.paths:
             with contextlib.suppress(FileNotFoundError):
                 if os.path.isdir(path) and not os.path.islink(path):
-                    os.rename(path, aside := self._storage.new_trash())
+                    once_free(os.rename, path, aside := self._storage.new_trash())
                     trash.append(aside)
                 else:
                     remove_file(path)
@@ -132,11 +123,11 @@ class Garbage:
     def _idle_folders(self) -> Iterator[str]:
         """Those in which no run in progress may be about to write."""
         kept, root = self._kept, self._storage.root
+        yield from self._ended_attempts()
         for key, folder in self._inventory.keys.items():
-            is_busy = kept.is_within_reach(key) or not self._in_use.isdisjoint(
-                names_in(os.path.join(folder, "attempts"))
-            )
-            yield from self._ended_attempts(folder) if is_busy else [folder]
+            if not kept.is_within_reach(key) and self._in_use.isdisjoint(names_in(os.path.join(folder, "attempts"))):
+                yield folder
+        yield from () if kept.live or self._in_use else [self._storage.attempts]
         yield from (folder for recipe, folder in self._inventory.recipes.items() if recipe not in kept.whole_recipes)
         yield from () if kept.live else [self._storage.parts.folder]
         yield from (os.path.join(root, part, "runs", run) for run in self._runs for part in ("views", "outputs"))
@@ -163,7 +154,7 @@ class Garbage:
             kept = {record for record in self._inventory.manifests[key] if (key, record) in self._kept.records}
             for name in sorted(leaves_under(folder, skip="attempts")):
                 match = _OF_A_KEY.fullmatch(name)
-                if match and (match["draft"] or match["record"] not in kept if match["record"] else not kept):
+                if match and (match["record"] not in kept if match["record"] else not kept):
                     yield os.path.join(folder, name)
 
     def _parts(self) -> Iterator[str]:
@@ -183,24 +174,22 @@ class Garbage:
         listed = [manifest["assets"] for _, manifest in self._inventory.records()]
         listed += [entry[2] for entries in self._inventory.rows.values() for entry in entries]
         written = {self._storage.codec.expand(asset[0]) for assets in listed for asset in assets if asset[1]}
-        for folder in self._inventory.keys.values():
-            for attempt in self._ended_attempts(folder):
-                offered = offers.offered_in(attempt)
-                for staging in (os.path.join(attempt, name) for name in ("staging", TEMPORARY)):
-                    written.update(os.path.normpath(os.path.join(staging, "assets", name)) for name in offered)
-                    written.update([os.path.join(staging, "work"), os.path.join(attempt, "tasks")])
-                yield from self._unused_in(attempt, written)
-                yield from offers.notes_in(attempt)
+        for attempt in self._ended_attempts():
+            offered = offers.offered_in(attempt)
+            for staging in (os.path.join(attempt, name) for name in ("staging", TEMPORARY)):
+                written.update(os.path.normpath(os.path.join(staging, "assets", name)) for name in offered)
+                written.update([os.path.join(staging, "work"), os.path.join(attempt, "tasks")])
+            yield from self._unused_in(attempt, written)
+            yield from offers.notes_in(attempt)
 
-    def _ended_attempts(self, folder: str) -> list[str]:
-        attempts = folders_in(os.path.join(folder, "attempts"), UNIQUE)
-        return [path for name, path in attempts.items() if name not in self._in_use]
+    def _ended_attempts(self) -> list[str]:
+        return [path for path in self._inventory.attempts if _lease_of(path) not in self._in_use]
 
     def _bookmarked(self) -> Iterator[str]:
         """The attempts of tasks that may have outlived their kernel, and that the next run will take up."""
         for recipe in self._kept.whole_recipes & self._inventory.recipes.keys():
             for note in filter(None, map(read_json, _bookmarks_in(self._inventory.recipes[recipe]))):
-                yield Path(note["attempt"]).parent.name
+                yield _lease_of(os.path.dirname(note["attempt"]))
 
     def _unused_in(self, folder: str, written: set[str]) -> Iterator[str]:
         for path in (os.path.join(folder, name) for name in names_in(folder)):
@@ -244,6 +233,10 @@ def _unless_the_disk_is_full() -> Iterator[None]:
     except OSError as error:
         if error.errno not in DISK_FULL:
             raise
+
+
+def _lease_of(attempt: str) -> str:
+    return os.path.basename(attempt).rpartition("-")[2]
 
 
 def _rows_in(entries: list[Any]) -> int:

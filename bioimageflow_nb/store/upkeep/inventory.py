@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
+from bioimageflow_nb.store.assets import ATTEMPT
 from bioimageflow_nb.store.files import UNIQUE, names_in
 from bioimageflow_nb.store.journal import Journal
 from bioimageflow_nb.store.outputs.views import Selection
@@ -26,6 +27,12 @@ class Inventory:
         """The folder of each result key."""
         shards = folders_in(os.path.join(self.storage.cache, "results"), "[0-9a-f]{2}")
         return {key: folder for shard in shards.values() for key, folder in folders_in(shard, "[0-9a-f]{44}").items()}
+
+    @cached_property
+    def attempts(self) -> list[str]:
+        """The folder of each. Its name ends in that of its run's lease."""
+        places = [self.storage.attempts, *(os.path.join(folder, "attempts") for folder in self.keys.values())]
+        return [path for place in places for path in folders_in(place, ATTEMPT).values()]
 
     @cached_property
     def manifests(self) -> dict[str, dict[str, dict[str, Any]]]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from bioimageflow_nb.store.files import leaves_under
 from bioimageflow_nb.store.records import key_prefix
 from bioimageflow_nb.store.rows import part_of
-from bioimageflow_nb.store.storage import Storage
+from bioimageflow_nb.store.storage import NODE_MARK, Storage
 from bioimageflow_nb.store.upkeep.cleaning import Garbage, sizes_under
 from bioimageflow_nb.store.upkeep.inventory import Inventory, parts_in
 from bioimageflow_nb.store.upkeep.retention import Needs
@@ -53,8 +53,8 @@ def _owners(inventory: Inventory) -> dict[str, str]:
     """The node of each folder and part. Shared rows count for the last node to use them, and parts for the first."""
     pairs = [(each.node, manifest["provenance"]["recipe"]) for each, manifest in inventory.records()]
     pairs += [pair for run in reversed(inventory.runs) for pair in run.get("recipes", {}).items()]
-    by_prefix = {key_prefix(node): node for node, _ in pairs}
-    length = len(key_prefix(""))
+    by_mark = {key_prefix(node)[:NODE_MARK]: node for node, _ in pairs}
+    attempts = [path for path in inventory.attempts if os.path.dirname(path) == inventory.storage.attempts]
     of_recipe = {recipe: node for node, recipe in pairs}
     newest_first = sorted(inventory.records(), key=lambda each: each[1]["provenance"].get("created", ""), reverse=True)
     of_part: dict[str | None, str] = {name: each.node for each, manifest in newest_first for name in parts_in(manifest)}
@@ -63,6 +63,9 @@ def _owners(inventory: Inventory) -> dict[str, str]:
     return {
         **{path: of_part.get(name, _REST) for name, path in inventory.parts.items()},
         os.path.join(inventory.storage.root, "outputs"): _OUTPUTS,
-        **{folder: by_prefix.get(key[:length], _REST) for key, folder in inventory.keys.items()},
+        **{
+            path: by_mark.get(os.path.basename(path)[:NODE_MARK], _REST)
+            for path in (*inventory.keys.values(), *attempts)
+        },
         **{inventory.recipes[recipe]: node for node, recipe in pairs if recipe in inventory.recipes},
     }

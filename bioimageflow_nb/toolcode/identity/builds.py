@@ -10,6 +10,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
+from bioimageflow_nb.core.disk.status import status_of
 from bioimageflow_nb.core.observing.reads import FILE, stamp_of
 from bioimageflow_nb.toolcode.identity.loaded import PROCESS_START_NS, RestartRequiredError, is_outdated
 
@@ -139,7 +140,7 @@ def _refuse_if_replaced(build: Build, package: str = "", edited_ns: int = 0) -> 
 
 def _changed_ns(folder: str | Path) -> int:
     try:
-        status = os.stat(folder)
+        status = status_of(folder)
     except OSError:
         return 0
     return max(status.st_mtime_ns, status.st_ctime_ns)
