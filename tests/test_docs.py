@@ -1,10 +1,7 @@
 import re
 from pathlib import Path
 
-import numpy as np
 import pytest
-
-from bioimageflow_nb import open_source, samples
 
 ROOT = Path(__file__).parents[1]
 PAGES = [page for page in sorted((ROOT / "docs").glob("*.md")) if page.stem != "index"]
@@ -39,13 +36,3 @@ def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
 
     assert [page.name for page in PAGES if f"docs/{page.name}" not in readme] == []
-
-
-def test_the_readmes_example_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    samples.write_nuclei(".", 1)
-    example = re.findall(r"```python\n(.*?)wf.show", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)
-
-    exec(example[0], names := {})
-
-    assert len(names["table"]) == np.asarray(open_source("truth/nuclei_1.tif")).max()

@@ -6,26 +6,25 @@ import ctypes
 import sys
 from ctypes import wintypes
 
-assert sys.platform == "win32"
-
 _READ_ATTRIBUTES, _SHARE_ALL, _OPEN_EXISTING, _FOLDERS_TOO = 0x80, 7, 3, 0x02000000
 _NO_HANDLE = wintypes.HANDLE(-1).value
 _BASIC_INFO, _CHANGE_TIME = 0, 3  # FILE_BASIC_INFO, and a place among its five numbers.
 _TICKS_BEFORE_1970 = 116_444_736_000_000_000  # Of 100 ns, from 1601.
 
-_system = ctypes.WinDLL("kernel32")
-_open, _describe, _close = _system.CreateFileW, _system.GetFileInformationByHandleEx, _system.CloseHandle
-_open.restype = wintypes.HANDLE
+if sys.platform == "win32":
+    _system = ctypes.WinDLL("kernel32")
+    _system.CreateFileW.restype = wintypes.HANDLE
 
 
 def change_time_ns(path: str) -> int | None:
     """When a file's content or attributes last changed. None where the drive does not keep that, as FAT does not."""
-    handle = _open(path, _READ_ATTRIBUTES, _SHARE_ALL, None, _OPEN_EXISTING, _FOLDERS_TOO, None)
+    assert sys.platform == "win32"
+    handle = _system.CreateFileW(path, _READ_ATTRIBUTES, _SHARE_ALL, None, _OPEN_EXISTING, _FOLDERS_TOO, None)
     if handle == _NO_HANDLE:
         return None
     info = (ctypes.c_int64 * 5)()
     try:
-        _describe(wintypes.HANDLE(handle), _BASIC_INFO, info, ctypes.sizeof(info))
+        _system.GetFileInformationByHandleEx(wintypes.HANDLE(handle), _BASIC_INFO, info, ctypes.sizeof(info))
     finally:
-        _close(wintypes.HANDLE(handle))
+        _system.CloseHandle(wintypes.HANDLE(handle))
     return (info[_CHANGE_TIME] - _TICKS_BEFORE_1970) * 100 if info[_CHANGE_TIME] > 0 else None

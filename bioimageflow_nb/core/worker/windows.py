@@ -4,14 +4,13 @@ import ctypes
 import sys
 from ctypes import wintypes
 
-assert sys.platform == "win32"
-
 _EXTENDED_LIMITS, _SIZE, _FLAGS = 9, 144, 4  # JOBOBJECT_EXTENDED_LIMIT_INFORMATION, its bytes, and its fifth number.
 _KILL_ON_CLOSE, _BREAKAWAY_OK = 0x2000, 0x800
 
 
 def take_children_along() -> None:
     """This process has the only handle of a job, which the system closes however the process ends."""
+    assert sys.platform == "win32"
     system = ctypes.WinDLL("kernel32")
     system.CreateJobObjectW.restype = wintypes.HANDLE
     job, limits = wintypes.HANDLE(system.CreateJobObjectW(None, None)), (wintypes.DWORD * (_SIZE // 4))()
