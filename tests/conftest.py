@@ -1,4 +1,3 @@
-import contextlib
 import gc
 import json
 import os
@@ -38,15 +37,6 @@ def require():
             (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
     return check
-
-
-@pytest.fixture(scope="session")
-def symlinks(tmp_path_factory):
-    """For a test of symbolic links."""
-    with contextlib.suppress(OSError):
-        (link := tmp_path_factory.mktemp("links") / "link").symlink_to("target")
-    if not link.is_symlink():
-        pytest.skip("Wine makes no symbolic links, and Windows only with a privilege")
 
 
 @pytest.fixture(scope="session")

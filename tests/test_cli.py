@@ -13,6 +13,7 @@ import pytest
 
 from bioimageflow_nb import Workflow, samples
 from bioimageflow_nb.cli import main
+from tests.abilities import needs_signals
 
 PIPELINE = """
 import time
@@ -221,6 +222,7 @@ def test_the_tutorials_are_copied_with_working_links_and_an_edited_one_is_kept(c
     assert re.findall(r"Kept your (.*)\. Rename", capsys.readouterr().out) == [str(first)]
 
 
+@needs_signals
 def test_a_terminated_job_keeps_its_finished_rows():
     Path("data/b.txt").write_text("wait")
     line = [Path(sys.executable).with_name("bioimageflow-nb"), "run", "pipeline.py", "--folder", "data", "--quiet"]

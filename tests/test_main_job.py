@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import subprocess
 import sys
 from collections import Counter
@@ -16,6 +15,7 @@ import tifffile
 from skimage.measure import regionprops_table
 
 from bioimageflow_nb import Workflow
+from bioimageflow_nb.samples import remove_folder
 from bioimageflow_nb.tools import Collect, Files, GaussianSmooth, LabelObjects, MeasureObjects, Threshold
 
 STEPS = ["smooth", "mask", "nuclei", "cells"]
@@ -74,7 +74,7 @@ def folder(first_run):
     """As the first run left it."""
     folder = first_run[0]
     for name, original in (("images", "original"), ("results", "first results")):
-        shutil.rmtree(folder / name)
+        remove_folder(folder / name)
         shutil.copytree(folder / original, folder / name)
     return folder
 
@@ -160,7 +160,7 @@ def test_another_sigma_reruns_from_its_node_on(folder):
 
 
 def test_a_truncated_png_is_named_and_once_mended_only_unfinished_rows_run(first_run, folder):
-    shutil.rmtree(folder / "results")
+    remove_folder(folder / "results")
     image = Path(first_run[1]["raw"]["path"].iloc[15])
     whole, wf = image.read_bytes(), build(folder, max_workers=1)
     image.write_bytes(whole[: len(whole) // 2])
@@ -174,11 +174,11 @@ def test_a_truncated_png_is_named_and_once_mended_only_unfinished_rows_run(first
 
 
 def test_after_kill_9_only_unfinished_rows_run(first_run, folder):
-    shutil.rmtree(folder / "results")
+    remove_folder(folder / "results")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": Path(__file__).parents[1]}
     with subprocess.Popen([sys.executable, "-c", HALTING_RUN, folder], **pipes) as child:
         assert child.stdout.readline() == b"halted\n"
-        child.send_signal(signal.SIGKILL)
+        child.kill()
     wf = build(folder)
 
     assert rows_foretold(wf) == rows_run(wf) == [14, 14, 15, 15]

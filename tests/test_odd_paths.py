@@ -17,6 +17,7 @@ from bioimageflow_nb import RunnerConfig, Workflow, blocks, provenance
 from bioimageflow_nb import tools as t
 from bioimageflow_nb.cli import main
 from bioimageflow_nb.sources import as_source, create_source, from_spec, open_source, write_tiff
+from tests.abilities import USUAL_VIEW
 
 NAMES = ["a b", "caf\u00e9 µ", "the\u0301", "x[1]", "50%20 %s", "#1", "it's", "{x}$HOME", "-v", "a.zip", "a,b;c=d&"]
 if os.name != "nt":
@@ -111,7 +112,7 @@ def test_rows_keep_their_files_through_the_cache_exports_and_cleaning(study, fol
     assert_counted(study.compute("counts"))
     assert sorted(study.trace("cells")["source"]) == sorted(2 * [str(folder / ODD / f"{name}.tif") for name in NAMES])
 
-    for mode in ("symlink", "copy"):
+    for mode in (USUAL_VIEW, "copy"):
         exported = study.export_outputs(mode=mode)
         assert [tifffile.imread(path).max() for path in exported] == [2] * len(NAMES)
         assert len(provenance(exported[0]).files) == 1

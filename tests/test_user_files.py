@@ -12,6 +12,7 @@ from bioimageflow_nb import BindingError, Workflow, blocks, samples
 from bioimageflow_nb.cli import main
 from bioimageflow_nb.sources import write_tiff
 from bioimageflow_nb.tools import Files, GaussianSmooth, Generate, ReadTable, SaveTable
+from tests.abilities import HAS_SYMLINKS, needs_permissions
 
 NAMES = ["t.csv", "t.tsv", "t.xlsx", "t.parquet", "t.html", "t.json", "t.zip"]
 
@@ -41,13 +42,14 @@ def test_our_own_file_is_replaced_and_keeps_its_mode_and_its_link(name):
     write(name)
     Path(name).chmod(0o600)
     before = Path(name).read_bytes()
-    Path(f"link{name}").symlink_to(name)
+    mode, given = mode_of(name), Path(f"link{name}" if HAS_SYMLINKS else name)
+    if HAS_SYMLINKS:
+        given.symlink_to(name)
 
-    write(f"link{name}", 2)
+    write(str(given), 2)
 
     assert Path(name).read_bytes() != before
-    assert mode_of(name) == 0o600
-    assert Path(f"link{name}").is_symlink()
+    assert (mode_of(name), given.is_symlink()) == (mode, HAS_SYMLINKS)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -160,6 +162,7 @@ def test_samples_leave_a_plate_map_alone():
     assert Path("plate_map.csv").read_text() == "mine"
 
 
+@needs_permissions
 def test_private_outputs_stay_private():
     with Workflow("store", output_view="copy") as wf:
         smooth = GaussianSmooth()(image=Files()(path=samples.write_nuclei(".", 1))["path"], sigma=1, name="smooth")

@@ -227,13 +227,15 @@ class Workflow(Saveable):
         return removed
 
     def export_outputs(
-        self, *, mode: links.Mode = "symlink", scope: links.Scope = "latest", run_id: str | None = None
+        self, *, mode: links.Mode | None = None, scope: links.Scope = "latest", run_id: str | None = None
     ) -> list[Path]:
         """Show the stored files under `outputs/`, by node, and return their paths. See `OutputView`. Nothing runs.
 
         Args:
+            mode: By default "symlink", or "copy" where there are no symbolic links, as on most Windows machines.
             run_id: The run for `outputs/runs`. By default the last that succeeded.
         """
+        mode = mode or ("symlink" if self._storage.probe_output_view_mode("symlink").supported else "copy")
         return export_outputs(self._storage, self.name, OutputView(mode, scope), run_id)
 
     def storage_usage(self, *, inputs: Inputs = None) -> "pd.DataFrame":

@@ -1,5 +1,6 @@
 """Branches, cancellation, interrupts, background runs and steps."""
 
+import _thread
 import asyncio
 import signal
 import threading
@@ -8,6 +9,7 @@ import time
 import pytest
 
 from bioimageflow_nb import DisabledNodeError, WorkflowCancelledError
+from tests.abilities import WINDOWS
 from tests.toys import CALLS, Pair, Split, calls_of, generated
 
 
@@ -113,7 +115,10 @@ def test_an_interrupt_ends_every_thread_and_keeps_finished_rows(gated, form, int
     def interrupt():
         if Gated.reached.wait(30) and first_row_done.wait(30):
             time.sleep(0.05)  # Lets the main thread reach its wait.
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            if WINDOWS:  # As Jupyter does there. It ends no wait.
+                _thread.interrupt_main()
+            else:
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     def note(event):
         if (event.node_name, event.status, event.row) == (gated.name, "row_complete", 0):

@@ -23,6 +23,7 @@ import zarr
 from bioimageflow_nb import Image, MemoError, ProcessingTool, open_source, provenance, tool
 from bioimageflow_nb.authoring import warn
 from bioimageflow_nb.tools import Files, GaussianSmooth
+from tests.abilities import WINDOWS
 from tests.toys import Read, generated, listed, row_tool, table_tool, write
 
 PLACES = {"kernel": {}, "workers": {"max_workers": 2}, "tasks": {"job_type": "subprocess", "max_workers": 1}}
@@ -76,6 +77,7 @@ def save_text(path, number):
     Path(path).write_text(str(number))
 
 
+CAT, PIPE = (["cmd", "/c", "type"], "type {} 2>nul") if WINDOWS else (["cat"], "cat {} | cat")
 FORMATS = {
     "flat_1.txt": (save_text, lambda path: Path(path).read_text()),
     "flat_1.tif": (lambda path, n: tifffile.imwrite(path, np.full((1, 1), n)), lambda p: tifffile.imread(p)[0, 0]),
@@ -88,10 +90,13 @@ FORMATS = {
     "flat_1.zarr": (save_zarr, lambda path: zarr.open_array(path, mode="r")[0, 0]),
     "flat_1.lazy.zarr": (save_zarr, lambda path: open_source(path)[0, 0]),
     "flat_1.threaded": (save_text, load_on_a_thread),
-    "flat_1.by-program": (save_text, lambda path: subprocess.check_output(["cat", path])),
+    "flat_1.by-program": (save_text, lambda path: subprocess.check_output([*CAT, os.path.abspath(path)])),
     "flat_1.by-size": (lambda path, number: Path(path).write_bytes(bytes(number)), os.path.getsize),
     "flat_1.by-status": (lambda path, number: Path(path).write_bytes(bytes(number)), lambda p: Path(p).stat().st_size),
-    "flat_1.by-shell": (save_text, lambda path: subprocess.check_output(f"cat {path} | cat", shell=True)),
+    "flat_1.by-shell": (
+        save_text,
+        lambda p: subprocess.check_output(PIPE.format(os.path.abspath(p)), shell=True),
+    ),
 }
 
 
@@ -205,7 +210,8 @@ def test_a_default_that_a_tool_gives_a_variable_yields_to_the_user_and_to_an_edi
 
 
 def test_a_variable_in_a_shell_command_counts(tmp_path, monkeypatch):
-    node = hundred_over(lambda _: subprocess.check_output("echo ${LAB_SCALE}", shell=True), tmp_path)
+    command = "echo %LAB_SCALE%" if WINDOWS else "echo ${LAB_SCALE}"
+    node = hundred_over(lambda _: subprocess.check_output(command, shell=True), tmp_path)
 
     for scale in 2, 4:
         monkeypatch.setenv("LAB_SCALE", str(scale))
@@ -214,7 +220,11 @@ def test_a_variable_in_a_shell_command_counts(tmp_path, monkeypatch):
 
 def test_a_folder_on_a_command_line_counts_unless_the_program_writes_there(tmp_path):
     script = "cat $0/scale.txt; date +%N > $1/$$.log"
-    node = hundred_over(lambda _: subprocess.check_output(["sh", "-c", script, "models", "logs"]), tmp_path, (1, 2))
+    command = ["sh", "-c", script]
+    if WINDOWS:
+        Path("show.bat").write_text("@type %1\\scale.txt\n@echo %TIME% > %2\\%RANDOM%.log")
+        command = ["cmd", "/c", "show.bat"]
+    node = hundred_over(lambda _: subprocess.check_output([*command, "models", "logs"]), tmp_path, (1, 2))
     for folder in "models", "logs":
         os.mkdir(folder)
 
@@ -277,19 +287,21 @@ def test_an_array_of_the_notebook_that_is_edited_under_another_name_is_refused(t
 
 
 def test_a_program_counts(tmp_path, monkeypatch, place):
+    name = "count-cells.bat" if WINDOWS else "count-cells"
+
     def install(number):
-        (program := tmp_path / "bin" / "count-cells").write_text(f"#!/bin/sh\necho {number}")
+        (program := tmp_path / "bin" / name).write_text(("@" if WINDOWS else "#!/bin/sh\n") + f"echo {number}")
         program.chmod(0o755)
 
     (tmp_path / "bin").mkdir()
     monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
     install(2)
-    node = hundred_over(lambda _: subprocess.check_output(["count-cells"]), tmp_path, **place)
+    node = hundred_over(lambda _: subprocess.check_output([name]), tmp_path, **place)
     assert results(node) == [50]
 
     install(4)
 
-    assert (plan_of(node).reason, results(node)) == ("the program count-cells changed", [25])
+    assert (plan_of(node).reason, results(node)) == (f"the program {name} changed", [25])
 
 
 def test_a_module_that_is_found_as_the_tool_runs_counts(tmp_path, monkeypatch, place):

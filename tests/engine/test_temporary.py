@@ -22,6 +22,7 @@ from bioimageflow_nb import (
 )
 from bioimageflow_nb.authoring import writing
 from bioimageflow_nb.workflow.trial import Rows, Trial
+from tests.abilities import needs_symlinks
 from tests.faults.scenes import Offset
 from tests.toys import CALLS, Read, Scale, Share, calls_of, listed, note, table_tool, write
 
@@ -212,7 +213,7 @@ def test_a_tool_that_gives_another_file_is_refused_with_advice(tmp_path):
         read.update(offset=1).compute()
 
 
-@pytest.mark.parametrize("is_link", [True, False])
+@pytest.mark.parametrize("is_link", [pytest.param(True, marks=needs_symlinks), False])
 def test_an_output_that_would_go_with_a_temporary_folder_is_refused(tmp_path, is_link):
     class Pack(Scale):
         def process_row(self, arguments):

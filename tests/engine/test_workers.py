@@ -1,5 +1,6 @@
 """The number of workers never changes an answer, and a crash costs one named row."""
 
+import faulthandler
 import hashlib
 import logging
 import multiprocessing
@@ -16,6 +17,7 @@ import tifffile
 
 from bioimageflow_nb import Image, WorkerError, tool
 from bioimageflow_nb.tools import Generate
+from tests.abilities import WINDOWS
 from tests.toys import generated, row_tool
 
 
@@ -140,14 +142,14 @@ def test_a_worker_sees_a_module_as_the_kernel_has_it(tmp_path, monkeypatch, body
 def test_a_crash_costs_one_named_row(tmp_path):
     @tool
     def fragile(value: int) -> int:
-        return os.kill(os.getpid(), 11) if value == 1 else value * 10
+        return faulthandler._read_null() if value == 1 else value * 10
 
     wf, values = generated(tmp_path, range(4), max_workers=2)
     with pytest.warns(UserWarning, match="1 row failed"):
         assert wf.compute(fragile(values), on_error="continue")["fragile"].tolist() == [0, 20, 30]
 
     assert wf.failures["row"].tolist() == ["1"]
-    assert "ended by SIGSEGV" in wf.failures["error"].item()
+    assert f"ended by {'an access violation' if WINDOWS else 'SIGSEGV'}" in wf.failures["error"].item()
 
 
 KERNEL = """

@@ -2,8 +2,8 @@ import linecache
 import shutil
 import textwrap
 from itertools import count
-from pathlib import Path
 
+import psutil
 import pytest
 
 PRELUDE = """
@@ -54,13 +54,11 @@ def script(pixi, tmp_path):
 
 
 @pytest.fixture
-def is_running(require):
-    require(Path("/proc/self/stat").exists(), "processes are looked up in /proc")
-
+def is_running():
     def check(pid):
         try:
-            return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-        except OSError:
+            return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
             return False
 
     return check

@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -35,8 +34,6 @@ def stream(request, tmp_path):
 @pytest.fixture(scope="module")
 def elsewhere(tmp_path_factory):
     """Calls a function of `scenes` in another process. Gives what it returned, and the lines that it printed."""
-    if not hasattr(os, "fork"):
-        pytest.skip("this system cannot fork")
     write(folder := tmp_path_factory.mktemp("warm"), a=1)
     command = [sys.executable, "-m", "tests.faults.scenes", folder / "store"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

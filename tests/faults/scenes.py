@@ -1,11 +1,11 @@
-"""Work on a store that a fault may cut short. Run as a module, this does such work in forked processes."""
+"""Work on a store that a fault may cut short. Run as a module, this does such work in other processes."""
 
 import itertools
 import json
+import multiprocessing
 import os
 import signal
 import sys
-import traceback
 from pathlib import Path
 
 from bioimageflow_nb import IOModel, Workflow
@@ -98,19 +98,15 @@ ACTIONS = {
 }
 
 
-def _forked(work, *arguments):
-    if child := os.fork():
-        return child
-    try:
-        work(*arguments)
-    except BaseException:
-        traceback.print_exc()
-        os._exit(1)
-    os._exit(0)
+def _started(work, *arguments):
+    context = multiprocessing.get_context("fork" if hasattr(os, "fork") else "spawn")
+    (child := context.Process(target=work, args=arguments)).start()
+    return child
 
 
 def _status(child):
-    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    child.join()
+    return child.exitcode
 
 
 def _kill_at(step, action, store):
@@ -126,12 +122,12 @@ def _kill_at(step, action, store):
 
 
 def killed(step, action, store):
-    return _status(_forked(_kill_at, step, action, store))
+    return _status(_started(_kill_at, step, action, store))
 
 
 def crowded(store, work="churn"):
-    cleaner = _forked(clean_until, store, ended := f"{store}.ended")
-    statuses = list(map(_status, [_forked(globals()[work], store, seed) for seed in range(4)]))
+    cleaner = _started(clean_until, store, ended := f"{store}.ended")
+    statuses = list(map(_status, [_started(globals()[work], store, seed) for seed in range(4)]))
     Path(ended).touch()
     return [*statuses, _status(cleaner)]
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from bioimageflow_nb import Storage
+from tests.abilities import WINDOWS
 from tests.faults.disk import intercepted, refusing
 from tests.faults.scenes import PARTS, build, numbers, resumable, streaming
 from tests.toys import CALLS, calls_of, write
@@ -107,7 +108,7 @@ def memory_stick(monkeypatch, code):
     def no_locks(*_):
         raise OSError(code, os.strerror(code))
 
-    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", no_locks)
+    monkeypatch.setattr("msvcrt.locking" if WINDOWS else "fcntl.flock", no_locks)
     with refusing(errno.EPERM, "link", "symlink", "chmod"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "flock not supported")
         yield

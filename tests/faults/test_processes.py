@@ -17,6 +17,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:An earlier run died")
 @pytest.fixture
 def wrecks(elsewhere):
     """For each step of an action, a copy of the store in which it was killed there, and the rows that had finished."""
+    if not hasattr(os, "fork"):
+        pytest.skip("Wine and Windows cannot fork, and this takes a process for each step")
 
     def each(action, store):
         for step in itertools.count():

@@ -28,7 +28,7 @@ def writer(default, kind=Path):
 
 
 def names(node):
-    return [path.rpartition("/assets/")[2] for path in node.compute()["out"]]
+    return [Path(path).as_posix().rpartition("/assets/")[2] for path in node.compute()["out"]]
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ import pytest
 import zarr
 
 from bioimageflow_nb.sources import as_source, create_source, from_spec, open_source, write_tiff
+from tests.abilities import needs_symlinks
 
 NAMES = ["a.zarr", "a.ome.zarr", "a.n5", "a.h5"]
 VOLUME = np.random.default_rng(0).integers(1, 60_000, (2, 9, 20, 21), dtype="uint16")
@@ -255,6 +256,7 @@ def test_an_open_big_endian_hdf5_dataset(tmp_path):
     )
 
 
+@needs_symlinks
 def test_a_link_shares_the_storage_of_its_target(tmp_path):
     source = create_source(tmp_path / "a.zarr", (4, 4), "uint8")
     (tmp_path / "link.zarr").symlink_to(tmp_path / "a.zarr")

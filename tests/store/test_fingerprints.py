@@ -8,6 +8,7 @@ import zarr
 
 from bioimageflow_nb import IOModel, ProcessingTool, Workflow, as_source
 from bioimageflow_nb.store import fingerprints
+from tests.abilities import needs_symlinks
 from tests.toys import Read, Scale, calls_of, generated, listed, write
 
 
@@ -99,6 +100,7 @@ def test_a_folder_that_holds_the_store_is_fingerprinted_without_it(tmp_path, sto
     assert node.compute()["number"].item() == 2
 
 
+@needs_symlinks
 def test_a_link_counts_by_what_it_points_to(tmp_path):
     _, files = listed(tmp_path)
     (tmp_path / "data/link.txt").symlink_to(tmp_path / "target")

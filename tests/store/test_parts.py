@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from bioimageflow_nb import CacheCorruptionError, IOModel, ProcessingTool, Storage, Workflow, provenance, tool
+from bioimageflow_nb.samples import remove_folder
 from bioimageflow_nb.store import Table, table
 from bioimageflow_nb.store.parts.cuts import Cuts
 from bioimageflow_nb.store.parts.listings import folded, parts_listed, unfolded
@@ -363,7 +364,7 @@ def test_a_disk_that_fills_up_at_any_write_loses_no_row_and_serves_no_half_of_a_
 def test_a_moved_store_has_its_large_tables(tmp_path, wf):
     shutil.copytree(wf.storage_path, tmp_path / "copy", copy_function=shutil.copyfile)
     before = wf.compute("all")
-    shutil.rmtree(wf.storage_path)
+    remove_folder(wf.storage_path)
     moved = build(tmp_path, storage_path=tmp_path / "copy")
 
     assert calls_of(moved) == []

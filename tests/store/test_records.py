@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from bioimageflow_nb import CacheCorruptionError, Workflow
+from bioimageflow_nb.samples import remove_folder
 from tests.toys import Read, Scale, calls_of, generated, listed, row_tool, write
 
 EVERY_CALL = ["Read a", "Read b", "Scale a", "Scale b"]
@@ -31,7 +32,8 @@ def wf(tmp_path):
 def stored(wf, name):
     """A file among those of the node `scale`."""
     key = wf.plan()["scale"].final_result_key
-    (path,) = (wf.storage_path / "cache/v1/results" / key[:2] / key).rglob(name)
+    cache = wf.storage_path / "cache/v1"
+    (path,) = [*cache.glob(f"results/*/{key}/**/{name}"), *cache.glob(f"attempts/{key[:8]}*/**/{name}")]
     return path
 
 
@@ -78,7 +80,7 @@ def test_a_renamed_node_and_other_workers_reuse_the_rows(tmp_path, wf):
             [],
         ),
         ("manifest.json", lambda path: rewrite(path, "[]"), "is not what was written", []),
-        ("manifest.json", lambda path: shutil.rmtree(path.parent), "is missing", []),
+        ("manifest.json", lambda path: remove_folder(path.parent), "is missing", []),
         ("dataframe.parquet", lambda path: rewrite(path, "PAR1"), "is not what was written", []),
     ],
 )
@@ -167,7 +169,7 @@ def test_a_moved_or_copied_store_hits_by_record_and_by_row_and_uses_its_own_file
 
 
 def test_a_store_that_was_deleted_is_made_again(wf):
-    shutil.rmtree(wf.storage_path)
+    remove_folder(wf.storage_path)
 
     assert calls_of(wf) == EVERY_CALL
 
@@ -199,7 +201,7 @@ def test_views_point_at_the_records_and_decide_no_hit(wf):
     targets = {(link.parent / json.loads(link.read_text())["target"]).resolve() for link in links}
 
     assert targets == {stored(wf, "manifest.json").parent}
-    shutil.rmtree(views)
+    remove_folder(views)
     assert calls_of(wf) == []
 
 

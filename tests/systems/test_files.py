@@ -132,7 +132,7 @@ def test_nodes_whose_names_the_drive_would_mix_up_are_refused(tmp_path):
     wf, files = listed(tmp_path, a=1)
     Scale()(path=files, name="mask"), Scale()(path=files, factor=3, name="Mask")
     if not ignores_case(tmp_path):
-        assert len(wf.compute()) == 2
+        assert len(wf.compute("mask", "Mask")) == 2
         (wf.storage_path / STORE_MARKER.upper()).touch()
 
     with pytest.raises(ValueError, match="cannot tell the names of the nodes 'mask' and 'Mask' apart"):

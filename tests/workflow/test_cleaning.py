@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 
 from bioimageflow_nb import IOModel, ProcessingTool, Storage, Template, Workflow
 from bioimageflow_nb.tools import Files, SaveTable
+from tests.abilities import HAS_SYMLINKS, needs_symlinks
 from tests.toys import Read, Scale, calls_of, listed, write
 
 
@@ -195,7 +197,10 @@ def test_nothing_that_the_store_did_not_write_is_touched(tmp_path):
     edited.write_text("mine")
     for folder in folders:
         (folder / "notes.md").write_text("mine")
-        (folder / "abcdefabcdef").symlink_to(tmp_path / "outside")
+        if HAS_SYMLINKS:
+            (folder / "abcdefabcdef").symlink_to(tmp_path / "outside")
+        else:
+            shutil.copytree(tmp_path / "outside", folder / "abcdefabcdef")
 
     assert wf.clean(keep_others=False).runs == 2
 
@@ -204,6 +209,7 @@ def test_nothing_that_the_store_did_not_write_is_touched(tmp_path):
     assert (stored(wf), is_cached(wf)) == ([1000, 2000], True)
 
 
+@needs_symlinks
 def test_a_store_that_is_reached_through_a_link_is_cleaned_alike(tmp_path):
     (tmp_path / "scratch").mkdir()
     (tmp_path / "store").symlink_to(tmp_path / "scratch")

@@ -17,6 +17,7 @@ from skimage import io
 
 from bioimageflow_nb import Image, IOModel, ProcessingTool, Workflow, open_source, provenance, samples, tool
 from bioimageflow_nb.core.observing import observing
+from bioimageflow_nb.samples import remove_folder
 from bioimageflow_nb.sources import create_source, write_tiff
 from bioimageflow_nb.store import fingerprints, sampling
 from bioimageflow_nb.tools import (
@@ -128,7 +129,7 @@ def test_images_on_another_disk_rerun_nothing_but_the_one_that_is_edited_there(p
     images = samples.write_nuclei(".", 2)
     main_job(project, images).compute("cells")
     plain_copy(images, disk := tmp_path / "disk/plate")
-    shutil.rmtree(images)
+    remove_folder(images)
     source = open_source(edited := max(disk.iterdir()))
     write_tiff(edited, source[...][::-1], info=source.info)
 
@@ -335,7 +336,7 @@ def test_a_temporary_image_is_made_again_from_the_copy(project):
             return Threshold()(image=smooth["image"], value=value).compute()["mask"]
 
     run(1)
-    shutil.rmtree(project.go(shutil.copytree))
+    remove_folder(project.go(shutil.copytree))
     run(1)
     assert project.ran == []
 
@@ -520,7 +521,7 @@ def test_what_a_step_leaves_outside_the_store_is_left_in_the_copy(project):
 
     project.run(exported), project.run(zarrs)
     original = project.go(shutil.copytree)
-    shutil.rmtree("zarrs")
+    remove_folder("zarrs")
     before = contents(original)
 
     assert project.run(exported) == [str(project.folder / f"mean_{value}.txt") for value in (3, 5)]

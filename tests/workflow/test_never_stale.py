@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import tempfile
 import warnings
 from collections import Counter
@@ -15,6 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from bioimageflow_nb import CacheCorruptionError, MemoError, ProcessingTool, WorkflowCancelledError
+from bioimageflow_nb.samples import remove_folder
 from bioimageflow_nb.tools import Collect, FilterRows
 from tests.toys import Pair, Read, Scale, Share, Split, listed, write
 
@@ -73,7 +73,7 @@ class Edits(RuleBasedStateMachine):
         self.restart()
 
     def teardown(self):
-        shutil.rmtree(self.folder)
+        remove_folder(self.folder)
         os.environ.pop("OFFSET", None)
 
     def restart(self):
@@ -242,7 +242,7 @@ class Edits(RuleBasedStateMachine):
         state = repr([data, self.parameters, self.code, sorted(self.disabled), self.hidden, os.getenv("OFFSET")])
         if state not in self.fresh:
             self.fresh[state] = self.tables(self.build(self.folder / "empty", {}))
-            shutil.rmtree(self.folder / "empty")
+            remove_folder(self.folder / "empty")
         return self.fresh[state]
 
     def shifted(self, row, scaled):

@@ -20,9 +20,8 @@ from bioimageflow_nb.store.files import files_under
 from bioimageflow_nb.store.outputs import exports
 from bioimageflow_nb.store.outputs.links import followed
 from bioimageflow_nb.tools import Collect
+from tests.abilities import USUAL_VIEW, VIEW_MODES, needs_symlinks
 from tests.toys import Scale, calls_of, listed, row_tool, write
-
-MODES = ["pointer", "symlink", "copy", "hardlink"]
 
 
 class Unpack(ProcessingTool):
@@ -54,7 +53,7 @@ def shown(folder):
 
 
 @pytest.mark.parametrize("scope", ["latest", "runs", "both"])
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", VIEW_MODES)
 def test_each_mode_and_scope_shows_the_files_even_after_the_store_has_moved(tmp_path, mode, scope):
     wf, _ = scaling(tmp_path, {"mode": mode, "scope": scope})
     wf.compute()
@@ -68,7 +67,7 @@ def test_each_mode_and_scope_shows_the_files_even_after_the_store_has_moved(tmp_
     assert (first.is_symlink(), first.lstat().st_nlink > 1) == (mode == "symlink", mode == "hardlink")
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", VIEW_MODES)
 def test_a_folder_is_one_output(tmp_path, mode):
     wf, files = listed(tmp_path, a=7)
     Unpack()(path=files["path"], name="unpack").compute()
@@ -98,7 +97,7 @@ def test_one_more_image_costs_one_copy_and_a_few_inodes(tmp_path):
     assert len({path.lstat().st_ino for path in wf.storage_path.rglob("*")} - before) < 40
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", VIEW_MODES)
 def test_latest_follows_the_results_and_keeps_what_a_person_put_there(tmp_path, mode):
     wf, scale = scaling(tmp_path, mode)
     wf.compute()
@@ -123,6 +122,7 @@ def test_an_edited_copy_is_set_aside(tmp_path):
     assert [path.read_text() for path in folder.glob("edited-*/a.txt")] == ["corrected"]
 
 
+@needs_symlinks
 def test_a_failed_view_warns_and_leaves_the_former_one_but_a_failed_export_raises(tmp_path, monkeypatch):
     wf, scale = scaling(tmp_path, "symlink")
     wf.compute()
@@ -135,7 +135,7 @@ def test_a_failed_view_warns_and_leaves_the_former_one_but_a_failed_export_raise
     with pytest.warns(UserWarning, match="outputs/ is not up to date.*no links here"):
         assert len(wf.compute(scale)) == 2
     with pytest.raises(OSError, match="no links here"):
-        wf.export_outputs()
+        wf.export_outputs(mode="symlink")
 
     assert shown(wf.storage_path / "outputs/latest") == {"scale/a.txt": "2", "scale/b.txt": "4"}
     found = Storage(wf.storage_path).probe_output_view_mode("symlink")
@@ -158,7 +158,7 @@ def test_the_former_folder_is_put_back_if_the_new_one_cannot_be_installed(tmp_pa
 
 
 def test_the_nodes_that_finished_are_shown_when_a_later_one_fails(tmp_path):
-    wf, scale = scaling(tmp_path, "symlink")
+    wf, scale = scaling(tmp_path, USUAL_VIEW)
     failing_at_b = row_tool(lambda self, arguments, _: self.Outputs(result=1 // (Path(arguments.value).stem != "b")))
     failing_at_b(value=scale["scaled"])
 
@@ -218,7 +218,9 @@ def test_bad_values_are_refused(tmp_path):
 
 
 def test_a_probe_leaves_nothing_behind(tmp_path):
-    found = [Storage(tmp_path).probe_output_view_mode(mode) for mode in ["none", *MODES, "link"]]
+    modes = ["none", "pointer", USUAL_VIEW, "copy", "hardlink", "link"]
+
+    found = [Storage(tmp_path).probe_output_view_mode(mode) for mode in modes]
 
     assert [each.code for each in found] == ["ok"] * 5 + ["invalid_mode"]
     assert os.listdir(tmp_path) == []
@@ -242,7 +244,7 @@ def test_the_examples_in_the_manual_run(manual):
 def test_a_nested_node_has_a_nested_folder_and_can_be_traced_and_cleaned(tmp_path):
     with Workflow(name="inner") as inner:
         inner.output("scaled", Scale()(path=inner.input("path", Path), name="scale")["scaled"])
-    wf, files = listed(tmp_path, {"output_view": "symlink"}, a=1)
+    wf, files = listed(tmp_path, {"output_view": USUAL_VIEW}, a=1)
     with wf:
         inner(path=files["path"], name="outer")
     wf.compute()

@@ -9,6 +9,7 @@ import xxhash
 
 from bioimageflow_nb import IOModel, ProcessingTool, Template, provenance
 from bioimageflow_nb.tools import Collect, SaveTable
+from tests.abilities import VIEW_MODES
 from tests.toys import Read, Scale, Share, Split, listed, table_tool, write
 
 
@@ -51,7 +52,7 @@ def test_a_stored_file_leads_to_its_own_input_and_to_every_step(tmp_path, chain)
     assert json.loads(json.dumps(found.to_dict()))["steps"]["first"]["tool"] == "Scale"
 
 
-@pytest.mark.parametrize("mode", ["pointer", "symlink", "copy", "hardlink"])
+@pytest.mark.parametrize("mode", VIEW_MODES)
 def test_an_export_answers_for_the_run_that_it_came_from_in_a_moved_store(tmp_path, chain, mode):
     wf, _, first, _ = chain
     wf.compute()

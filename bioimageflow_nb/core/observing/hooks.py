@@ -313,8 +313,10 @@ def _on_program(reads: Reads, program: Any, words: Any, folder: Any = None, *_: 
 def _on_command(reads: Reads, command: Any, folder: Any = None) -> None:
     for name in _VARIABLE.findall(command := os.fsdecode(command)):
         _on_variable(reads, os.environ, name)
-    lexer = shlex.shlex(os.path.expandvars(command), posix=True, punctuation_chars=True)
-    lexer.whitespace_split, lexer.escape = True, lexer.escape * (os.name != "nt")
+    lexer = shlex.shlex(os.path.expandvars(command), posix=True, punctuation_chars="|&<>" if os.name == "nt" else True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    if os.name == "nt":
+        lexer.escape, lexer.quotes = "", '"'
     reads.has_started_a_program = True
     with contextlib.suppress(ValueError):  # The shell will complain of the open quotation mark.
         previous = ""

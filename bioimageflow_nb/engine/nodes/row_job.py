@@ -11,6 +11,7 @@ from typing import Any, cast
 from bioimageflow_nb.core.columns import values_in
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.text.addresses import is_known
+from bioimageflow_nb.core.text.names import folded
 from bioimageflow_nb.core.tool import ProcessingTool, is_batch_tool
 from bioimageflow_nb.engine.nodes import row_table
 from bioimageflow_nb.engine.nodes.dependencies import notices_in
@@ -143,13 +144,13 @@ class RowJob(NodeJob):
 
     def _keep_names_apart(self, cached: list[RowResult | None], keys: list[str], rows: RowInputs) -> None:
         """Rows that ran at different times may have got one file name. The later row then needs another result."""
-        wanted = Counter(name.casefold() for names in rows.names for name in names.values())
+        wanted = Counter(folded(name) for names in rows.names for name in names.values())
         contested, taken = {name for name, count in wanted.items() if count > 1}, set[str]()
 
         def names_of(result: RowResult, row: int) -> set[str]:
             own = (each.path for each in result.assets if each.digest and each.path not in rows.paths(row))
-            offered = {name.casefold() for name in rows.names[row].values()}
-            return {stored_name(path).casefold() for path in own} & offered & contested
+            offered = {folded(name) for name in rows.names[row].values()}
+            return {folded(stored_name(path)) for path in own} & offered & contested
 
         for row, result in enumerate(cached) if contested and not self.mixes_rows else ():
             if result and names_of(result, row) & taken:

@@ -75,9 +75,7 @@ class Attempt:
             private = work / ("batch" if self._job.mixes_rows else f"batch/{rows[0]}-{len(rows)}")
             context = ExecutionContext(*shared, batch_dir=private)
         else:
-            # The key keeps apart labels that differ only in letter case.
-            name = f"{distinct_file_name(label)}-{self._job.row_keys[rows[0]][:6]}"
-            private = work / "rows" / fitted(name, self._work, _ROOM_FOR_SCRATCH)
+            private = work / "rows" / fitted(self._name_of(rows[0]), self._work, _ROOM_FOR_SCRATCH)
             context = ExecutionContext(*shared, row_dir=private, row_index=label)
         for folder in (*shared, private):
             folder.mkdir(parents=True, exist_ok=True)
@@ -89,7 +87,7 @@ class Attempt:
         for position, values in enumerate(outputs if self._outputs else ()):
             for number, field in self._outputs:
                 if isinstance(values[number], SharedArray):
-                    name = f"{self._job.row_keys[row][:16]}_{field.name}_{position}.npy"
+                    name = fitted(f"{self._name_of(row)}_{field.name}_{position}.npy", self._assets)
                     array, values[number] = values[number], os.path.join(self._assets, shared_arrays.FOLDER, name)
                     shared_arrays.save(array, values[number])
                 values[number] = self._keep(values[number], field.name, assets, call)
@@ -113,6 +111,10 @@ class Attempt:
     def remove_scratch(self) -> None:
         if os.path.isdir(self._work):
             remove_folder(self._work)
+
+    def _name_of(self, row: int) -> str:
+        """The key keeps apart labels that differ only in letter case."""
+        return f"{distinct_file_name(self._job.rows.index[row])}-{self._job.row_keys[row][:6]}"
 
     def _keep(self, value: Any, output: str, assets: dict[str, Asset], call: object) -> Any:
         if isinstance(value, dict):

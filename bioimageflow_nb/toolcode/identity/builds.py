@@ -18,6 +18,7 @@ SITE_FOLDERS = ("site-packages", "dist-packages")
 _DISTRIBUTION_OF = {"skimage": "scikit_image", "PIL": "pillow", "sklearn": "scikit_learn"}
 # The lines of RECORD that stand for the build. The others differ from one installation of it to the next.
 _RECORDED = re.compile(r"^(?!\.\./|[^,]*(?:\.dist-info/|\.pyc,))(([^,/.]+)[^,]*,\w+=.*)$", re.MULTILINE)
+_TOP_LEVEL = re.compile(r"^([^,/.]+)(?:/|(?:\.[^,/]*)?\.(?:py|pyc|so|pyd),)", re.MULTILINE)
 # Up to here a package's files are read, so that an edit in place is noticed too.
 _SMALL_PACKAGE = 100
 
@@ -96,7 +97,14 @@ def _builds(package: str, state: object) -> tuple[list[Build], list[Build]]:
 
 @functools.lru_cache(maxsize=1)
 def _providers(_state: object) -> dict[str, list[str]]:
-    return dict(metadata.packages_distributions())
+    """Like `metadata.packages_distributions`, which looks for every installed file, for minutes on a slow drive."""
+    providers: dict[str, list[str]] = {}
+    for each in metadata.distributions():
+        packages = (each.read_text("top_level.txt") or "").split() or _TOP_LEVEL.findall(each.read_text("RECORD") or "")
+        name = each.metadata.get("Name") or ""
+        for package in set(packages):
+            providers.setdefault(package, []).append(name)
+    return providers
 
 
 @functools.lru_cache(maxsize=1024)

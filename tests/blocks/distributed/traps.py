@@ -1,10 +1,10 @@
 """A source that counts its reads across processes, and springs a trap at a chosen one. Workers import this."""
 
-import os
-import signal
 import sys
 import time
 from pathlib import Path
+
+import psutil
 
 from bioimageflow_nb.sources import WrapperSource
 
@@ -38,7 +38,7 @@ class Trapped(WrapperSource):
 
     def _spring(self, kind):
         if kind == "kill":
-            os.kill(os.getpid(), signal.SIGKILL)
+            psutil.Process().kill()
         if kind == "raise":
             raise OSError("a damaged chunk")
         (self.folder / "held").touch()

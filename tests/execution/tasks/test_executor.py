@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -126,7 +125,7 @@ def test_a_worker_that_is_killed_once_costs_nothing_but_its_item(run, tmp_path):
     def mortal(item):
         (tmp_path / f"{item}-{time.time_ns()}.call").touch()
         if item == 2 and len(list(tmp_path.glob("2-*.call"))) == 1:
-            os.kill(os.getpid(), signal.SIGKILL)
+            psutil.Process().kill()
         return item
 
     assert run(mortal, range(4), {"retries": 1}, workers=1) == []
@@ -188,8 +187,7 @@ def test_an_interrupt_ends_the_processes(run_here, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         run_here(lambda item: time.sleep(1000) if item else os.getpid(), range(2), workers=1, on_status=interrupt)
 
-    with pytest.raises(ProcessLookupError):
-        os.kill(run_here.done[0][1], 0)
+    assert not psutil.pid_exists(run_here.done[0][1])
 
 
 def test_a_folder_shows_what_it_ran_and_refuses_anything_else(run_here):
