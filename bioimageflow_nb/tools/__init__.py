@@ -20,6 +20,7 @@ from bioimageflow_nb.tools.movies.registration import RegisterFrames
 from bioimageflow_nb.tools.movies.tracking import TrackObjects
 from bioimageflow_nb.tools.networks.cellpose import SegmentCellpose, SegmentCellposeSAM
 from bioimageflow_nb.tools.networks.stardist import SegmentStarDist
+from bioimageflow_nb.tools.outlines.exchange import ExportOutlines, ImportOutlines, ListOutlines
 from bioimageflow_nb.tools.profiles.controls import NormalizeToControls, ScoreAssay
 from bioimageflow_nb.tools.profiles.dose_response import FitDoseResponse
 from bioimageflow_nb.tools.profiles.saving import SaveProfiles
@@ -51,6 +52,7 @@ __all__ = [
     "DetectSpots",
     "EstimateIllumination",
     "ExpandLabels",
+    "ExportOutlines",
     "ExportTracks",
     "ExtractChannel",
     "Files",
@@ -62,11 +64,13 @@ __all__ = [
     "Generate",
     "GroupRows",
     "GrowCells",
+    "ImportOutlines",
     "InnerJoin",
     "JoinCompartments",
     "JoinOnColumn",
     "LabelObjects",
     "ListObjects",
+    "ListOutlines",
     "ListTimes",
     "MeasureObjects",
     "MeasureQuality",

@@ -1,0 +1,1 @@
+"""Outlines of objects and regions, to and from QuPath and Fiji."""
