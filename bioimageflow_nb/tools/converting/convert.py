@@ -75,6 +75,8 @@ class SaveOmeZarr(FileTool):
 
     Coarser levels of the image are means. Those of the labels are samples, so they hold no id that is not an object's.
     With `path`, each is also copied to that folder or bucket, where it replaces only a copy that this tool made.
+
+    Each level halves the one before. Z is halved only once its voxels are less than twice as long as the others.
     """
 
     category = Category.CONVERSION

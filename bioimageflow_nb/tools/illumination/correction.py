@@ -28,6 +28,8 @@ def EstimateIllumination(
 
     It is the smoothed lower quartile of the images, which bright cells do not move. Each channel gets its own, and
     the planes of stacks and series count as further images.
+
+    It reads at most 512 planes, one after another. They are chosen at random, but are the same each time.
     """
     from bioimageflow_nb.tools.illumination.flat_field import estimate_flat_field
 

@@ -58,6 +58,9 @@ def CompareToTruth(
 
     Objects match one to one where their intersection over union is at least `iou_threshold`.
     `mean_segmentation_accuracy` is the mean of `segmentation_accuracy` over the thresholds 0.5, 0.55, ..., 0.95.
+
+    `vi_split`, `vi_merge` and `adapted_rand_error` count the background as an object. Each value in `truth` is one
+    object, so pass a binary truth through `LabelObjects` first.
     """
     from bioimageflow_nb.blocks import evaluation
 

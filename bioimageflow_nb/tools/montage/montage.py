@@ -15,6 +15,8 @@ class Montage(FileTool):
     """Draw all rows side by side in a PNG, with the outlines of `labels`. Each row gives the sheet that it is on.
 
     A tile shows the middle plane of the first time point, at its own contrast: it is no way to compare brightness.
+
+    The first four channels are green, magenta, blue and orange.
     """
 
     category = Category.UTILITIES

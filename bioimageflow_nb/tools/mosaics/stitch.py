@@ -45,6 +45,12 @@ def StitchTiles(
     They start from the stage positions in their files, from `y` and `x` in pixels, or from a grid with an `overlap`.
     Neighbours may be off by `max_shift`, by default a tenth of a tile. With 0 the positions are taken as they are.
     A tile that cannot be aligned with the rest keeps its nominal place, and is named in `doubtful`.
+
+    Neighbours are compared by phase correlation, a stack by its brightest value along Z and a series by its first time
+    point. A match with a confidence under 0.3 is dropped. All positions are then fitted at once by least squares,
+    without the matches that the others contradict by more than 2 pixels. Tiles that match each other but not the
+    largest group are aligned among themselves, and are doubtful too. A tile is laid down at the nearest whole pixel, so
+    its values are never interpolated, and `fitted_y` and `fitted_x` say where.
     """
     import numpy as np
 

@@ -13,6 +13,10 @@ class RegisterFrames(FileTool):
     The result is cut to what every frame shows. Without `crop` it keeps its size, as float32 with NaN for what was out
     of view. `shifts` is a CSV file with a row for each frame. A frame that matches no earlier one, such as a blank one,
     keeps the shift of the frame before it, and counts in `doubtful_frames`.
+
+    Each frame is compared with one reference for as long as they match well, and then a recent frame takes over. A
+    frame may lie up to half the field from its reference. In `shifts`, `confidence` runs from 0 to 1, and one under 0.2
+    is `doubtful`. Values between pixels are interpolated, which smooths the noise a little.
     """
 
     category = Category.RESTORATION

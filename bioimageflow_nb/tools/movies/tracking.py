@@ -25,6 +25,10 @@ class TrackObjects(FileTool):
     divides, and each daughter starts one with that as its `parent_track`, which is otherwise 0. `lineage` is the
     first track of the family. Tracks count from 1 in each movie. An object that is seen only once is no daughter,
     unless the movie ends there.
+
+    Objects never merge, and an empty frame is a gap for all. In a single frame each object is a track. A long movie is
+    read a frame at a time, and an interrupt loses at most 32 frames. Links are chosen among some 40 frames and 1,500
+    neighbours at a time, with a margin, so the cost of a frame does not grow with the movie.
     """
 
     category = Category.MEASUREMENT

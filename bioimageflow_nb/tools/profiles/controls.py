@@ -21,6 +21,14 @@ class NormalizeToControls(QuickTableTool):
 
     "standardize" takes their mean and standard deviation, and "mad" their median and 1.4826 times their median
     absolute deviation. Columns keep their names. Where the controls have no spread, a column is only centred.
+
+    A plate with fewer than two controls is an error, and so is a `dmso` beside the controls' `DMSO`.
+
+    Unless `columns` names them, the measurements are the columns of numbers, with three exceptions. In a table from
+    `Aggregate`, those in front of `count` are left out, unless an earlier `Aggregate` has made them. So are those that
+    describe a well, such as `dose`, `concentration`, `plate`, `row`, `column`, `site`, `replicate`, `passage`, `hours`,
+    `…_id` and `Metadata_…`. So are `label`, `time`, centroids and bounding boxes. A column that is joined after
+    `Aggregate`, and whose values repeat as a plate map's do, is an error that asks which it is.
     """
 
     class Inputs(IOModel):

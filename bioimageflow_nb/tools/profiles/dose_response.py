@@ -40,6 +40,13 @@ class FitDoseResponse(QuickTableTool):
 
     Each has a 95% interval, as `ec50_low` and `ec50_high`. Where the data support no curve, they are all missing and
     `note` says why. `effect` is the mean response at the highest dose less that at the lowest, and needs no curve.
+
+    The curve is bottom + (top − bottom) / (1 + (ec50 / dose) ** hill), fitted by least squares, and the intervals come
+    from the standard errors. Rows with no dose or no response are left out, and `points` counts the rest. If `by` names
+    a plate, a cell line or a time, each curve takes the controls of its own.
+
+    Units may also stand in a column `unit` or `dose_unit`, which then belongs in the `by` of `Aggregate`. Several units
+    are converted to µM or µg/mL, and `ec50_unit` gives that of each curve.
     """
 
     run_in_plan = False  # Thousands of curves take many seconds.

@@ -39,6 +39,8 @@ def GrowCells(
 
     Cells fill `mask`, by default what Li's threshold finds in `image`, up to `max_distance` from the nearest nucleus.
     A step of one pixel costs as much as a change of `regularity` times the contrast within the cells.
+
+    A cell has its nucleus's id, and holds all of that nucleus. `mask` may also be labels, as of `ExpandLabels`.
     """
     from bioimageflow_nb.authoring import check_same_grid
     from bioimageflow_nb.tools.segmentation.growing import grow_cells

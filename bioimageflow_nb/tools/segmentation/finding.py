@@ -140,7 +140,11 @@ def DetectSpots(
         Length, Range(2), GUIMeta("Least distance", "Between two spots, in pixels or as 1 µm.", max=50, step=1)
     ] = 2,
 ) -> Spots:
-    """Find small bright spots, whatever the background beneath them. Each becomes an object of one pixel."""
+    """Find small bright spots, whatever the background beneath them. Each becomes an object of one pixel.
+
+    The spots are the peaks of the difference of two Gaussians, of widths `sigma` and 1.6 `sigma`. None is found within
+    5 `sigma` of a NaN.
+    """
     from bioimageflow_nb.tools.segmentation.spots import detect_spots
 
     detect = partial(detect_spots, sigma=sigma, threshold=threshold, min_distance=min_distance)

@@ -43,6 +43,15 @@ class Aggregate(QuickTableTool):
     kept with a count of 0, and `by` may name their columns, such as a well or a treatment. Rows per image keep the
     image's label and columns. Rows per group add `image_count`. Rows whose `unit` differs are an error.
     By `time`, a time point without objects has a count of 0 too.
+
+    For that, `Aggregate` puts a step `ListTimes` before itself, and `image_count` says how many movies last that long.
+    It cannot after a filter on time, a `Concat` or a table tool of your own, for a label file that is given by its
+    path, or when `by` is changed later. It then warns, and you can pass `ListTimes()(image=nuclei["labels"])` as the
+    last table.
+
+    `std` is that of a sample. Where the images have a `count` or a `unit` of their own, it gets `_1`. In a sweep, pass
+    the `CrossJoin` as the second table. While rows have failed, images without objects are left out. The tracks of
+    several movies are never pooled.
     """
 
     _groups_rows = True

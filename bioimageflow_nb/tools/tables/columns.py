@@ -28,6 +28,9 @@ class ColumnRegex(QuickTableTool):
 
     A group named `well` is written as a plate map's wells are: `A1`, `a01` and `r01c01` all become `A01`. No
     group takes a part of a well's name: `[A-P]\\d+` finds `AB01` of a 1,536-well plate whole, and not as `B01`.
+
+    Where the whole name is in doubt, as in `DNAB01`, the pattern must spell out what stands next to the well. Rows that
+    do not match are reported, and get empty values.
     """
 
     class Inputs(IOModel):

@@ -47,6 +47,8 @@ class Files(QuickTableTool):
     Hidden files are left out, and a zarr or N5 folder is one item. `stem` is the name without its format's ending.
     An OME-Zarr plate, given as `path` or in `files`, has one row for each field, with its `plate`, `well`, `field`
     and `acquisition`. With `scenes`, a file of several images has a row for each, with its `scene` and `scene_name`.
+
+    In `pattern`, brackets stand for themselves. A warning says where `*.tif` misses files that end in `.tiff`.
     """
 
     accepts_upstream = False

@@ -74,6 +74,9 @@ class JoinOnColumn(QuickTableTool):
     A left row with one partner keeps its label, and one with several is split. An empty value matches nothing. In a
     column named `well`, `A1` matches `A01`. Two tables of objects that are joined on `label` pair within each image
     and time point, and tables of tracks that are joined on `track` or `lineage` within each movie.
+
+    A value that repeats in both tables, as a well does on several plates, is an error unless `all_pairs` is set. So is
+    a join of `1` with `"1"`. An accented letter matches however it is encoded.
     """
 
     class Inputs(IOModel):
@@ -156,7 +159,10 @@ class JoinOnColumn(QuickTableTool):
 
 
 class Concat(QuickTableTool):
-    """Stack tables. Each row's label is prefixed with its table's position, as in `1/a.png`."""
+    """Stack tables. Each row's label is prefixed with its table's position, as in `1/a.png`.
+
+    Numbers beneath text, pixels beneath µm and areas beneath volumes are errors.
+    """
 
     @classmethod
     def resolve_merge_schema(cls, upstream_schemas: Schemas, inputs: Parameters = None) -> Schema | None:

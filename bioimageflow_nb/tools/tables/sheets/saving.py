@@ -31,6 +31,8 @@ class SaveTable(DataFrameTool):
 
     The first column, `row`, holds each row's label, which starts with the name of its source file. Text that looks
     like a formula stays text: in CSV and TSV it gets an apostrophe before it, which `ReadTable` takes off.
+
+    Two nodes with one path are an error, and so is a path that the table was read from.
     """
 
     category = Category.UTILITIES

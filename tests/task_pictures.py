@@ -1,0 +1,85 @@
+"""Draws the picture of each task from its page's own example. It runs only when named: pytest tests/task_pictures.py"""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from PIL import Image
+
+from bioimageflow_nb import open_source
+
+IMAGES = Path(__file__).parents[1] / "docs" / "images"
+
+
+def pixels(names, node, column):
+    return np.asarray(open_source(names["wf"].compute(names[node])[column].iloc[0]))
+
+
+def figure_of(names, node):
+    return np.asarray(Image.open(names["wf"].compute(names[node])["figure"].item()))
+
+
+def coloured(image, labels):
+    grey = np.clip((image - np.percentile(image, 1)) / np.ptp(np.percentile(image, [1, 99.8])), 0, 1)[..., None]
+    colours = colormaps["hsv"](labels * 0.618 % 1)[..., :3]
+    return np.where(labels[..., None] > 0, 0.45 * grey + 0.55 * colours, grey)
+
+
+def panels(*pictures):
+    """Side by side, at one height. Each is a title and its pixels."""
+    widths = [picture.shape[1] / picture.shape[0] for _, picture in pictures]
+    figure = Figure(figsize=(10, 10 / sum(widths) + 0.35), layout="constrained")
+    axes = figure.subplots(1, len(pictures), width_ratios=widths, squeeze=False)[0]
+    for each, (title, picture) in zip(axes, pictures, strict=True):
+        each.imshow(picture, cmap="gray")
+        each.set(title=title, xticks=[], yticks=[], frame_on=False)
+    return figure, axes
+
+
+def save(figure, name):
+    figure.savefig(IMAGES / name, dpi=130, pil_kwargs={"quality": 80})
+
+
+def test_nuclei(manual):
+    names = manual("nuclei").run()
+    image, mask, labels = pixels(names, "raw", "path"), pixels(names, "mask", "mask"), pixels(names, "nuclei", "labels")
+    figure, _ = panels(("The image", image), ("Its mask", mask), (f"{labels.max()} nuclei", coloured(image, labels)))
+    save(figure, "nuclei.webp")
+
+
+def test_volume(manual):
+    names = manual("volumes").run()
+    image, labels = pixels(names, "raw", "path")[20], pixels(names, "nuclei", "labels")[20]
+    figure, (axes,) = panels(("", coloured(image, labels)))
+    lines = {"colors": "white", "linewidths": 0.8, "linestyles": "dashed"}
+    axes.vlines(range(128, image.shape[1], 128), 0, image.shape[0] - 1, **lines)
+    axes.hlines(range(128, image.shape[0], 128), 0, image.shape[1] - 1, **lines)
+    figure.set_size_inches(7, 3.6)
+    save(figure, "volume.webp")
+
+
+def test_screen(manual):
+    names = manual("screens").run()
+    save(panels(("", figure_of(names, "heat_map")), ("", figure_of(names, "curves")))[0], "screen.webp")
+
+
+def test_tracks(manual):
+    names = manual("movies").run()
+    last = coloured(pixels(names, "steady", "image")[-1, 0], pixels(names, "painted", "image")[-1])
+    figure, (axes, _) = panels(("The last frame", last), ("", figure_of(names, "trees")))
+    tracks, steady = (
+        names["wf"].compute(names["tracks"]),
+        open_source(names["wf"].compute(names["steady"])["image"].item()),
+    )
+    for _, track in tracks.groupby("track"):
+        axes.plot(*(track[f"centroid_{each.lower()}"] / steady.pixel_size[each] for each in "XY"), "w", linewidth=1)
+    save(figure, "tracks.webp")
+
+
+def test_mosaic(manual):
+    names = manual("mosaics").run()
+    tiles = [np.asarray(open_source(path))[0] for path in names["wf"].compute(names["files"])["path"]]
+    apart = [np.pad(tile, 6, constant_values=np.max(tiles)) for tile in tiles]
+    mosaic = pixels(names, "mosaic", "image")[0]
+    save(panels(("The tiles", np.block([apart[:3], apart[3:]])), ("The mosaic", mosaic))[0], "mosaic.webp")
