@@ -20,9 +20,10 @@ _LEVELS = {"row_progress": logging.DEBUG, "row_complete": logging.DEBUG, "failed
 
 @dataclass(frozen=True)
 class ProgressEvent:
-    """Something that happened to a node.
+    """Something that happened to a node. It also goes to the logger `bioimageflow.node.<name>`.
 
     Attributes:
+        status: "started", "row_progress", "row_complete", "completed", "cached", "failed" or "cancelled".
         row: The position of the row that the event is about, from 0.
         total_rows: The node's input rows, cached ones included.
         message: A tool's own progress text, or the error of a failure.

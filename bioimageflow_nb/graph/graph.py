@@ -108,7 +108,7 @@ class Graph:
             name: Its key in `compute(inputs=...)`, and its keyword where this workflow is called in another.
             annotation: Its type. By default, that of the inputs that it feeds.
             kind: "dataframe" for a whole table.
-            default: Without one, each tool that it feeds falls back on its own value.
+            default: Without one, each tool that it feeds falls back on the node's constant, or else its own default.
             id: What a saved workflow knows it by.
         """
         default = MISSING if default is ... else default

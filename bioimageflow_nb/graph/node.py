@@ -138,7 +138,13 @@ class Node:
     def temporary(self, enabled: bool = True) -> "Node":
         """Keep this node's files only until the nodes that read them are done. Those stay cached.
 
-        Whatever needs a file later gets it made again, so the tool must give the same file each time.
+        Whatever needs a file later gets it made again, so the tool must give the same file each time. A file over
+        1 GiB is deleted only if the tool is declared `repeatable`. A table that `compute` returns has its files until
+        the next run, while `peek` and `trace` name them whether they are there or not.
+
+        All of the node's files exist at once for a while if nodes run one at a time, if a batch or a table tool reads
+        them, or if a cluster makes them again. A later tool may return such a file's path as it is, but not a link to
+        it or a path inside it.
         """
         tool = self.tool
         outputs = fields_of(tool.Outputs).values() if isinstance(tool, ProcessingTool) else ()
