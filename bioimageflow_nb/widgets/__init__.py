@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from bioimageflow_nb.widgets.annotator.annotator import Annotator as Annotator
     from bioimageflow_nb.widgets.forms.parameter_form import ParameterForm as ParameterForm
     from bioimageflow_nb.widgets.graph.graph_view import GraphView as GraphView
     from bioimageflow_nb.widgets.image.image_view import ImageView as ImageView
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from bioimageflow_nb.widgets.workflow_view import WorkflowView as WorkflowView
 
 _MODULES = {
+    "Annotator": "annotator.annotator",
     "GraphView": "graph.graph_view",
     "ImageView": "image.image_view",
     "ParameterForm": "forms.parameter_form",

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bioimageflow_nb.kernels.regions import Array, Roi, roi_shape
+from bioimageflow_nb.kernels.regions import Array, Roi, roi_shape, widen
 from bioimageflow_nb.sources import ImageInfo, Source, SourceSpec
 from bioimageflow_nb.tools.annotations.hand_work import Record, grid_of
 from bioimageflow_nb.tools.annotations.shapes import brushed, enclosed
@@ -74,6 +74,16 @@ class ScribbleImage(Drawing):
     """Each stroke has the number of its class. The eraser's is 0."""
 
     _type = "uint8"
+
+    def boxes(self, time: int) -> list[Roi]:
+        """Those around the strokes of one time point, along (Z)YX."""
+        boxes = []
+        for stroke in (each for each in self.records if each["plane"].get("T", 0) == time):
+            depth, reach = [stroke["plane"]["Z"]] if "Z" in self._sizes else [], int(stroke["size"] / 2)
+            low, high = np.min(stroke["points"], axis=0).tolist(), np.max(stroke["points"], axis=0).tolist()
+            box = tuple(slice(start, stop + 1) for start, stop in zip(depth + low, depth + high, strict=True))
+            boxes.append(widen(box, [*[0] * len(depth), reach, reach], self.shape[-len(box) :]))
+        return [box for box in boxes if min(roi_shape(box)) > 0]
 
     def _plane_of(self, record: Record) -> tuple[int, int]:
         return record["plane"].get("T", 0), record["plane"].get("Z", 0)

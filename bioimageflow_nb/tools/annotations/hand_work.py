@@ -55,8 +55,7 @@ class HandWork:
         self.sizes = grid_of(self.source)
         self._place, self._pixels = _place_of(image, self.folder), _digest(self.source)
         self.name = name_of(self._place.removeprefix(_RESULT))
-        stem = re.sub(r"[^\w.-]", "_", split_format(self.name)[0])[:40]
-        self._own = f"{stem}-{digest_of([self._place, self._pixels])[:12]}"
+        self._own = f"{stem_of(self.name)}-{digest_of([self._place, self._pixels])[:12]}"
 
     def read(self, kind: Kind) -> list[Record]:
         """
@@ -160,6 +159,11 @@ class HandWork:
         name, key = _FILES[kind]
         head = {"type": "FeatureCollection"} if kind == "regions" else {}
         files.write(os.path.join(self.folder, self._own, name), head | {key: records})
+
+
+def stem_of(name: str) -> str:
+    """How the folder of an image's work begins, for people to find it."""
+    return re.sub(r"[^\w.-]|^\.", "_", split_format(name)[0])[:40]
 
 
 def grid_of(source: Source) -> dict[str, int]:

@@ -17,9 +17,10 @@ from bioimageflow_nb.authoring import (
 )
 from bioimageflow_nb.kernels.regions import Array, Roi, relative, roi_shape
 from bioimageflow_nb.sources import ArrangedSource, ChannelSource, RoiSource, Source, WrapperSource, as_source
+from bioimageflow_nb.tools.annotations.drawings import ScribbleImage
 from bioimageflow_nb.tools.classification.features import TILE_SIDE, Features, brightness
 from bioimageflow_nb.tools.classification.forest import Forest, need_scikit_learn
-from bioimageflow_nb.tools.classification.scribbles import choose_examples, report
+from bioimageflow_nb.tools.classification.scribbles import PaintedFrame, choose_examples, report
 
 SCALES = (0.7, 1.5, 3.0, 6.0, 12.0)
 LARGEST_SCALE = 64
@@ -102,8 +103,12 @@ class PixelClassifier:
         scales: Sequence[float] = SCALES,
         normalize: bool = True,
         seed: int = 0,
+        memory: dict[Any, Any] | None = None,
     ) -> Self:
-        """See `TrainPixelClassifier`. Of a large image it reads what lies near scribbles, and a few patches."""
+        """See `TrainPixelClassifier`. Of a large image it reads what lies near scribbles, and a few patches.
+
+        Calls that share a `memory`, and give the same sources and settings, describe no pixel twice.
+        """
         need_scikit_learn()
         if len(images) != len(scribbles):
             raise ValueError(f"Each image needs its scribbles; got {len(images)} images and {len(scribbles)} of those.")
@@ -117,11 +122,17 @@ class PixelClassifier:
             return (_arranged(_frame(images[number], time), channel) for number, time in places)
 
         training = _training_on(frames(), channel, tuple(map(float, scales)), normalize)
-        rows = []
+        rows, earlier, kept = [], memory or {}, {}
         for (number, time), frame in zip(places, frames(), strict=True):
             features = training.features_for(frame, f"Image {number + 1}", "an earlier one has")
             positions = examples["position"][(examples["image"] == number) & (examples["time"] == time)]
-            rows.append(_describe(frame, positions, features, training.levels_of(frame)))
+            key = (images[number], time, tuple(features.steps)) if memory is not None else None
+            described = earlier.get(key) or _Described(training.levels_of(frame))
+            rows.append(described.rows_at(positions, frame, features))
+            kept[key] = described
+        if memory is not None:
+            memory.clear()
+            memory.update(kept)
         # With all examples in each tree, the wait for a prediction would grow with every stroke.
         most = min(len(examples), _EXAMPLES_FOR_A_TREE)
         forest = Forest.grow(np.concatenate(rows), examples["class"], trees=_TREES, seed=seed, max_samples=most)
@@ -140,6 +151,20 @@ class PixelClassifier:
     def load(cls, path: str | os.PathLike[str]) -> Self:
         forest, about = Forest.load(path, "pixels")
         return cls(forest, tuple(about["names"]), Training(**about["training"]))
+
+
+class _Described:
+    """The features of some pixels of one frame."""
+
+    def __init__(self, levels: Array) -> None:
+        self._levels, self._positions, self._rows = levels, np.empty(0, np.int64), list[Array]()
+
+    def rows_at(self, positions: Array, frame: Source, features: Features) -> Array:
+        if len(new := np.setdiff1d(positions, self._positions)):
+            self._rows = [np.concatenate([*self._rows, _describe(frame, new, features, self._levels)])]
+            self._positions = np.concatenate([self._positions, new])
+        order = np.argsort(self._positions)
+        return self._rows[0][order[np.searchsorted(self._positions, positions, sorter=order)]]
 
 
 class _Probabilities(WrapperSource):
@@ -197,7 +222,7 @@ def _pixel_size(frame: Source) -> tuple[float, ...] | None:
     return tuple(sizes[axis] for axis in space_axes(frame)) if (sizes := calibration(frame)) else None
 
 
-def _painted_frames(images: Sequence[Any], scribbles: Sequence[Any]) -> Iterator[tuple[int, int, Source]]:
+def _painted_frames(images: Sequence[Any], scribbles: Sequence[Any]) -> Iterator[PaintedFrame]:
     for number, (image, given) in enumerate(zip(images, scribbles, strict=True)):
         if given is None:
             continue
@@ -209,7 +234,8 @@ def _painted_frames(images: Sequence[Any], scribbles: Sequence[Any]) -> Iterator
         if painted.dtype.kind not in "biu" or painted.axes != axes:
             raise ValueError(f"The scribbles of image {number + 1} must be one channel of whole numbers.")
         for time in range(painted.shape[axes.index("T")] if "T" in axes else 1):
-            yield number, time, _frame(painted, time)
+            boxes = given.boxes(time) if isinstance(given, ScribbleImage) else None
+            yield PaintedFrame(number, time, _frame(painted, time), boxes)
 
 
 def _names(classes: list[int], given: Sequence[str] | None) -> tuple[str, ...]:

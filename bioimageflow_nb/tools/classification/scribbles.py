@@ -1,17 +1,27 @@
 """Find the painted pixels, and choose as many of them as a forest needs."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from bioimageflow_nb.execution import Cancelled, current_monitor
-from bioimageflow_nb.kernels.regions import Array
+from bioimageflow_nb.kernels.regions import Array, Roi
 from bioimageflow_nb.sources import Source
 from bioimageflow_nb.tools.classification.features import tiles
 
 MOST_CLASSES = 32
 _BLOCK_SIDE = {2: 2048, 3: 128}
 _EXAMPLE = np.dtype([("image", "i4"), ("time", "i4"), ("position", "i8"), ("class", "i8"), ("lot", "f8")])
+
+
+class PaintedFrame(NamedTuple):
+    """The scribbles of one time point. With `boxes`, nothing is painted outside those."""
+
+    image: int
+    time: int
+    scribbles: Source
+    boxes: list[Roi] | None = None
 
 
 def report(title: str, done: int, total: int) -> None:
@@ -21,14 +31,14 @@ def report(title: str, done: int, total: int) -> None:
             raise Cancelled("The run was cancelled.")
 
 
-def choose_examples(frames: Iterable[tuple[int, int, Source]], most: int, seed: int) -> Array:
-    """Up to `most` pixels of each class, drawn evenly from the scribbles of each (image, time, frame).
+def choose_examples(frames: Iterable[PaintedFrame], most: int, seed: int) -> Array:
+    """Up to `most` pixels of each class, drawn evenly from the scribbles of each frame.
 
     The result has the fields `image`, `time`, `position` (a flat index) and `class`, and is sorted by them.
     """
     rng, kept = np.random.default_rng(seed), np.empty(0, _EXAMPLE)
-    for image, time, frame in frames:
-        blocks = list(tiles(tuple(slice(0, size) for size in frame.shape), _BLOCK_SIDE[frame.ndim]))
+    for image, time, frame, boxes in frames:
+        blocks = _blocks([tuple(slice(0, size) for size in frame.shape)] if boxes is None else boxes, frame)
         for number, roi in enumerate(blocks):
             report("Finding scribbles", number, len(blocks))
             if not (block := frame[roi]).any():
@@ -41,6 +51,17 @@ def choose_examples(frames: Iterable[tuple[int, int, Source]], most: int, seed: 
             found["position"] = np.ravel_multi_index(moved, frame.shape)
             kept = _lowest_lots(np.concatenate([kept, found]), most, image)
     return np.sort(kept, order=["image", "time", "position"])
+
+
+def _blocks(boxes: list[Roi], frame: Source) -> list[Roi]:
+    """Of each block that the boxes meet, in order, the part that holds them."""
+    side, parts = _BLOCK_SIDE[frame.ndim], dict[tuple[int, ...], Roi]()
+    for box in boxes:
+        for block in tiles(tuple(slice(each.start // side * side, each.stop) for each in box), side):
+            part = tuple(slice(max(own.start, each.start), own.stop) for own, each in zip(block, box, strict=True))
+            pairs = zip(part, parts.get(key := tuple(own.start for own in block), part), strict=True)
+            parts[key] = tuple(slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in pairs)
+    return [parts[key] for key in sorted(parts)]
 
 
 def _lowest_lots(examples: Array, most: int, image: int) -> Array:

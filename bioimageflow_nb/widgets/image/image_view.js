@@ -261,13 +261,18 @@ function panel(state) {
   return element;
 }
 
+// A script that is joined after this one may add functions here, which get the state, the view and the model.
+const extensions = [];
+
 function render({ model, el }) {
   const state = stateOf(model);
   const readout = make("div", "bifv-readout");
   const hint = "Drag to pan. Click, then scroll to zoom.";
   state.watch("readout", () => (readout.textContent = state.get("readout") || hint));
   const main = make("div", "bifv-main", {}, stage(state), sliders(state), readout);
-  el.append(make("div", "bifv-viewer bifv-image-view", { onkeydown: keepKey }, main, panel(state)));
+  const root = make("div", "bifv-viewer bifv-image-view", { onkeydown: keepKey }, main, panel(state));
+  extensions.forEach((extend) => extend(state, root, model));
+  el.append(root);
   return () => state.cleanups.forEach((cleanup) => cleanup());
 }
 

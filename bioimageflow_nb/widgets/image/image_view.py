@@ -140,8 +140,11 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
         position = self.position | ({"Z": "max"} if self.projected and "Z" in self.position else {})
         place = [self.about["row_label"], *(f"{axis} {at}" for axis, at in position.items())]
         caption = " · ".join(filter(None, [*place, *self.about["facts"].splitlines()]))
-        picture = tag("img", src=png_url(self.picture["png"]), alt="Image")
+        picture = tag("img", src=png_url(self._still_png()), alt="Image")
         return join([picture, tag("div", tag("small", caption))])
+
+    def _still_png(self) -> bytes:
+        return cast(bytes, self.picture["png"])
 
     @property
     def _screen(self) -> tuple[int, int]:

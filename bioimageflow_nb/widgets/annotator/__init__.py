@@ -1,0 +1,1 @@
+"""Paint, draw and correct by hand, in the viewer."""

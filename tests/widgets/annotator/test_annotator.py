@@ -1,0 +1,235 @@
+"""The Annotator without a browser."""
+
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from bioimageflow_nb import Workflow, open_source, samples
+from bioimageflow_nb.sources import create_source, write_tiff
+from bioimageflow_nb.tools import ClassifyPixels, Files, GroupRows, TrainPixelClassifier
+from bioimageflow_nb.tools.annotations import files
+from bioimageflow_nb.tools.annotations.hand_work import HandWork
+from bioimageflow_nb.tools.annotations.steps import CorrectLabels, Scribbles
+from bioimageflow_nb.tools.classification.pixels import PixelClassifier
+from bioimageflow_nb.widgets import Annotator
+
+BLUE, YELLOW = [0x2F, 0x8F, 0xFF], [0xFF, 0xC8, 0]
+
+
+@pytest.fixture
+def annotate(showing, tmp_path, monkeypatch):
+    """Opens a view at one pixel of the screen for each of a 440 × 440 image."""
+    monkeypatch.chdir(tmp_path)
+    opened = []
+
+    def open_view(*arguments, predict=False, **options):
+        opened.append(view := showing(Annotator(*arguments, folder="notes", **options)))
+        view.show_prediction, view.brush_size = predict, 1
+        return view
+
+    yield open_view
+    assert all(view._predictions.idle.wait(60) for view in opened)
+
+
+def tiff(name, pixels=None, axes="YX"):
+    write_tiff(
+        name,
+        np.random.default_rng(list(name.encode())).integers(0, 99, (440, 440), "uint8") if pixels is None else pixels,
+        axes=axes,
+    )
+    return name
+
+
+def two_cells(shift=0):
+    labels = np.zeros((440, 440), "uint16")
+    labels[100:150, 100:150], labels[100:150, 150 : 200 + shift] = 4, 9
+    return tiff("labels.tif", labels)
+
+
+def points_in(path):
+    return [stroke["points"] for stroke in HandWork(path, "notes").read("scribbles")]
+
+
+def send(view, **message):
+    """What the kernel answers to a message from the page."""
+    answers = []
+    view.send = answers.append
+    view._handle_custom_msg({"id": "1", "class": view.current_class, "row": 0} | message, [])
+    [answer] = answers
+    return answer
+
+
+def predicted(view):
+    assert view._predictions.idle.wait(120)
+    return view.prediction
+
+
+def test_marks_are_drawn_where_they_were_made(annotate, decode):
+    view = annotate(tiff("a.tif"), classes=["stroma", "tumour"])
+    view.brush_size = 3
+    view.draw("brush", [(10, 10), (10, 20), (10, 30)], "tumour")
+    view.draw("eraser", [(10, 30)])
+    view.draw("region", [(100, 100), (100, 200), (200, 200), (200, 100)])
+
+    marks = decode(view.picture["marks"])
+
+    assert (marks == YELLOW).all(2).sum() == 3 * 20
+    assert (marks == BLUE).all(2).sum() == 100 * 100
+    assert points_in("a.tif")[0] == [[10, 10], [10, 30]]
+    assert decode(view._still_png())[100, 150].tolist() == BLUE
+    view.draw("remove", [(150, 150)])
+    assert view.status["summary"] == "2 strokes"
+
+
+def test_two_views_lose_nothing_and_undo_only_their_own(annotate):
+    first, second = annotate(tiff("a.tif")), annotate("a.tif")
+    for at, view in enumerate([first, second, first, second]):
+        view.draw("brush", [(at, at)])
+
+    first.undo()
+    first.undo()
+    assert points_in("a.tif") == [[[1, 1]], [[3, 3]]]
+    first.redo()
+    first.redo()
+
+    assert points_in("a.tif") == [[[at, at]] for at in range(4)]
+    assert send(first, do="redo")["advice"] == "There is nothing to redo on this image."
+
+
+def test_a_stroke_goes_to_the_image_and_plane_on_which_it_was_made(annotate):
+    stack = np.random.default_rng(0).integers(0, 99, (5, 2, 40, 40), "uint8")
+    view = annotate([tiff("a.tif", stack, "ZCYX"), tiff("b.tif", stack + 1, "ZCYX")])
+    view.row = 1
+
+    assert send(view, do="brush", lines=[{"plane": {"Z": 4}, "size": 1, "points": [[3.7, 4.2]]}]) == {"answers": "1"}
+
+    assert (points_in("a.tif"), points_in("b.tif")) == ([[[3, 4]]], [])
+    view.row = 0
+    assert view.status["planes"] == [{"Z": 4}]
+    view.undo()
+    assert (view.position, points_in("a.tif")) == ({"Z": 4}, [])
+
+
+def test_a_stroke_that_cannot_be_saved_says_so_and_is_not_shown(annotate, monkeypatch):
+    def full(*_):
+        raise OSError("No space left")
+
+    view = annotate(tiff("a.tif"))
+    monkeypatch.setattr(files, "write", full)
+
+    answer = send(view, do="brush", lines=[{"plane": {}, "size": 1, "points": [[3, 4]]}])
+
+    assert answer["problem"] == "That was not saved. No space left"
+    assert (view.picture["marks"], view.status["can_undo"]) == (None, False)
+
+
+def test_corrections_show_at_once_and_can_be_reverted_in_a_later_view(annotate):
+    with Workflow("results"):
+        corrected = CorrectLabels()(labels=two_cells(), image=tiff("a.tif"), folder="notes")
+    view = annotate("a.tif", corrected["labels"])
+    view.cursor, before = [120, 180], view.picture["png"]
+
+    view.draw("merge", [(120, 120), (120, 180)])
+
+    assert (view.status["summary"], view.readout[-7:]) == ("1 object · 1 correction", "label 4")
+    assert view.picture["png"] != before
+    assert corrected.compute()["count"].tolist() == [1]
+    later = annotate("a.tif", corrected["labels"])
+    later.draw("revert", [(110, 190)])
+    assert (later.status["summary"], later.picture["png"]) == ("2 objects", before)
+
+
+def test_outdated_corrections_are_marked_and_can_be_set_aside(annotate):
+    view = annotate(tiff("a.tif"), two_cells())
+    view.draw("delete", [(120, 120)])
+    view.draw("delete", [(120, 180)])
+
+    view = annotate("a.tif", two_cells(shift=1))
+    assert [line["points"] for line in view.status["outdated"]] == [[[120, 180]]]
+    view.set_aside()
+
+    assert (view.status["summary"], view.status["outdated"]) == ("1 object · 1 correction", [])
+    assert len(HandWork("a.tif", "notes").read("set_aside")) == 1
+
+
+def test_a_replaced_image_asks_before_it_shows_or_takes_work(annotate):
+    annotate(tiff("a.tif")).draw("brush", [(1, 1)])
+    view = annotate(tiff("a.tif", np.eye(440, dtype="uint8")))
+    assert "other pixels" in view.status["question"]
+    assert view.picture["marks"] is None
+    assert "not saved" in send(view, do="brush", lines=[{"plane": {}, "size": 1, "points": [[3, 4]]}])["problem"]
+
+    send(view, do="keep")
+
+    assert (view.status["summary"], view.status["question"]) == ("1 stroke", "")
+
+
+def test_a_huge_volume_can_be_painted_corrected_and_predicted(annotate, decode):
+    shape, middle = (2000, 100_000, 100_000), np.s_[1000, 50_000:50_020, 50_000:50_020]
+    for name, value in (("image", 200), ("labels", 7)):
+        create_source(f"{name}.ome.zarr", shape, "uint8", (1, 128, 128), axes="ZYX")[middle] = value
+    view = annotate("image.ome.zarr", "labels.ome.zarr", classifier={"scales": [1]})
+    view.position, view.camera = {"Z": 1000}, [50_010, 50_010, 10]
+
+    view.draw("split", [(49_990, 50_005), (50_030, 50_005)])
+    view.draw("brush", [(50_010, 50_002), (50_010, 50_017)], "object")
+    view.draw("brush", [(49_995, 50_000), (49_995, 50_020)])
+    view.show_prediction = True
+
+    assert len(np.unique(view._editor.corrected[middle])) == 2
+    prediction = predicted(view)
+    assert decode(prediction["png"])[50_010 - prediction["top"], 50_010 - prediction["left"]].tolist() == YELLOW
+
+
+def test_the_prediction_is_the_workflow_s_and_does_not_hold_up_painting(annotate, decode, monkeypatch):
+    truths = [samples.nuclei((96, 96), 4, seed=seed) for seed in range(3)]
+    Path("images").mkdir()
+    paths = [tiff(f"images/{number}.tif", each.image) for number, each in enumerate(truths)]
+    view = annotate(paths)
+    view.brush_size = 5
+    view.draw("brush", [np.argwhere(truths[0].truth == 1).mean(0)], "object")
+    view = annotate(paths, predict=True)
+    assert predicted(view)["note"] == "Paint two classes to see a prediction."
+
+    gate, started, train = threading.Event(), threading.Event(), PixelClassifier.train
+    monkeypatch.setattr(
+        PixelClassifier,
+        "train",
+        lambda *given, **options: started.set() or (gate.wait(60) and train(*given, **options)),
+    )
+    view.row = 1
+    view.draw("brush", [(0, 0), (0, 95)])
+    assert started.wait(60)
+    view.draw("brush", [(95, 0), (95, 95)])
+    assert (len(points_in(paths[1])), view.is_predicting) == (2, True)
+    gate.set()
+    view.row = 2
+    shown = (decode(predicted(view)["png"]) == YELLOW).all(2)
+
+    with Workflow("results"):
+        raw = Files()(path="images")
+        both = GroupRows()(raw, Scribbles()(image=raw["path"], folder="notes"))
+        model = TrainPixelClassifier()(images=both["path"], scribbles=both["scribbles"])
+        table = ClassifyPixels()(image=raw["path"], model=model["model"]).compute()
+    assert np.array_equal(shown, open_source(table["image"].iloc[2])[...].argmax(0) == 1)
+    assert (shown == (truths[2].truth > 0)).mean() > 0.85
+    assert (view.prediction["note"], view.is_predicting) == ("Learnt from 2 images.", False)
+
+
+@pytest.mark.parametrize(
+    ("image", "options", "message"),
+    [
+        (np.eye(3), {}, "belongs to a file"),
+        ("a.tif", {"classes": "cell"}, "list of names"),
+        ("a.tif", {"classes": ["cell", "cell"]}, "names that differ"),
+        ("a.tif", {"classifier": {"sigma": 1}}, "got 'sigma'"),
+        ("a.tif", {"labels": "small.tif"}, "one shape"),
+    ],
+)
+def test_wrong_arguments_leave_no_widget(annotate, image, options, message):
+    tiff("a.tif"), tiff("small.tif", np.ones((4, 4), "uint8"))
+
+    with pytest.raises((TypeError, ValueError), match=message):
+        annotate(image, **options)
