@@ -9,7 +9,7 @@ WITH_EXAMPLES = [page.stem for page in PAGES if "```python\n" in page.read_text(
 # These are run beside the tests of their subjects, which also check what they give.
 RUN_ELSEWHERE = {
     *("cache", "cluster", "command", "outputs", "packages", "sharing", "sources", "tables", "tools", "viewing"),
-    *("movies", "screens", "widgets", "workflows", "writing-tools"),
+    *("file-formats", "movies", "screens", "widgets", "workflows", "writing-tools"),
 }
 
 

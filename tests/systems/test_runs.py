@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from bioimageflow_nb import RunnerConfig, Workflow, open_source, samples
+from bioimageflow_nb import RunnerConfig, Workflow, open_source
 from bioimageflow_nb import tools as t
 from bioimageflow_nb.authoring import writing
 from bioimageflow_nb.core.disk import lengths
@@ -73,7 +73,6 @@ def folder_of(tmp_path_factory):
 
 def test_the_readmes_example_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    samples.write_nuclei(".", 1)
     example = re.findall(r"```python\n(.*?)wf.show", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)
 
     exec(example[0], names := {})
