@@ -1,5 +1,6 @@
 """What a function may ask for and give, besides `Image`, `Mask` and `Labels`."""
 
+import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,9 +59,12 @@ def parse_length(text: str) -> tuple[float, bool]:
 
 
 def _checked(value: Any) -> Any:
+    if value == () or (isinstance(value, float) and not math.isfinite(value)):
+        raise ValueError("a length must be a finite number")
     if not isinstance(value, str):
         return tuple(map(_checked, value)) if isinstance(value, tuple) else value
     number, has_unit = parse_length(value)
+    number = _checked(number)
     return value if has_unit else number
 
 

@@ -1,11 +1,15 @@
 """`wf.show()` in a real JupyterLab."""
 
 import re
+import time
 
+import pytest
 from playwright.sync_api import expect
 
 from bioimageflow_nb import Workflow
 from bioimageflow_nb.tools import Generate
+
+pytestmark = pytest.mark.front_ends
 
 HOSTILE = "<img src=x onerror=window.pwned=1> $x$"
 # Each row of `first` waits for a link, which the cache does not watch, so that a test decides how far a run gets.
@@ -110,6 +114,59 @@ with wf:
     assert [url for url in notebook.requests if not url.startswith(("data:", "blob:")) and home not in url] == []
 
 
+def save_from(notebook, box, expected):
+    deadline = time.monotonic() + 60
+    while expected not in notebook.saved():
+        assert time.monotonic() < deadline
+        box.press("Control+s")
+        notebook.page.wait_for_timeout(500)
+
+
+@pytest.mark.front_ends(lean=True)
+def test_a_view_outlives_a_slow_reload_and_leaves_its_last_state_when_the_kernel_goes(notebook):
+    page, view = notebook.page, notebook.run(WORKFLOW)
+    box, no_kernel = view.locator(".flow-form input[type=text]"), view.get_by_text("This view has no kernel")
+    for row in range(4):
+        (notebook.folder / f"go{row}").symlink_to("set")
+    view.get_by_role("button", name="first").click()
+    view.get_by_role("button", name="Run to here").click()
+    wait_for_graph(page, "cached", "cached", "new")
+    expect(no_kernel).to_be_hidden()
+    save_from(notebook, box, "first: cached, second: new")
+
+    # As on a busy machine, anywidget's patience ends before any script has loaded.
+    page.add_init_script("AbortSignal.timeout = AbortSignal.timeout.bind(AbortSignal, 0)")
+    notebook.reload()
+    view.get_by_role("button", name="Run").first.click()
+    expect(view.get_by_role("status")).to_have_text("3 cached")
+    save_from(notebook, box, "first: cached, second: cached")
+
+    page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+    expect(no_kernel).to_be_visible()
+    expect(view.get_by_role("status")).to_be_hidden()
+
+    notebook.reload()
+    expect(view.get_by_text(re.compile("model not found|Loading widget"))).to_be_attached()
+    expect(view.get_by_alt_text("first: cached, second: cached")).to_be_visible()
+    assert view.inner_text().split()[:5] == ["This", "view", "has", "no", "kernel,"]
+
+
+def test_after_a_restart_nothing_says_that_it_is_running(notebook):
+    page, view = notebook.page, notebook.run(WORKFLOW)
+    boxed = notebook.run("import ipywidgets, bioimageflow_nb.widgets as w\nipywidgets.VBox([w.PlanTable(wf)])")
+    (notebook.folder / "go0").symlink_to("set")
+    view.get_by_role("button", name="Run").first.click()
+    expect(view.get_by_alt_text("first: partial")).to_be_attached()
+    expect(boxed.get_by_text("running").first).to_be_visible()
+
+    page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+
+    expect(view.get_by_text("This view has no kernel")).to_be_visible()
+    assert "running" not in view.inner_text() + boxed.inner_text()
+    words = boxed.locator(".bifv-live").evaluate("view => getComputedStyle(view, '::before').content")
+    assert "This view has no kernel" in words
+
+
 def test_hostile_names_stay_text_and_running_a_cell_again_frees_its_view(notebook):
     page = notebook.page
     code = f"""
@@ -189,13 +246,13 @@ result = blocks.map_blocks(work, source, "b.zarr", dtype=int, block_shape=(1,), 
     assert notebook.value("result[:].tolist()") == [0, 1, 2, 3, 4]
 
 
-def test_the_picture_survives_in_an_untrusted_notebook(open_notebook, lab, servers, tmp_path):
+def test_the_picture_survives_in_an_untrusted_notebook(open_notebook, tree, servers, tmp_path):
     with Workflow(tmp_path, name=HOSTILE) as wf:
         Generate()(column_name="x", values=[1])
     view = wf.show()
     saved = {"output_type": "display_data", "data": view._repr_mimebundle_(), "metadata": {}}
     view.close()
     cell = {"cell_type": "code", "source": "wf.show()", "metadata": {}, "execution_count": 1, "outputs": [saved]}
-    page = open_notebook(f"{lab}/lab/tree/saved", servers.home / "saved", [cell]).page
+    page = open_notebook(f"{tree}/saved", servers.home / "saved", [cell]).page
     page.wait_for_function("document.querySelector('.jp-OutputArea img')?.naturalWidth > 100")
     expect(page.locator(".jp-OutputArea")).to_contain_text(f"{HOSTILE} 1 new")

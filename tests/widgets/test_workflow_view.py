@@ -1,11 +1,14 @@
 """The live views of a workflow, without a browser."""
 
+import base64
 import contextlib
 import gc
 import html
 import re
+import sys
 import threading
 import time
+import warnings
 import weakref
 from pathlib import Path
 
@@ -14,10 +17,11 @@ import pytest
 
 from bioimageflow_nb import IOModel, ProcessingTool, ProgressEvent, Workflow, samples, tool, widgets
 from bioimageflow_nb.graph.errors import BindingError
-from bioimageflow_nb.tools import Files, GaussianSmooth, Generate, SaveTable
+from bioimageflow_nb.tools import Files, GaussianSmooth, Generate, LabelObjects, MeasureObjects, SaveTable, Threshold
 from bioimageflow_nb.widgets import GraphView, ParameterForm, PlanTable, ProgressView, WorkflowView, workflow_view
-from bioimageflow_nb.widgets.base import model_view
+from bioimageflow_nb.widgets.base import model_view, viewer
 from bioimageflow_nb.widgets.base.model_view import Panel
+from bioimageflow_nb.widgets.model.transcript import LETTERS_KEPT, Transcript
 from bioimageflow_nb.workflow.inspection import runs_of
 
 GATE = "go"  # A row can be made to wait for this file.
@@ -163,6 +167,7 @@ def test_run_leaves_the_kernel_free_and_cancel_keeps_the_finished_rows(wf, make)
     Path(GATE).touch()
     until(lambda: re.search("cancelled second.* 2 / 4.* cancelled", text(view.progress)))
     assert wf.plan()["first"].rows_cached == 3
+    shows(view.graph, "cached", "partial", "waiting")
     until(lambda: not button(view, "Run").disabled)
 
 
@@ -177,6 +182,7 @@ def test_the_tasks_of_a_cluster_are_counted_under_the_bar(wf, make):
 
 
 def test_run_to_here_stops_at_the_selected_node(wf, make):
+    wf.nodes["second"].update(factor=3)  # Or it would find some of its rows among those of `first`.
     view = make(WorkflowView, wf)
     assert button(view, "Run to here").disabled
     view.selected = "first"
@@ -298,11 +304,112 @@ def test_a_tools_warning_shows_and_refresh_finds_new_files(tmp_path, make):
     with Workflow(tmp_path / "results") as wf:
         Files()(path=tmp_path / "images")
     view = make(WorkflowView, wf)
+    until(lambda: "No file in" in text(view.plan))
     button(view, "Run").click()
     until(lambda: "No file in" in text(view.progress) and "1 cached" in text(view))
     (tmp_path / "images" / "a.tif").touch()
     button(view, "Refresh").click()
     shows(view.graph, "stale")
+
+
+@pytest.mark.filterwarnings("ignore:.*row failed")
+@pytest.mark.parametrize("is_mended", [True, False])
+def test_refresh_drops_the_failure_of_a_file_that_was_mended_or_deleted(tmp_path, make, is_mended):
+    folder = samples.write_nuclei(tmp_path, 1)
+    (torn := folder / "torn.tif").write_bytes(b"torn")
+    with Workflow(tmp_path / "results") as wf:
+        GaussianSmooth()(image=Files()(path=folder)["path"], sigma=1)
+    view = make(WorkflowView, wf)
+    button(view, "Run").click()
+    until(lambda: not (view._model.is_running or view._model.is_planning))
+    shows(view.graph, "cached", "failed")
+
+    torn.write_bytes((folder / "nuclei_1.tif").read_bytes()) if is_mended else torn.unlink()
+    button(view, "Refresh").click()
+
+    shows(view.graph, *(("cached", "partial") if is_mended else ("stale", "stale")))
+    assert ("failed in the last run" in text(view.plan)) == is_mended
+    torn.write_bytes(b"torn")
+    button(view, "Run").click()
+    shows(view.graph, "cached", "failed")
+
+
+@pytest.mark.filterwarnings("always:.*is dim", "always:.*row failed")
+@pytest.mark.parametrize("workers", [1, 2])
+def test_what_a_tool_prints_and_warns_under_the_run_button_is_shown(tmp_path, make, workers):
+    @tool
+    def talk(x: int) -> int:
+        print(f"<b>row {x}</b>")
+        warnings.warn("The lamp is dim.", stacklevel=1)
+        return 1 // x
+
+    with Workflow(tmp_path, max_workers=workers) as wf:
+        talk(x=Generate()(column_name="x", values=[0, 1])["x"])
+    view = make(ProgressView, wf)
+
+    button(view, "Run").click()
+    print("from another cell")
+
+    until(lambda: all(each in text(view) for each in ("<b>row 0</b>", "<b>row 1</b>", "is dim", "1 failed")))
+    until(lambda: "see wf.failures" in str(view._model.transcript.warnings))
+    view._model.redraw()
+    assert "another cell" not in text(view)
+    assert "see wf.failures" not in text(view)
+    assert workers > 1 or text(view).count("is dim") == 1
+
+
+def test_a_transcript_keeps_the_end_and_the_last_state_of_a_bar():
+    transcript = Transcript(lambda: None)
+    with transcript.listening():
+        for number in range(LETTERS_KEPT):
+            print(number)
+        print("\r1%\r\x1b[32m100%\x1b[0m", file=sys.stderr)
+
+    first, *numbers, bar = transcript.printed.split("\n")
+
+    assert (first, bar) == ("…", "100%")
+    assert numbers == [str(each) for each in range(LETTERS_KEPT - len(numbers), LETTERS_KEPT)]
+    assert len(transcript.printed) <= LETTERS_KEPT
+
+
+def test_nodes_are_called_by_their_variables_and_a_card_says_what_it_counts(tmp_path, make, monkeypatch):
+    with Workflow(tmp_path / "results") as wf:
+        raw = Files()(path=samples.write_nuclei(tmp_path, 2), name="images")
+        mask = Threshold()(image=raw["path"])
+        nuclei = LabelObjects()(mask=mask["mask"])
+        cells = MeasureObjects()(labels=nuclei["labels"])
+    for name, node in {"raw": raw, "_": mask, "mask": mask, "alias": mask, "images": nuclei, "cells": cells}.items():
+        monkeypatch.setattr(sys.modules["__main__"], name, node, raising=False)
+    assert len(wf.compute(cells)) > 2
+    view = make(WorkflowView, wf)
+    shows(view.graph, *["cached"] * 4)
+
+    drawn = [base64.b64decode(url.partition(",")[2]).decode() for url in cards(view.graph, "text").values()]
+
+    lines = [re.findall("<text.*?>(.*?)<", each) for each in drawn]
+    assert [each[0] for each in lines] == ["images", "mask", "LabelObjects_1", "cells"]
+    assert (lines[1][1:], lines[3][2]) == (["Threshold", "✓ cached · 2 rows"], "✓ cached · 2 inputs")
+    view.selected = mask.update(method="li")
+    until(lambda: "after mask" in text(view.plan))
+    assert text(view.form).startswith("mask Threshold_1")
+    assert "Threshold_1" not in wf._repr_html_() + nuclei._repr_html_()
+    assert "Threshold_1" not in wf.report(tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("kind", "last"), [(GraphView, "3 cached"), (PlanTable, "✓"), (ProgressView, "completed")])
+def test_the_still_follows_a_run_and_never_says_that_it_is_running(wf, showing, monkeypatch, kind, last):
+    monkeypatch.setattr(viewer, "is_asked_by_jupyterlab", lambda: True)
+    wf.nodes["first"].update(wait_at=1)
+    view = showing(kind(wf))
+    view._ipython_display_()
+
+    handle = wf.start()
+    until(lambda: re.search("partial|unfinished", view._keeper.html))
+    assert "running" not in view._keeper.html
+    Path(GATE).touch()
+    handle.result()
+
+    until(lambda: last in view._keeper.html and not re.search("partial|unfinished", view._keeper.html))
 
 
 def test_a_faulty_node_shows_as_text(wf, make):

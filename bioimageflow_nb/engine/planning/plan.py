@@ -42,6 +42,7 @@ class NodePlan:
         reason: Why the node would run, such as "sigma: 2.0 → 3.0". None for a cached node.
         rows_total: The rows that a processing tool is given, or that a table tool returns. None where not yet known.
         rows_cached: How many of them need not run. None where not yet known.
+        warnings: What its tool has to say, as far as is known without a run: that a pattern matches no file, say.
     """
 
     node_name: str
@@ -54,6 +55,7 @@ class NodePlan:
     reason: str | None = None
     rows_total: int | None = None
     rows_cached: int | None = None
+    warnings: tuple[str, ...] = ()
 
     @property
     def cached(self) -> bool:

@@ -56,6 +56,8 @@ class Planner:
                 entry = NodePlan(node.name, None, None, NodePlanStatus.SKIPPED, upstream, reason=reason)
             else:
                 entry = self._plan_node(self.recipes[node.name], upstream)
+            if (result := self.scope.results.get(node.name)) and result.notices:
+                entry = dataclasses.replace(entry, warnings=tuple(map(concealed, result.notices)))
             self._plan[node.name] = entry
         return self._plan
 

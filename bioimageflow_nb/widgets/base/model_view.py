@@ -96,7 +96,7 @@ def note(text: str, kind: str = "error") -> Markup:
     return tag("div", text, class_=f"flow-{kind}") if text else Markup()
 
 
-def node_row(name: str, selected: str | None, *cells: Markup) -> Markup:
+def node_row(model: WorkflowModel, name: str, *cells: Markup) -> Markup:
     """A table's row that selects its node."""
-    title = tag("th", tag("button", name, title=name), scope="row")
-    return tag("tr", title, *cells, data_node=name, class_="flow-selected" if name == selected else None)
+    title = tag("th", tag("button", model.titles[name], title=name), scope="row")
+    return tag("tr", title, *cells, data_node=name, class_="flow-selected" if name == model.selected else None)

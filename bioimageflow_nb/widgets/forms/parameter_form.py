@@ -16,7 +16,8 @@ from bioimageflow_nb.graph.parameters import checked_constant
 from bioimageflow_nb.widgets.base.model_view import ModelView, Panel, discard, note
 from bioimageflow_nb.widgets.forms.editors import Editor, editor_for
 from bioimageflow_nb.widgets.static.markup import Markup, join, tag
-from bioimageflow_nb.widgets.static.reprs import node_html, purpose
+from bioimageflow_nb.widgets.static.reprs import column_text, node_html, purpose
+from bioimageflow_nb.widgets.static.titles import Titles, title_of
 from bioimageflow_nb.widgets.static.value_text import brief, is_literal, python_line
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ class ParameterForm(ModelView):
         self._enabled = ipywidgets.Checkbox(True, description="Enabled", indent=False)
         self._enabled.observe(self._on_enabled, "value")
         self._editors: dict[str, Editor] = {}
+        self._seen_disabled: set[Node] = set()
         self._structure: object = ()
         self._shown: tuple[object, ...] = ()
         self._follow(ipywidgets.HBox([self._heading, self._enabled]), self._fields, self._error, self._code)
@@ -76,7 +78,9 @@ class ParameterForm(ModelView):
 
     def _show_values(self, node: Node | None) -> None:
         is_applied = node is not None and self._on_change is None
-        self._code.html = python_html(node) if node and is_applied else ""
+        if node and not node.enabled:
+            self._seen_disabled.add(node)
+        self._code.html = python_html(node, was_disabled=node in self._seen_disabled) if node and is_applied else ""
         self._error.html = ""
         self._enabled.layout.display = None if is_applied else "none"
         if node:
@@ -89,7 +93,9 @@ class ParameterForm(ModelView):
         if node is None:
             self._heading.html = note("Select a node to see its parameters.", "hint")
         else:
-            title = tag("div", tag("b", node.name), tag("span", type(node.tool).__name__), class_="flow-title")
+            # Errors and `wf.nodes` know a node by its own name.
+            kind = type(node.tool).__name__ if title_of(node) == node.name else node.name
+            title = tag("div", tag("b", title_of(node)), tag("span", kind), class_="flow-title")
             self._heading.html = join([title, tag("div", purpose(node.tool), class_="flow-muted")])
         self._fields.children = self._rows(node) if node else []
         discard(*former)
@@ -99,7 +105,7 @@ class ParameterForm(ModelView):
         fixed = _fixed_inputs(node)
         groups: dict[str | None, list[ipywidgets.Widget]] = {None: []}
         for upstream in node.tables:
-            groups[None] += [_label("Table"), _label(f"← {upstream.name}", kind="flow-fixed")]
+            groups[None] += [_label("Table"), _label(f"← {title_of(upstream)}", kind="flow-fixed")]
         for name, field in fields_of(node.tool.Inputs).items():
             gui = field.gui or GUIMeta()
             if name not in fixed:
@@ -137,8 +143,8 @@ class ParameterForm(ModelView):
         return node_html(node) if (node := self._node) else Markup()
 
 
-def python_html(node: Node) -> Markup:
-    line = python_line(node)
+def python_html(node: Node, *, was_disabled: bool = False) -> Markup:
+    line = python_line(node, was_disabled=was_disabled)
     return tag("code", line, class_="flow-code", title="The same, in Python") if line else Markup()
 
 
@@ -155,7 +161,7 @@ def _fixed_inputs(node: Node) -> dict[str, str]:
     """The inputs that a form cannot edit, as text: columns, and objects that cannot be typed."""
     values = {name: _value(node, field) for name, field in fields_of(node.tool.Inputs).items()}
     objects = {name: value for name, value in values.items() if not (isinstance(value, float) or is_literal(value))}
-    columns = {name: f"← {column!r}" for name, column in node.bindings.items()}
+    columns = {name: f"← {column_text(column, Titles.of(node._owner))}" for name, column in node.bindings.items()}
     ports = {str(port): f"← input {name}" for port, name in node.ports.items()}
     return {name: brief(value) for name, value in objects.items()} | columns | ports
 

@@ -136,8 +136,8 @@ class GraphView(ModelView):
             self._model.pick(name)
 
     def _draw(self) -> None:
-        if (now := (self._model.edits, self.unfolded)) != self._laid_out_for:
-            diagram = lay_out(wiring_of(self._model.workflow, self.unfolded))
+        if (now := (self._model.edits, self.unfolded, self._model.titles)) != self._laid_out_for:
+            diagram = lay_out(wiring_of(self._model.workflow, self.unfolded), self._model.titles)
             if diagram != self._diagram:
                 self._rebuild(diagram)
             self._laid_out_for = now
@@ -149,16 +149,16 @@ class GraphView(ModelView):
         """The data of a node's card, unless it is as it was last drawn."""
         node, state = self._model.node(name), self._model.state(name)
         percent = self._percent(name) if state.status == "running" else 0
-        is_chosen = name == self.selected
-        facts = (state, percent, is_chosen, self._model.edits, name in self.unfolded)
+        title, is_chosen = self._model.titles[name], name == self.selected
+        facts = (title, state, percent, is_chosen, self._model.edits, name in self.unfolded)
         if node is None or self._drawn.get(name) == facts:
             return {}
-        self._drawn[name], subtitle = facts, subtitle_of(node)
+        self._drawn[name], subtitle = facts, subtitle_of(node, title)
         if is_chosen and isinstance(node, WorkflowNode):
             subtitle = "click to fold" if name in self.unfolded else "click to unfold"
         return {
             "status": state.status,
-            "text": svg_url(width, CARD_HEIGHT, card_text(name, subtitle, state, width)),
+            "text": svg_url(width, CARD_HEIGHT, card_text(node, title, subtitle, state, width)),
             "progress": f"0% {percent}% {percent}% 100%" if percent else "",
             "dimmed": state.status == "skipped",
             "chosen": is_chosen,
@@ -209,4 +209,5 @@ class GraphView(ModelView):
         return ipycytoscape.Edge(data=data)
 
     def _still(self) -> Markup:
-        return planned_html(self._model.workflow, self._model.states(), self._model.plan_error)
+        states = {name: state.at_rest() for name, state in self._model.states().items()}
+        return planned_html(self._model.workflow, states, self._model.plan_error)

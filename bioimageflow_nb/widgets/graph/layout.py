@@ -2,6 +2,7 @@
 
 import itertools
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import fmean
 
@@ -57,7 +58,7 @@ class _Slot:
     y: float = 0
 
 
-def lay_out(wiring: Wiring) -> Diagram:
+def lay_out(wiring: Wiring, titles: Mapping[str, str] | None = None) -> Diagram:
     column_of = _columns(wiring)
     slots = _slots(wiring, column_of)
     columns: list[list[_Slot]] = [[] for _ in set(column_of.values())]
@@ -67,7 +68,8 @@ def lay_out(wiring: Wiring) -> Diagram:
 
     widths = [_MIN_WIDTH] * len(columns)
     for name, column in column_of.items():
-        widths[column] = max(widths[column], min(_MAX_WIDTH, round(len(name) * _LETTER_WIDTH) + 24))
+        letters = len(name if titles is None else titles[name])
+        widths[column] = max(widths[column], min(_MAX_WIDTH, round(letters * _LETTER_WIDTH) + 24))
     lefts = list(itertools.accumulate((width + _GAP_X for width in widths), initial=_MARGIN))
     cards = {name: Card(lefts[at] + widths[at] / 2, slots[name, at].y, widths[at]) for name, at in column_of.items()}
 

@@ -5,14 +5,14 @@ import itertools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from bioimageflow_nb.engine.planning.plan import ALWAYS_RUNS
 from bioimageflow_nb.engine.planning.reasons import counted
 from bioimageflow_nb.graph.nesting import WorkflowNode, tool_nodes
 from bioimageflow_nb.graph.node import Node
-from bioimageflow_nb.widgets.graph.layout import CARD_HEIGHT, Card, Link, lay_out
+from bioimageflow_nb.widgets.graph.layout import CARD_HEIGHT, Card, Diagram, Link, lay_out
 from bioimageflow_nb.widgets.graph.wiring import wiring_of
-from bioimageflow_nb.widgets.model.states import LOOKS, SKIPPED_OPACITY, NodeState
+from bioimageflow_nb.widgets.model.states import LOOKS, SKIPPED_OPACITY, NodeState, is_table_step
 from bioimageflow_nb.widgets.static.markup import Markup, join, shorten, tag
+from bioimageflow_nb.widgets.static.titles import Titles
 from bioimageflow_nb.widgets.static.value_text import brief
 
 if TYPE_CHECKING:
@@ -22,37 +22,52 @@ FONT = "Helvetica, Arial, sans-serif"
 # A picture cannot know the theme of its page. This grey reads on white and on black.
 LINK_COLOUR = "#7d8590"
 LABEL_LENGTH = 11
-_SMALLEST_SCALE = 0.6
+_STRIP_WIDTH, _STRIP_MARGIN = 1100, 4
 
 
 def graph_image(graph: "Graph", states: Mapping[str, NodeState]) -> Markup:
-    """An `img`, since Jupyter strips inline SVG from an untrusted notebook."""
-    diagram = lay_out(wiring_of(graph))
-    shown = {name: states.get(name, NodeState()) for name in diagram.cards}
-    cards = (_card(graph.nodes[name], shown[name], card) for name, card in diagram.cards.items())
-    image = tag(
-        "img",
-        src=svg_url(diagram.width, diagram.height, *map(_link, diagram.links), *cards),
-        alt=", ".join(f"{name}: {state.status}" for name, state in shown.items()),
-        style=f"max-width:100%;min-width:{diagram.width * _SMALLEST_SCALE:.0f}px",
-    )
-    return tag("div", image, style="overflow:auto")
+    """As `img`, since Jupyter strips inline SVG from an untrusted notebook. A long graph wraps, like a line of text."""
+    titles = Titles.of(graph)
+    diagram = lay_out(wiring_of(graph), titles)
+    links, spans, images = join(map(_link, diagram.links)), _strips(diagram), []
+    widest = max(right - left for left, right in spans)
+    for left, right in spans:
+        shown = {name: states.get(name, NodeState()) for name, card in diagram.cards.items() if left < card.x < right}
+        cards = (_card(graph.nodes[name], titles[name], state, diagram.cards[name]) for name, state in shown.items())
+        image = tag(
+            "img",
+            src=svg_url(right - left, diagram.height, links, *cards, left=left),
+            alt=", ".join(f"{titles[name]}: {state.status}" for name, state in shown.items()),
+            style=f"display:block;max-width:{(right - left) / widest:.1%}",
+        )
+        images.append(image)
+    return tag("div", *images, style=f"width:{widest:g}px;max-width:100%")
 
 
-def svg_url(width: float, height: float, *content: Markup) -> str:
-    size = {"width": f"{width:g}", "height": f"{height:g}", "viewBox": f"0 0 {width:g} {height:g}"}
+def _strips(diagram: Diagram) -> list[tuple[float, float]]:
+    """Each ends just after a column of cards, so that the next begins with the arrows that leave them."""
+    cuts, last = [0.0], 0.0
+    for edge in sorted({card.x + card.width / 2 + _STRIP_MARGIN for card in diagram.cards.values()}):
+        if edge - cuts[-1] > _STRIP_WIDTH:
+            cuts.append(last)
+        last = edge
+    return list(itertools.pairwise([*cuts, diagram.width]))
+
+
+def svg_url(width: float, height: float, *content: Markup, left: float = 0) -> str:
+    size = {"width": f"{width:g}", "height": f"{height:g}", "viewBox": f"{left:g} 0 {width:g} {height:g}"}
     svg = tag("svg", *content, xmlns="http://www.w3.org/2000/svg", font_family=FONT, **size)
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
 
 
-def card_text(name: str, subtitle: str, state: NodeState, width: float) -> Markup:
+def card_text(node: Node, title: str, subtitle: str, state: NodeState, width: float) -> Markup:
     """The three lines of a node's box, from its top left corner."""
-    look, room = LOOKS[state.status], width - 20
+    look, room, status = LOOKS[state.status], width - 20, _status_line(state, _unit_of(node))
     return join(
         [
             tag(
                 "text",
-                shorten(name, int(room / 7.2)),
+                shorten(title, int(room / 7.2)),
                 x=11,
                 y=20,
                 font_size=13,
@@ -60,30 +75,35 @@ def card_text(name: str, subtitle: str, state: NodeState, width: float) -> Marku
                 fill="#1f2328",
             ),
             tag("text", shorten(subtitle, int(room / 5.5)), x=11, y=36, font_size=11, fill="#59636e"),
-            tag("text", f"{look.symbol} {_status_line(state)}", x=11, y=53, font_size=11, fill=look.ink),
+            tag("text", f"{look.symbol} {status}", x=11, y=53, font_size=11, fill=look.ink),
         ]
     )
 
 
-def subtitle_of(node: Node) -> str:
-    """The tool, or its constants where the node's name already tells the tool."""
+def subtitle_of(node: Node, title: str) -> str:
+    """The tool, or its constants where the title already tells the tool."""
     tool_name = type(node.tool).__name__
     if isinstance(node, WorkflowNode):
         return f"workflow of {counted(len(list(tool_nodes(node.workflow))), 'step')}"
     constants = (f"{name}={brief(value)}" for name, value in node.constants.items())
-    return (", ".join(constants) if node.name.startswith(tool_name) else "") or tool_name
+    return (", ".join(constants) if title.startswith(tool_name) else "") or tool_name
 
 
-def _status_line(state: NodeState) -> str:
+def _unit_of(node: Node) -> str | None:
+    """What a plan counts of a node. 24 images may give a table of 574 rows, and a nested workflow has many tables."""
+    if isinstance(node, WorkflowNode):
+        return None
+    return "row" if is_table_step(node) or getattr(node.tool, "_gives_one_row", False) else "input"
+
+
+def _status_line(state: NodeState, unit: str | None) -> str:
     """
-    >>> _status_line(NodeState("stale", "3 new files", 10, 7)), _status_line(NodeState("stale", ALWAYS_RUNS))
-    ('stale · 3 to run', 'runs every time')
+    >>> _status_line(NodeState("stale", "3 new files", 10, 7), "row"), _status_line(NodeState("cached", "", 1), "row")
+    ('stale · 3 to run', 'cached · 1 row')
     """
-    if state.reason == ALWAYS_RUNS:
-        return ALWAYS_RUNS
-    if state.status == "cached" and state.rows_total is not None:
-        return f"cached · {_rounded(state.rows_total)} {'row' if state.rows_total == 1 else 'rows'}"
-    if state.status in ("stale", "new", "failed") and state.rows_to_run:
+    if state.status == "cached" and state.rows_total is not None and unit:
+        return f"cached · {_rounded(state.rows_total)} {unit}{'' if state.rows_total == 1 else 's'}"
+    if state.status in ("stale", "new", "partial", "failed") and state.rows_to_run:
         return f"{state.status} · {_rounded(state.rows_to_run)} to run"
     if state.status == "waiting" and state.rows_cached:
         return f"waiting · {_rounded(state.rows_cached)} done"
@@ -98,13 +118,13 @@ def _rounded(count: int) -> str:
     return str(count) if count < 10_000 else f"{count // 1000}k" if count < 10**6 else f"{count / 10**6:.1f}M"
 
 
-def _card(node: Node, state: NodeState, card: Card) -> Markup:
+def _card(node: Node, title: str, state: NodeState, card: Card) -> Markup:
     look = LOOKS[state.status]
     border = {"stroke": look.ink, "stroke_width": 1.2, "stroke_dasharray": "5 3" if look.dashed else None}
     return tag(
         "g",
         tag("rect", width=card.width, height=CARD_HEIGHT, rx=8, fill=look.fill, **border),
-        card_text(node.name, subtitle_of(node), state, card.width),
+        card_text(node, title, subtitle_of(node, title), state, card.width),
         transform=f"translate({card.x - card.width / 2:g} {card.y - CARD_HEIGHT / 2:g})",
         opacity=SKIPPED_OPACITY if state.status == "skipped" else None,
     )

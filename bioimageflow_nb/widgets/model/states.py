@@ -1,10 +1,11 @@
 """What a view says of each node, and how each state looks."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from bioimageflow_nb.engine.planning.plan import STATUS_LABELS, Plan
+from bioimageflow_nb.engine.planning.plan import ALWAYS_RUNS, STATUS_LABELS, Plan
 from bioimageflow_nb.graph.errors import OutdatedCellError
 from bioimageflow_nb.graph.nesting import WorkflowNode
 from bioimageflow_nb.graph.node import Node
@@ -30,9 +31,11 @@ class Look(NamedTuple):
 
 LOOKS = {
     "cached": Look("✓", "#1a7f37", "#e3f6e8"),
+    ALWAYS_RUNS: Look("∞", "#1a7f37", "#f6f8fa"),
     "running": Look("▸", "#0969da", "#e2f0ff"),
     "stale": Look("↻", "#9a6700", "#fff4d1"),
     "new": Look("+", "#7a4fd0", "#f3edff"),
+    "partial": Look("◐", "#9a6700", "#fff4d1"),
     "waiting": Look("…", "#636c76", "#f6f8fa", dashed=True),
     "failed": Look("✕", "#cf222e", "#ffebe9"),
     "skipped": Look("–", "#636c76", "#f6f8fa", dashed=True),
@@ -54,10 +57,15 @@ class NodeState:
     rows_total: int | None = None
     rows_cached: int | None = None
     is_cause: bool = False
+    warnings: tuple[str, ...] = ()
 
     @property
     def rows_to_run(self) -> int | None:
         return None if self.rows_total is None or self.rows_cached is None else self.rows_total - self.rows_cached
+
+    def at_rest(self) -> "NodeState":
+        """For a still, which may be read long after its run has ended."""
+        return dataclasses.replace(self, status="partial") if self.status == "running" else self
 
 
 def states_of(plan: Plan) -> dict[str, NodeState]:
@@ -67,8 +75,14 @@ def states_of(plan: Plan) -> dict[str, NodeState]:
         has_run = entry.reason != "never run"
         follows_stale = has_run and any(states[each].status == "stale" for each in entry.pending_upstreams)
         status = "stale" if follows_stale else STATUS_LABELS[entry.status]
-        is_cause = has_run and not (entry.cached or entry.skipped or entry.pending_upstreams)
-        states[name] = NodeState(status, entry.reason or "", entry.rows_total, entry.rows_cached, is_cause)
+        if status == "new" and entry.rows_cached:
+            status = "partial"
+        elif entry.reason == ALWAYS_RUNS and not entry.pending_upstreams:
+            status = ALWAYS_RUNS
+        is_cause = has_run and not (entry.cached or entry.skipped or entry.pending_upstreams or status == ALWAYS_RUNS)
+        states[name] = NodeState(
+            status, entry.reason or "", entry.rows_total, entry.rows_cached, is_cause, entry.warnings
+        )
     return states
 
 
@@ -95,6 +109,9 @@ def summary(states: Mapping[str, NodeState]) -> str:
     """
     >>> summary({"a": NodeState("stale"), "b": NodeState("cached"), "c": NodeState("stale")})
     '1 cached · 2 stale'
+    >>> summary({"a": NodeState(ALWAYS_RUNS), "b": NodeState(ALWAYS_RUNS)})
+    '2 run every time'
     """
     statuses = [state.status for state in states.values()]
-    return " · ".join(f"{statuses.count(each)} {each}" for each in LOOKS if each in statuses and each != "unknown")
+    counts = {each: statuses.count(each) for each in LOOKS if each in statuses and each != "unknown"}
+    return " · ".join(f"{count} {each.replace('runs', 'run') if count > 1 else each}" for each, count in counts.items())

@@ -23,6 +23,8 @@ from bioimageflow_nb.widgets.model.debouncer import Debouncer
 from bioimageflow_nb.widgets.model.inputs import shown_inputs
 from bioimageflow_nb.widgets.model.node_progress import Failure, NodeProgress
 from bioimageflow_nb.widgets.model.states import NodeState, describe_error, is_table_step, plan_states
+from bioimageflow_nb.widgets.model.transcript import Transcript
+from bioimageflow_nb.widgets.static.titles import Titles
 from bioimageflow_nb.workflow.inspection import RunView, last_failures, node_named, runs_of
 
 if TYPE_CHECKING:
@@ -43,6 +45,8 @@ class WorkflowModel:
         progress: Of the nodes of the present run, or of the last.
         log: When something happened, and what.
         notices: What the tools warned of in the last run.
+        transcript: What the last run printed and warned, if a view began it.
+        titles: What the views call the nodes.
         plan_error: What `plan` raised.
         run_error: What kept a run that a view started from starting or ending, if no node reported it.
         blocks_kernel: Whether the present run holds the kernel's main thread, so that no click can arrive.
@@ -61,6 +65,8 @@ class WorkflowModel:
         self.progress: dict[str, NodeProgress] = {}
         self.log: deque[tuple[float, str]] = deque(maxlen=_LOG_LINES)
         self.notices: list[str] = []
+        self.transcript: Transcript | None = None
+        self.titles = Titles()
         self.plan_error = self.run_error = ""
         self.blocks_kernel = False
         self.edits = self.plans = self.starts = 0
@@ -74,6 +80,7 @@ class WorkflowModel:
         # How often the plan has been outdated, and how many of those times the one at hand takes in.
         self._changes = self._planned_changes = 0
         self._edits_before_run = 0
+        self._is_refreshed = False
         self._planner = Debouncer(self._plan, delay=0.02)
         self._painter = Debouncer(self.redraw, delay=REDRAW_SECONDS)
 
@@ -87,6 +94,7 @@ class WorkflowModel:
                 self._attach()
             self._views.append(draw)
             self._read_inbox()
+            self.titles = Titles.of(self.workflow)
             draw()
 
     def unsubscribe(self, draw: Callable[[], None]) -> None:
@@ -112,6 +120,12 @@ class WorkflowModel:
     @property
     def is_planning(self) -> bool:
         return self._planned_changes != self._changes
+
+    @property
+    def warnings(self) -> list[str]:
+        """Of the last run. At its end a run warns of its notices and its failed rows, which are shown anyway."""
+        heard = self.transcript.warnings if self.transcript else []
+        return list(dict.fromkeys([*self.notices, *(text for text in heard if "see wf.failures" not in text)]))
 
     def states(self) -> dict[str, NodeState]:
         """The plan, with what a run has done since laid over it."""
@@ -155,7 +169,8 @@ class WorkflowModel:
             return
         self.run_error = ""
         try:
-            handle = self.workflow.start(*targets, inputs=shown_inputs(self.workflow), on_error="continue")
+            with Transcript(lambda: self._painter.request(can_wait=True)).listening():
+                handle = self.workflow.start(*targets, inputs=shown_inputs(self.workflow), on_error="continue")
             handle.add_done_callback(self._on_result)
         except Exception as error:
             self.run_error = describe_error(error)
@@ -164,6 +179,11 @@ class WorkflowModel:
     def cancel(self) -> None:
         self.workflow.cancel()
         self.redraw()
+
+    def refresh(self) -> None:
+        """The user may have mended whatever made a row fail, so the plan now counts for more than the last run."""
+        self._is_refreshed = True
+        self._on_edit()
 
     def replan(self) -> None:
         """Look at the files and the tools' code again."""
@@ -177,6 +197,7 @@ class WorkflowModel:
     def redraw(self) -> None:
         with self.lock:
             self._read_inbox()
+            self.titles = Titles.of(self.workflow)
             for draw in tuple(self._views):
                 # One view may have closed another.
                 if draw in self._views:
@@ -232,6 +253,7 @@ class WorkflowModel:
         self._inbox.append(runs)
         if runs:
             self._edits_before_run, self.run_error = self.edits, ""
+            self.transcript, self._is_refreshed = Transcript.current(), False
             self.blocks_kernel = threading.current_thread() is threading.main_thread()
             self._painter.request()
         else:
@@ -305,6 +327,10 @@ class WorkflowModel:
         status = _STATUS_IN_RUN.get(progress.status) if progress else None
         if not (progress and status):
             return planned
+        if status == "failed" and self._is_refreshed:
+            may_fail = planned.status != "cached" and planned.rows_to_run != 0
+            reason = "; ".join(filter(None, [planned.reason, "failed in the last run" if may_fail else ""]))
+            return dataclasses.replace(planned, reason=reason)
         # An edit that left the finished rows cached did not reach the node, so it has not mended the failed ones.
         still_fails = status == "failed" and planned.rows_to_run and 0 < progress.done == planned.rows_cached
         if self.edits != self._edits_before_run and not (status == "running" or still_fails):

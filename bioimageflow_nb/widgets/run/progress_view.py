@@ -10,7 +10,7 @@ from bioimageflow_nb.widgets.base.model_view import ModelView, Panel, node_row, 
 from bioimageflow_nb.widgets.model.node_progress import NodeProgress
 from bioimageflow_nb.widgets.model.states import summary
 from bioimageflow_nb.widgets.run.bars import bar_cells
-from bioimageflow_nb.widgets.static.markup import NO_MATH, Markup, join, table, tag
+from bioimageflow_nb.widgets.static.markup import Markup, join, table, tag
 
 if TYPE_CHECKING:
     from bioimageflow_nb.workflow.workflow import Workflow
@@ -27,7 +27,7 @@ class RunControls(ModelView):
         self._run.add_class("flow-primary")
         self._run_to = _button("Run to here", "step-forward", "Run what the selected node needs", self._run_selected)
         self._cancel = _button("Cancel", "stop", "Stop, and keep the finished rows", model.cancel)
-        self._refresh = _button("Refresh", "refresh", "Look for changed files and code", model.replan)
+        self._refresh = _button("Refresh", "refresh", "Look for changed files and code", model.refresh)
         self._follow(ipywidgets.HBox([self._title, self._run, self._run_to, self._cancel, self._refresh]), self._error)
 
     def _run_selected(self) -> None:
@@ -56,7 +56,7 @@ class RunControls(ModelView):
 
 
 class ProgressView(ModelView):
-    """A bar for each node, the rows that failed, and the log. It follows every run, wherever that was started.
+    """A bar for each node, the rows that failed, what was printed, and the log. It follows every run.
 
     Args:
         workflow: The workflow to follow.
@@ -66,23 +66,30 @@ class ProgressView(ModelView):
     def __init__(self, workflow: "Workflow", *, controls: bool = True) -> None:
         super().__init__(workflow, "flow-progress")
         self._bars, self._troubles, self._log = Panel(on_pick=self._model.pick), Panel(), Panel()
-        self._follow(*([RunControls(workflow)] if controls else []), self._bars, self._troubles, self._log)
+        self._printed = Panel()
+        buttons = [RunControls(workflow)] if controls else []
+        self._follow(*buttons, self._bars, self._troubles, self._printed, self._log)
 
     def _draw(self) -> None:
         model = self._model
-        rows = [node_row(name, self.selected, *bar_cells(progress)) for name, progress in model.progress.items()]
+        rows = [node_row(model, name, *bar_cells(progress)) for name, progress in model.progress.items()]
         self._bars.html = tag("table", tag("tbody", *rows)) if rows else note("The next run shows here.", "hint")
-        failures = (line for name, progress in model.progress.items() for line in _failures(name, progress))
-        self._troubles.html = join([*(note(notice, "warning") for notice in model.notices), *failures])
+        failures = (line for name, each in model.progress.items() for line in _failures(model.titles[name], each))
+        warnings = (note(model.titles.within(text), "warning") for text in model.warnings)
+        self._troubles.html = join([*warnings, *failures])
+        printed = model.transcript and model.transcript.printed
+        heading = tag("summary", "What the tools printed")
+        self._printed.html = tag("details", heading, tag("pre", printed), class_="flow-log", open="") if printed else ""
         lines = "\n".join(f"{time.strftime('%H:%M:%S', time.localtime(when))}  {text}" for when, text in model.log)
         self._log.html = tag("details", tag("summary", "Log"), tag("pre", lines), class_="flow-log") if lines else ""
 
     def _still(self) -> Markup:
+        titles, at_rest = self._model.titles, {"running": "unfinished", "queued": "not run"}
         rows = [
-            (name, progress.status, f"{progress.done:,} / {progress.total:,}")
+            (titles[name], at_rest.get(progress.status, progress.status), f"{progress.done:,} / {progress.total:,}")
             for name, progress in self._model.progress.items()
         ]
-        return tag("div", table(("node", "status", "rows"), rows), class_=NO_MATH)
+        return join([table(("node", "status", "rows"), rows), Markup(self._troubles.html)])
 
 
 def _button(label: str, icon: str, tooltip: str, action: Callable[[], None]) -> ipywidgets.Button:

@@ -1,6 +1,7 @@
 """One HTML page that says what a workflow is and what it has made. It has no script and loads nothing."""
 
 import dataclasses
+import itertools
 import json
 import os
 import platform
@@ -19,10 +20,11 @@ from bioimageflow_nb.store.outputs.user_files import local_path, replacing
 from bioimageflow_nb.widgets.graph.svg import graph_image
 from bioimageflow_nb.widgets.image.thumbnails import thumbnail_png
 from bioimageflow_nb.widgets.model.inputs import shown_inputs
-from bioimageflow_nb.widgets.model.states import LOOKS, NodeState, describe_error, states_of, summary
-from bioimageflow_nb.widgets.static.figures import figure_columns, figures_html
+from bioimageflow_nb.widgets.model.states import LOOKS, NodeState, describe_error, is_table_step, states_of, summary
+from bioimageflow_nb.widgets.static.figures import figure_columns, figures_html, is_figure_file
 from bioimageflow_nb.widgets.static.markup import Markup, join, png_url, shorten, table, tag
 from bioimageflow_nb.widgets.static.reprs import inputs_table, purpose
+from bioimageflow_nb.widgets.static.titles import Titles
 from bioimageflow_nb.widgets.static.value_text import number_text
 from bioimageflow_nb.workflow.inspection import flattened, last_failures, planner_of
 from bioimageflow_nb.workflow.targets import with_aggregates
@@ -30,7 +32,8 @@ from bioimageflow_nb.workflow.targets import with_aggregates
 if TYPE_CHECKING:
     from bioimageflow_nb.workflow.workflow import Inputs, Workflow
 
-_ROWS, _THUMBNAILS, _FAILURES = 5, 6, 100
+_FIRST_ROWS, _WHOLE_ROWS, _THUMBNAILS, _FAILURES = 5, 50, 6, 100
+_LETTERS_ACROSS = 95  # Of a table, on paper.
 _THUMBNAIL_SIZE = 144
 _PACKAGES = ("bioimageflow-nb", "bioimage-cpp", "numpy", "pandas", "scipy", "scikit-image", "tifffile", "zarr")
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -76,60 +79,78 @@ def _body(workflow: "Workflow", inputs: "Inputs") -> Iterator[Markup]:
     yield tag("p", f"{summary(states) or 'No nodes'} · written {time.strftime('%Y-%m-%d %H:%M')}", class_="muted")
     yield graph_image(workflow, states)
     yield join(tag("pre", concealed(describe_error(error)), class_="error") for error in planner.damage.values())
-    yield from _failures(workflow)
+    titles = Titles.of(workflow)
+    yield from _failures(workflow, titles)
     for name, state in states.items():
         if name in flat.insides:
             continue
         result = planner.scope.results.get(name)
         notices = (tag("p", concealed(notice), class_="warning") for notice in (result.notices if result else ()))
         stored = _stored(flat.nodes[name], result.table) if result and result.table.index else ()
-        yield tag("section", *_description(flat.nodes[name], state), *notices, *stored)
+        yield tag("section", *_description(flat.nodes[name], state, titles), *notices, *stored)
     yield tag("h2", "Versions")
     yield table((), [("Python", platform.python_version()), *((name, version(name)) for name in _PACKAGES)])
-    yield tag("div", table(("node", "digest of its code", "environment"), _provenance(planner)), class_="rows")
+    yield tag("div", table(("node", "digest of its code", "environment"), _provenance(planner, titles)), class_="rows")
 
 
-def _provenance(planner: Planner) -> Iterator[tuple[str, str, str]]:
+def _provenance(planner: Planner, titles: Titles) -> Iterator[tuple[str, str, str]]:
     for name, recipe in planner.recipes.items():
-        yield name, recipe.identity.digest[:12], concealed(json.dumps(recipe.description["environment"]))
+        yield titles[name], recipe.identity.digest[:12], concealed(json.dumps(recipe.description["environment"]))
 
 
-def _failures(workflow: "Workflow") -> Iterator[Markup]:
+def _failures(workflow: "Workflow", titles: Titles) -> Iterator[Markup]:
     failures = last_failures(workflow)
     if failures:
         yield tag("h2", f"{counted(len(failures), 'row')} failed in the last run")
     for each in failures[:_FAILURES]:
-        title = tag("summary", tag("b", concealed(f"{each.node} · {each.row}")), " ", concealed(each.summary))
+        title = tag("summary", tag("b", concealed(f"{titles[each.node]} · {each.row}")), " ", concealed(each.summary))
         yield tag("details", title, tag("pre", concealed(each.traceback)), class_="error")
     if len(failures) > _FAILURES:
         yield tag("p", f"These are the first {_FAILURES}. wf.failures has them all.", class_="muted")
 
 
-def _description(node: Node, state: NodeState) -> Iterator[Markup]:
-    look = LOOKS[state.status]
-    status = f"{look.symbol} {state.status}" + (f": {concealed(state.reason)}" if state.reason else "")
-    yield tag("h2", node.name, tag("span", status, style=f"color:{look.ink};background:{look.fill}"))
+def _description(node: Node, state: NodeState, titles: Titles) -> Iterator[Markup]:
+    look, reason = LOOKS[state.status], concealed(titles.within(state.reason))
+    status = f"{look.symbol} {state.status}" + ("" if reason in ("", state.status) else f": {reason}")
+    yield tag("h2", titles[node.name], tag("span", status, style=f"color:{look.ink};background:{look.fill}"))
     yield tag("p", tag("b", type(node.tool).__name__), " ", purpose(node.tool), class_="muted")
-    yield inputs_table(node)
+    yield inputs_table(node, titles)
 
 
 def _stored(node: Node, stored: Table) -> Iterator[Markup]:
     columns = {name: stored.column(name)[:_THUMBNAILS] for name in stored.names}
-    for name, entry in (node.get_output_schema() or {}).items():
+    schema = node.get_output_schema() or {}
+    for name, entry in schema.items():
         if entry.get("image_spec") and node._is_temporary:
             yield tag("p", f"The images of '{name}' are temporary.", class_="muted")
         elif name in columns and entry.get("image_spec"):
             yield _thumbnails(
                 dict(zip(stored.index, columns[name], strict=False)), "label" in entry["image_spec"]["semantics"]
             )
-    for name in figure_columns(columns, node):
+    for name in (figures := figure_columns(columns, node)):
         yield figures_html(dict(zip(stored.index, columns[name], strict=False)))
-    rows = [
-        (concealed(label), *(_cell(values[row]) for values in columns.values()))
-        for row, label in enumerate(stored.index[:_ROWS])
-    ]
-    yield tag("div", table(("", *columns), rows), class_="rows")
-    yield tag("p", f"{len(rows)} of {counted(len(stored.index), 'row')}", class_="muted")
+    images = [name for name, entry in schema.items() if entry.get("image_spec")]
+    for name in () if is_table_step(node) else (name for name in columns if name not in images + figures):
+        # Such as a montage, which many rows share.
+        sheets = itertools.islice(dict.fromkeys(filter(is_figure_file, stored.column(name))), _THUMBNAILS)
+        yield figures_html({os.path.basename(path): path for path in sheets})
+    count = len(stored.index)
+    shown = min(count, _FIRST_ROWS) if count > _WHOLE_ROWS or (images and not is_table_step(node)) else count
+    cells = [[name, *map(_cell, stored.column(name)[:shown])] for name in stored.names]
+    yield from _tables(["", *map(concealed, stored.index[:shown])], cells)
+    yield tag("p", f"{shown} of {counted(count, 'row')}", class_="muted")
+
+
+def _tables(labels: list[str], columns: list[list[str]]) -> Iterator[Markup]:
+    """A table that is too wide for the page goes on beneath itself. Each column begins with its name."""
+    parts: list[list[list[str]]] = [[labels]]
+    for column in columns:
+        if len(parts[-1]) > 1 and sum(max(map(len, each)) + 3 for each in [*parts[-1], column]) > _LETTERS_ACROSS:
+            parts.append([labels])
+        parts[-1].append(column)
+    for part in parts:
+        header, *rows = zip(*part, strict=True)
+        yield tag("div", table(header, rows), class_="rows")
 
 
 def _thumbnails(paths: Mapping[str, str | None], are_labels: bool) -> Markup:

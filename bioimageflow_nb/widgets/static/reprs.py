@@ -10,7 +10,7 @@ from bioimageflow_nb.core.model import Field, fields_of
 from bioimageflow_nb.core.text.secrets import concealed
 from bioimageflow_nb.core.tool import BaseTool
 from bioimageflow_nb.graph.nesting import scope_of
-from bioimageflow_nb.graph.node import Node
+from bioimageflow_nb.graph.node import ColumnRef, Node
 from bioimageflow_nb.graph.schema import choices_of, type_name
 from bioimageflow_nb.sources import Source
 from bioimageflow_nb.widgets.graph.svg import graph_image
@@ -18,6 +18,7 @@ from bioimageflow_nb.widgets.model.inputs import shown_inputs
 from bioimageflow_nb.widgets.model.states import LOOKS, NodeState, describe_error, plan_states, summary
 from bioimageflow_nb.widgets.static.figures import figure_columns, figures_html
 from bioimageflow_nb.widgets.static.markup import NO_MATH, Markup, join, table, tag
+from bioimageflow_nb.widgets.static.titles import Titles
 from bioimageflow_nb.widgets.static.value_text import brief, short_path
 from bioimageflow_nb.workflow.inspection import stored_result
 from bioimageflow_nb.workflow.workflow import Workflow
@@ -37,15 +38,15 @@ def workflow_html(workflow: Workflow) -> str:
 
 
 def planned_html(workflow: Workflow, states: Mapping[str, NodeState], error: str) -> Markup:
-    nodes = dict(workflow.nodes)
+    nodes, titles = dict(workflow.nodes), Titles.of(workflow)
     return _titled(
         workflow.display_name,
         summary({name: states[name] for name in nodes if name in states}) if nodes else "no nodes",
         graph_image(workflow, states) if nodes else "",
         *(
-            tag("div", tag("b", name), f": {concealed(state.reason)}")
+            tag("div", tag("b", titles[name]), f": {concealed(titles.within(text))}")
             for name, state in states.items()
-            if state.is_cause
+            for text in [state.reason] * state.is_cause + list(state.warnings)
         ),
         tag("pre", concealed(error), style=f"color:{LOOKS['failed'].ink};white-space:pre-wrap") if error else "",
     )
@@ -57,7 +58,8 @@ def node_html(node: Node) -> Markup:
     schema = node.get_output_schema()
     columns = "known once it has run" if schema is None else ", ".join(schema)
     kind = type(node.tool).__name__ + ("" if node.enabled else ", disabled")
-    return _titled(node.name, kind, inputs_table(node), tag("div", _muted("Columns: "), columns), *_figures(node))
+    titles, gives = Titles.of(node._owner), tag("div", _muted("Columns: "), columns)
+    return _titled(titles[node.name], kind, inputs_table(node, titles), gives, *_figures(node))
 
 
 def _figures(node: Node) -> Iterator[Markup]:
@@ -76,11 +78,15 @@ def _figures(node: Node) -> Iterator[Markup]:
             yield _muted(f"The first {_FIGURES} of {len(rows):,} rows. TableView shows the others.")
 
 
-def inputs_table(node: Node) -> Markup:
-    rows: list[tuple[str, object]] = [("table", f"← {each.name}") for each in node.tables]
+def column_text(column: ColumnRef, titles: Titles) -> str:
+    return f"{titles[column.node.name]}[{column.column!r}]"
+
+
+def inputs_table(node: Node, titles: Titles) -> Markup:
+    rows: list[tuple[str, object]] = [("table", f"← {titles[each.name]}") for each in node.tables]
     for name, field in fields_of(node.tool.Inputs).items():
         if name in node.bindings:
-            rows.append((name, f"← {node.bindings[name]!r}"))
+            rows.append((name, f"← {column_text(node.bindings[name], titles)}"))
         elif name in node.ports:
             rows.append((name, f"← input {node.ports[name]}"))
         elif name in node.constants:

@@ -5,7 +5,6 @@ import contextlib
 import enum
 import os
 import re
-import sys
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -14,6 +13,7 @@ from bioimageflow_nb.core.text.secrets import concealed, first_secret
 from bioimageflow_nb.graph.nesting import scope_of
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.widgets.static.markup import shorten
+from bioimageflow_nb.widgets.static.titles import user_variables
 
 _ITEMS_WRITTEN, _LETTERS_SHOWN = 100, 200
 
@@ -117,10 +117,11 @@ def node_expression(node: Node) -> str:
     return _variable_for(node) or (_variable_for(workflow) or "wf") + lookup
 
 
-def python_line(node: Node) -> str:
+def python_line(node: Node, *, was_disabled: bool = False) -> str:
     """The statement that gives a node the constants that it has now, with the notebook's own variable names."""
     inputs = [f"{name}={text}" for name, value in node.constants.items() if (text := _expression(value))]
-    calls = (f".update({', '.join(inputs)})" if inputs else "") + ("" if node.enabled else ".disable()")
+    switch = ".disable()" if not node.enabled else ".enable()" if was_disabled else ""
+    calls = (f".update({', '.join(inputs)})" if inputs else "") + switch
     return node_expression(node) + calls if calls else ""
 
 
@@ -131,5 +132,4 @@ def _expression(value: Any) -> str | None:
 
 
 def _variable_for(value: object) -> str | None:
-    variables = dict(vars(sys.modules["__main__"]))
-    return next((name for name, each in variables.items() if each is value and not name.startswith("_")), None)
+    return next((name for name, each in user_variables() if each is value), None)

@@ -20,7 +20,7 @@ from bioimageflow_nb import (
     tool,
 )
 from bioimageflow_nb.core.model import Field
-from bioimageflow_nb.tools import Generate
+from bioimageflow_nb.tools import GaussianSmooth, Generate
 from bioimageflow_nb.widgets import ParameterForm
 from bioimageflow_nb.widgets.static.value_text import from_text, python_line, to_text
 
@@ -149,6 +149,19 @@ def test_the_checkbox_disables_the_node(form, node):
     form._enabled.value = False
     assert not node.enabled
     assert python_line(node) == "wf.nodes['all'].disable()"
+    form._enabled.value = True
+    assert "].enable()<" in form._code.html
+
+
+@pytest.mark.parametrize("typed", ["nan", "inf", "1e999", "1e999 µm", "[]", "1, nan"])
+def test_a_sigma_is_a_finite_length(node, showing, typed):
+    smooth = GaussianSmooth()(image="a.tif", sigma=2, channel=node["y"])
+    form = showing(ParameterForm(smooth))
+
+    form._editors["sigma"]._text.value = typed
+
+    assert smooth.constants["sigma"] == 2
+    assert "It stays 2.0" in form._error.html
 
 
 def test_paths_are_picked_by_walking_through_folders(form, node, tmp_path):

@@ -8,7 +8,16 @@ import imageio.v3 as iio
 import pytest
 
 from bioimageflow_nb import Workflow, create_source, open_source, samples
-from bioimageflow_nb.tools import Files, GaussianSmooth, LabelObjects, Threshold
+from bioimageflow_nb.tools import (
+    Files,
+    GaussianSmooth,
+    Generate,
+    LabelObjects,
+    MeasureObjects,
+    Montage,
+    SaveTable,
+    Threshold,
+)
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 
@@ -104,6 +113,38 @@ def test_the_report_is_whole_and_self_contained(tmp_path):
     assert {"✕ failed · 1 to run", "… waiting · 2 done"} < set(page.drawn_text())
     assert [iio.imread(png).shape[:2] for png in page.images("image/png")] == [(144, 144)] * 6
     assert not [tag for tag, attributes in page.elements if tag in ("script", "link") or "onerror" in attributes]
+
+
+def test_the_report_of_a_good_run_has_a_montage_and_all_of_a_short_table(tmp_path):
+    wf = nuclei()
+    labels = wf.nodes["LabelObjects_1"]["labels"]
+    Montage()(image=wf.nodes["Files_1"]["path"], labels=labels, tile_size=200)
+    cells = MeasureObjects()(labels=labels, image=wf.nodes["Files_1"]["path"])
+    with wf:
+        SaveTable()(Generate()(column_name="dose", values=list(range(700, 710))), path="doses.csv")
+    wf.compute()
+
+    page = Page(wf.report("report.html").read_text(encoding="utf-8"))
+
+    assert "7 cached · 1 runs every time · written" in page.text
+    assert "stale" not in page.text
+    assert all(str(dose) in page.text.partition("dose 0")[2] for dose in range(700, 710))
+    assert sum(iio.imread(png).shape[1] >= 400 for png in page.images("image/png")) == 1
+    assert all(name in page.text for name in wf.compute(cells).columns)
+
+
+def test_a_long_graph_wraps_and_has_each_card_once():
+    wf = nuclei()
+    node = wf.nodes["smooth"]
+    for number in range(12):
+        node = GaussianSmooth()(image=node["image"], sigma=1, name=f"step {number}")
+
+    strips = [ElementTree.fromstring(each) for each in Page(wf._repr_html_()).images("image/svg")]
+
+    assert len(strips) == 3
+    assert all(float(each.get("width")) < 1120 for each in strips)
+    titles = [text.text for each in strips for text in each.findall(".//{*}text[@font-weight='bold']")]
+    assert sorted(titles) == sorted(wf.nodes)
 
 
 def test_a_report_runs_nothing(tmp_path):
