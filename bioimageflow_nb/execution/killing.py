@@ -4,7 +4,7 @@ import contextlib
 import signal
 
 # What Windows gives in place of a signal.
-_CRASHES = {0xC0000005: "an access violation", 0xC00000FD: "a stack overflow", 0xC0000409: "an abort"}
+CRASHES = {0xC0000005: "an access violation", 0xC00000FD: "a stack overflow", 0xC0000409: "an abort"}
 
 
 def ending_of(code: int) -> str:
@@ -12,7 +12,7 @@ def ending_of(code: int) -> str:
     >>> ending_of(-11), ending_of(0xC0000005), ending_of(3)
     ('was ended by SIGSEGV', 'was ended by an access violation', 'exited with status 3')
     """
-    cause = signal.Signals(-code).name if -code in list(signal.Signals) else _CRASHES.get(code)
+    cause = signal.Signals(-code).name if -code in list(signal.Signals) else CRASHES.get(code)
     return f"was ended by {cause}" if cause else f"exited with status {code}"
 
 

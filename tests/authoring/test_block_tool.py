@@ -24,6 +24,7 @@ from bioimageflow_nb import (
 )
 from bioimageflow_nb.authoring import writing
 from bioimageflow_nb.sources import write_tiff
+from tests.abilities import WINDOWS
 from tests.toys import is_set
 
 NOISE = np.random.default_rng(0).integers(0, 255, (37, 50), dtype="uint8")
@@ -180,16 +181,22 @@ def test_only_unfinished_blocks_run_again(start, tmp_path, stop):
 
 
 KILLED = """
-import os, pathlib, signal
+import os, pathlib
 from bioimageflow_nb import Image, Workflow, tool
+
+def is_set(path):  # In a way that the cache does not watch.
+    try:
+        return bool(os.lstat(path))
+    except OSError:
+        return False
 
 @tool(halo=1, block_shape=(5, 5))
 def double(image: Image) -> Image:
     with open("calls", "a") as calls:
         calls.write(".")
-    if os.lstat("calls").st_size >= 40 and not os.path.islink("killed"):
-        pathlib.Path("killed").symlink_to("set")
-        os.kill(os.getpid(), signal.SIGKILL)
+    if os.lstat("calls").st_size >= 40 and not is_set("killed"):
+        pathlib.Path("killed").touch()
+        os.kill(os.getpid(), 9)
     return image * 2.0
 
 with Workflow("results"):
@@ -202,7 +209,7 @@ def test_finished_blocks_survive_kill_9(tmp_path):
 
     runs = [subprocess.run([sys.executable, "-c", KILLED], cwd=tmp_path, capture_output=True, text=True) for _ in "12"]
 
-    assert [run.returncode for run in runs] == [-9, 0], runs[-1].stderr
+    assert [run.returncode for run in runs] == [9 if WINDOWS else -9, 0], runs[-1].stderr
     np.testing.assert_array_equal(open_source(runs[1].stdout.strip()), NOISE * 2.0)
     assert 80 < len((tmp_path / "calls").read_text()) < 110  # Starting over would make 120.
 

@@ -11,7 +11,7 @@ import psutil
 
 from bioimageflow_nb.execution.config import RunnerConfig
 from bioimageflow_nb.execution.gpus import gpu_variables
-from bioimageflow_nb.execution.killing import kill_with_children
+from bioimageflow_nb.execution.killing import CRASHES, kill_with_children
 from bioimageflow_nb.execution.tasks.backend import RUNNING, THREAD_VARIABLES, WORKER_MODULE, Backend, Death, log_tail
 from bioimageflow_nb.execution.tasks.folder import Round
 
@@ -101,4 +101,6 @@ def _ending(code: int | None) -> str:
         return "was killed, as happens when memory runs out: try fewer workers."
     if code is None:
         return "ended before it was done."
-    return f"crashed with signal {-code}." if code < 0 else f"exited with code {code} before it was done."
+    if code < 0 or code in CRASHES:
+        return f"crashed with {CRASHES.get(code) or f'signal {-code}'}."
+    return f"exited with code {code} before it was done."
