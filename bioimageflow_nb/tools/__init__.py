@@ -1,5 +1,6 @@
 """The built-in tools."""
 
+from bioimageflow_nb.tools.classification.object_tools import ClassifyObjects, TrainObjectClassifier
 from bioimageflow_nb.tools.classification.pixel_tools import ClassifyPixels, TrainPixelClassifier
 from bioimageflow_nb.tools.converting.convert import ExtractChannel, ReadImage, SaveOmeZarr, StackImages
 from bioimageflow_nb.tools.figures.curves import PlotDoseResponse
@@ -42,6 +43,7 @@ from bioimageflow_nb.tools.tables.times import ListTimes
 __all__ = [
     "Aggregate",
     "AssignToParents",
+    "ClassifyObjects",
     "ClassifyPixels",
     "Collect",
     "ColumnRegex",
@@ -105,6 +107,7 @@ __all__ = [
     "SummarizeTracks",
     "Threshold",
     "TrackObjects",
+    "TrainObjectClassifier",
     "TrainPixelClassifier",
 ]
 

@@ -8,6 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bioimageflow_nb.widgets.annotator.annotator import Annotator as Annotator
+    from bioimageflow_nb.widgets.explore.classifier import ObjectClassifier as ObjectClassifier
+    from bioimageflow_nb.widgets.explore.views import Explorer as Explorer
+    from bioimageflow_nb.widgets.explore.views import PlateView as PlateView
+    from bioimageflow_nb.widgets.explore.views import ScatterView as ScatterView
     from bioimageflow_nb.widgets.forms.parameter_form import ParameterForm as ParameterForm
     from bioimageflow_nb.widgets.graph.graph_view import GraphView as GraphView
     from bioimageflow_nb.widgets.image.image_view import ImageView as ImageView
@@ -21,12 +25,16 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "Annotator": "annotator.annotator",
+    "Explorer": "explore.views",
     "GraphView": "graph.graph_view",
     "ImageView": "image.image_view",
+    "ObjectClassifier": "explore.classifier",
     "ParameterForm": "forms.parameter_form",
     "PlanTable": "run.plan_table",
+    "PlateView": "explore.views",
     "ProgressBars": "run.terminal",
     "ProgressView": "run.progress_view",
+    "ScatterView": "explore.views",
     "TableView": "table.table_view",
     "Tuner": "tuner.tuner",
     "WorkflowView": "workflow_view",

@@ -35,8 +35,8 @@ class PlotPlate(FigureTool):
         from matplotlib.colors import Normalize
 
         by = ["plate"] if arguments.by is None and "plate" in df else names_in(arguments.by)
-        plates, places = rows_by_group(df, by), np.array(_places(column_of(df, arguments.well_column)))
-        shape = next((each for each in _FORMATS if (places < each).all()), tuple(places.max(axis=0) + 1))
+        plates, places = rows_by_group(df, by), np.array(places_of(column_of(df, arguments.well_column)))
+        shape = plate_shape(places)
         grid = panels(figure, len(plates), (3.5, 2.45) if shape[1] <= 24 else (7, 4.8), across=2)
         values, wells = numbers_of(df, arguments.column), places @ np.array([shape[1], 1])
         means = np.array(
@@ -57,7 +57,12 @@ class PlotPlate(FigureTool):
             axes.set_title(title)
 
 
-def _places(wells: "pd.Series[str]") -> list[tuple[int, int]]:
+def plate_shape(places: "Array") -> tuple[int, ...]:
+    """The rows and columns of the smallest standard plate that has these wells."""
+    return next((each for each in _FORMATS if (places < each).all()), tuple(places.max(axis=0) + 1))
+
+
+def places_of(wells: "pd.Series[str]") -> list[tuple[int, int]]:
     """The row and the column of each well, from 0."""
     names = {text: well_name(str(text)) or "" for text in set(values_of(wells))}
     if unknown := sorted((text for text, name in names.items() if not name), key=str):

@@ -15,7 +15,14 @@ from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.graph.node import ColumnRef, Node, in_order
 from bioimageflow_nb.sources import SourceLike, as_source
 from bioimageflow_nb.tools.converting.stacking import Stacked
-from bioimageflow_nb.widgets.image.columns import ImageColumn, Images, holds_labels, image_columns, place_of
+from bioimageflow_nb.widgets.image.columns import (
+    ImageColumn,
+    Images,
+    holds_labels,
+    image_columns,
+    image_outputs,
+    place_of,
+)
 from bioimageflow_nb.widgets.image.scene import Scene
 from bioimageflow_nb.widgets.image.thumbnails import object_png, thumbnail_png
 from bioimageflow_nb.widgets.model.inputs import shown_inputs
@@ -44,6 +51,7 @@ class RowImages:
     """
     Attributes:
         exist: Whether the rows have images.
+        has_objects: Whether a row is an object, and not a whole image.
         places: The columns that say where a row's object is.
     """
 
@@ -60,6 +68,7 @@ class RowImages:
         self._labels = self._column(labels, guessed[1], node)
         self.exist = self._channels[0].values is not None or self._labels.values is not None
         self.places = {str(name): column for name, column in table.items() if _PLACE.fullmatch(str(name))}
+        self.has_objects = bool({"bbox_min_y", "centroid_y"} & self.places.keys())
         self.thumbnail = functools.lru_cache(256)(self._thumbnail)
 
     def _column(self, given: Images, guess: Images, node: Node | None) -> ImageColumn:
@@ -150,9 +159,23 @@ def _from_node(node: Node) -> tuple[Images, Images]:
     images = [name for name in names if name not in labels]
     own = [name for name in names if name.startswith(f"{node.name}.")]
     read = [f"{column.node.name}.{column.column}" for column in node.bindings.values()]
-    overlay = next((traced[name] for name in (*own[::-1], *read, *labels[::-1]) if name in labels), None)
-    candidates = [traced[name] for name in dict.fromkeys((*own, *read, *images)) if name in images]
+    # A join has the files of all its tables. Those that its objects were measured in come first.
+    bindings = measuring.bindings.values() if (measuring := _measuring(node)) else ()
+    measured = [f"{column.node.name}.{column.column}" for column in bindings]
+    overlay = next((traced[name] for name in (*measured, *own[::-1], *read, *labels[::-1]) if name in labels), None)
+    candidates = [traced[name] for name in dict.fromkeys((*measured, *own, *read, *images)) if name in images]
     return _fitting(candidates, overlay, given), overlay
+
+
+def _measuring(node: Node) -> Node | None:
+    """The step behind a table tool's first table that was measured in labels."""
+    for table in node.tables:
+        reads_labels = any(holds_labels(column.node, column.column) for column in table.bindings.values())
+        if reads_labels and not any(image_outputs(table)):
+            return table
+        if found := _measuring(table):
+            return found
+    return None
 
 
 def _fitting(images: list["pd.Series[Any]"], labels: "pd.Series[Any] | None", node: Node | None = None) -> Images:
