@@ -1,5 +1,6 @@
 """The built-in tools."""
 
+from bioimageflow_nb.tools.annotations.steps import CorrectLabels, Regions, Scribbles
 from bioimageflow_nb.tools.classification.object_tools import ClassifyObjects, TrainObjectClassifier
 from bioimageflow_nb.tools.classification.pixel_tools import ClassifyPixels, TrainPixelClassifier
 from bioimageflow_nb.tools.converting.convert import ExtractChannel, ReadImage, SaveOmeZarr, StackImages
@@ -50,6 +51,7 @@ __all__ = [
     "CompareToTruth",
     "Concat",
     "CorrectIllumination",
+    "CorrectLabels",
     "CrossJoin",
     "DetectSpots",
     "EstimateIllumination",
@@ -89,11 +91,13 @@ __all__ = [
     "ReadImage",
     "ReadPlateMap",
     "ReadTable",
+    "Regions",
     "RegisterFrames",
     "SaveOmeZarr",
     "SaveProfiles",
     "SaveTable",
     "ScoreAssay",
+    "Scribbles",
     "SegmentBoundaries",
     "SegmentCellpose",
     "SegmentCellposeSAM",

@@ -14,13 +14,12 @@ from skimage.measure import points_in_poly
 from bioimageflow_nb import Workflow, open_source, provenance
 from bioimageflow_nb.authoring import open_labels, writing
 from bioimageflow_nb.sources import as_source, create_source, from_spec, write_tiff
-from bioimageflow_nb.tools import Files, GaussianSmooth
+from bioimageflow_nb.tools import CorrectLabels, Files, GaussianSmooth, Regions, Scribbles
 from bioimageflow_nb.tools.annotations import files
 from bioimageflow_nb.tools.annotations.corrections import Corrected, NoEffectError
 from bioimageflow_nb.tools.annotations.drawings import ScribbleImage
 from bioimageflow_nb.tools.annotations.hand_work import HandWork, ReplacedImageError
 from bioimageflow_nb.tools.annotations.shapes import brushed, enclosed
-from bioimageflow_nb.tools.annotations.steps import CorrectLabels, Regions, Scribbles
 
 
 @pytest.fixture(autouse=True)

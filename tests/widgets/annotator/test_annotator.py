@@ -8,10 +8,9 @@ import pytest
 
 from bioimageflow_nb import Workflow, open_source, samples
 from bioimageflow_nb.sources import create_source, write_tiff
-from bioimageflow_nb.tools import ClassifyPixels, Files, GroupRows, TrainPixelClassifier
+from bioimageflow_nb.tools import ClassifyPixels, CorrectLabels, Files, GroupRows, Scribbles, TrainPixelClassifier
 from bioimageflow_nb.tools.annotations import files
 from bioimageflow_nb.tools.annotations.hand_work import HandWork
-from bioimageflow_nb.tools.annotations.steps import CorrectLabels, Scribbles
 from bioimageflow_nb.tools.classification.pixels import PixelClassifier
 from bioimageflow_nb.widgets import Annotator
 
