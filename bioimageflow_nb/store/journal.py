@@ -71,7 +71,7 @@ class Journal:
             names = sorted(os.listdir(self._folder))
         except FileNotFoundError:
             return []
-        return [os.path.join(self._folder, name) for name in names if name.endswith(suffixes)]
+        return [os.path.join(self._folder, name) for name in names if name.endswith(suffixes) and name[0] != "."]
 
     def _claim(self) -> BinaryIO:
         self._claimed = os.path.join(self._folder, unique_name() + _CLAIMED)

@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import sys
+import tempfile
 import threading
 import unicodedata
 from pathlib import Path
@@ -21,8 +22,9 @@ from bioimageflow_nb.core.observing import observing
 from bioimageflow_nb.execution import config
 from bioimageflow_nb.sources import create_source, write_tiff
 from bioimageflow_nb.store.files import STORE_MARKER
+from tests.abilities import needs_symlinks
 from tests.faults.disk import refusing
-from tests.toys import Read, Scale, listed
+from tests.toys import Read, Scale, calls_of, listed
 
 
 def ignores_case(folder):
@@ -146,6 +148,33 @@ def test_an_array_is_known_under_another_spelling_of_its_name(tmp_path, monkeypa
         monkeypatch.setattr(os.path, "samefile", lambda one, other: one.lower() == other.lower())
 
     assert first.shares_storage(open_source(tmp_path / "A.zarr"))
+
+
+def test_a_store_works_among_the_companions_that_a_mac_gives_each_file_on_a_foreign_drive(tmp_path):
+    wf, files = listed(tmp_path, a=1)
+    scale = Scale()(path=files)
+    wf.compute()
+    for path in list(tmp_path.rglob("*")):
+        path.with_name(f"._{path.name}").write_bytes(b"\0\5\x16\7\xff")
+    companions = set(tmp_path.rglob("._*"))
+    (tmp_path / "data/b.txt").write_text("2")
+
+    assert calls_of(scale) == ["Scale b"]
+    assert set(tmp_path.rglob("._*")) == companions
+    wf.clean()
+    assert [path.read_text() for path in wf.export_outputs()] == ["2", "4"]
+
+
+@needs_symlinks
+def test_a_temporary_file_is_no_dependency_under_its_real_path_either(tmp_path):
+    (tmp_path / "private").mkdir()
+    (tmp_path / "var").symlink_to("private")
+
+    with observing([str(tmp_path / "var")]) as reads, tempfile.TemporaryDirectory(dir=tmp_path / "var") as folder:
+        Path(folder, "a").touch()
+        (tmp_path / "private" / Path(folder).name / "a").read_bytes()
+
+    assert not reads.stamps
 
 
 def test_on_windows_a_name_neither_ends_in_a_dot_nor_outgrows_its_folder(monkeypatch):

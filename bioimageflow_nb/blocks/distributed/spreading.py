@@ -1,6 +1,5 @@
 """Send the operations of a longer piece of work to a backend, without each call having to name it."""
 
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +9,7 @@ from bioimageflow_nb.blocks.distributed.call import Call
 from bioimageflow_nb.blocks.distributed.run_folder import RunFolder
 from bioimageflow_nb.blocks.operation import current_run
 from bioimageflow_nb.blocks.options import RunOptions
+from bioimageflow_nb.core.disk.busy_files import remove_folder
 
 
 @contextmanager
@@ -26,7 +26,7 @@ def spreading(folder: Path, backend: RunOptions) -> Iterator[None]:
         yield
     finally:
         current_run.reset(token)
-    shutil.rmtree(folder)
+    remove_folder(folder)
 
 
 def is_reachable(function: Callable[..., Any], args: tuple[Any, ...], options: dict[str, Any]) -> bool:

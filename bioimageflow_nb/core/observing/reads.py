@@ -117,8 +117,8 @@ class Reads:
             self.on_news()
 
     def note_scratch(self, given: Any) -> None:
-        """A temporary file or folder."""
-        self.known |= {os.path.abspath(os.fsdecode(given))}
+        """A temporary file or folder. On a Mac it lies behind a link, and on Windows often under a shortened name."""
+        self.known |= {os.path.abspath(path := os.fsdecode(given)), os.path.realpath(path)}
 
     def add(self, other: Reads) -> None:
         for (kind, name), stamp in list(other.stamps.items()):

@@ -27,7 +27,7 @@ class Processes(Backend[RunnerConfig]):
         self._running: dict[int, subprocess.Popen[bytes]] = {}
         self._seats: dict[int, int] = {}  # A task takes over the number, and so the GPUs, of one that has ended.
         self._exit_codes: dict[int, int] = {}
-        self._inherited = {int(file.stem): int(file.read_text() or 0) for file in round.folder.glob("*.pid")}
+        self._inherited = {int(file.stem): int(file.read_text() or 0) for file in round.folder.glob("[0-9]*.pid")}
 
     def start(self, workers: int) -> None:
         self._workers = workers

@@ -126,7 +126,7 @@ def _read(folder: Path, _changed: int) -> Build:
 
 @functools.lru_cache(maxsize=1024)
 def _files_if_few(location: Path, _state: object) -> list[str]:
-    files = location.parent.rglob("*.py") if location.name == "__init__.py" else filter(Path.is_file, [location])
+    files = location.parent.rglob("[!.]*.py") if location.name == "__init__.py" else filter(Path.is_file, [location])
     found = sorted(map(str, itertools.islice(files, _SMALL_PACKAGE + 1)))
     return found if len(found) <= _SMALL_PACKAGE else []
 

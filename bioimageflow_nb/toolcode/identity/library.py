@@ -130,6 +130,6 @@ def bound_by(statement: ast.AST) -> list[tuple[str, Name]]:
 
 def _all_in(package: str) -> list[Name]:
     """For a module that is chosen as the code runs, as a file's reader is."""
-    files = _ROOT.joinpath(*package.split(".")).rglob("*.py")
+    files = _ROOT.joinpath(*package.split(".")).rglob("[!.]*.py")
     homes = (".".join(file.relative_to(_ROOT).with_suffix("").parts).removesuffix(".__init__") for file in files)
     return [(home, name) for home in homes for name in cast(_Module, _module(home)).statements]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from bioimageflow_nb.core.disk.busy_files import once_free, remove_folder
 from bioimageflow_nb.toolcode.packages.dependencies import provided, version_in
 from bioimageflow_nb.toolcode.packages.pins import Pin, is_version
 
@@ -94,7 +95,8 @@ def _install(pin: Pin, versions: Path) -> Path:
         if folder.is_dir() and any(folder.iterdir()):
             raise PackageInstallError(f"{folder} exists, but holds no {pin.package}/__init__.py. Delete that folder.")
         versions.mkdir(exist_ok=True)
-        return files.replace(folder)
+        remove_folder(folder)  # It is empty, but Windows renames no folder onto another.
+        return once_free(files.replace, folder)
 
 
 def _run_installer(pin: Pin, target: Path, excluded: Path) -> None:

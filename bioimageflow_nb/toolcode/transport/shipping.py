@@ -169,7 +169,9 @@ class _Packer(PortablePickler):
             if is_loose(package):
                 # The worker reads these files, which may be newer than what the kernel has imported.
                 folders = spec.submodule_search_locations
-                files = sorted(file for each in folders for file in Path(each).rglob("*.py")) if folders else [location]
+                files = (
+                    sorted(file for each in folders for file in Path(each).rglob("[!.]*.py")) if folders else [location]
+                )
                 self.sources += [meaning_of_file(Path(file)) for file in files]
 
 
