@@ -182,6 +182,8 @@ extensions.push((state, root, model) => {
   root.prepend(bar, line);
   stageElement.append(alert); // Over the picture, which must not move under a stroke.
   root.append(make("div", "bifa-panel", {}, side, viewerPanel));
+  const readout = root.querySelector(".bifv-readout");
+  state.watch("readout", () => (readout.textContent = state.get("readout") || "Hold Space to pan. Scroll to zoom."));
 
   // The keys work as long as the picture has the focus.
   for (const part of [bar, side]) part.addEventListener("click", (event) => event.target.closest("button") && drawing.focus());

@@ -12,9 +12,12 @@ from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.graph.node import ColumnRef
 from bioimageflow_nb.tools.annotations import files
 from bioimageflow_nb.tools.annotations.corrections import ACTIONS, NoEffectError
+from bioimageflow_nb.tools.annotations.drawings import class_of
 from bioimageflow_nb.tools.annotations.hand_work import Record, ReplacedImageError
 from bioimageflow_nb.tools.annotations.steps import CorrectLabels
+from bioimageflow_nb.tools.outlines.files import write_outlines
 from bioimageflow_nb.widgets.annotator.editor import Editor, History, Plane
+from bioimageflow_nb.widgets.annotator.importing import regions_in
 from bioimageflow_nb.widgets.annotator.layers import EditedScene, colour_of, flattened, marks_png, rgb_of
 from bioimageflow_nb.widgets.annotator.prediction import Predictor, Request
 from bioimageflow_nb.widgets.base.viewer import script
@@ -47,6 +50,7 @@ class Annotator(ImageView):
         brush_size: The width of a stroke, in pixels of the image.
         show_marks: Whether scribbles and regions are drawn.
         show_prediction: Whether the pixel classifier is trained on the scribbles, and shown for the part in view.
+            It starts off where there are labels to correct.
     """
 
     _esm = script("base/viewer.js", "image/image_view.js", "annotator/pen.js", "annotator/annotator.js")
@@ -56,7 +60,7 @@ class Annotator(ImageView):
     current_class = traitlets.Unicode().tag(sync=True)
     brush_size = traitlets.CInt(3, min=1, max=_LARGEST_BRUSH).tag(sync=True)
     show_marks = traitlets.Bool(True).tag(sync=True)
-    show_prediction = traitlets.Bool(True).tag(sync=True)
+    show_prediction = traitlets.Bool().tag(sync=True)
     prediction_opacity = traitlets.Float(0.4, min=0, max=1).tag(sync=True)
 
     palette = traitlets.List(traitlets.Dict()).tag(sync=True)
@@ -93,8 +97,9 @@ class Annotator(ImageView):
         self._predictions = Debouncer(self._predict, 0.02)
         if all(column.index is None for column in columns):  # So that a wrong file leaves no widget behind.
             Editor(image, labels, self.folder, History())
+        self._has_labels = labels is not None
         super().__init__(image, labels, height=height)
-        self.current_class, self.tool = self._classes[0], "brush" if labels is None else "move"
+        self.current_class, self.tool = self._classes[0], "move" if self._has_labels else "brush"
         self.observe(self._draw, "show_prediction")
         self.on_msg(self._on_message)
 
@@ -121,6 +126,21 @@ class Annotator(ImageView):
         self._editor.work.resolve(keep=keep)
         self._draw()
 
+    def import_regions(self, path: str | os.PathLike[str], *, all_planes: bool = False) -> None:
+        """Add the regions of QuPath's .geojson, or of Fiji's .zip or .roi, to the image that is shown.
+
+        Their classes join the folder's. With `all_planes`, each is repeated on every plane and at every time point.
+        """
+        regions = regions_in(path, self._editor.work, all_planes=all_planes)
+        names = [*files.classes_in(self.folder), *filter(None, map(class_of, regions))]
+        files.declare_classes(self.folder, list(dict.fromkeys(names)))
+        self._editor.add("regions", self._plane, regions)
+        self._draw()
+
+    def export_regions(self, path: str | os.PathLike[str]) -> None:
+        """Write the regions of the image that is shown, for QuPath (.geojson) or for Fiji's ROI Manager (.zip)."""
+        write_outlines(path, self._editor.work.read("regions"))
+
     def show(self, *_: Any, **__: Any) -> NoReturn:
         """Refused, since the work would go to the wrong image."""
         raise TypeError("An Annotator keeps to its images. Set its `row`, or make another.")
@@ -141,6 +161,10 @@ class Annotator(ImageView):
     @property
     def _plane(self) -> Plane:
         return {axis: self.position[axis] for axis in self._editor.work.sizes if axis in "TZ"}
+
+    @traitlets.default("show_prediction")
+    def _predicts_at_first(self) -> bool:
+        return not self._has_labels
 
     @traitlets.validate("current_class")
     def _check_class(self, proposal: Any) -> str:

@@ -147,6 +147,18 @@ def test_work_on_a_result_outlasts_the_store_but_not_a_change_of_its_pixels():
         painted(smoothed(2))
 
 
+def test_a_saved_workflow_reads_the_work_in_other_processes():
+    paint(image("images/x.tif"), (1, 1))
+    with Workflow("results", job_type="subprocess") as workflow:
+        Scribbles()(image=Files()(path="images")["path"], folder="notes", name="drawn")
+    assert workflow.compute("drawn")["strokes"].tolist() == [1]
+    workflow.export("workflow.json")
+
+    paint("images/x.tif", (2, 2))
+
+    assert Workflow.load("workflow.json", storage_path="results").compute("drawn")["strokes"].tolist() == [2]
+
+
 def test_many_writers_lose_nothing():
     path = image("x.tif")
     with ThreadPoolExecutor(4) as pool:

@@ -5,10 +5,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import roifile
 
 from bioimageflow_nb import Workflow, open_source, samples
 from bioimageflow_nb.sources import create_source, write_tiff
-from bioimageflow_nb.tools import ClassifyPixels, CorrectLabels, Files, GroupRows, Scribbles, TrainPixelClassifier
+from bioimageflow_nb.tools import (
+    ClassifyPixels,
+    CorrectLabels,
+    Files,
+    GroupRows,
+    Regions,
+    Scribbles,
+    TrainPixelClassifier,
+)
 from bioimageflow_nb.tools.annotations import files
 from bioimageflow_nb.tools.annotations.hand_work import HandWork
 from bioimageflow_nb.tools.classification.pixels import PixelClassifier
@@ -163,6 +172,37 @@ def test_a_replaced_image_asks_before_it_shows_or_takes_work(annotate):
     send(view, do="keep")
 
     assert (view.status["summary"], view.status["question"]) == ("1 stroke", "")
+
+
+@pytest.mark.parametrize("name", ["regions.geojson", "RoiSet.zip"])
+def test_regions_go_out_and_come_back_with_their_classes_and_planes(annotate, name):
+    stack = np.random.default_rng(0).integers(0, 99, (3, 40, 40), "uint8")
+    view = annotate([tiff("a.tif", stack, "ZYX"), tiff("b.tif", stack + 1, "ZYX")], classes=["stroma", "tumour"])
+    view.position = {"Z": 2}
+    view.draw("region", [(5, 10), (5, 30), (15, 30), (15, 10)], "tumour")
+    view.export_regions(name)
+    view.row = 1
+
+    view.import_regions(name)
+
+    with Workflow("results"):
+        found = Regions()(image="b.tif", folder="notes", of_class="tumour").compute()["labels"].iloc[0]
+    expected = np.zeros(stack.shape)
+    expected[2, 5:15, 10:30] = 1
+    assert np.array_equal(open_source(found)[...], expected)
+    view.undo()
+    assert view.status["summary"] == "nothing drawn"
+    with pytest.raises(ValueError, match="outside the image"):
+        annotate(tiff("small.tif", stack[:, :3], "ZYX")).import_regions(name)
+
+
+def test_a_fiji_roi_without_a_position_lies_on_every_plane(annotate):
+    roifile.ImagejRoi.frompoints([[2, 2], [9, 2], [9, 9]]).tofile("one.roi")
+    view = annotate(tiff("a.tif", np.ones((2, 20, 20), "uint8"), "ZYX"))
+
+    view.import_regions("one.roi")
+
+    assert view.status["planes"] == [{"Z": 0}, {"Z": 1}]
 
 
 def test_a_huge_volume_can_be_painted_corrected_and_predicted(annotate, decode):
