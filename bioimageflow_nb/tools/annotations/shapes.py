@@ -40,7 +40,8 @@ def enclosed(rings: Sequence[Sequence[Sequence[float]]], rows: Array, columns: A
     row = np.arange(len(edge)) - np.searchsorted(edge, edge) + first[edge]
     (y, x), (dy, dx) = start[edge].T, (stop - start)[edge].T
     turns = np.zeros((len(rows), len(columns) + 1), bool)
-    np.logical_xor.at(turns, (row, np.searchsorted(columns, x + (rows[row] - y) * dx / dy)), True)
+    # A centre that lies right on an edge goes to its left, as in ImageJ.
+    np.logical_xor.at(turns, (row, np.searchsorted(columns, x + (rows[row] - y) * dx / dy, "right")), True)
     return window, np.logical_xor.accumulate(turns[:, :-1], axis=1)
 
 

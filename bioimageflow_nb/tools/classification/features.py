@@ -99,29 +99,29 @@ class Features:
         block = frame[:, *read]
         is_plane = min(roi_shape(roi)) == 1
         for tile in tiles(roi, TILE_SIDE[2 if is_plane else len(space)]):
-            outer, columns, holes = widen(tile, self.halo, space), [], np.zeros(roi_shape(tile), bool)
-            for channel, (background, contrast) in zip(block[:, *relative(outer, read)], levels, strict=True):
-                data = np.subtract(channel, background, dtype=np.float64)
-                data /= contrast
-                missing = ~np.isfinite(data)
-                data[missing] = 0  # As background, so that a hole does not spread as far as the filters reach.
-                holes |= missing[relative(tile, outer)]
-                for scale in self.scales:
-                    found = self._at_scale(data, relative(tile, outer), scale)
-                    columns += [each.astype(np.float32).reshape(-1) for each in found]
-            rows = np.stack(columns).T
-            rows[holes.reshape(-1)] = np.nan
-            yield tile, rows
+            outer = widen(tile, self.halo, space)
+            yield tile, self._of_tile(block[:, *relative(outer, read)], levels, relative(tile, outer))
+
+    def _of_tile(self, block: Array, levels: Array, roi: Roi) -> Array:
+        found = np.empty((len(block), len(self.scales), 4 + len(roi), *roi_shape(roi)), np.float32)
+        for own, channel, (background, contrast) in zip(found, block, levels, strict=True):
+            data = np.subtract(channel, background, dtype=np.float64)
+            data /= contrast
+            data[~np.isfinite(data)] = 0  # As background, so that a hole does not spread as far as the filters reach.
+            for at_scale, scale in zip(own, self.scales, strict=True):
+                np.stack(self._at_scale(data, roi, scale), out=at_scale)
+        found[..., ~np.isfinite(block[:, *roi]).all(axis=0)] = np.nan
+        return found.reshape(-1, math.prod(roi_shape(roi))).T
 
     def _at_scale(self, data: Array, roi: Roi, scale: float) -> list[Array]:
         """Derivatives are differences of the blurred image, so one Gaussian does the work of ten."""
         axes, steps = range(data.ndim), self.steps
-        sigma, orders = [scale / step for step in steps], [0] * data.ndim
+        sigma = [scale / step for step in steps]
         near = widen(roi, [gaussian_radius(each) + 1 for each in sigma], data.shape)
         data, roi = data[near], relative(roi, near)
         wider = widen(roi, [1] * data.ndim, data.shape)
         edges = [(1 - own.start + more.start, 1 - more.stop + own.stop) for own, more in zip(roi, wider, strict=True)]
-        blurred = np.pad(gaussian(data, wider, sigma, orders), edges, mode="reflect")
+        blurred = np.pad(_blur(data, wider, sigma), edges, mode="reflect")
 
         def moved(*moves: tuple[int, int]) -> Array:
             starts = (1 + dict(moves).get(axis, 0) for axis in axes)
@@ -136,4 +136,12 @@ class Features:
         value = moved()
         slope = np.sqrt(sum(((moved((a, 1)) - moved((a, -1))) * (scale / (2 * steps[a]))) ** 2 for a in axes))
         curvatures = eigenvalues([curvature(*pair) for pair in itertools.combinations_with_replacement(axes, 2)])
-        return [value, slope, *curvatures, curvatures.sum(axis=0), gaussian(data**2, roi, sigma, orders) - value**2]
+        return [value, slope, *curvatures, curvatures.sum(axis=0), _blur(data**2, roi, sigma) - value**2]
+
+
+def _blur(data: Array, roi: Roi, sigma: Sequence[float]) -> Array:
+    """Along Z first, so that a view of one plane does not pay for blurring all the planes around it."""
+    if data.ndim == 3:
+        data = gaussian(data, (roi[0], *(slice(0, size) for size in data.shape[1:])), (sigma[0], 0, 0), (0, 0, 0))
+        roi, sigma = (slice(0, len(data)), *roi[1:]), (0, *sigma[1:])
+    return gaussian(data, roi, sigma, [0] * data.ndim)

@@ -12,6 +12,10 @@ from bioimageflow_nb.tools.fields import FileTool, ImageFile, built_in
 _PIN = Connectable.BY_DEFAULT
 
 
+class _Cancelled(Exception):
+    pass
+
+
 @dataclass(frozen=True)
 class _OpenedOnUse(Sequence[Any]):
     """Many images take the memory and the file handles of one."""
@@ -43,7 +47,7 @@ class TrainPixelClassifier(FileTool):
         class_names: Annotated[list[str] | None, GUIMeta("Class names", "For the classes 1, 2 and so on.")] = None
         channel: Channel = None
         scales: Annotated[
-            tuple[float, ...] | None, GUIMeta("Scales", "The sizes in pixels at which it looks. By default 0.7 to 12.")
+            tuple[float, ...] | None, GUIMeta("Scales", "In pixels. By default 0.7 to 12, or to 6 in a stack.")
         ] = None
         normalize: Annotated[bool, GUIMeta("Normalize", "Bring each image to one brightness.")] = True
         seed: Annotated[int, Range(0, 2**32 - 1), GUIMeta("Seed", "Another one gives a slightly different model.")] = 0
@@ -51,19 +55,30 @@ class TrainPixelClassifier(FileTool):
     class Outputs(IOModel):
         model: Path = Template("pixel_classifier.npz")
 
-    def process_row(self, arguments: Arguments) -> Outputs:
+    def process_row(self, arguments: Arguments, *, task: Any = None) -> Outputs | None:
         from bioimageflow_nb.authoring import open_mask, open_stated
-        from bioimageflow_nb.tools.classification.pixels import SCALES, PixelClassifier
+        from bioimageflow_nb.tools.classification.pixels import PixelClassifier
 
-        PixelClassifier.train(
-            _OpenedOnUse(open_stated, arguments.images),
-            _OpenedOnUse(open_mask, arguments.scribbles),
-            class_names=arguments.class_names,
-            channel=arguments.channel,
-            scales=SCALES if arguments.scales is None else arguments.scales,
-            normalize=arguments.normalize,
-            seed=arguments.seed,
-        ).save(arguments.model)
+        def report(title: str, done: int, total: int) -> None:
+            if task is not None:
+                task.update(title, current=done, maximum=total)
+                if task.cancel_requested:
+                    raise _Cancelled
+
+        try:
+            model = PixelClassifier.train(
+                _OpenedOnUse(open_stated, arguments.images),
+                _OpenedOnUse(open_mask, arguments.scribbles),
+                class_names=arguments.class_names,
+                channel=arguments.channel,
+                scales=arguments.scales,
+                normalize=arguments.normalize,
+                seed=arguments.seed,
+                report=report,
+            )
+        except _Cancelled:
+            return None
+        model.save(arguments.model)
         return self.Outputs(model=arguments.model)
 
 

@@ -20,9 +20,10 @@ from bioimageflow_nb.sources import ArrangedSource, ChannelSource, RoiSource, So
 from bioimageflow_nb.tools.annotations.drawings import ScribbleImage
 from bioimageflow_nb.tools.classification.features import TILE_SIDE, Features, brightness
 from bioimageflow_nb.tools.classification.forest import Forest, need_scikit_learn
-from bioimageflow_nb.tools.classification.scribbles import PaintedFrame, choose_examples, report
+from bioimageflow_nb.tools.classification.scribbles import PaintedFrame, Report, choose_examples
 
-SCALES = (0.7, 1.5, 3.0, 6.0, 12.0)
+# In a stack, the largest would double the memory that a block needs.
+SCALES = {"YX": (0.7, 1.5, 3.0, 6.0, 12.0), "ZYX": (0.7, 1.5, 3.0, 6.0)}
 LARGEST_SCALE = 64
 _TREES = 40
 _MOST_EXAMPLES = 10_000  # Of each class.
@@ -100,10 +101,11 @@ class PixelClassifier:
         *,
         class_names: Sequence[str] | None = None,
         channel: int | str | None = None,
-        scales: Sequence[float] = SCALES,
+        scales: Sequence[float] | None = None,
         normalize: bool = True,
         seed: int = 0,
         memory: dict[Any, Any] | None = None,
+        report: Report = lambda title, done, total: None,
     ) -> Self:
         """See `TrainPixelClassifier`. Of a large image it reads what lies near scribbles, and a few patches.
 
@@ -112,23 +114,23 @@ class PixelClassifier:
         need_scikit_learn()
         if len(images) != len(scribbles):
             raise ValueError(f"Each image needs its scribbles; got {len(images)} images and {len(scribbles)} of those.")
-        if not len(scales) or not all(0 < scale <= LARGEST_SCALE for scale in scales):
+        if scales is not None and not (len(scales) and all(0 < scale <= LARGEST_SCALE for scale in scales)):
             raise ValueError(f"scales must be one or more sizes above 0 and up to {LARGEST_SCALE}; got {scales}.")
-        examples = choose_examples(_painted_frames(images, scribbles), _MOST_EXAMPLES, seed)
+        examples = choose_examples(_painted_frames(images, scribbles), _MOST_EXAMPLES, seed, report)
         names = _names(np.unique(examples["class"]).tolist(), class_names)
         places = np.unique(examples[["image", "time"]]).tolist()
 
         def frames() -> Iterator[Source]:
             return (_arranged(_frame(images[number], time), channel) for number, time in places)
 
-        training = _training_on(frames(), channel, tuple(map(float, scales)), normalize)
+        training = _training_on(frames(), channel, scales, normalize)
         rows, earlier, kept = [], memory or {}, {}
         for (number, time), frame in zip(places, frames(), strict=True):
             features = training.features_for(frame, f"Image {number + 1}", "an earlier one has")
             positions = examples["position"][(examples["image"] == number) & (examples["time"] == time)]
             key = (images[number], time, tuple(features.steps)) if memory is not None else None
             described = earlier.get(key) or _Described(training.levels_of(frame))
-            rows.append(described.rows_at(positions, frame, features))
+            rows.append(described.rows_at(positions, frame, features, report))
             kept[key] = described
         if memory is not None:
             memory.clear()
@@ -159,9 +161,9 @@ class _Described:
     def __init__(self, levels: Array) -> None:
         self._levels, self._positions, self._rows = levels, np.empty(0, np.int64), list[Array]()
 
-    def rows_at(self, positions: Array, frame: Source, features: Features) -> Array:
+    def rows_at(self, positions: Array, frame: Source, features: Features, report: Report) -> Array:
         if len(new := np.setdiff1d(positions, self._positions)):
-            self._rows = [np.concatenate([*self._rows, _describe(frame, new, features, self._levels)])]
+            self._rows = [np.concatenate([*self._rows, _describe(frame, new, features, self._levels, report)])]
             self._positions = np.concatenate([self._positions, new])
         order = np.argsort(self._positions)
         return self._rows[0][order[np.searchsorted(self._positions, positions, sorter=order)]]
@@ -184,6 +186,7 @@ class _Probabilities(WrapperSource):
         for tile, rows in self._features.of(self.source, self._levels, roi[1:]):
             found = self._model.forest.probabilities(rows)[:, roi[0]]
             found[np.isnan(rows[:, 0])] = np.nan
+            del rows  # Or two tiles' features would be held at once.
             result[:, *relative(tile, roi[1:])] = found.T.reshape(-1, *roi_shape(tile))
         return result
 
@@ -252,7 +255,7 @@ def _names(classes: list[int], given: Sequence[str] | None) -> tuple[str, ...]:
 
 
 def _training_on(
-    frames: Iterator[Source], channel: int | str | None, scales: Sequence[float], normalize: bool
+    frames: Iterator[Source], channel: int | str | None, scales: Sequence[float] | None, normalize: bool
 ) -> Training:
     """Like the first frame, with the channels' names and the pixel size of the first that knows them."""
     first = next(frames)
@@ -260,16 +263,18 @@ def _training_on(
     for frame in frames:
         if frame.axes == first.axes and frame.shape[0] == first.shape[0]:
             channels, pixel_size = channels if any(channels) else _channels(frame), pixel_size or _pixel_size(frame)
-    return Training(space_axes(first), channel, channels, pixel_size, scales, normalize)
+    axes = space_axes(first)
+    scales = SCALES[axes] if scales is None else tuple(map(float, scales))
+    return Training(axes, channel, channels, pixel_size, scales, normalize)
 
 
-def _describe(frame: Source, positions: Array, features: Features, levels: Array) -> Array:
+def _describe(frame: Source, positions: Array, features: Features, levels: Array, report: Report) -> Array:
     """The features of the pixels at these flat positions, from the box around those of each tile."""
     points = np.stack(np.unravel_index(positions, frame.shape[1:]), axis=1)
     _, tile_of = np.unique(points // TILE_SIDE[points.shape[1]], axis=0, return_inverse=True)
     order, rows = np.argsort(tile_of, kind="stable"), []
     for own in np.split(points[order], np.cumsum(np.bincount(tile_of))[:-1]):
-        report("Describing scribbles", len(rows), tile_of.max() + 1)
+        report("Describing scribbles", len(rows), int(tile_of.max()) + 1)
         start, stop = own.min(axis=0), own.max(axis=0) + 1
         [(box, found)] = features.of(frame, levels, tuple(map(slice, start.tolist(), stop.tolist())))
         rows.append(found[np.ravel_multi_index((own - start).T, roi_shape(box))])

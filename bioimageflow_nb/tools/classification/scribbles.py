@@ -1,14 +1,15 @@
 """Find the painted pixels, and choose as many of them as a forest needs."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from bioimageflow_nb.execution import Cancelled, current_monitor
 from bioimageflow_nb.kernels.regions import Array, Roi
 from bioimageflow_nb.sources import Source
 from bioimageflow_nb.tools.classification.features import tiles
+
+type Report = Callable[[str, int, int], object]  # Hears what is being done, and how many of how many parts are.
 
 MOST_CLASSES = 32
 _BLOCK_SIDE = {2: 2048, 3: 128}
@@ -24,14 +25,7 @@ class PaintedFrame(NamedTuple):
     boxes: list[Roi] | None = None
 
 
-def report(title: str, done: int, total: int) -> None:
-    if monitor := current_monitor():
-        monitor.report(title, done, total)
-        if monitor.cancel.is_set():
-            raise Cancelled("The run was cancelled.")
-
-
-def choose_examples(frames: Iterable[PaintedFrame], most: int, seed: int) -> Array:
+def choose_examples(frames: Iterable[PaintedFrame], most: int, seed: int, report: Report) -> Array:
     """Up to `most` pixels of each class, drawn evenly from the scribbles of each frame.
 
     The result has the fields `image`, `time`, `position` (a flat index) and `class`, and is sorted by them.

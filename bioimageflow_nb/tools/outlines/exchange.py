@@ -124,7 +124,7 @@ def ListOutlines(labels: LabelsSource, outlines: _Outlines) -> list[Outline]:
     from bioimageflow_nb.tools.outlines.filling import numbered
     from bioimageflow_nb.tools.outlines.geometry import name_of, plane_of
 
-    every, rows = numbered(read_outlines(outlines)), []
+    every, rows = numbered(read_outlines(outlines, labels)), []
     at_any_time, at_its_time = dict(every), {(plane_of(each).get("t"), label): each for label, each in every}
     for time, [frame] in timed_frames(labels):
         for label in filter(None, stats.unique(frame).tolist()):

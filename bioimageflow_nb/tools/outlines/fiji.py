@@ -28,8 +28,7 @@ def read_rois(path: Path, image: Source | None) -> list[Feature]:
     features = []
     for roi in found if isinstance(found, list) else [found]:
         if roi.subtype not in _MARKS and roi.roitype != ROI_TYPE.NOROI:
-            of_class = roi.properties.get("class") or (roi.group and f"group {roi.group}")
-            features.append(make_feature(_geometry(roi), _plane(roi, image), roi.name, str(of_class or "")))
+            features.append(make_feature(_geometry(roi), _plane(roi, image), roi.name, _class(roi)))
     return features
 
 
@@ -57,10 +56,22 @@ def _plane(roi: ImagejRoi, image: Source | None) -> dict[str, int]:
     named = _SLICE_IN_NAME.fullmatch(roi.name)  # Older versions kept the slice only there.
     if (position := roi.position or (int(named[1]) if named else 0)) <= 0:
         return {}
-    # ImageJ counts through the channels, then the planes, then the time points.
+    # It was drawn on a plain stack, whose slices may be anything. Like ImageJ, take them for what the image has.
     sizes = dict(zip(image.axes or "", image.shape, strict=False)) if image else {}
-    index = (position - 1) // sizes.get("C", 1)
-    return dict(zip("tz", divmod(index, sizes.get("Z", 1)), strict=True)) if "T" in sizes else {"z": index}
+    axis = next((axis for axis in "ZTC" if axis in sizes), "Z")
+    return {} if axis == "C" and position <= sizes["C"] else {"t" if axis == "T" else "z": position - 1}
+
+
+def _class(roi: ImagejRoi) -> str | None:
+    if match := re.search(r"^class: (.+)$", roi.props, re.MULTILINE):
+        units = re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), match[1])
+        return units.encode("utf-16-be", "surrogatepass").decode("utf-16-be", "replace")
+    return f"group {roi.group}" if roi.group else None
+
+
+def _escaped(text: str) -> str:
+    """ImageJ reads properties as Java does, which garbles all but plain ASCII."""
+    return re.sub(r"[^ -\[\]-~]", lambda odd: "\\u" + odd[0].encode("utf-16-be").hex(" ", 2).replace(" ", "\\u"), text)
 
 
 def _geometry(roi: ImagejRoi) -> dict[str, Any]:
@@ -129,8 +140,10 @@ def _as_roi(feature: Feature) -> ImagejRoi:
         roi = _as_area([np.array(ring, float)[:, :2] for rings in polygons_of(feature) for ring in rings])
     plane = plane_of(feature) if "plane" in geometry else {}
     roi.name, roi.z_position, roi.t_position = name_of(feature) or "", plane.get("z", -1) + 1, plane.get("t", -1) + 1
+    if not roi.z_position:  # Fiji opens a movie as a plain stack, in which the ROI Manager heeds no time point.
+        roi.position, roi.t_position = roi.t_position, 0
     if of_class := class_of(feature):
-        roi.properties = {"class": " ".join(of_class.splitlines())}
+        roi.props = f"class: {_escaped(of_class)}\n"
     return roi
 
 

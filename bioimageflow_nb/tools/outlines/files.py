@@ -21,8 +21,8 @@ _DAMAGE = ValueError, TypeError, LookupError, AttributeError, RecursionError, EO
 def read_outlines(path: str | os.PathLike[str], image: Source | None = None) -> list[Feature]:
     """The GeoJSON features in a file of QuPath's (.geojson, .json) or of Fiji's (.zip, .roi).
 
-    Fiji may count the slices of a stack straight through. `image` tells their plane and time, and without it they are
-    planes. A Fiji ROI's class is its property `class`, or else its group, as in "group 2".
+    Fiji may give only the number of a slice. That is a time point if `image` is a movie of single planes, and else a
+    plane. A Fiji ROI's class is its property `class`, or else its group, as in "group 2".
     """
     is_fijis = _is_fijis(path := Path(path))
     try:
