@@ -83,3 +83,16 @@ def test_mosaic(manual):
     apart = [np.pad(tile, 6, constant_values=np.max(tiles)) for tile in tiles]
     mosaic = pixels(names, "mosaic", "image")[0]
     save(panels(("The tiles", np.block([apart[:3], apart[3:]])), ("The mosaic", mosaic))[0], "mosaic.webp")
+
+
+def test_classifier(manual):
+    names = manual("classifying").run()
+    taught, other = (open_source(path)[...] for path in names["wf"].compute(names["raw"])["path"][:2])
+    likely, labels = (
+        open_source(names["wf"].compute(names[node])[column].iloc[1])[...]
+        for node, column in (("likely", "image"), ("nuclei", "labels"))
+    )
+    strokes = np.maximum(names["strokes"], np.roll(names["strokes"], 1, axis=0))
+    painted = np.where(strokes[..., None] > 0, colormaps["tab10"](strokes - 1)[..., :3], coloured(taught, 0 * strokes))
+    pictures = ("Strokes on one image", painted), ("Nucleus, in another", likely[1])
+    save(panels(*pictures, (f"{labels.max()} nuclei", coloured(other, labels)))[0], "classifier.webp")

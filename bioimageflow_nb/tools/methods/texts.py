@@ -101,6 +101,10 @@ _TEXTS: dict[str, str | Callable[..., str]] = {
     "CorrectIllumination": "{image} were corrected for uneven illumination, by dividing them by {flat_field}.",
     "RegisterFrames": "Drift in {image} was corrected by phase correlation (Kuglin and Hines, 1975).",
     "StitchTiles": _stitch,
+    "TrainPixelClassifier": "A random forest (Breiman, 2001) was trained to classify pixels from strokes that were "
+    "painted on {images}, using their intensity, gradient, curvature and variance at several scales.",
+    "ClassifyPixels": "The probability of each class was predicted for each pixel of {image} with {model}.",
+    "ImportOutlines": "Outlines that had been drawn on {image} were filled to give objects.",
     "Threshold": _threshold,
     "FillHoles": "Holes in {mask} were filled.",
     "LabelObjects": _label,
@@ -141,7 +145,7 @@ _TEXTS: dict[str, str | Callable[..., str]] = {
 _BOOKKEEPING = """
     Collect ColumnRegex Concat CrossJoin ExportTracks Generate GroupRows InnerJoin JoinCompartments JoinOnColumn
     ListObjects ListTimes Montage PaintLabels PairChannels PlotDistributions PlotDoseResponse PlotLineages PlotPlate
-    ReadPlateMap ReadTable SaveOmeZarr SaveProfiles SaveTable SelectColumns
+    ExportOutlines ListOutlines ReadPlateMap ReadTable SaveOmeZarr SaveProfiles SaveTable SelectColumns
 """
 
 

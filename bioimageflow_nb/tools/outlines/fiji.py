@@ -103,9 +103,10 @@ def _spline(points: Array) -> Array:
     from scipy.interpolate import CubicSpline
 
     closed = np.concatenate([points, points[:1]])
-    steps = np.sqrt(np.hypot(*np.diff(closed, axis=0).T)).clip(1e-3)
-    along = np.concatenate([[0], np.cumsum(steps)])
-    return CubicSpline(along, closed, bc_type="periodic")(np.linspace(0, along[-1], 30 * len(points), endpoint=False))
+    lengths = np.hypot(*np.diff(closed, axis=0).T)
+    along = np.concatenate([[0], np.cumsum(np.sqrt(lengths).clip(1e-3))])
+    count = max(100, int(min(lengths.sum(), 2**20) / 2))  # ImageJ fills a polygon through about so many points.
+    return CubicSpline(along, closed, bc_type="periodic")(np.linspace(0, along[-1], count)[:-1])
 
 
 def _rings(path: list[float]) -> Iterator[Array]:
