@@ -88,12 +88,12 @@ def activities_of(workflow: "Workflow") -> list[Activity]:
     """Its own, and those of the workflows that it replaces. From now on, its views hear of these too."""
     with _lock:
         for activity in _activities:
-            if workflow not in activity._audience and _replaces(workflow, activity.workflow):
+            if workflow not in activity._audience and replaces(workflow, activity.workflow):
                 activity._audience += (workflow,)
         return [activity for activity in _activities if workflow in activity._audience]
 
 
-def _replaces(new: "Workflow", old: "Workflow") -> bool:
+def replaces(new: "Workflow", old: "Workflow") -> bool:
     """It comes from a later run of the same cell. Where that cannot be known, its store and its name tell."""
     is_namesake = (new.storage_path, new.name) == (old.storage_path, old.name)
     if not (new._line and old._line):

@@ -1,6 +1,7 @@
 """Makes the pictures of docs/exploring.md. It runs only when named: pytest tests/browser/explore_screenshots.py"""
 
 import io
+import math
 from pathlib import Path
 
 from PIL import Image
@@ -21,18 +22,19 @@ with Workflow("results") as wf:
     nuclei = t.LabelObjects()(mask=t.Threshold()(image=sites["dna"])["mask"], min_size=20)
     grown = t.GrowCells()(labels=nuclei["labels"], image=sites["reporter"], max_distance="10 µm")
     cells = t.Collect()(sites, t.MeasureObjects()(labels=grown["labels"], image=sites["reporter"]))
-wf.compute(cells)
+table = wf.compute(cells)
 Explorer(cells, column="mean_intensity", x="area", y="mean_intensity", color="drug", image=["dna", "reporter"])
 """
 CLUMPS = """
 with Workflow("clumps") as wf:
     raw = t.Files()(path=samples.write_nuclei("data", 12, gap=-5))
     mask = t.Threshold()(image=t.GaussianSmooth()(image=raw["path"], sigma=2)["image"])
-    nuclei = t.MeasureObjects()(labels=t.LabelObjects()(mask=mask["mask"])["labels"], image=raw["path"], features="shape")
+    labels = t.LabelObjects()(mask=mask["mask"])
+    nuclei = t.MeasureObjects()(labels=labels["labels"], image=raw["path"], features="shape")
 table = wf.compute(nuclei)
 sorter = ObjectClassifier(nuclei, "annotations/clumps.json", ["single", "clump"])
-sorter.sort(table.query("area < 420").sample(14, random_state=0).index, "single")
-sorter.sort(table.query("area > 520").sample(10, random_state=0).index, "clump")
+sorter.sort(table.query("area < 170").sample(14, random_state=0).index, "single")
+sorter.sort(table.query("area > 240").sample(10, random_state=0).index, "clump")
 sorter
 """
 
@@ -40,18 +42,23 @@ sorter
 def save(view, name):
     view.page.mouse.move(0, 0)
     view.page.wait_for_timeout(2000)
-    Image.open(io.BytesIO(view.screenshot())).save(IMAGES / name, quality=84)
+    Image.open(io.BytesIO(view.screenshot())).save(IMAGES / name, quality=80)
 
 
 def test_take_the_screenshots(notebook):
     notebook.page.add_style_tag(content="body { --jp-ui-font-family: Helvetica, Arial, sans-serif }")
     notebook.page.set_viewport_size({"width": 1400, "height": 1500})
     view = notebook.run(SCREEN).locator(".bifv-explorer")
-    loop = [(0.45, 0.1), (0.62, 0.03), (0.85, 0.05), (0.93, 0.2), (0.85, 0.36), (0.6, 0.38), (0.45, 0.27)]
+    loop = [
+        (0.42 + 0.24 * math.cos(at / 4) + 0.03 * math.sin(at / 2), 0.2 + 0.17 * math.sin(at / 4)) for at in range(25)
+    ]
     draw(view.locator(".bifv-field"), loop)
     expect(view.locator(".bifv-total")).to_contain_text("chosen")
     notebook.value("0")
-    view.locator(".bifv-rows .bifv-tile").nth(8).click()
+    tiles = view.locator(".bifv-rows .bifv-tile")
+    rows = tiles.evaluate_all("tiles => tiles.map(tile => tile.title)")
+    places = notebook.value(f"table.loc[{rows}, ['bbox_min_y', 'bbox_min_x']].values.tolist()")
+    tiles.nth(places.index(min(places, key=lambda place: math.dist(place, (83, 83))))).click()  # The most central.
     expect(view.locator(".bifv-scale")).to_be_visible()
     save(view, "explorer.webp")
 

@@ -70,6 +70,14 @@ def test_a_heat_map_leads_to_a_cell_and_a_lasso_to_a_line(notebook):
     notebook.run("nuclei.update(min_size=300)\nlarge = wf.compute(cells)")
     expect(listed.locator(".bifv-count")).to_contain_text(f"of {notebook.value('len(large)')} rows")
 
+    notebook.page.evaluate(
+        """() => {
+            jupyterapp.shell.currentWidget.content.activeCellIndex = 0;
+            return jupyterapp.commands.execute("notebook:run-cell").then(() => {});
+        }"""
+    )
+    expect(listed.locator(".bifv-count")).to_contain_text("their workflow was made again")
+
 
 def test_cells_are_sorted_with_keys_buttons_and_by_dragging(notebook):
     def saved():

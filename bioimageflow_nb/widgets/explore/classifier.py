@@ -29,7 +29,7 @@ from bioimageflow_nb.widgets.table.linked_view import LinkedView
 from bioimageflow_nb.widgets.table.row_images import Channels
 from bioimageflow_nb.widgets.table.selection import Change, Rows, Selection
 
-_OFFERED, _IN_BIN = 24, 10
+_OFFERED, _IN_BIN = 24, 8
 _CANDIDATES = 20_000  # Of a larger table, so many at random are searched for likely or uncertain cells.
 _RANDOM, _UNCERTAIN, _CHANGED = "random cells", "uncertain cells", "changed cells"
 _LIKELY, _SORTED = "likely: ", "sorted: "

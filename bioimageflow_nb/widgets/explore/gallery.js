@@ -27,6 +27,7 @@ function render({ model, el }) {
   const state = stateOf(model);
   const view = make("div", "bifv-viewer");
   const [count, notice, line] = [make("b", "bifv-total"), make("div", "bifv-caption bifv-fault"), make("code", "")];
+  const hint = make("div", "bifv-caption");
   const clear = button("Clear", "Choose nothing", () => model.send({}));
   // A page that is not served securely has no clipboard, and there the line is left selected.
   const copy = button("Copy", "Copy this line", () => {
@@ -37,10 +38,11 @@ function render({ model, el }) {
   state.watch("head", () => {
     const head = state.get("head");
     [count.textContent, notice.textContent, line.textContent] = [head.count, head.notice, head.line];
+    hint.textContent = head.hint;
     clear.hidden = python.hidden = !head.line;
   });
   const parts = ["sites", "rows"].map((part) => pageOf(part, state, model));
-  view.append(make("div", "bifv-controls", {}, count, brightness(view), clear), notice, ...parts, python);
+  view.append(make("div", "bifv-controls", {}, count, brightness(view), clear), notice, hint, ...parts, python);
   el.classList.add("bifv-gallery");
   el.append(view);
 }

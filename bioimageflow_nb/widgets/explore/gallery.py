@@ -13,6 +13,7 @@ from bioimageflow_nb.tools.classification.examples import images_of
 from bioimageflow_nb.widgets.base.viewer import script
 from bioimageflow_nb.widgets.explore.tiles import Tiles
 from bioimageflow_nb.widgets.static.markup import Markup, join, tag
+from bioimageflow_nb.widgets.table.row_images import NO_IMAGES
 from bioimageflow_nb.widgets.table.selection import Change, Selection
 
 _PAGE_SIZES = {"sites": 6, "rows": 18}
@@ -39,7 +40,8 @@ class Gallery(anywidget.AnyWidget):
         selection = self._selection
         chosen, total = selection.chosen, len(selection.table)
         count = f"All {total:,} rows" if chosen is None else f"{np.count_nonzero(chosen):,} of {total:,} rows chosen"
-        self.head = {"count": count, "line": selection.line, "notice": selection.notice}
+        hint = "" if selection.images.exist else NO_IMAGES
+        self.head = {"count": count, "line": selection.line, "notice": selection.notice, "hint": hint}
         self.current = selection.current
         if change == "table":  # The first page should be a fair sample, and not one image's first cells.
             self._shuffled = np.random.default_rng(0).permutation(total)

@@ -146,7 +146,7 @@ class Plate:
         parts = [tag("title", tip + (f", of which {chosen:,} chosen" if chosen else "")), disc(0.86, fill=hex_of(rgb))]
         current = self._selection.current
         if chosen and self._has_dots:
-            parts.append(disc(0.12 + 0.48 * (chosen / count) ** 0.5, fill="white", stroke="black", stroke_width=0.6))
+            parts.append(disc(0.1 + 0.3 * (chosen / count) ** 0.5, fill="white", stroke="black", stroke_width=0.6))
         if (chosen and not self._has_dots) or (current is not None and self._wells[current] == number):
             parts.append(disc(0.93, fill="none", stroke="#ff3d00", stroke_width=f"{max(1.5, pitch / 11):.1f}"))
         return tag("g", *parts, data_well=self._name(number))

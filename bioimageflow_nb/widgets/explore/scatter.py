@@ -87,7 +87,7 @@ class Scatter:
             {"name": "y", "label": "Y", "options": self._numbers},
             {"name": "log_y", "label": "log"},
             {"name": "color", "label": "Colour", "options": [None, *self._names]},
-            {"name": "zoom", "label": "Zoom to chosen"},
+            {"name": "zoom", "label": "Zoom"},
         ]
 
     def caption(self) -> str:

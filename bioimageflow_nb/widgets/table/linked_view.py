@@ -57,6 +57,7 @@ class LinkedView(LastingViewer, VBox):
             return
         if self.viewer is None:
             self.viewer = ImageView(height=360)
+            self.viewer.opacity = 0 if self.selection.images.has_objects else self.viewer.opacity  # Colours stay true.
             self.viewer.add_class("bifv-row-viewer")
             self.children = [*self.children, self.viewer]
         self.viewer.layout.display = None

@@ -33,6 +33,10 @@ from bioimageflow_nb.workflow.inspection import flattened
 type Channels = Images | list[str | ColumnRef]
 """The image of each row, or a column of files for each of its channels."""
 
+NO_IMAGES = (
+    "No column of this table names an image. To see one for each row, show the node in place of its DataFrame, or "
+    "pass image= and labels=."
+)
 _PLACE = re.compile(r"label|time|unit|(bbox_min|bbox_max|centroid)_[zyx]")
 _THUMBNAIL_SIZE = 72  # Twice the size on the screen, for sharp displays.
 _POINT_RADIUS = 10

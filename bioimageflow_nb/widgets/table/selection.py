@@ -1,11 +1,13 @@
 """The table that linked views share, the rows that are chosen in it, and the one that is being looked at."""
 
+import contextlib
 import threading
 from collections.abc import Callable
 from typing import Any, Literal, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
+from IPython.core.getipython import get_ipython
 
 from bioimageflow_nb.graph.graph import News
 from bioimageflow_nb.graph.node import Node
@@ -15,9 +17,12 @@ from bioimageflow_nb.widgets.image.columns import Images, place_of, stored_table
 from bioimageflow_nb.widgets.model.debouncer import Debouncer
 from bioimageflow_nb.widgets.model.inputs import shown_inputs
 from bioimageflow_nb.widgets.model.states import NotStoredError
+from bioimageflow_nb.widgets.static.titles import user_variables
 from bioimageflow_nb.widgets.static.value_text import node_expression
 from bioimageflow_nb.widgets.table.row_images import Channels, RowImages
 from bioimageflow_nb.workflow.inspection import runs_of, stored_result
+from bioimageflow_nb.workflow.runs import replaces
+from bioimageflow_nb.workflow.workflow import Workflow
 
 type Change = Literal["table", "notice", "chosen", "current"]
 type Gate = dict[str, Any]
@@ -55,6 +60,7 @@ class Selection:
         self.notice = ""
         self._shown = image, labels
         self._listeners: list[Callable[[Change], None]] = []
+        self._following = contextlib.ExitStack()
         self._stamp: object = None
         self._has_news = self._is_outdated = False
         self._reading = threading.RLock()
@@ -111,7 +117,10 @@ class Selection:
     def subscribe(self, listener: Callable[[Change], None]) -> None:
         with self.lock:
             if self.node and not self._listeners:
-                self._stop_following = self._workflow.subscribe(self._on_news)
+                self._following.callback(self._workflow.subscribe(self._on_news))
+                if shell := get_ipython():
+                    shell.events.register("post_run_cell", self._after_cell)
+                    self._following.callback(shell.events.unregister, "post_run_cell", self._after_cell)
             self._listeners.append(listener)
 
     def unsubscribe(self, listener: Callable[[Change], None]) -> None:
@@ -119,7 +128,7 @@ class Selection:
             if listener in self._listeners:
                 self._listeners.remove(listener)
                 if self.node and not self._listeners:
-                    self._stop_following()
+                    self._following.close()
 
     def catch_up(self) -> None:
         """Read the node's table again if an edit or a run may have changed it. A view does so by itself, soon."""
@@ -142,6 +151,17 @@ class Selection:
         if isinstance(news, str):
             self._has_news = True
             self._reader.request()
+
+    def _after_cell(self, _result: object) -> None:
+        """A workflow is not told that its cell has made another, and it will never run again."""
+        workflows = (value for _, value in user_variables() if isinstance(value, Workflow))
+        if any(replaces(each, self._workflow) for each in workflows):
+            with self._reading:
+                self._following.close()
+                self._has_news, self._is_outdated = False, True
+                self._say(
+                    "These rows are out of date, since their workflow was made again. Run this view's cell again."
+                )
 
     def _read(self, node: Node) -> None:
         self._workflow, name = place_of(node)

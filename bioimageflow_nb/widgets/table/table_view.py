@@ -19,14 +19,10 @@ from bioimageflow_nb.widgets.static.markup import Markup, join, tag
 from bioimageflow_nb.widgets.static.value_text import short_path
 from bioimageflow_nb.widgets.table.linked_view import LinkedView
 from bioimageflow_nb.widgets.table.query import TableQuery, cell_text, is_number
-from bioimageflow_nb.widgets.table.row_images import Channels
+from bioimageflow_nb.widgets.table.row_images import NO_IMAGES, Channels
 from bioimageflow_nb.widgets.table.selection import Change, Rows, Selection
 
 _LONGEST_VALUE = 2000
-_NO_IMAGES = (
-    "No column of this table names an image. To see one for each row, show the node in place of its DataFrame, or "
-    "pass image= and labels=."
-)
 
 
 class Pages(anywidget.AnyWidget):
@@ -201,7 +197,7 @@ class TableView(LinkedView):
         texts = ((str(column.name), str(column.iloc[row])) for column in self._query.columns)
         lines = [(name, markup.shorten(short_path(text), _LONGEST_VALUE)) for name, text in texts]
         listed = tag("div", markup.table([], lines), style="max-height:240px;overflow:auto")
-        return join([note(_NO_IMAGES, "hint"), listed])
+        return join([note(NO_IMAGES, "hint"), listed])
 
     def _line(self, row: int) -> dict[str, Any]:
         cells, images = [cell_text(column.iloc[row]) for column in self._query.columns], self.selection.images
