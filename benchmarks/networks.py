@@ -76,7 +76,7 @@ def train_stardist(data: Path, target: str, seconds: float) -> float:
         net_conv_after_unet=32,
         train_patch_size=(24, 24, 24) if is_volume else (64, 64),
         train_batch_size=2,
-        train_learning_rate=0.003,
+        train_learning_rate=0.001 if is_volume else 0.003,
         train_tensorboard=False,
     )
     model = (models.StarDist3D if is_volume else models.StarDist2D)(config, Path(target).name, Path(target).parent)
@@ -86,7 +86,7 @@ def train_stardist(data: Path, target: str, seconds: float) -> float:
         model.keras_model.stop_training = time.process_time() - start > seconds
 
     model.callbacks.append(keras.callbacks.LambdaCallback(on_epoch_end=stop_on_time))
-    model.train([image], [truth], validation_data=([image], [truth]), epochs=200, steps_per_epoch=50)
+    model.train([image], [truth], validation_data=([image], [truth]), epochs=200, steps_per_epoch=200)
     return time.process_time() - start
 
 
@@ -102,7 +102,7 @@ def random_cellpose_sam(data: Path, target: str, seconds: float) -> float:
 CASES = {
     "cellpose": (train_cellpose, 1.0, SegmentCellpose, (288, 288), 150),
     "stardist": (train_stardist, 0.4, SegmentStarDist, (480, 480), 420),
-    "stardist-3d": (train_stardist, 0.6, SegmentStarDist, (32, 160, 160), 70),
+    "stardist-3d": (train_stardist, 0.5, SegmentStarDist, (32, 160, 160), 70),
     "cellpose-sam": (random_cellpose_sam, 0, SegmentCellposeSAM, (64, 64), 5),
 }
 
@@ -111,7 +111,7 @@ def f1(first, second, iou):
     pairs = np.zeros((first.max() + 1, second.max() + 1))
     np.add.at(pairs, (first.ravel(), second.ravel()), 1)
     unions = pairs.sum(0) + pairs.sum(1, keepdims=True) - pairs
-    return 2 * (pairs > iou * unions)[1:, 1:].sum() / (len(np.unique(first)) + len(np.unique(second)) - 2)
+    return 2 * (pairs > iou * unions)[1:, 1:].sum() / max(1, len(np.unique(first)) + len(np.unique(second)) - 2)
 
 
 def cut_objects(tiled, whole):

@@ -21,7 +21,7 @@ def test_the_examples_run(manual, page):
 def test_only_examples_that_need_an_environment_of_their_own_are_marked_notest():
     marked = {page.stem for page in PAGES if re.search(r"```py(?!thon\n)", page.read_text(encoding="utf-8"))}
 
-    assert marked == {"environments"}
+    assert marked == {"environments", "networks"}
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *PAGES], ids=lambda page: page.name)

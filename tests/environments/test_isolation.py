@@ -454,7 +454,7 @@ def test_a_tiled_segmenter_loads_its_model_once(notebook):
 
 def test_the_manuals_examples_run(notebook, manual):
     image = tifffile.imread(next(samples.write_nuclei(".", 1).iterdir()))
-    first, workers, _cellpose = re.findall(r"```python notest\n(.*?)```", manual("environments").text, re.DOTALL)
+    first, workers = re.findall(r"```python notest\n(.*?)```", manual("environments").text, re.DOTALL)
 
     notebook.run(first).run(workers)
 

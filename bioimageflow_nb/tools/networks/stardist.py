@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import sys
 from functools import lru_cache
 from pathlib import Path
@@ -22,9 +23,8 @@ from bioimageflow_nb.tools.networks.tiles import (
 )
 
 _TENSORFLOW = "tensorflow[and-cuda]" if sys.platform == "linux" else "tensorflow"  # Its GPU build is only for Linux.
-STARDIST = EnvironmentSpec(
-    "stardist-0.9", {"python": "3.12", "pip": ["stardist==0.9.2", "csbdeep==0.8.2", f"{_TENSORFLOW}==2.20.0"]}
-)
+_PACKAGES = ["stardist==0.9.2", "csbdeep==0.8.2", f"{_TENSORFLOW}==2.20.0", "filelock==3.20.0"]
+STARDIST = EnvironmentSpec("stardist-0.9", {"python": "3.12", "pip": _PACKAGES})
 _PASS_SIDES = {2: 1280, 3: 128}  # The most that goes through the network at once, for the sake of a GPU's memory.
 
 
@@ -78,35 +78,46 @@ def SegmentStarDist(
 
 def _model(model: str | Path) -> Any:
     """StarDist takes random weights where a folder has none, so it gets no such folder."""
-    if model in (names := _published()):
-        return _load(model, names[str(model)], None)
-    folder = Path(model).expanduser()
+    names = _published()
+    folder = _downloaded(names[str(model)], str(model)) if model in names else Path(model).expanduser()
     if not folder.is_dir():
         raise FileNotFoundError(f"The model '{model}' is neither a folder nor one of StarDist's: {', '.join(names)}.")
     files = [each for each in folder.iterdir() if each.suffix in (".json", ".h5", ".hdf5")]
     if folder / "config.json" not in files or all(each.suffix == ".json" for each in files):
         raise FileNotFoundError(f"{folder} is no StarDist model, which has a config.json and weights in an .h5 file.")
-    return _load(str(folder), json.loads((folder / "config.json").read_bytes())["n_dim"], state_of(files))
+    return _load(str(folder), state_of(files))
 
 
-def _published() -> dict[str, int]:
-    """The names of the models that StarDist can download, with their number of dimensions."""
+def _published() -> dict[str, type]:
+    """The names of the models that StarDist can download, each with its class."""
     from csbdeep.models.pretrained import get_registered_models
     from stardist.models import StarDist2D, StarDist3D
 
-    kinds = {2: StarDist2D, 3: StarDist3D}
-    return {name: ndim for ndim, kind in kinds.items() for name in get_registered_models(kind, return_aliases=False)}
+    kinds = StarDist2D, StarDist3D
+    return {name: kind for kind in kinds for name in get_registered_models(kind, return_aliases=False)}
+
+
+def _downloaded(kind: type, name: str) -> Path:
+    """StarDist's `from_pretrained` unpacks a model anew each time, over the files that another worker is reading."""
+    from csbdeep.models.pretrained import get_model_folder
+    from filelock import FileLock
+
+    home = Path(os.environ.get("KERAS_HOME") or "~/.keras").expanduser()
+    folder = home / "models" / kind.__name__ / name / name  # It appears once all is unpacked.
+    if not folder.is_dir():
+        home.mkdir(parents=True, exist_ok=True)
+        with FileLock(home / "stardist.lock"):
+            return folder if folder.is_dir() else Path(get_model_folder(kind, name))
+    return folder
 
 
 @lru_cache(maxsize=4)
-def _load(model: str, ndim: int, state: object) -> Any:
+def _load(folder: str, _state: object) -> Any:
     import tensorflow as tf
     from stardist.models import StarDist2D, StarDist3D
 
     for gpu in tf.config.list_physical_devices("GPU"):
         if not tf.config.experimental.get_memory_growth(gpu):  # Or the first worker takes all of a GPU's memory.
             tf.config.experimental.set_memory_growth(gpu, True)
-    kind = StarDist2D if ndim == 2 else StarDist3D
-    if state is None:
-        return kind.from_pretrained(model)
-    return kind(None, name=Path(model).name, basedir=str(Path(model).parent))
+    kind = StarDist2D if json.loads(Path(folder, "config.json").read_bytes())["n_dim"] == 2 else StarDist3D
+    return kind(None, name=Path(folder).name, basedir=str(Path(folder).parent))

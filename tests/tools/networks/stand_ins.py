@@ -4,6 +4,7 @@ Each takes a level from its "weights", and labels what is brighter. Cellpose's s
 to, and both take other weights without a word where theirs are missing. benchmarks/networks.py runs the real ones.
 """
 
+import contextlib
 import json
 import os
 import sys
@@ -42,15 +43,10 @@ class CellposeModel:
 class StarDist2D:
     published = ("2D_versatile_fluo",)
 
-    def __init__(self, config, name, basedir=None):
-        self.level = unseen_level(Path(basedir or "", name, "weights_best.h5"))
-        text = Path(basedir, name, "config.json").read_text() if basedir else '{"n_dim": 2, "n_channel_in": 1}'
-        self.config = SimpleNamespace(**json.loads(text))
+    def __init__(self, config, name, basedir):
+        self.level = unseen_level(Path(basedir, name, "weights_best.h5"))
+        self.config = SimpleNamespace(**json.loads(Path(basedir, name, "config.json").read_text()))
         note(loaded=name, kind=type(self).__name__)
-
-    @classmethod
-    def from_pretrained(cls, name):
-        return cls(None, name)
 
     def predict_instances(self, img, axes, **settings):
         note(shape=img.shape, axes=axes, **settings)
@@ -63,7 +59,7 @@ class StarDist3D(StarDist2D):
 
 MODEL_NAMES, MODEL_DIR = ["cyto3", "nuclei", "cpsam"], "."
 config = SimpleNamespace(list_physical_devices=lambda kind: [])
-models = sys.modules[__name__]
+models, FileLock = sys.modules[__name__], contextlib.nullcontext
 
 
 def get_user_models():
@@ -72,3 +68,12 @@ def get_user_models():
 
 def get_registered_models(kind, return_aliases):
     return kind.published
+
+
+def get_model_folder(kind, name):
+    note(downloaded=name)
+    folder = Path(os.environ["KERAS_HOME"], "models", kind.__name__, name, name)
+    folder.mkdir(parents=True)
+    (folder / "config.json").write_text('{"n_dim": 2, "n_channel_in": 1}')
+    (folder / "weights_best.h5").write_text("0.5")
+    return folder

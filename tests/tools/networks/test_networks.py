@@ -1,6 +1,7 @@
 """The tools in real workers, which have the stand-ins of `stand_ins.py` in place of the networks."""
 
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -20,7 +21,7 @@ IMAGE = samples.nuclei((80, 130), 14, radius=6, gap=3).image
 IMAGE[:, 70:] = np.random.default_rng(0).normal(200, 30, (80, 60))  # Tiles with nothing but noise.
 TILES, SIZE = {"tile_size": 32, "overlap": 20}, {"Y": 0.5, "X": 0.5}
 TOOLS = {SegmentCellpose: 99, SegmentCellposeSAM: 99, SegmentStarDist: 99.8}
-MODULES = "cellpose/__init__", "stardist/models", "csbdeep/models/pretrained", "tensorflow/__init__"
+MODULES = "cellpose/__init__", "stardist/models", "csbdeep/models/pretrained", "tensorflow/__init__", "filelock"
 
 
 @pytest.fixture
@@ -33,6 +34,7 @@ def log(tmp_path, monkeypatch):
     shutil.copy(Path(__file__).with_name("stand_ins.py"), packages)
     monkeypatch.setattr(manager, "build", lambda *_: Installation(sys.executable, {"PYTHONPATH": str(packages)}))
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("KERAS_HOME", str(tmp_path / "keras"))
     write_tiff("a.tif", IMAGE, axes="YX", pixel_size=SIZE)
     return lambda key: [each for each in map(json.loads, (packages / "log").read_text().splitlines()) if key in each]
 
@@ -93,6 +95,27 @@ def test_a_model_that_is_trained_again_gives_new_results_and_an_unchanged_one_no
     write_model(segmenter, 0.8)
 
     np.testing.assert_array_equal(labels_of(node), expected(IMAGE, TOOLS[segmenter], 0.8))
+
+
+def test_a_published_model_is_downloaded_once_and_its_first_result_is_cached(wf, log):
+    node = SegmentStarDist()(image="a.tif")
+    node.compute()
+    node.compute()
+    SegmentStarDist()(image="a.tif", prob_thresh=0.3).compute()
+
+    assert (len(log("downloaded")), len(log("shape"))) == (1, 2)
+
+
+def test_the_manuals_examples_run(log):
+    page = (Path(__file__).parents[3] / "docs" / "networks.md").read_text(encoding="utf-8")
+    write_tiff("cells.tif", np.stack([IMAGE[::-1], IMAGE]), axes="CYX", channel_names=["DAPI", "GFP"], pixel_size=SIZE)
+
+    exec("\n".join(re.findall(r"```python notest\n(.*?)```", page, re.DOTALL)), names := {})
+
+    names["wf"].close()
+    images = [np.asarray(open_source(path)) for path in Path("nuclei/images").iterdir()]
+    assert len(names["table"]) == sum(expected(image, 99.8).max() for image in images)
+    np.testing.assert_array_equal(labels_of(names["cells"]), expected(IMAGE))
 
 
 def test_a_model_may_come_from_a_column(wf):
