@@ -87,9 +87,9 @@ def test_mosaic(manual):
 
 def test_classifier(manual):
     names = manual("classifying").run()
-    taught, other = (open_source(path)[...] for path in names["wf"].compute(names["raw"])["path"][:2])
+    taught, other = (open_source(path)[...] for path in names["wf"].compute(names["raw"])["path"][1:])
     likely, labels = (
-        open_source(names["wf"].compute(names[node])[column].iloc[1])[...]
+        open_source(names["wf"].compute(names[node])[column].iloc[2])[...]
         for node, column in (("likely", "image"), ("nuclei", "labels"))
     )
     strokes = np.maximum(names["strokes"], np.roll(names["strokes"], 1, axis=0))
