@@ -14,8 +14,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from bioimageflow_nb import SlurmConfig
-from bioimageflow_nb.execution.tasks import slurm as slurm_module
 from bioimageflow_nb.execution.tasks.executor import run_tasks
+from bioimageflow_nb.execution.tasks.slurm import commands as slurm_commands
 from tests.backends import wait_until
 
 pytestmark = pytest.mark.timeout(400)
@@ -76,7 +76,7 @@ def timed_out(slurm, tmp_path_factory):
 def stand_in(tmp_path, monkeypatch):
     """Puts a shell script in place of a Slurm command. `$REAL` is the command itself."""
     (commands := tmp_path / "bin").mkdir()
-    original = slurm_module._slurm
+    original = slurm_commands.run
 
     def replace(name, script):
         (commands / name).write_text(f"#!/bin/sh\nREAL={shlex.quote(shutil.which(name))}\n{script}\n")
@@ -87,7 +87,7 @@ def stand_in(tmp_path, monkeypatch):
         is_replaced = (commands / name).exists() and threading.current_thread() is threading.main_thread()
         return original(str(commands / name) if is_replaced else name, *arguments)
 
-    monkeypatch.setattr(slurm_module, "_slurm", redirect)
+    monkeypatch.setattr(slurm_commands, "run", redirect)
     return replace
 
 
@@ -161,6 +161,58 @@ def test_more_tasks_than_max_array_size_become_several_arrays_under_one_throttle
     assert outcome == ({item: -item for item in range(size + 2)}, {})
     assert len(jobs_of(tmp_path)) == 2
     assert max(each.running for each in counts) <= 2
+
+
+LIMITED = """
+count=$(echo "$@" | sed 's/.*--array=0-\\([0-9]*\\).*/\\1/')
+name=$(echo "$@" | sed 's/.*--job-name=\\([^ ]*-\\)[0-9]* .*/\\1/')
+if [ $(($(squeue -h -r -o %j | grep -c "^$name") + count)) -ge {limit} ]; then
+    echo "sbatch: error: AssocGrpSubmitJobsLimit" >&2; exit 1
+fi
+"""
+
+
+def test_it_keeps_under_a_limit_on_submitted_jobs_and_repeats_none_whose_answer_was_lost(tmp_path, stand_in):
+    lost = (
+        f'[ -e {tmp_path}/lost ] && exec "$REAL" "$@"; touch {tmp_path}/lost; "$REAL" "$@"; echo timed out >&2; exit 1'
+    )
+    stand_in("sbatch", LIMITED.format(limit=2) + lost)
+    counts = []
+
+    outcome = run(tmp_path, lambda item: os.environ["SLURM_ARRAY_JOB_ID"], 4, counts.append, workers=4)
+
+    assert (sorted(outcome[0]), outcome[1]) == ([0, 1, 2, 3], {})
+    assert set(outcome[0].values()) == set(jobs_of(tmp_path))
+    assert "AssocGrpSubmitJobsLimit" in {each.reason for each in counts}
+    listing = slurm_commands.run("squeue", "-h", "-r", "--states=all", "-o", "%j")
+    assert listing.count(json.loads((tmp_path / "round-1/plan.json").read_text())["token"]) == 4
+
+
+def test_a_task_that_slurm_puts_on_hold_is_not_taken_for_running(tmp_path, slurm):
+    hold = once_stuck(
+        tmp_path, lambda: slurm("scontrol", "requeuehold", "State=SpecialExit", f"{jobs_of(tmp_path)[0]}_0")
+    )
+
+    with pytest.raises(RuntimeError, match="put it on hold"):
+        run(tmp_path, stuck_the_first_time(tmp_path, 0), 1, hold, latency_wait=0)
+
+
+def test_variables_for_sbatch_may_shape_the_request_and_nothing_else(tmp_path, monkeypatch):
+    variables = {"WAIT": "1", "ERROR": "/dev/null", "EXPORT": "NONE", "MEM_PER_NODE": "123M"}
+    for name, value in variables.items():
+        monkeypatch.setenv(f"SBATCH_{name}", value)
+    monkeypatch.setenv("STAIN", "DAPI")
+
+    def function(item):
+        while not (tmp_path / "polled").exists():
+            time.sleep(0.02)
+        print("a complaint", file=sys.stderr)
+        return os.environ["STAIN"], os.environ["SLURM_MEM_PER_NODE"]
+
+    assert run(tmp_path, function, 1, lambda _: (tmp_path / "polled").touch()) == ({0: ("DAPI", "123")}, {})
+    assert (tmp_path / "round-1" / "0+0.log").read_text() == "a complaint\n"
+    with pytest.raises(ValueError, match="Take it out of sbatch_options"):
+        run(tmp_path / "other", abs, 1, sbatch_options=["--wait"])
 
 
 def test_it_works_from_inside_a_job_and_whatever_the_users_variables_say(tmp_path):
