@@ -111,9 +111,10 @@ def import_reader(module: str, path: str) -> Any:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise MissingReaderError(
-            f"To read {path}, run `pip install {module.replace('_', '-')}`, or export it as an OME-TIFF or an OME-Zarr."
-        ) from error
+        remedy = f"run `pip install {module.replace('_', '-')}`"
+        if module == "bioio_czi" and sys.version_info >= (3, 14):  # As in the marker of the extra `bioio`.
+            remedy += " under Python 3.12 or 3.13 (it has no wheels for this one)"
+        raise MissingReaderError(f"To read {path}, {remedy}, or export it as an OME-TIFF or an OME-Zarr.") from error
 
 
 def has_backslash(path: str) -> bool:

@@ -1,6 +1,7 @@
 import pickle
 import re
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -143,6 +144,15 @@ def test_a_file_that_is_cut_off_is_named(tmp_path, name):
 
     with pytest.raises(OSError, match=f"Cannot read .*{name}"):
         open_source(path)[...]
+
+
+def test_where_the_czi_plugin_has_no_wheels_the_error_says_where_it_has(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "bioio_czi", None)
+    monkeypatch.setattr("bioimageflow_nb.sources.files.sys", SimpleNamespace(version_info=(3, 14)))
+    (tmp_path / "a.czi").touch()
+
+    with pytest.raises(ValueError, match=r"pip install bioio-czi` under Python 3\.12 or 3\.13"):
+        open_source(tmp_path / "a.czi")
 
 
 def test_a_missing_plugin_is_named(tmp_path, monkeypatch):
