@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bioimageflow_nb.core.arguments import Arguments
 from bioimageflow_nb.core.model import MISSING, IOModel, fields_of
@@ -61,15 +61,27 @@ class PublishedColumns(DataFrameTool):
         return df[list(arguments.columns)]
 
 
+class _NotGiven(NamedTuple):
+    input: str
+
+
 class FlatGraph:
     """
     Attributes:
         nodes: By scoped name, inputs first. A nested workflow's own name is that of the table of its outputs.
         insides: For each nested workflow, the nodes that it holds at every level.
         outputs: The table of the root's outputs, if it has any.
+        lacking: For each node that takes inputs of the root which were not given, their names.
     """
 
-    def __init__(self, graph: Graph, inputs: Mapping[str, Any] | None = None, targets: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        inputs: Mapping[str, Any] | None = None,
+        targets: Sequence[str] = (),
+        *,
+        may_lack_inputs: bool = False,
+    ) -> None:
         """With `targets`, which are scoped names, it lacks the nodes that are out of date and that they do not need."""
         refuse_stale_variables()
         standing = Standing(graph)
@@ -79,6 +91,7 @@ class FlatGraph:
         self.nodes: dict[str, Node] = {}
         self.insides: dict[str, list[Node]] = {}
         self.outputs: Node | None = None
+        self.lacking: dict[str, list[str]] = {}
         self._graph = graph
         self._published: dict[str, dict[str, ColumnRef]] = {}
         self._copies = Graph()
@@ -93,7 +106,7 @@ class FlatGraph:
                 node.tables = tuple(self.nodes[each.name] for each in node.tables)
                 node.bindings = {field: self._column(each, "") for field, each in node.bindings.items()}
         else:
-            self._expand(graph, "", self._root_values(inputs or {}), is_enabled=True)
+            self._expand(graph, "", self._root_values(inputs or {}, may_lack_inputs), is_enabled=True)
         if self._outputs:
             self.outputs = self._table_of(self._free("outputs"), self._columns_of(graph, ""))
 
@@ -139,7 +152,7 @@ class FlatGraph:
         taken = {*self._graph.nodes, *self.nodes}
         return free_name(name, taken) if name in taken else name
 
-    def _root_values(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    def _root_values(self, inputs: Mapping[str, Any], may_lack_inputs: bool) -> dict[str, Any]:
         graph, values = self._graph, {}
         where = f"workflow '{graph.name}'"
         for name in inputs.keys() - graph.inputs.keys():
@@ -149,8 +162,10 @@ class FlatGraph:
         for name, given in graph.inputs.items():
             if name not in inputs:
                 if fields_of(tool_class.Inputs)[name].required if given.kind == "field" else targets_of(given):
-                    message = f"The {where} needs its input '{name}'. Pass inputs={{{name!r}: ...}}."
-                    raise BindingError(message, field=name)
+                    if not may_lack_inputs:
+                        message = f"The {where} needs its input '{name}'. Pass inputs={{{name!r}: ...}}."
+                        raise BindingError(message, field=name)
+                    values[name] = _NotGiven(name)
             elif given.kind == "field":
                 values[name] = copy.deepcopy(checked_constant(tool_class, name, inputs[name], where))
             else:
@@ -172,7 +187,7 @@ class FlatGraph:
             name = prefix + node.name
             inputs = node.constants | {field: self._column(each, prefix) for field, each in node.bindings.items()}
             inputs |= {port: values[key] for port, key in node.ports.items() if isinstance(port, str) and key in values}
-            tables = [self.nodes[prefix + each.name] for each in node.tables]
+            tables: list[Any] = [self.nodes[prefix + each.name] for each in node.tables]
             if isinstance(node, WorkflowNode):
                 inputs |= zip(node._table_names, tables, strict=True)
                 self._expand_nested(node, name, inputs, is_enabled=is_enabled and node.enabled)
@@ -182,11 +197,17 @@ class FlatGraph:
                     tables.insert(position, values[node.ports[position]])
                 elif is_enabled:
                     raise BindingError(f"Node '{name}' needs a table for the input '{node.ports[position]}'.")
+            if lacking := [each.input for each in (*tables, *inputs.values()) if isinstance(each, _NotGiven)]:
+                self.lacking[name] = list(dict.fromkeys(lacking))
+                tables = [each for each in tables if isinstance(each, Node)]
+                inputs = {field: each for field, each in inputs.items() if not isinstance(each, _NotGiven)}
             flat = self.nodes[name] = Node(node.tool, self._copies, name, is_named=True)
             flat.tables, flat.output_templates = tuple(tables), node.output_templates
             flat._enabled = is_enabled and node.enabled
             flat._site, flat._is_temporary = node._site, node._is_temporary
             flat._bind(inputs)
+            if lacking:  # Its columns may depend on those inputs, so it keeps the ports that say so.
+                flat.ports = {port: key for port, key in node.ports.items() if isinstance(values.get(key), _NotGiven)}
 
     def _expand_nested(self, node: WorkflowNode, name: str, inputs: dict[str, Any], *, is_enabled: bool) -> None:
         start = len(self.nodes)

@@ -186,9 +186,12 @@ class Workflow(Saveable):
             activity.run.cancel.set()
 
     def plan(self, dev_mode: bool = False, *, inputs: Inputs = None) -> Plan:
-        """Say for each node whether it would run, why, and on how many rows. Nothing is written."""
-        flat = self._flat(inputs)
-        planner = Planner(flat.steps(), self._settings(), dev_mode=dev_mode)
+        """Say for each node whether it would run, why, and on how many rows. Nothing is written.
+
+        A node that needs an input which `inputs` lacks has that as its reason.
+        """
+        flat = FlatGraph(self, inputs, may_lack_inputs=True)
+        planner = Planner(flat.steps(), self._settings(), dev_mode=dev_mode, lacking=flat.lacking)
         plan = with_aggregates(planner.plan(), flat)
         planner.raise_damage()
         return plan
@@ -400,9 +403,14 @@ _CHOICES = {
 
 
 def compute_node(
-    node: Node, *, inputs: Inputs = None, dev_mode: bool = False, on_error: OnError = "raise"
+    node: Node,
+    *,
+    inputs: Inputs = None,
+    dev_mode: bool = False,
+    on_error: OnError = "raise",
+    engine: DefaultEngine | None = None,
 ) -> "pd.DataFrame":
     """A node made outside of any workflow runs with the default settings, and stays free to join one."""
     graph, name = scope_of(node._owner._node(node) if node._is_removed else node)
     workflow = graph if isinstance(graph, Workflow) else Workflow()
-    return workflow._begin(Targets(FlatGraph(graph, inputs, [name]), [name]), dev_mode, on_error)[1]()
+    return workflow._begin(Targets(FlatGraph(graph, inputs, [name]), [name]), dev_mode, on_error, engine)[1]()

@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bioimageflow_nb.core.text.secrets import concealed
@@ -33,11 +33,19 @@ class Planner:
         damage: What `plan` found to be damaged, by node.
     """
 
-    def __init__(self, targets: Sequence[Node], settings: Settings, *, dev_mode: bool) -> None:
+    def __init__(
+        self, targets: Sequence[Node], settings: Settings, *, dev_mode: bool, lacking: Mapping[str, list[str]] = {}
+    ) -> None:
+        """`lacking` has, by node, the inputs of the workflow that were not given."""
         self._storage = settings.storage
         self._nodes = in_order(targets)
         self._skipped = skipped_nodes(self._nodes)
-        runnable = [node for node in self._nodes if node.name not in self._skipped]
+        self._lacking: dict[str, list[str]] = {}
+        for node in self._nodes if lacking else ():
+            inherited = (name for each in node.upstream for name in self._lacking.get(each.name, ()))
+            if names := list(dict.fromkeys([*lacking.get(node.name, ()), *inherited])):
+                self._lacking[node.name] = names
+        runnable = [node for node in self._nodes if node.name not in self._skipped and node.name not in self._lacking]
         self.recipes = recipes_for(runnable, settings.storage.codec, dev_mode, settings.engine._use_wetlands)
         self.scope = RunState(
             settings.storage, [each.id for each in self.recipes.values()], by_content=settings.by_content
@@ -54,6 +62,11 @@ class Planner:
             if cause := self._skipped.get(node.name):
                 reason = "disabled" if cause == node.name else f"{cause} is disabled"
                 entry = NodePlan(node.name, None, None, NodePlanStatus.SKIPPED, upstream, reason=reason)
+            elif names := self._lacking.get(node.name):
+                pending = tuple(name for name in upstream if not self._plan[name].cached)
+                status = NodePlanStatus.PENDING_UPSTREAM if pending else NodePlanStatus.UNEXECUTED
+                reason = f"needs the input{'s' * (len(names) > 1)} {', '.join(map(repr, names))}"
+                entry = NodePlan(node.name, None, None, status, upstream, pending, reason=reason)
             else:
                 entry = self._plan_node(self.recipes[node.name], upstream)
             if (result := self.scope.results.get(node.name)) and result.notices:
