@@ -1,5 +1,6 @@
-"""Run tools and scripts that were written for BioImageFlow: call `install()` before their imports."""
+"""Run what was written for BioImageFlow: `require` gets a tool package, and `install` serves a script's imports."""
 
 from bioimageflow_nb.core.aliases import install
+from bioimageflow_nb.toolcode.packages.scripts import require
 
-__all__ = ["install"]
+__all__ = ["install", "require"]

@@ -14,7 +14,7 @@ PACKAGES = {"bioimageflow": _LIBRARY, "bioimageflow_core": _CORE, "bioimageflow_
 _SUBMODULES = {
     "bioimageflow": "cache dataframe_tool engine node registry resolution storage template tool_loader validation "
     "workflow",
-    "bioimageflow_core": "arguments environment io tool types",
+    "bioimageflow_core": "arguments environment external io tool types",
     "bioimageflow_common_tools": "connected_components extract_channel files generate label_overlaps merge mosaic "
     "table",
 }

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from bioimageflow_nb.core.text.secrets import concealed
 from bioimageflow_nb.core.text.suggest import suggest
 
 INDEX_SEPARATOR = "::"
+GATHERED = "gathered rows"  # No input can have this name.
 
 
 class Arguments:
@@ -26,6 +27,54 @@ class Arguments:
 
 
 @dataclass(frozen=True)
+class ReferenceRow:
+    """A row of the table that a collective tool's `collective_reference_inputs` come from.
+
+    Attributes:
+        arguments: Those inputs, the constants, and the output paths.
+    """
+
+    position: int
+    row_index: str
+    arguments: dict[str, Any]
+
+
+class Gathered(NamedTuple):
+    """How the rows of a collective tool lie in one `Arguments`, where each column is a list: rows, then references.
+
+    Attributes:
+        defaults: Of the inputs that take columns.
+        references: The index of each.
+        outputs: For each row and reference, the arguments that hold its own output paths, by field.
+    """
+
+    constants: list[str]
+    defaults: dict[str, Any]
+    rows: int
+    columns: list[str]
+    reference_columns: list[str]
+    references: list[str]
+    outputs: list[dict[str, str]]
+
+    def unpack(self, packed: Arguments, paths: list[str]) -> tuple[list[Arguments], Arguments, list[ReferenceRow]]:
+        """The rows, what holds for all of them, and the references. `paths` are the fields of the output files."""
+        values, inputs = vars(packed), {*self.constants, *self.columns}
+        named = {field: f"{field}_output" if field in inputs else field for field in paths}
+        common = {name: values[name] for name in (*self.constants, *named.values())}
+
+        def row(number: int, columns: list[str]) -> dict[str, Any]:
+            own = {named[field]: values[key] for field, key in self.outputs[number].items()}
+            return {**common, **own, **{name: values[name][number] for name in columns}}
+
+        references = [
+            ReferenceRow(position, index, row(self.rows + position, self.reference_columns))
+            for position, index in enumerate(self.references)
+        ]
+        rows = [Arguments(**row(number, self.columns)) for number in range(self.rows)]
+        return rows, Arguments(**self.defaults, **common), references
+
+
+@dataclass(frozen=True)
 class ExecutionContext:
     """Scratch folders, given to a processing method that has a `context` parameter and removed on success.
 
@@ -37,6 +86,9 @@ class ExecutionContext:
         row_dir: Private to one call of `process_row`.
         batch_dir: Private to the call of `process_batch`.
         row_index: The index of the input row, in `process_row`.
+        batch_arguments: In `process_batch`, the inputs that are no columns. A collective tool, which may get no rows
+            at all, finds its output paths there too.
+        reference_rows: For a collective tool, every row of its `collective_reference_inputs`.
     """
 
     run_dir: Path
@@ -46,9 +98,13 @@ class ExecutionContext:
     row_dir: Path | None = None
     batch_dir: Path | None = None
     row_index: str | None = None
+    batch_arguments: Arguments | None = None
+    reference_rows: tuple[ReferenceRow, ...] = ()
 
     def to_dict(self) -> dict[str, str | None]:
-        return {name: None if value is None else str(value) for name, value in vars(self).items()}
+        """The folders and the row's index."""
+        names = (name for name in vars(self) if name.endswith(("_dir", "_index")))
+        return {name: None if getattr(self, name) is None else str(getattr(self, name)) for name in names}
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> ExecutionContext:

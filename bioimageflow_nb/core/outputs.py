@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import numbers
 import os
 import sys
@@ -10,7 +11,7 @@ from enum import Enum
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from bioimageflow_nb.core.arguments import Arguments
+from bioimageflow_nb.core.arguments import GATHERED, Arguments
 from bioimageflow_nb.core.columns import (
     MANY_VALUES,
     Coded,
@@ -25,7 +26,7 @@ from bioimageflow_nb.core.columns import (
 )
 from bioimageflow_nb.core.model import Field, IOModel, Template, fields_of
 from bioimageflow_nb.core.text.suggest import suggest
-from bioimageflow_nb.core.tool import ProcessingTool, is_batch_tool
+from bioimageflow_nb.core.tool import ProcessingTool, RowConsumption, is_batch_tool
 
 
 class OutputChecker:
@@ -126,7 +127,18 @@ def _is_frame(value: Any) -> bool:
 
 def call_tool(tool: ProcessingTool, rows: list[Arguments], extras: dict[str, Any]) -> Any:
     """Call the tool's processing method. Only a batch tool takes more than one row."""
+    if tool.row_consumption is RowConsumption.COLLECTIVE:
+        return [_call_collective(tool, rows[0], extras)]
     return tool.process_batch(rows, **extras) if is_batch_tool(type(tool)) else [tool.process_row(rows[0], **extras)]
+
+
+def _call_collective(tool: ProcessingTool, packed: Arguments, extras: dict[str, Any]) -> Any:
+    paths = [name for name, field in fields_of(tool.Outputs).items() if field.is_path]
+    rows, common, references = getattr(packed, GATHERED).unpack(packed, paths)
+    if "context" in extras:
+        context = dataclasses.replace(extras["context"], batch_arguments=common, reference_rows=tuple(references))
+        extras = {**extras, "context": context}
+    return tool.process_batch(rows, **extras)
 
 
 def per_row(tool: ProcessingTool, returned: Any, rows: int) -> list[Any]:

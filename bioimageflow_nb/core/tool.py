@@ -39,6 +39,19 @@ class Category(str, Enum):
     UTILITIES = "utilities"
 
 
+class RowConsumption(str, Enum):
+    """How the rows of a `ProcessingTool`'s table come from those of its inputs.
+
+    Attributes:
+        MAPPED: Each input row gives its own rows, which line up with it.
+        COLLECTIVE: `process_batch` gets all rows, even if there are none, and returns one flat list of `Outputs`.
+            These line up with no other table, and a change to any input row makes all of them again.
+    """
+
+    MAPPED = "mapped"
+    COLLECTIVE = "collective"
+
+
 class BaseTool:
     """What `ProcessingTool` and `DataFrameTool` share: a description, and the `Inputs` and `Outputs` classes.
 
@@ -98,6 +111,9 @@ class ProcessingTool(BaseTool):
     Attributes:
         environment: The software that the tool needs.
         resources: The hardware that one row needs.
+        row_consumption: Whether each input row has outputs of its own, or all have theirs together.
+        collective_reference_inputs: Inputs of a collective tool whose every row it gets, as `context.reference_rows`,
+            even a row that the other inputs lack, such as an image in which no spot was found.
         independent_rows: Declares that `process_batch` never mixes rows, so that it can be cached row by row.
         run_empty_batch: Call `process_batch` even when there are no input rows.
         empty_batch_anchor_inputs: With no input rows, make one row for each row of the columns bound to these inputs.
@@ -109,6 +125,8 @@ class ProcessingTool(BaseTool):
 
     environment: ClassVar[EnvironmentSpec] = GENERAL_ENV
     resources: ClassVar[ResourceSpec | None] = None
+    row_consumption: ClassVar[RowConsumption] = RowConsumption.MAPPED
+    collective_reference_inputs: ClassVar[tuple[str, ...]] = ()
     independent_rows: ClassVar[bool] = False
     run_empty_batch: ClassVar[bool] = False
     empty_batch_anchor_inputs: ClassVar[tuple[str, ...]] = ()
@@ -129,6 +147,8 @@ class ProcessingTool(BaseTool):
         # A class without Outputs of its own is the base of a family of tools.
         if "Outputs" in vars(cls) and cls.process_row is ProcessingTool.process_row and not is_batch_tool(cls):
             raise TypeError(f"{cls.__name__} must implement process_row or process_batch.")
+        if cls.row_consumption is not RowConsumption.MAPPED:
+            _check_collective(cls)
         if cls.open_output and list(cls.Outputs._names)[-1:] != [cls.open_output]:
             raise TypeError(f"'{cls.open_output}' is the open_output of {cls.__name__}, so it must end its Outputs.")
 
@@ -152,6 +172,18 @@ class ProcessingTool(BaseTool):
     def process_batch(self, arguments_list: list[Arguments]) -> Any:
         """Process all rows at once. Return a list with what `process_row` would return for each."""
         raise NotImplementedError(f"{type(self).__name__} does not implement process_batch.")
+
+
+def _check_collective(tool_class: type[ProcessingTool]) -> None:
+    name = tool_class.__name__
+    if tool_class.row_consumption is not RowConsumption.COLLECTIVE:
+        raise TypeError(f"row_consumption of {name} must be a RowConsumption; got {tool_class.row_consumption!r}.")
+    if tool_class.Outputs is None:
+        return
+    if not is_batch_tool(tool_class) or tool_class.independent_rows:
+        raise TypeError(f"{name} is collective, so it must implement process_batch, and cannot have independent_rows.")
+    for unknown in set(tool_class.collective_reference_inputs).difference(tool_class.Inputs._names):
+        raise TypeError(f"'{unknown}' is among the collective_reference_inputs of {name}, but not among its Inputs.")
 
 
 def _is_about_replaced_code(tool_class: type, name: str) -> bool:

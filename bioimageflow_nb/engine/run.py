@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING, Literal, cast
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.observing import listening
 from bioimageflow_nb.core.text.secrets import conceal_error, concealed
-from bioimageflow_nb.core.tool import ProcessingTool
+from bioimageflow_nb.core.tool import ProcessingTool, RowConsumption
 from bioimageflow_nb.engine.chains.chain import Chain
 from bioimageflow_nb.engine.chains.in_kernel import Flow
 from bioimageflow_nb.engine.engines import DefaultEngine
 from bioimageflow_nb.engine.errors import DisabledNodeError, WorkflowCancelledError
 from bioimageflow_nb.engine.events import Emitter, Listener, ProgressEvent, Status
 from bioimageflow_nb.engine.history.run_notes import RunNotes
+from bioimageflow_nb.engine.nodes.collective import CollectiveJob
 from bioimageflow_nb.engine.nodes.job import NodeJob
 from bioimageflow_nb.engine.nodes.recipes import Recipe, recipes_for, skipped_nodes
 from bioimageflow_nb.engine.nodes.row_job import RowJob
@@ -73,7 +74,9 @@ class Settings:
 
 
 def make_job(recipe: Recipe, scope: RunState) -> RowJob | TableJob:
-    return RowJob(recipe, scope) if isinstance(recipe.node.tool, ProcessingTool) else TableJob(recipe, scope)
+    if not isinstance(tool := recipe.node.tool, ProcessingTool):
+        return TableJob(recipe, scope)
+    return (CollectiveJob if tool.row_consumption is RowConsumption.COLLECTIVE else RowJob)(recipe, scope)
 
 
 def _may_open_files(tool: DataFrameTool) -> bool:

@@ -4,7 +4,7 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from bioimageflow_nb.core.arguments import Arguments, ExecutionContext
@@ -73,6 +73,9 @@ def perform(
             with keeper.calling(tool, call.known) as reads:
                 reads.note_mentions(call.texts)
                 arguments = with_watched_paths(call.arguments, set(call.files), reads) if call.files else call.arguments
+                if call.context and call.context.batch_arguments:
+                    constants = with_watched_paths(call.context.batch_arguments, set(call.files), reads)
+                    extras["context"] = replace(call.context, batch_arguments=constants)
                 returned = call_tool(tool, arguments, extras)
             if task.gave_up:
                 raise Cancelled

@@ -9,7 +9,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bioimageflow_nb.core.arguments import Arguments
@@ -149,11 +149,16 @@ class RowRunner:
         texts = [text for row in rows for text in job.rows.texts(row)]
         if takes_task or not on_segment:  # Work that may outlast this run must note the node's own files too.
             texts += [each.partition(" ")[2] for each in job.dependencies.mentions]
+        arguments = [self._arguments(row, paths, on_segment) for row, paths in zip(rows, offered, strict=True)]
+        context = self.attempt.context(rows) if "context" in job.method_parameters else None
+        if context and job.is_batch:
+            constants = Arguments(**{name: getattr(arguments[0], name) for name in job.recipe.values})
+            context = replace(context, batch_arguments=constants)
         return RowCall(
             rows,
-            [self._arguments(row, paths, on_segment) for row, paths in zip(rows, offered, strict=True)],
+            arguments,
             offered,
-            self.attempt.context(rows) if "context" in job.method_parameters else None,
+            context,
             job.checkpoint(rows) if takes_task or (on_segment and job.tool.repeatable) else None,
             takes_task,
             job.files_of(rows),

@@ -26,6 +26,8 @@ def save(array: SharedArray, path: str) -> None:
 
 def restored(value: Any, on_segment: Callable[[str], None]) -> Any:
     """A new segment for a value that names a stored shared array. Any other value as it is."""
+    if type(value) is list:
+        return [restored(each, on_segment) for each in value]
     if not (isinstance(value, str | PurePath) and str(value).rpartition(os.sep)[0].endswith(_PLACE)):
         return value
     import numpy as np

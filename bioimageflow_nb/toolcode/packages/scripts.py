@@ -1,11 +1,13 @@
 """Get the tool packages that a script or a cell lists in its PEP 723 header."""
 
+import importlib
 import linecache
 import os
 import re
 import sys
 import tokenize
 import tomllib
+from types import ModuleType
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -47,12 +49,35 @@ def require_tool_packages(
     aliases.install()
     warn_of_unmet((each for each in requirements if import_name(each.name) in provided()), f"The header of {where}")
     for pin in pins:
-        if _is_the_kernels(pin) and not find_folder(pin, store_path):
-            continue
-        if auto_install:
-            install_package(pin.package, str(pin.version), store_path)
-        load_versioned_package(pin.package, str(pin.version), store_path)
-        give_plain_name(pin)
+        _provide(pin, store_path, auto_install)
+
+
+def require(requirement: str, *, store_path: StorePath = None) -> ModuleType:
+    """Install a tool package unless it is there, and return it. A plain `import` then gives that version too.
+
+    The real BioImageFlow is never installed: the package gets this library under its names.
+
+    Args:
+        requirement: A name and an exact version, as in `"bioimageflow-restoration-tools==0.2.2"`.
+        store_path: The tool store, as for `load_versioned_package`.
+
+    Raises:
+        ValueError: If the version is not pinned with `==`.
+        PackageInstallError: With the installer's reason.
+    """
+    (pin,) = _pins([Requirement(requirement)], "the call of require")
+    aliases.install()
+    _provide(pin, store_path, auto_install=True)
+    return importlib.import_module(pin.package)
+
+
+def _provide(pin: Pin, store_path: StorePath, auto_install: bool) -> None:
+    if _is_the_kernels(pin) and not find_folder(pin, store_path):
+        return
+    if auto_install:
+        install_package(pin.package, str(pin.version), store_path)
+    load_versioned_package(pin.package, str(pin.version), store_path)
+    give_plain_name(pin)
 
 
 def _requirements(text: str, where: str) -> list[Requirement]:
