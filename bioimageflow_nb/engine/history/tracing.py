@@ -10,8 +10,10 @@ from bioimageflow_nb.core.arguments import INDEX_SEPARATOR, parse_index_lineage
 from bioimageflow_nb.core.text.urls import is_url
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.graph.alignment import ALL_ROWS, group_of, position_of
+from bioimageflow_nb.graph.labels import as_index, depths_of, parents_of
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.graph.table_tool import DataFrameTool, overrides
+from bioimageflow_nb.store import Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,9 +32,31 @@ type _Behind = str | _Members | None
 
 def files_behind(target: Node, results: Mapping[str, Result]) -> "pd.DataFrame":
     """A cell holds a path, or a list of them where many files stand behind a row."""
+    import numpy as np
+
+    nodes, labels = in_order([target]), results[target.name].table.labels
+    files = {node.name: _path_columns(results[node.name].table) for node in nodes}
+    index = as_index(labels)
+    if _tells_siblings_apart(nodes, files, results):
+        return _trace(target, index, files, results)
+    # A million objects then take as long as their images. Rows that were never split each stand for themselves.
+    parents = parents_of(labels).indices.fill_null(-1).to_numpy()
+    families = np.where(parents < 0, -1 - np.arange(len(parents)), parents)
+    _, firsts, family = np.unique(families, return_index=True, return_inverse=True)
+    return _trace(target, index[firsts], files, results).take(family).set_axis(index)
+
+
+def _tells_siblings_apart(nodes: Sequence[Node], files: Mapping[str, list[str]], results: Mapping[str, Result]) -> bool:
+    """Whether rows that were split from one may have files of their own, or lie in groups that do."""
+    grouped = {each.name for node in nodes if results[node.name].facts.get("members") for each in node.upstream}
+    return any(depths_of(results[name].table.labels).any() for name in files if files[name] or name in grouped)
+
+
+def _trace(
+    target: Node, index: "pd.Index[str]", files: Mapping[str, list[str]], results: Mapping[str, Result]
+) -> "pd.DataFrame":
     import pandas as pd
 
-    index = pd.Index(results[target.name].table.index, dtype="str")
     nodes = in_order([target])
     behind: dict[str, list[_Behind]] = {target.name: list(index)}
     for node in reversed(nodes):
@@ -46,10 +70,10 @@ def files_behind(target: Node, results: Mapping[str, Result]) -> "pd.DataFrame":
             ]
 
     columns: dict[str, list[Any]] = {}
-    for node in nodes:
+    for node in (node for node in nodes if files[node.name]):
         table = results[node.name].table
         positions = {label: position for position, label in enumerate(table.index)}
-        for name in (name for name in table.names if _holds_paths(table.column(name))):
+        for name in files[node.name]:
             columns[f"{node.name}.{name}"] = list(map(_lookup(table.column(name), positions), behind[node.name]))
     sources = [next((path for path in paths if path), None) for paths in zip(*columns.values(), strict=True)]
     traced = {"source": sources or [None] * len(index)} | {name: paths for name, paths in columns.items() if any(paths)}
@@ -57,9 +81,14 @@ def files_behind(target: Node, results: Mapping[str, Result]) -> "pd.DataFrame":
     return pd.DataFrame({name: pd.Series(paths, index, dtypes[name]) for name, paths in traced.items()})
 
 
-def _holds_paths(values: list[Any]) -> bool:
-    first = next((value for value in values if value is not None), None)
-    return isinstance(first, str) and (os.path.isabs(first) or is_url(first))
+def _path_columns(table: Table) -> list[str]:
+    """Those whose first value is a path. The others are never turned into Python objects."""
+    likely = (name for name in table.names if any(map(_is_path, table.texts(name))))
+    return [name for name in likely if _is_path(next((each for each in table.column(name) if each is not None), None))]
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str) and (os.path.isabs(value) or is_url(value))
 
 
 def _lookup(values: list[Any], positions: Mapping[str, int]) -> Callable[[_Behind], Any]:

@@ -302,3 +302,14 @@ def test_columns_of_files_are_shown_as_channels(showing, study):
     (shown := showing(TableView(study.cells, image=[study.raw["path"], study.smooth["image"]]))).select(0)
 
     assert [channel["name"] for channel in shown.viewer.channels] == ["path", "image"]
+
+
+def test_objects_with_files_of_their_own_keep_them(showing, study):
+    @tool
+    def halves(image: Image) -> list[Image]:
+        return [image[:100], image[100:]]
+
+    study.wf.compute(node := halves(study.raw["path"]))
+    (shown := showing(TableView(node))).select(3)
+
+    assert shown.viewer.about["facts"].startswith("156 × 256")
