@@ -20,9 +20,11 @@ import subprocess
 import sys
 import time
 import urllib.request
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+from packaging.version import Version
 from playwright.sync_api import expect, sync_playwright
 
 PATIENCE = 90  # Seconds. The machine may be busy.
@@ -206,6 +208,7 @@ def browser(require, front_end):
     name = front_end[0]
     program = shutil.which(name) or shutil.which(f"{name}-esr")
     require(program, f"{name} is not installed")
+    require(name != "firefox" or Version(version("playwright")) < Version("1.64"), "Firefox needs playwright<1.64")
     expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
         # That channel drives a stock Firefox, over WebDriver BiDi.

@@ -60,6 +60,7 @@ def test_run_cancel_edit_and_run_again(notebook, lab):
     before = colours(page)
     expect(view.get_by_alt_text("numbers: new")).to_be_hidden()
     expect(view.get_by_alt_text("numbers: new")).to_be_attached()
+    view = view.locator(".flow-workflow")
 
     (notebook.folder / "go0").symlink_to("set")
     view.get_by_role("button", name="Run").first.click()
@@ -82,7 +83,8 @@ def test_run_cancel_edit_and_run_again(notebook, lab):
     wait_for_graph(page, "cached", "cached", "cached")
 
     click_node(page, "first")
-    view.locator(".flow-form input[type=text]").fill("5")
+    view.locator(".flow-form input[type=text]").click(click_count=3)
+    page.keyboard.type("5")
     page.keyboard.press("Enter")
     wait_for_graph(page, "cached", "stale", "stale")
     expect(view.get_by_text("factor: 2 → 5")).to_be_visible()
@@ -91,8 +93,10 @@ def test_run_cancel_edit_and_run_again(notebook, lab):
     added = notebook.run("third = scale(x=second['scale'], factor=numbers['x'])")
     wait_for_graph(page, "cached", "stale", "stale", "waiting")
     assert page.evaluate(f"{CY}.edges().map(edge => edge.data('label')).sort()") == ["scale", "scale", "x", "x"]
-    page.evaluate("() => jupyterapp.shell.expandLeft()")
-    page.wait_for_function(f"{CY}.width() < 1000")
+    expect(view.get_by_role("button", name="third")).to_be_visible()
+    width = page.evaluate(f"{CY}.width()")
+    page.set_viewport_size({"width": 1000, "height": 900})
+    page.wait_for_function(f"{CY}.width() < {width}")
     wait_until_fitted(page)
     assert added.inner_text() == ""
 
@@ -124,13 +128,14 @@ def save_from(notebook, box, expected):
 
 @pytest.mark.front_ends(lean=True)
 def test_a_view_outlives_a_slow_reload_and_leaves_its_last_state_when_the_kernel_goes(notebook):
-    page, view = notebook.page, notebook.run(WORKFLOW)
+    page, view = notebook.page, notebook.run(WORKFLOW.replace("return", "print('scaling', x); return"))
     box, no_kernel = view.locator(".flow-form input[type=text]"), view.get_by_text("This view has no kernel")
     for row in range(4):
         (notebook.folder / f"go{row}").symlink_to("set")
     view.get_by_role("button", name="first").click()
     view.get_by_role("button", name="Run to here").click()
     wait_for_graph(page, "cached", "cached", "new")
+    expect(view.get_by_text("scaling 3")).to_be_visible()
     expect(no_kernel).to_be_hidden()
     save_from(notebook, box, "first: cached, second: new")
 
@@ -185,7 +190,7 @@ with Workflow("results", name=name) as wf:
     refused = refuse(text=texts[name], name=name)
 wf.show()
 """
-    view = notebook.run(code)
+    view = notebook.run(code).locator(".flow-workflow")
     view.get_by_role("button", name=HOSTILE).click()
     expect(view.locator(".flow-fields").get_by_text(HOSTILE)).to_have_count(4)
     view.get_by_role("button", name="Run to here").click()

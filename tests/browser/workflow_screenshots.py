@@ -14,10 +14,10 @@ from bioimageflow_nb.tools import Files, GaussianSmooth, LabelObjects, MeasureOb
 
 with Workflow("results", name="Nuclei") as wf:
     raw = Files()(path=samples.write_nuclei(".", 384), pattern="*.tif", name="images")
-    smooth = GaussianSmooth()(image=raw["path"], sigma=2.0, name="smooth")
-    mask = Threshold()(image=smooth["image"], method="otsu", name="mask")
-    nuclei = LabelObjects()(mask=mask["mask"], name="nuclei")
-    cells = MeasureObjects()(labels=nuclei["labels"], image=raw["path"], name="cells")
+    smooth = GaussianSmooth()(image=raw["path"], sigma=2.0)
+    mask = Threshold()(image=smooth["image"], method="otsu")
+    nuclei = LabelObjects()(mask=mask["mask"])
+    cells = MeasureObjects()(labels=nuclei["labels"], image=raw["path"])
 wf.show()
 """
 
@@ -43,7 +43,7 @@ def test_take_the_screenshots(notebook):
     view.get_by_role("button", name="smooth").click()
     view.get_by_role("button", name="Run").first.click()
     page.wait_for_function(
-        "+document.querySelector('[data-node=nuclei] [role=progressbar]')?.getAttribute('aria-valuenow') > 20"
+        "+document.querySelector('[data-node=LabelObjects_1] [role=progressbar]')?.getAttribute('aria-valuenow') > 20"
     )
     save(view, "workflow-light.png")
 

@@ -589,7 +589,7 @@ def test_rows_are_counted_before_their_node_ends(wf, make):
 def test_the_manuals_examples_run(manual, tmp_path):
     names = manual("widgets").run()
     shows(names["graph"], "cached", "cached", "cached", "cached")
-    assert names["wf"].show().selected == "mask"
+    assert names["wf"].show().selected == names["mask"].name
     assert "4 cached" in (tmp_path / "nuclei.html").read_text(encoding="utf-8")
     for draw in list(names["graph"]._model._views):
         draw.__self__.close()

@@ -29,14 +29,15 @@ def graph_image(graph: "Graph", states: Mapping[str, NodeState]) -> Markup:
     """As `img`, since Jupyter strips inline SVG from an untrusted notebook. A long graph wraps, like a line of text."""
     titles = Titles.of(graph)
     diagram = lay_out(wiring_of(graph), titles)
-    links, spans, images = join(map(_link, diagram.links)), _strips(diagram), []
+    spans, images = _strips(diagram), []
     widest = max(right - left for left, right in spans)
     for left, right in spans:
         shown = {name: states.get(name, NodeState()) for name, card in diagram.cards.items() if left < card.x < right}
         cards = (_card(graph.nodes[name], titles[name], state, diagram.cards[name]) for name, state in shown.items())
+        links = (_link(link) for link in diagram.links if link.points[0][0] < right and link.points[-1][0] > left)
         image = tag(
             "img",
-            src=svg_url(right - left, diagram.height, links, *cards, left=left),
+            src=svg_url(right - left, diagram.height, *links, *cards, left=left),
             alt=", ".join(f"{titles[name]}: {state.status}" for name, state in shown.items()),
             style=f"display:block;max-width:{(right - left) / widest:.1%}",
         )
