@@ -1,5 +1,6 @@
 """The two sides of a `Tuner`, and the part of an image on which a setting is tried."""
 
+import contextlib
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +8,10 @@ from typing import Any
 import ipywidgets
 import pandas as pd
 
+from bioimageflow_nb.authoring.image_fields import image_kinds
 from bioimageflow_nb.graph.node import Node
+from bioimageflow_nb.sources import ChannelSource, Source, SourceLike
+from bioimageflow_nb.sources.axes import guess_axes
 from bioimageflow_nb.widgets.base.model_view import Panel
 from bioimageflow_nb.widgets.image.columns import holds_labels, image_columns
 from bioimageflow_nb.widgets.image.image_view import ImageView
@@ -16,7 +20,8 @@ from bioimageflow_nb.widgets.model.states import describe_error
 from bioimageflow_nb.widgets.static.markup import Markup, join, tag
 from bioimageflow_nb.widgets.static.value_text import brief
 from bioimageflow_nb.widgets.table.table_view import cell_text
-from bioimageflow_nb.workflow.trial import Outcome, Region, Trial
+from bioimageflow_nb.workflow.regions import Region, cut
+from bioimageflow_nb.workflow.trial import NeedsWholeImageError, Outcome, Trial, images_in
 
 # A trial of this size takes about a second with the usual filters.
 QUICK_VOXELS = 2**24
@@ -24,11 +29,17 @@ _LONGEST_EDGE = 4096
 
 
 class Side(ipywidgets.VBox):
-    """What one setting gives. It owns the files that it shows."""
+    """What one setting gives. It owns the files that it shows.
+
+    Attributes:
+        outcome: That of the last trial, or None if it failed.
+        error: Why it did.
+    """
 
     def __init__(self, title: str) -> None:
         self.viewer = ImageView(height=340)
-        self._outcome: Outcome | None = None
+        self.outcome: Outcome | None = None
+        self.error: Exception | None = None
         self._title = title
         self._caption = Panel()
         self._facts = ""
@@ -36,22 +47,29 @@ class Side(ipywidgets.VBox):
 
     @property
     def table(self) -> pd.DataFrame | None:
-        return self._outcome.table if self._outcome else None
+        return self.outcome.table if self.outcome else None
 
-    def run(self, trial: Trial, node: Node, inputs: Mapping[str, Any]) -> None:
+    def run(self, trial: Trial, node: Node, inputs: Mapping[str, Any], original: Source | None) -> None:
         try:
             outcome = trial.run(**inputs)
         except Exception as error:  # A tool may raise anything, and the next setting may suit it.
-            return self.fail(error)
-        self._replace(outcome, _facts(outcome.table))
-        try:
-            self.viewer._enter(*_scene(trial, node, outcome.table))
-        except (OSError, ValueError) as error:
-            self.viewer._enter(None, str(error))
+            self.fail(error)
+        else:
+            self._replace(outcome, _facts(outcome.table))
+            self.draw(node, original)
+
+    def draw(self, node: Node, original: Source | None) -> None:
+        """With an `original`, labels are drawn over that in place of the step's input."""
+        if self.outcome:
+            try:
+                self.viewer._enter(*_scene(self.outcome, node, original))
+            except (OSError, ValueError) as error:
+                self.viewer._enter(None, str(error))
 
     def fail(self, error: Exception) -> None:
         self._replace(None, "")
-        self.viewer._enter(None, describe_error(error))
+        self.error = error.with_traceback(None)
+        self.viewer._enter(None, str(error) if isinstance(error, NeedsWholeImageError) else describe_error(error))
 
     def name(self, setting: Mapping[str, Any]) -> None:
         text = ", ".join(f"{name}={brief(value)}" for name, value in setting.items())
@@ -66,9 +84,9 @@ class Side(ipywidgets.VBox):
         super().close()
 
     def _replace(self, outcome: Outcome | None, facts: str) -> None:
-        if self._outcome:
-            self._outcome.scratch.remove()
-        self._outcome, self._facts = outcome, facts
+        if self.outcome:
+            self.outcome.scratch.remove()
+        self.outcome, self.error, self._facts = outcome, None, facts
 
 
 def quick_region(scene: Scene, position: Mapping[str, int], plane: Region) -> dict[str, tuple[int, int]]:
@@ -96,17 +114,38 @@ def _around(centre: int, count: int, size: int) -> tuple[int, int]:
     return start, min(size, start + count)
 
 
-def _scene(trial: Trial, node: Node, table: pd.DataFrame) -> tuple[Scene | None, str]:
-    """The node's image, and its labels. Labels alone go over the row's first image, if they fit it."""
+def input_images(node: Node, outcome: Outcome) -> dict[str, Source]:
+    """The images that the step was given, by input, each with only the channel that it was told to take."""
+    images, kinds, channel = {}, image_kinds(node.tool.Inputs), outcome.inputs.get("channel")
+    for name, value in outcome.inputs.items():
+        for image in images_in([value]):
+            picked = channel.get(name) if isinstance(channel, dict) else channel
+            if isinstance(picked, int | str) and kinds.get(name) == "image" and set("CS") & set(guess_axes(image)):
+                image.axes = guess_axes(image)
+                images[name] = cut(ChannelSource(image, picked), outcome.window)
+            else:
+                images[name] = cut(image, outcome.window)
+    return images
+
+
+def _scene(outcome: Outcome, node: Node, original: Source | None) -> tuple[Scene | None, str]:
+    """The step's image and its labels. For those that it does not make, its inputs stand in, if they fit."""
+    table, kinds, given = outcome.table, image_kinds(node.tool.Inputs), input_images(node, outcome)
     paths = {name: table[name].dropna().iloc[0] for name in image_columns(table)}
     labels = next((path for name, path in paths.items() if holds_labels(node, name)), None)
-    image = next((path for name, path in paths.items() if not holds_labels(node, name)), trial.image)
-    if image is None and labels is None:
+    images: list[SourceLike] = [path for name, path in paths.items() if not holds_labels(node, name)]
+    objects = [image for name, image in given.items() if kinds.get(name) in ("mask", "labels")]
+    if not paths and objects:
+        labels = objects.pop(0)
+    if original and not images:
+        images.append(cut(original, outcome.region))
+    images += [*(image for name, image in given.items() if kinds.get(name, "image") == "image"), *objects]
+    for image in images:
+        with contextlib.suppress(ValueError):
+            return Scene(image, labels), ""
+    if labels is None and not images:
         return None, "This step neither reads nor makes an image."
-    try:
-        return Scene(image, labels), ""
-    except ValueError:
-        return Scene(None, labels) if labels else Scene(image), ""
+    return Scene(None, labels) if labels else Scene(images[0]), ""
 
 
 def _facts(table: pd.DataFrame) -> str:

@@ -84,8 +84,9 @@ def test_stored_results_upstream_are_used(showing, study, scratch):
 
 
 def test_a_region_cuts_every_input_alike(showing, study):
-    tuner = showing(Tuner(study.cells, region={"Y": (0, 100), "X": (120, 256)}))
+    tuner = showing(Tuner(study.cells, region={"Y": (0, 100), "X": (120, 256)}, whole=False))
 
+    assert "not what a run will give" in tuner._still()
     assert 0 < len(tuner.after) < 19
     assert tuner.after["bbox_max_y"].max() <= 100
     assert tuner.after["mean_intensity"].min() > 600  # The background is at 200.
@@ -124,6 +125,9 @@ def test_a_failing_setting_is_shown_and_the_next_one_runs(showing, study):
     tuner.set(method="manual")
     assert tuner.after is None
     assert "needs the threshold itself" in tuner._after.viewer.picture["problem"]
+    assert tuner._apply.disabled
+    with pytest.raises(ValueError, match="not applied"):
+        tuner.apply()
 
     tuner.set(value=500)
     assert tuner.after["threshold"].item() == 500
@@ -132,8 +136,13 @@ def test_a_failing_setting_is_shown_and_the_next_one_runs(showing, study):
 def test_an_edit_upstream_is_noticed(showing, study):
     tuner = showing(Tuner(study.mask))
 
+    tuner.set(method="li")
+
     study.smooth.update(sigma=8)
     assert "has changed" in tuner._message.html
+    assert tuner._apply.disabled
+    with pytest.raises(ValueError, match="changed since this trial"):
+        tuner.apply()
     tuner.reset()
 
     assert tuner.before["threshold"].item() == study.wf.compute(study.mask)["threshold"].iloc[0]
@@ -156,7 +165,7 @@ def test_a_node_with_a_constant_image_can_be_tuned(showing, study):
     with study.wf:
         labels = LabelObjects()(mask=study.folder / "truth" / "nuclei_1.tif")
 
-    assert pixels(showing(Tuner(labels, region={"X": (0, 99)})).after, "labels").shape == (256, 99)
+    assert pixels(showing(Tuner(labels, region={"X": (0, 99)}, whole=False)).after, "labels").shape == (256, 99)
 
 
 def test_an_unknown_row_is_refused(showing, study):
