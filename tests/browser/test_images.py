@@ -11,7 +11,8 @@ from bioimageflow_nb.widgets import TableView, Tuner
 with Workflow("results") as wf:
     raw = Files()(path=samples.write_nuclei("data", 2))
     smooth = GaussianSmooth()(image=raw["path"], sigma=2.0)
-    nuclei = LabelObjects()(mask=Threshold()(image=smooth["image"])["mask"])
+    mask = Threshold()(image=smooth["image"])
+    nuclei = LabelObjects()(mask=mask["mask"])
     cells = MeasureObjects()(labels=nuclei["labels"], image=raw["path"])
 table = wf.compute(cells)
 """
@@ -128,3 +129,9 @@ def test_objects_can_be_browsed_and_a_step_tuned(notebook):
     tuner.get_by_role("button", name="Apply").click()
     expect(tuner.get_by_role("button", name="Apply")).to_be_disabled()
     assert 9 < notebook.value("smooth.constants['sigma']") < 11
+
+    tuner = notebook.run("tuner = Tuner(mask)\ntuner").locator(".bifv-tuner")
+    tuner.locator(".bifv-bar .noUi-base").click()  # The middle of the input's values.
+    expect(tuner.get_by_role("button", name="Apply")).to_be_enabled()
+    low, high = notebook.value("tuner._level._extremes[1]")
+    assert abs(notebook.value("tuner.after['threshold'].item()") - (low + high) / 2) < (high - low) / 20

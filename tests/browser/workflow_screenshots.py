@@ -56,10 +56,3 @@ def test_take_the_screenshots(notebook):
     page.evaluate("document.activeElement.blur()")
     page.wait_for_timeout(500)
     save(view, "workflow-dark.png")
-
-    notebook.run("from bioimageflow_nb.widgets import Tuner\n_ = nuclei.update(min_size=0)")
-    page.set_viewport_size({"width": 1280, "height": 1200})
-    tuner = notebook.run("tuner = Tuner(nuclei)\ntuner.set(min_size=330)\ntuner").locator(".bifv-tuner")
-    expect(tuner.locator(".bifv-scale:visible")).to_have_text(["20 µm"] * 2)
-    page.wait_for_timeout(2000)
-    Image.open(io.BytesIO(tuner.screenshot(scale="css"))).save(IMAGES / "tuner.webp", quality=85)

@@ -8,5 +8,5 @@ def test_the_examples_run(manual, showing):
 
     for key in set(_instances) - before:
         showing(_instances[key])
-    assert names["smooth"].constants["sigma"] == 4
-    assert names["bright"]["area"].min() > 150
+    assert names["mask"].constants["value"] == 700
+    assert names["viewer"].position == {"Z": 20}

@@ -1,0 +1,52 @@
+"""Makes the pictures of the viewer and the tuner. It runs only when named: pytest tests/browser/image_screenshots.py"""
+
+import io
+from pathlib import Path
+
+from PIL import Image
+from playwright.sync_api import expect
+
+from tests.browser.test_images import STUDY
+
+IMAGES = Path(__file__).parents[2] / "docs" / "images"
+VOLUME = """
+import numpy as np
+from bioimageflow_nb import create_source, view
+
+dna, other = (samples.nuclei((32, 200, 330), count=60, radius=size, seed=1) for size in (10, 3))
+described = {"channel_names": ["DAPI", "GFP"], "channel_colors": ["3C8CFF", "00FF00"], "pixel_size": 0.5}
+stack = create_source("stack.ome.zarr", (2, 32, 200, 330), "uint16", axes="CZYX", **described)
+stack[...] = np.stack([dna.image, other.image])
+viewer = view("stack.ome.zarr", labels=dna.truth)
+viewer.opacity = 0
+viewer
+"""
+
+
+def save(view, name):
+    view.page.wait_for_timeout(2000)
+    Image.open(io.BytesIO(view.screenshot())).save(IMAGES / name, quality=80)
+
+
+def test_take_the_screenshots(notebook):
+    notebook.page.add_style_tag(content="body { --jp-ui-font-family: Helvetica, Arial, sans-serif }")
+    notebook.run(STUDY)
+    viewer = notebook.run(VOLUME).locator(".bifv-image-view")
+    expect(viewer.locator(".bifv-scale")).to_contain_text("µm")
+    viewer.locator("canvas").hover()
+    expect(viewer.locator(".bifv-readout")).to_contain_text("DAPI")
+    save(viewer, "viewer.webp")
+
+    tuner = notebook.run("tuner = Tuner(mask)\ntuner.set(value=900)\ntuner").locator(".bifv-tuner")
+    expect(tuner.locator(".bifv-scale:visible")).to_have_text(["20 µm"] * 2)
+    save(tuner, "tuner.webp")
+    #TMP
+    notebook.run('create_source("h/huge.ome.zarr", (100_000, 100_000), "uint8")[50000:50400, 50000:50300] = 9\nwith Workflow("r2"):\n  t = Threshold()(image=Files()(path="h")["path"])')
+    tuner = notebook.run("Tuner(t)").locator(".bifv-tuner")
+    expect(tuner.get_by_text("Try the region alone")).to_be_visible()
+    notebook.page.wait_for_timeout(2000)
+    tuner.screenshot(path="/tmp/viewer_b.png")
+    tuner.get_by_text("Try the region alone").click()
+    expect(tuner.locator(".bifv-scale:visible")).to_have_count(2)
+    notebook.page.wait_for_timeout(2000)
+    notebook.page.screenshot(path="/tmp/viewer_c.png")
