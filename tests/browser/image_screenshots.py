@@ -11,15 +11,16 @@ from tests.browser.test_images import STUDY
 IMAGES = Path(__file__).parents[2] / "docs" / "images"
 VOLUME = """
 import numpy as np
+from scipy import ndimage
 from bioimageflow_nb import create_source, view
 
-dna, other = (samples.nuclei((32, 200, 330), count=60, radius=size, seed=1) for size in (10, 3))
-described = {"channel_names": ["DAPI", "GFP"], "channel_colors": ["3C8CFF", "00FF00"], "pixel_size": 0.5}
-stack = create_source("stack.ome.zarr", (2, 32, 200, 330), "uint16", axes="CZYX", **described)
-stack[...] = np.stack([dna.image, other.image])
-viewer = view("stack.ome.zarr", labels=dna.truth)
-viewer.opacity = 0
-viewer
+dna = samples.nuclei((30, 260, 520), count=60)
+rims = ndimage.gaussian_gradient_magnitude(ndimage.gaussian_filter(dna.image.astype("float32"), 1), (0, 1, 1))
+described = {"channel_names": ["DAPI", "Lamin"], "channel_colors": ["00A0FF", "FF3CD2"]}
+described["pixel_size"] = {"Y": 0.65, "X": 0.65}
+stack = create_source("stack.ome.zarr", (2, 30, 260, 520), "uint16", axes="CZYX", **described)
+stack[...] = np.stack([dna.image, 6 * rims])
+view("stack.ome.zarr")
 """
 
 

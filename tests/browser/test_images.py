@@ -112,7 +112,7 @@ def test_objects_can_be_browsed_and_a_step_tuned(notebook):
 
     tuner = notebook.run("Tuner(smooth)")
     expect(tuner.locator("canvas:visible")).to_have_count(2)
-    tuner.locator(".noUi-base").click()  # The middle of 0 to 20.
+    tuner.locator(".flow-form .noUi-base").click()  # The middle of 0 to 20.
     expect(tuner.get_by_text("Workflow sigma=2.0").first).to_be_visible()
     notebook.page.wait_for_function(
         """tuner => {

@@ -285,7 +285,9 @@ def test_a_trial_takes_the_result_of_the_row_s_whole_group(wf, tmp_path, is_stor
 
     assert rows.labels == ["p1_a_t1.tif", "p2_a_t1.tif", "p2_b_t1.tif"]
     assert trial.run(gain=3).table["lowered"].to_dict() == {"p2_a_t1.tif": 3 * (8 - 4)}
-    assert Trial(Rows(levels), "p2", {"Y": (0, 2), "X": (0, 2)}).run().table["level"].to_dict() == {"p2": 8}
+    for whole, mean in [(None, 4), (False, 8)]:
+        tried = Trial(Rows(levels), "p2", {"Y": (0, 2), "X": (0, 2)}, whole=whole).run()
+        assert tried.table["level"].to_dict() == {"p2": mean}
     trial.close()
 
 
