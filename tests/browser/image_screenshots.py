@@ -15,12 +15,14 @@ from scipy import ndimage
 from bioimageflow_nb import create_source, view
 
 dna = samples.nuclei((30, 260, 520), count=60)
-rims = ndimage.gaussian_gradient_magnitude(ndimage.gaussian_filter(dna.image.astype("float32"), 1), (0, 1, 1))
+rims = ndimage.morphological_gradient(ndimage.gaussian_filter(dna.image, 1), (1, 3, 3))
 described = {"channel_names": ["DAPI", "Lamin"], "channel_colors": ["00A0FF", "FF3CD2"]}
 described["pixel_size"] = {"Y": 0.65, "X": 0.65}
 stack = create_source("stack.ome.zarr", (2, 30, 260, 520), "uint16", axes="CZYX", **described)
-stack[...] = np.stack([dna.image, 6 * rims])
-view("stack.ome.zarr")
+stack[...] = np.stack([dna.image, rims])
+viewer = view("stack.ome.zarr")
+viewer.channels = [each | {"limits": ends} for each, ends in zip(viewer.channels, ([260, 1400], [100, 500]))]
+viewer
 """
 
 
@@ -41,13 +43,3 @@ def test_take_the_screenshots(notebook):
     tuner = notebook.run("tuner = Tuner(mask)\ntuner.set(value=900)\ntuner").locator(".bifv-tuner")
     expect(tuner.locator(".bifv-scale:visible")).to_have_text(["20 µm"] * 2)
     save(tuner, "tuner.webp")
-    #TMP
-    notebook.run('create_source("h/huge.ome.zarr", (100_000, 100_000), "uint8")[50000:50400, 50000:50300] = 9\nwith Workflow("r2"):\n  t = Threshold()(image=Files()(path="h")["path"])')
-    tuner = notebook.run("Tuner(t)").locator(".bifv-tuner")
-    expect(tuner.get_by_text("Try the region alone")).to_be_visible()
-    notebook.page.wait_for_timeout(2000)
-    tuner.screenshot(path="/tmp/viewer_b.png")
-    tuner.get_by_text("Try the region alone").click()
-    expect(tuner.locator(".bifv-scale:visible")).to_have_count(2)
-    notebook.page.wait_for_timeout(2000)
-    notebook.page.screenshot(path="/tmp/viewer_c.png")

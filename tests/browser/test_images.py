@@ -131,6 +131,11 @@ def test_objects_can_be_browsed_and_a_step_tuned(notebook):
     assert 9 < notebook.value("smooth.constants['sigma']") < 11
 
     tuner = notebook.run("tuner = Tuner(mask)\ntuner").locator(".bifv-tuner")
+    expect(tuner.locator(".bifv-scale:visible")).to_have_count(2)
+    tuner.locator(".bifv-bar select").select_option("nuclei_2.tif")
+    automatic = notebook.value("float(wf.compute(mask)['threshold'].iloc[1])")
+    expect(tuner.get_by_text(f"threshold {automatic:.6g}")).to_have_count(2)
+    assert notebook.value("tuner.changes") == {}  # No slider has moved by itself.
     tuner.locator(".bifv-bar .noUi-base").click()  # The middle of the input's values.
     expect(tuner.get_by_role("button", name="Apply")).to_be_enabled()
     low, high = notebook.value("tuner._level._extremes[1]")

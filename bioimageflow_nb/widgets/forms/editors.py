@@ -83,14 +83,22 @@ class SliderBox(TextBox):
             slider = ipywidgets.FloatSlider(step=step or (high - low) / 100, **options)
         else:
             slider = ipywidgets.IntSlider(step=step or 1, **options)
-        # Steps of 0.1 add up to 0.30000000000000004.
-        self._slider = self._watch(slider, lambda value: value if isinstance(value, int) else float(f"{value:.12g}"))
+        self._slider = slider
+        slider.observe(self._on_slide, "value")
         return [ipywidgets.HBox([self._slider, *super()._controls()], _dom_classes=["flow-slider"])]
+
+    def _on_slide(self, change: Any) -> None:
+        # Steps of 0.1 add up to 0.30000000000000004, and the page rounds them in its own way.
+        if not self._is_showing and abs(change.new - change.old) > self._slider.step / 100:
+            self._on_edit(lambda: change.new if isinstance(change.new, int) else float(f"{change.new:.12g}"))
 
     def _show(self, value: Any) -> None:
         super()._show(value)
         is_number = isinstance(value, int | float)
-        self._slider.value = value if is_number else self._slider.min
+        low, step = self._slider.min, self._slider.step
+        # The page moves a handle to the nearest step, and would report that as an edit.
+        steps = round((min(max(low, value), self._slider.max) - low) / step) if is_number else 0
+        self._slider.value = low + steps * step
         (self._slider.remove_class if is_number else self._slider.add_class)("flow-unused")
 
 

@@ -24,7 +24,10 @@ class LevelSlider(ipywidgets.HBox):
     def __init__(self, node: Node, try_inputs: Callable[..., None]) -> None:
         self._node, self._try = node, try_inputs
         self._name = _INPUTS.get(type(node.tool))
-        self._slider = ipywidgets.FloatSlider(readout=False, layout={"flex": "1", "width": "auto"})
+        # A continuous slider also reports when the page rounds it to a step, which would fix an automatic threshold.
+        self._slider = ipywidgets.FloatSlider(
+            continuous_update=False, readout=False, layout={"flex": "1", "width": "auto"}
+        )
         self._low, self._high = Panel(), Panel()
         self._is_busy = False
         self._extremes: tuple[object, tuple[float, float]] = (None, (0, 0))

@@ -77,6 +77,7 @@ class Tuner(LastingViewer, ipywidgets.HBox):
         self._menu.observe(self._on_row, "value")
         self._where, self._message, self._warning = Panel(), Panel(), Panel()
         self._over_original = ipywidgets.Checkbox(description="Over the original image", indent=False)
+        self._over_original.layout.width = "auto"
         self._over_original.observe(self._redraw, "value")
         self._level = LevelSlider(node, self.set)
         self._question = _bar(
