@@ -110,3 +110,8 @@ def test_cells_are_sorted_with_keys_buttons_and_by_dragging(notebook):
     shown.press("Control+z")
     expect(bins.last).to_contain_text("4 sorted")
     assert rows[4] not in saved()
+
+    still = notebook.page.locator(".bifv-still")
+    expect(still).to_contain_text("of 9 are recognised")
+    notebook.close()
+    expect(still.get_by_alt_text(rows[0], exact=True)).to_be_visible()
