@@ -96,3 +96,29 @@ def test_classifier(manual):
     painted = np.where(strokes[..., None] > 0, colormaps["tab10"](strokes - 1)[..., :3], coloured(taught, 0 * strokes))
     pictures = ("Strokes on one image", painted), ("Nucleus, in another", likely[1])
     save(panels(*pictures, (f"{labels.max()} nuclei", coloured(other, labels)))[0], "classifier.webp")
+
+
+def test_restoration(manual):
+    exec(manual("packages").examples[0], names := {})
+    made = "output_image"
+    steps = ("The image", "raw", "path"), ("Denoised", "denoised", made), ("Deconvolved", "sharp", made)
+    save(panels(*((title, pixels(names, *column)[:128, :128]) for title, *column in steps))[0], "restoration.webp")
+
+
+def test_cluster(manual):
+    exec(manual("cluster").examples[0], names := {})
+    columns = names["wf"].compute(names["raw"])["path"], names["wf"].compute(names["nuclei"])["labels"]
+    shown = [coloured(*(np.asarray(open_source(path)) for path in row)) for row in zip(*columns, strict=True)]
+    axes = (figure := Figure(figsize=(10, 3.4))).add_axes((0, 0, 1, 1))
+    box = {"boxstyle": "round,pad=0.9", "facecolor": "#e8f0fa", "edgecolor": "#4a6fa5"}
+    arrow = {"arrowstyle": "-|>", "color": "#4a6fa5", "linewidth": 1.5}
+    for x, text in (1.25, 'Your notebook\n\njob_type="slurm"'), (8.75, "The shared folder\n\nresults"):
+        axes.text(x, 1.6, text, ha="center", va="center", size=12, bbox=box)
+    for task, y in enumerate((1.85, 0.15)):
+        axes.text(5, y + 1.25, f"Task {task + 1}, on a machine of the cluster", ha="center", size=12)
+        for place, picture in enumerate(shown[3 * task : 3 * task + 3]):
+            axes.imshow(picture, extent=(3.25 + 1.2 * place, 4.35 + 1.2 * place, y, y + 1.1))
+        axes.annotate("", (3.15, y + 0.55), (2.25, 1.8 - 0.4 * task), arrowprops=arrow)
+        axes.annotate("", (7.75, 1.8 - 0.4 * task), (6.85, y + 0.55), arrowprops=arrow)
+    axes.set(xlim=(0, 10), ylim=(0, 3.4), xticks=[], yticks=[], frame_on=False)
+    save(figure, "cluster.webp")

@@ -27,8 +27,17 @@ def add_node(tool: BaseTool, tables: Sequence[Any], inputs: Mapping[str, Any], n
     node = Node(tool, Graph(), name or tool_name, is_named=name is not None)
     node.tables = tuple(table for table in tables if isinstance(table, Node))
     node.ports = {number: table.name for number, table in enumerate(tables) if isinstance(table, WorkflowInput)}
+    if isinstance(tool, ProcessingTool) and "output_templates" not in tool.Inputs._names:
+        inputs = dict(inputs)
+        node.output_templates = _templates(inputs.pop("output_templates", None) or {})
     node._bind(inputs)
     return _place(node, name, [*tables, *inputs.values()])
+
+
+def _templates(given: Any) -> dict[str, str]:
+    if not (isinstance(given, Mapping) and all(isinstance(each, str) for each in given.values())):
+        raise TypeError(f"output_templates must look like {{'mask': '{{image.stem}}_mask.tif'}}; got {given!r:.80}.")
+    return dict(given)
 
 
 def nest(definition: Graph, inputs: Mapping[str, Any], name: str | None) -> WorkflowNode:

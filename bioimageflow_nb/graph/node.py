@@ -48,7 +48,7 @@ class Node:
         constants: The values that were given for inputs.
         bindings: The columns that were given for inputs.
         tables: The nodes whose whole tables a `DataFrameTool` gets.
-        output_templates: File names that a saved workflow sets in place of the tool's.
+        output_templates: File names in place of the tool's, by output, as the keyword of that name gives them.
     """
 
     __iter__ = None  # Otherwise Python would iterate by asking for the columns 0, 1, 2...

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from bioimageflow_nb import IndexAlignmentError, IOModel, ProcessingTool, RowConsumption, Template, Workflow
+from bioimageflow_nb.graph.errors import TemplateError
 from bioimageflow_nb.tools import Collect, Files
 from tests.toys import Read, calls_of, note
 
@@ -78,6 +79,15 @@ def test_any_change_makes_all_of_it_again_and_none_does_not(tmp_path):
     assert calls(b=2) == ["Total of 4"]
     assert calls(c=0) == ["Total of 4"]  # Only the references have changed.
     assert calls(c="00") == ["Total of 4"]  # And now only the content of one.
+
+
+def test_a_call_may_name_the_files(tmp_path):
+    with Workflow(tmp_path):
+        node = Total()(piece=1, start=5, output_templates={"whole": "from_{start}.txt"})
+        with pytest.raises(TemplateError, match="no path output 'hole'"):
+            Total()(piece=1, output_templates={"hole": "a.txt"})
+
+    assert Path(node.compute()["whole"].item()).name == "from_5.txt"
 
 
 def test_its_rows_line_up_with_no_others(tmp_path):
