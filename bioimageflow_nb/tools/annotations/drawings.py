@@ -50,6 +50,14 @@ class Drawing(Source):
             self._draw(number, canvas, rows, columns, thinnest)
         return canvas
 
+    def redraw(self, earlier: "Drawing", canvas: Array, plane: Mapping[str, int], *grid: Any) -> Array:
+        """Like `draw`, given what an earlier state drew with the same arguments. New records are drawn onto that."""
+        if self.records[: len(earlier.records)] != earlier.records:
+            return self.draw(plane, *grid)
+        for number in self.on_plane(plane)[len(earlier.on_plane(plane)) :]:
+            self._draw(number, canvas, *grid)
+        return canvas
+
     def to_spec(self) -> SourceSpec:
         return SourceSpec(type(self), {"records": self.records, "sizes": self._sizes, "info": self.info})
 
@@ -80,7 +88,8 @@ class ScribbleImage(Drawing):
         boxes = []
         for stroke in (each for each in self.records if each["plane"].get("T", 0) == time):
             depth, reach = [stroke["plane"]["Z"]] if "Z" in self._sizes else [], int(stroke["size"] / 2)
-            low, high = np.min(stroke["points"], axis=0).tolist(), np.max(stroke["points"], axis=0).tolist()
+            along = list(zip(*stroke["points"], strict=True))
+            low, high = [min(each) for each in along], [max(each) for each in along]
             box = tuple(slice(start, stop + 1) for start, stop in zip(depth + low, depth + high, strict=True))
             boxes.append(widen(box, [*[0] * len(depth), reach, reach], self.shape[-len(box) :]))
         return [box for box in boxes if min(roi_shape(box)) > 0]

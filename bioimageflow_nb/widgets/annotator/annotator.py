@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 import traitlets
@@ -93,7 +93,8 @@ class Annotator(ImageView):
         names = list(classes or files.classes_in(self.folder) or ["background", "object"])
         self._classes = files.declare_classes(self.folder, names)
         self._histories: dict[int, History] = defaultdict(History)
-        self._predictor, self._request = Predictor(columns[0], self.folder, classifier or {}), None
+        self._predictor = Predictor(columns[0], self.folder, classifier or {})
+        self._request: tuple[object, Request] | None = None
         self._predictions = Debouncer(self._predict, 0.02)
         if all(column.index is None for column in columns):  # So that a wrong file leaves no widget behind.
             Editor(image, labels, self.folder, History())
@@ -181,15 +182,18 @@ class Annotator(ImageView):
             raise ValueError(f"There is no class {name!r}. {suggest(name, self._classes, 'classes')}")
         return self._classes.index(name) + 1
 
-    def _files(self, row: int) -> list[Any]:
-        return [
-            _check_file(each.values if self._index is None else each.at(self._index, row)) for each in self._columns
-        ]
+    def _files(self, row: int) -> tuple[Any, Any]:
+        image, labels = (each.values if self._index is None else each.at(self._index, row) for each in self._columns)
+        return _check_file(image), _check_file(labels)
+
+    def _editor_of(self, row: int) -> Editor:
+        return Editor(*self._files(row), self.folder, self._histories[row])
 
     def _open(self, scene: Scene | None) -> None:
-        image, labels = self._files(self.row)
-        self._image = image
-        self._enter(EditedScene(image, Editor(image, labels, self.folder, self._histories[self.row])))
+        self._image = self._files(self.row)[0]
+        if self._image is None:
+            raise ValueError("This row has no image.")
+        self._enter(EditedScene(self._image, self._editor_of(self.row)))
 
     def _show_plane(self, plane: Plane) -> None:
         with self._one_picture():
@@ -206,9 +210,7 @@ class Annotator(ImageView):
                 self.resolve(keep=do == "keep")
             else:
                 row = message["row"]
-                editor = (
-                    self._editor if row == self.row else Editor(*self._files(row), self.folder, self._histories[row])
-                )
+                editor = self._editor if row == self.row else self._editor_of(row)
                 self._use(editor, do, message["lines"], message["class"])
                 self._draw()
         except NoEffectError as advice:
@@ -251,7 +253,7 @@ class Annotator(ImageView):
         is_wanted = self.show_prediction and not question
         self._request = (place, Request(os.fspath(self._image), editor.work, plane, self.region)) if is_wanted else None
         self._predictions.request()
-        marks = marks_png(editor, self._classes, plane, scene.grid(self._camera, self._screen))
+        marks = marks_png(cast(EditedScene, scene), self._classes, plane, scene.grid(self._camera, self._screen))
         return picture | {"marks": marks, "place": place}
 
     def _predict(self) -> None:

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.sources import SourceLike
-from bioimageflow_nb.tools.annotations.drawings import class_of
+from bioimageflow_nb.tools.annotations.drawings import Drawing, class_of
 from bioimageflow_nb.widgets.annotator.editor import Editor, Plane
 from bioimageflow_nb.widgets.image.pyramid import Grid, Position, Pyramid
 from bioimageflow_nb.widgets.image.scene import Scene
@@ -51,7 +51,16 @@ class _CorrectedPyramid(Pyramid):
 class EditedScene(Scene):
     def __init__(self, image: SourceLike, editor: Editor) -> None:
         self.editor = editor
+        self._strokes: tuple[object, Drawing, Array] = (None, editor.scribbles, np.empty(0))
         super().__init__(image, editor.corrected)
+
+    def strokes(self, plane: Plane, grid: Grid) -> Array:
+        """The scribbles on the screen. While the camera rests, only new ones are drawn."""
+        view = (plane, grid.rows.tobytes(), grid.columns.tobytes(), grid.zoom)
+        where = (plane, grid.rows, grid.columns, _THINNEST / grid.zoom)
+        now, (last_view, earlier, canvas) = self.editor.scribbles, self._strokes
+        self._strokes = view, now, now.redraw(earlier, canvas, *where) if view == last_view else now.draw(*where)
+        return self._strokes[2]
 
     def plane(self, pyramid: Pyramid, channel: int, position: Position, *view: Any) -> Array:
         plane = super().plane(pyramid, channel, position, *view)
@@ -61,8 +70,9 @@ class EditedScene(Scene):
         return _CorrectedPyramid(self.editor)
 
 
-def marks_png(editor: Editor, classes: Sequence[str], plane: Plane, grid: Grid) -> bytes | None:
+def marks_png(scene: EditedScene, classes: Sequence[str], plane: Plane, grid: Grid) -> bytes | None:
     """Scribbles, over the regions with their outlines. A region of an unknown class is white."""
+    editor = scene.editor
     if not (editor.scribbles.on_plane(plane) or editor.regions.on_plane(plane)):
         return None
     canvas = np.zeros((len(grid.rows), len(grid.columns), 4), np.uint8)
@@ -73,7 +83,7 @@ def marks_png(editor: Editor, classes: Sequence[str], plane: Plane, grid: Grid) 
         canvas[..., :3] = np.array([[0] * 3, *colours], np.uint8)[regions]
         is_rim = ndimage.minimum_filter(regions, 5) != regions
         canvas[..., 3] = np.where(is_rim, 255, 36 * (regions > 0))
-    strokes = editor.scribbles.draw(plane, grid.rows, grid.columns, _THINNEST / grid.zoom)
+    strokes = scene.strokes(plane, grid)
     painted = strokes > 0
     canvas[painted] = np.array([[*rgb_of(number), 235] for number in range(int(strokes.max()) + 1)])[strokes[painted]]
     return _png(canvas)

@@ -89,6 +89,9 @@ def test_marks_are_drawn_where_they_were_made(annotate, decode):
     assert decode(view._still_png())[100, 150].tolist() == BLUE
     view.draw("remove", [(150, 150)])
     assert view.status["summary"] == "2 strokes"
+    for _ in range(3):
+        view.undo()
+    assert (decode(view.picture["marks"]) == YELLOW).all(2).sum() == 3 * 23
 
 
 def test_two_views_lose_nothing_and_undo_only_their_own(annotate):
