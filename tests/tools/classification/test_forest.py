@@ -7,6 +7,7 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 
 from bioimageflow_nb.tools.classification.forest import Forest
+from bioimageflow_nb.tools.classification.pixels import PixelClassifier
 
 NODE = [
     ("left_child", "<i4"),
@@ -91,3 +92,14 @@ def test_without_scikit_learn_the_error_gives_the_command(monkeypatch):
 
     with pytest.raises(ImportError, match=r"pip install 'bioimageflow-nb\[classifiers\]'"):
         Forest.grow(np.eye(2), [0, 1])
+
+
+def test_version_1_of_a_pixel_classifier_opens(tmp_path):
+    training = {"axes": "YX", "channel": None, "channels": [""], "pixel_size": None, "scales": [1], "normalize": False}
+    about = {"names": ["flat", "steep"], "training": training}
+    path = write_version_1(tmp_path / "model.npz", kind="pixels", classes=[1, 2], features=6, about=about)
+    ramp = np.tile(np.arange(20), (9, 1))
+
+    found = [PixelClassifier.load(path).probabilities(slope * ramp)[1, 4, 10] for slope in (4.9, 5.1)]
+
+    assert found == [0, 0.75]
