@@ -42,7 +42,7 @@ sorter
 def save(view, name):
     view.page.mouse.move(0, 0)
     view.page.wait_for_timeout(2000)
-    Image.open(io.BytesIO(view.screenshot())).save(IMAGES / name, quality=80)
+    Image.open(io.BytesIO(view.screenshot())).save(IMAGES / name, quality=78, method=6)
 
 
 def test_take_the_screenshots(notebook):
