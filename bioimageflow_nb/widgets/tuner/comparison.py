@@ -19,7 +19,7 @@ from bioimageflow_nb.widgets.image.scene import Scene
 from bioimageflow_nb.widgets.model.states import describe_error
 from bioimageflow_nb.widgets.static.markup import Markup, join, tag
 from bioimageflow_nb.widgets.static.value_text import brief
-from bioimageflow_nb.widgets.table.table_view import cell_text
+from bioimageflow_nb.widgets.table.query import cell_text
 from bioimageflow_nb.workflow.regions import Region, cut
 from bioimageflow_nb.workflow.trial import NeedsWholeImageError, Outcome, Trial, images_in
 

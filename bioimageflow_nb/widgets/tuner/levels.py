@@ -10,7 +10,7 @@ from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.tools import DetectSpots, Threshold
 from bioimageflow_nb.widgets.base.model_view import Panel
 from bioimageflow_nb.widgets.static.markup import tag
-from bioimageflow_nb.widgets.table.table_view import cell_text
+from bioimageflow_nb.widgets.table.query import cell_text
 from bioimageflow_nb.widgets.tuner.comparison import input_images
 from bioimageflow_nb.workflow.trial import Outcome
 

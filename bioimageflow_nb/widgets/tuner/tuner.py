@@ -164,6 +164,10 @@ class Tuner(LastingViewer, ipywidgets.HBox):
         return (node.bindings | node.constants).get(name, None if field.required else default_value(field))
 
     @property
+    def _whole_image(self) -> Source | None:
+        return self._trial.image if self._trial else None
+
+    @property
     def _backdrop(self) -> Source | None:
         return self._original if self._over_original.value else None
 
@@ -219,7 +223,7 @@ class Tuner(LastingViewer, ipywidgets.HBox):
         region = {axis: span for each in outcomes for axis, span in each.region.items() if axis in shown}
         spans = ", ".join(f"{axis} {start}–{stop}" for axis, (start, stop) in region.items())
         self._where.html = tag("span", "Whole image" if is_whole else spans, class_="flow-muted")
-        self._region_button.disabled = not (self._trial and self._trial.image)
+        self._region_button.disabled = self._whole_image is None
         self._warning.html = note("" if all(each.is_exact for each in outcomes) else _NOT_EXACT, "warning")
         is_asking = any(isinstance(side.error, NeedsWholeImageError) for side in sides)
         self._question.layout.display = None if is_asking else "none"
@@ -270,11 +274,11 @@ class Tuner(LastingViewer, ipywidgets.HBox):
             self._message.html = note("The workflow has changed. Try a value, or press Reset.", "warning")
 
     def _open_chooser(self) -> None:
-        self._chooser.show(self._trial and self._trial.image)
+        self._chooser.show(self._whole_image)
         self._pair.layout.display, self._choosing.layout.display = "none", None
 
     def _use_view(self) -> None:
-        region = quick_region(Scene(self._trial and self._trial.image), self._chooser.position, self._chooser.region)
+        region = quick_region(Scene(self._whole_image), self._chooser.position, self._chooser.region)
         self.choose(region=region, whole=self._whole)
 
 
