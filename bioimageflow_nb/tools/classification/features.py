@@ -58,7 +58,7 @@ def _background(values: Array, known: Array) -> float:
     """
     down, along = (size // _SQUARE for size in values.shape[-2:])
     rows = down * math.prod(values.shape[:-2])
-    squares = values[..., : down * _SQUARE, : along * _SQUARE].reshape(rows, _SQUARE, along, _SQUARE)
+    squares: Array = values[..., : down * _SQUARE, : along * _SQUARE].reshape(rows, _SQUARE, along, _SQUARE)
     squares = squares.swapaxes(1, 2).reshape(-1, _SQUARE**2)
     squares = squares[np.ptp(squares, axis=1) > 0]
     if not len(squares):
@@ -134,7 +134,7 @@ class Features:
             return twist * (scale**2 / (4 * steps[a] * steps[b]))
 
         value = moved()
-        slope = np.sqrt(sum(((moved((a, 1)) - moved((a, -1))) * (scale / (2 * steps[a]))) ** 2 for a in axes))
+        slope: Array = np.sqrt(sum(((moved((a, 1)) - moved((a, -1))) * (scale / (2 * steps[a]))) ** 2 for a in axes))
         curvatures = eigenvalues([curvature(*pair) for pair in itertools.combinations_with_replacement(axes, 2)])
         return [value, slope, *curvatures, curvatures.sum(axis=0), _blur(data**2, roi, sigma) - value**2]
 

@@ -91,7 +91,7 @@ class Forest:
         """The forest and its `about`. A file of another kind is refused."""
         try:
             with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as stored:
-                if sum(each.file_size for each in stored.zip.infolist()) > _MOST_BYTES:
+                if sum(each.file_size for each in zipfile.ZipFile(file).infolist()) > _MOST_BYTES:
                     raise ValueError(f"It holds over {_MOST_BYTES} bytes.")
                 header = json.loads(stored["header"].tobytes())
                 if header["version"] != VERSION:

@@ -272,7 +272,7 @@ def _describe(frame: Source, positions: Array, features: Features, levels: Array
     """The features of the pixels at these flat positions, from the box around those of each tile."""
     points = np.stack(np.unravel_index(positions, frame.shape[1:]), axis=1)
     _, tile_of = np.unique(points // TILE_SIDE[points.shape[1]], axis=0, return_inverse=True)
-    order, rows = np.argsort(tile_of, kind="stable"), []
+    order, rows = np.argsort(tile_of, kind="stable"), list[Array]()
     for own in np.split(points[order], np.cumsum(np.bincount(tile_of))[:-1]):
         report("Describing scribbles", len(rows), int(tile_of.max()) + 1)
         start, stop = own.min(axis=0), own.max(axis=0) + 1

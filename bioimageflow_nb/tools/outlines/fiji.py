@@ -88,9 +88,8 @@ def _geometry(roi: ImagejRoi) -> dict[str, Any]:
 
 
 def _rounded_box(roi: ImagejRoi) -> Array:
-    left, top, width, height = roi.left, roi.top, roi.right - roi.left, roi.bottom - roi.top
-    if roi.subpixelrect:
-        left, top, width, height = roi.xd, roi.yd, roi.widthd, roi.heightd
+    whole = roi.left, roi.top, roi.right - roi.left, roi.bottom - roi.top
+    left, top, width, height = (roi.xd, roi.yd, roi.widthd, roi.heightd) if roi.subpixelrect else whole
     size, corners = np.array([width, height], float), np.array([[1, 1], [0, 1], [0, 0], [1, 0]])
     radii = np.minimum(size, np.inf if roi.roitype == ROI_TYPE.OVAL else roi.rounded_rect_arc_size) / 2
     count = math.ceil(12 * math.sqrt(radii.max())) + 1  # The chords stay within a 400th of a pixel of the arc.

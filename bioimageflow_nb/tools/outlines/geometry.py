@@ -45,7 +45,7 @@ def enclosing(rings: Sequence[Array]) -> dict[str, Any]:
     """
     areas = np.array([area(ring) for ring in rings])
     order = np.argsort(-np.abs(areas), kind="stable")
-    rings, areas = [rings[number] for number in order], areas[order]
+    rings, areas = [rings[number] for number in order.tolist()], areas[order]
     low, high = (np.array([extreme(ring, axis=0) for ring in rings]) for extreme in (np.min, np.max))
     parts: dict[int, list[Any]] = {}
     for number, ring in enumerate(rings):

@@ -51,7 +51,7 @@ def _rings(plane: Source) -> Iterator[tuple[int, Array]]:
     (beside, beneath), points = partners.tolist(), list(zip(x.tolist(), y.tolist(), strict=True))
     seen = [False] * len(labels)
     for first in by_rows[::2].tolist():
-        walk, corner = [], first
+        walk, corner = list[tuple[int, int]](), first
         while not seen[corner]:
             seen[corner] = seen[beside[corner]] = True
             walk += points[corner], points[beside[corner]]
