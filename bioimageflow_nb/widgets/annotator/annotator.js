@@ -188,9 +188,13 @@ extensions.push((state, root, model) => {
   // The keys work as long as the picture has the focus.
   for (const part of [bar, side]) part.addEventListener("click", (event) => event.target.closest("button") && drawing.focus());
   root.addEventListener("keyup", (event) => event.key == " " && drawing.pan(false));
-  root.addEventListener("keydown", (event) => {
-    if (event.target.matches("input[type=number], select") || !press(event, state, box, drawing)) return;
+  // On the window, since Jupyter Notebook takes Ctrl+Z on its way down to the view.
+  function onKey(event) {
+    const isOurs = root.contains(event.target) && !event.target.matches("input[type=number], select");
+    if (!isOurs || !press(event, state, box, drawing)) return;
     event.preventDefault();
     event.stopPropagation();
-  });
+  }
+  window.addEventListener("keydown", onKey, true);
+  state.cleanups.push(() => window.removeEventListener("keydown", onKey, true));
 });
