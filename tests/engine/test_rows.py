@@ -1,3 +1,4 @@
+import os
 import threading
 from pathlib import Path
 from typing import Literal
@@ -14,6 +15,7 @@ from bioimageflow_nb import (
     Template,
     Workflow,
 )
+from bioimageflow_nb.core.disk.busy_files import remove_file
 from bioimageflow_nb.store.journal import Journal
 from tests.toys import Pair, Read, Scale, Split, calls_of, generated, listed, row_tool, write
 
@@ -171,7 +173,8 @@ def test_two_rows_that_write_one_file_are_an_error(tmp_path, folder):
     class Careless(Writer):
         def process_row(self, arguments, *, context):
             path = getattr(context, folder) / "result.txt"
-            path.unlink(missing_ok=True)
+            if os.path.lexists(path):
+                remove_file(path)
             path.write_text(arguments.value)
             return self.Outputs(file=path)
 

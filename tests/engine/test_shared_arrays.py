@@ -18,6 +18,7 @@ from bioimageflow_nb import (
     tool,
 )
 from bioimageflow_nb.tools import FilterRows, Generate
+from tests.abilities import WINDOWS
 
 
 @pytest.fixture
@@ -107,8 +108,10 @@ def test_a_returned_table_holds_segments_until_the_workflow_ends(tmp_path, log, 
         del wf, filled, total
         gc.collect()
 
-    assert leftovers(log) == []
+    assert leftovers(log) == [reference.name] * WINDOWS  # There a name lasts as long as its memory.
     assert row.tolist() == [2, 2, 2]
+    del array, row
+    assert leftovers(log) == []
 
 
 def test_nothing_is_left_after_a_failure_or_a_cancel(tmp_path, log):
