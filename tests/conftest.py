@@ -3,6 +3,7 @@ import json
 import os
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,8 @@ settings.register_profile(
     "seeded", max_examples=100, derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+if sys.platform != "linux":  # There pyplot would open windows. A notebook's kernel still chooses its own backend.
+    os.environ["MATPLOTLIBRC"] = str(Path(__file__).with_name("matplotlibrc"))
 
 
 # Few tests, and slow ones. Were they to start last, the other workers would wait for them.

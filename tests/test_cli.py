@@ -69,7 +69,7 @@ def project(tmp_path, monkeypatch):
 
 
 def command(line):
-    return main(shlex.split(line))
+    return main(shlex.split(line.replace(os.sep, "/")))
 
 
 def saved():

@@ -1,6 +1,7 @@
 """A folder of real images becomes a table of nuclei, cached image by image."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -165,7 +166,7 @@ def test_a_truncated_png_is_named_and_once_mended_only_unfinished_rows_run(first
     whole, wf = image.read_bytes(), build(folder, max_workers=1)
     image.write_bytes(whole[: len(whole) // 2])
 
-    with pytest.raises((OSError, ValueError), match=f"In node 'smooth', row '{image.name}', reading {image}"):
+    with pytest.raises((OSError, ValueError), match=re.escape(f"'smooth', row '{image.name}', reading {image}")):
         wf.compute("cells")
 
     image.write_bytes(whole)

@@ -17,7 +17,7 @@ from bioimageflow_nb import RunnerConfig, Workflow, blocks, provenance
 from bioimageflow_nb import tools as t
 from bioimageflow_nb.cli import main
 from bioimageflow_nb.sources import as_source, create_source, from_spec, open_source, write_tiff
-from tests.abilities import USUAL_VIEW
+from tests.abilities import USUAL_VIEW, WINDOWS
 
 NAMES = ["a b", "caf\u00e9 µ", "the\u0301", "x[1]", "50%20 %s", "#1", "it's", "{x}$HOME", "-v", "a.zip", "a,b;c=d&"]
 if os.name != "nt":
@@ -44,8 +44,10 @@ def write(path):
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
-    (folder := tmp_path / ODD).mkdir()
+def folder(tmp_path, tmp_path_factory, monkeypatch):
+    # Windows has room in a path for these names only once.
+    (folder := tmp_path_factory.mktemp("o") if WINDOWS else tmp_path / ODD).mkdir(exist_ok=True)
+    monkeypatch.setenv("HOME", os.environ.get("HOME", "home"))  # A tmp_root may name variables.
     monkeypatch.chdir(folder)
     return folder
 

@@ -13,6 +13,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from bioimageflow_nb import CacheCorruptionError, Image, Workflow, provenance, tool
+from bioimageflow_nb.core.disk.busy_files import remove_file
 from bioimageflow_nb.tools import Collect, Generate
 from tests.workflow.notebooks import opened
 
@@ -111,7 +112,7 @@ def test_a_figure_is_stored_closed_and_cached(wf, areas):
 def test_a_figure_is_checked_exported_and_cleaned(wf, areas, tmp_path):
     node = histogram(areas, name="sizes")
     red = Path(node.compute()["figure"].item())
-    red.unlink()
+    remove_file(red)
     with pytest.raises(CacheCorruptionError, match=r"sizes\.png is missing"):
         node.compute()
     wf.invalidate(node)

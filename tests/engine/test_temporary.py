@@ -295,7 +295,7 @@ def test_reports_sizes_and_provenance_do_without_the_images(tmp_path):
     wf = main_job(tmp_path, "lean", True)
     wf.compute("cells")
 
-    report = wf.report(tmp_path / "report.html").read_text()
+    report = wf.report(tmp_path / "report.html").read_text("utf-8")
     assert ("are temporary" in report, 'class="warning"' in report) == (True, False)
     assert wf.storage_usage().loc["smooth", "bytes"] < (tmp_path / "images/nuclei_1.tif").stat().st_size / 2
     assert "GaussianSmooth" in str(provenance(wf.peek("mask")["mask"].iloc[0]))

@@ -175,7 +175,7 @@ def test_after_a_death_in_the_kernel_the_next_run_names_the_row_and_survives_it(
     (images := tmp_path / "images").mkdir()
     for name, content in {"a": "1", "b": "", "c": "3"}.items():
         Path(images, f"{name}.txt").write_text(content)
-    assert run().returncode == -11
+    assert run().returncode == (11 if WINDOWS else -11)
 
     for _ in range(2):
         again = run()

@@ -14,7 +14,7 @@ def folders(tmp_path, monkeypatch):
 
 def test_an_argument_wins_over_the_users_file_which_wins_over_the_sites(tmp_path, monkeypatch):
     monkeypatch.setenv("USER", "ada")
-    site = f'partition = "short"\nmem = "2G"\nqos = "low"\ntmp_root = "{tmp_path}/$USER"'
+    site = f'partition = "short"\nmem = "2G"\nqos = "low"\ntmp_root = "{tmp_path.as_posix()}/$USER"'
     (tmp_path / "site" / "slurm.toml").write_text(site)
     (tmp_path / "user" / "slurm.toml").write_text('mem = "4G"\nqos = "high"', encoding="utf-8-sig")
 

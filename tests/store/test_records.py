@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from bioimageflow_nb import CacheCorruptionError, Workflow
+from bioimageflow_nb.core.disk.busy_files import remove_file
 from bioimageflow_nb.samples import remove_folder
 from tests.toys import Read, Scale, calls_of, generated, listed, row_tool, write
 
@@ -69,7 +70,7 @@ def test_a_renamed_node_and_other_workers_reuse_the_rows(tmp_path, wf):
 @pytest.mark.parametrize(
     ("name", "damage", "message", "reruns"),
     [
-        ("a.txt", Path.unlink, "is missing", ["Scale a"]),
+        ("a.txt", remove_file, "is missing", ["Scale a"]),
         ("a.txt", lambda path: rewrite(path, "2"), "has 1 bytes instead of 2", ["Scale a"]),
         ("a.txt", lambda path: rewrite(path, "99"), "has been edited", ["Scale a"]),
         ("current.json", lambda path: rewrite(path, "{"), "does not name a record", []),
@@ -97,7 +98,7 @@ def test_damage_names_its_file_and_invalidate_mends_only_what_was_lost(wf, name,
 
 
 def test_a_lost_output_is_not_taken_from_the_row_cache(tmp_path, wf):
-    stored(wf, "a.txt").unlink()
+    remove_file(stored(wf, "a.txt"))
     write(tmp_path, c=30)
 
     assert calls_of(wf) == ["Read c", "Scale a", "Scale c"]
@@ -116,7 +117,7 @@ def test_a_folder_output_is_noticed_to_lose_or_change_a_file_but_may_get_new_tim
     os.utime(chunk, (1, 1))  # As in a copy of the store.
     assert node.compute()["scaled"].item() == str(chunk.parent)
 
-    chunk.unlink()  # zarr replaces a chunk, so that being read-only does not protect it.
+    remove_file(chunk)  # zarr replaces a chunk, so that being read-only does not protect it.
     if replacement:
         chunk.write_text(replacement)
         os.utime(chunk, (2, 2))

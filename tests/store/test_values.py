@@ -1,4 +1,5 @@
 import json
+import os
 
 import numpy as np
 from hypothesis import given
@@ -8,14 +9,14 @@ from bioimageflow_nb.store import Table
 from bioimageflow_nb.store.codec import Codec
 from bioimageflow_nb.store.parts.parquet import Column
 
-CODEC = Codec("/store")
+CODEC = Codec(os.path.normpath("/store"))
 scalars = st.one_of(
     *(st.none(), st.booleans(), st.integers(), st.floats(allow_nan=False), st.text(), st.binary()),
     *(
         st.dates(),
         st.datetimes().map(lambda time: time.replace(fold=0)),
         st.timedeltas(),
-        st.just("/store/cache/v1/a.tif"),
+        st.just(os.path.normpath("/store/cache/v1/a.tif")),
     ),
 )
 values = st.recursive(
@@ -42,6 +43,6 @@ def test_an_array_keeps_its_type_and_shape():
 
 
 def test_a_path_into_the_store_follows_it_and_no_other_does():
-    paths = ["/store/cache/v1/a.tif", "/store/images/a.tif", "/store2/cache/a.tif"]
+    paths = list(map(os.path.normpath, ["/store/cache/v1/a.tif", "/store/images/a.tif", "/store2/cache/a.tif"]))
 
-    assert Codec("/moved").decode(CODEC.encode(paths)) == ["/moved/cache/v1/a.tif", *paths[1:]]
+    assert Codec(os.sep + "moved").decode(CODEC.encode(paths)) == [paths[0].replace("store", "moved"), *paths[1:]]

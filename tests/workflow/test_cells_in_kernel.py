@@ -15,11 +15,14 @@ from tests.workflow.notebooks import Add, Times
 THREE = "with Workflow('store') as wf:\n    three = Generate()(column_name='value', values=[3], name='three')"
 # Each row leaves a mark, and waits until the test lets it go on.
 SLOW = """
-import os, time
+import contextlib, os, time
 @tool
 def slow(value: int) -> int:
     os.mkdir(f"calls/{value} {time.time_ns()}")
-    while value == 2 and not os.path.exists("go"):
+    while value == 2:
+        with contextlib.suppress(OSError):
+            os.lstat("go")  # The cache does not watch this.
+            break
         time.sleep(0.01)
     return value * 2
 with Workflow("store") as wf:

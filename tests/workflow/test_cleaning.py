@@ -1,7 +1,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import threading
@@ -191,6 +190,7 @@ def test_an_output_that_another_node_reads_by_its_path_stays(tmp_path):
 def test_nothing_that_the_store_did_not_write_is_touched(tmp_path):
     wf, _ = tuned(tmp_path, {"output_view": {"mode": "copy", "scope": "both"}})
     (tmp_path / "outside").mkdir()
+    (tmp_path / "outside/a.md").write_text("mine")
     (tmp_path / "outside/a.txt").write_text("mine")
     folders = [wf.storage_path, *(path for path in wf.storage_path.rglob("*") if path.is_dir())]
     edited = min(wf.storage_path.glob("outputs/runs/*/nodes/scale/outputs/assets/a.txt"))
@@ -200,11 +200,13 @@ def test_nothing_that_the_store_did_not_write_is_touched(tmp_path):
         if HAS_SYMLINKS:
             (folder / "abcdefabcdef").symlink_to(tmp_path / "outside")
         else:
-            shutil.copytree(tmp_path / "outside", folder / "abcdefabcdef")
+            (folder / "abcdefabcdef").mkdir()
+            (folder / "abcdefabcdef/a.md").write_text("mine")
 
     assert wf.clean(keep_others=False).runs == 2
 
-    assert all((folder / "notes.md").exists() and (folder / "abcdefabcdef/a.txt").exists() for folder in folders)
+    assert all((folder / "notes.md").exists() and (folder / "abcdefabcdef/a.md").exists() for folder in folders)
+    assert sorted(os.listdir(tmp_path / "outside")) == ["a.md", "a.txt"]
     assert (edited.exists(), edited.with_name("b.txt").exists()) == (True, False)
     assert (stored(wf), is_cached(wf)) == ([1000, 2000], True)
 
@@ -367,5 +369,5 @@ def test_the_digests_of_inputs_that_have_changed_or_gone_are_forgotten(tmp_path)
     wf.clean()
 
     journals = (wf.storage_path / "cache/v1/fingerprints").iterdir()
-    assert sorted(re.findall(r"data/(\w)\.txt", "".join(map(Path.read_text, journals)))) == ["a", "c"]
+    assert sorted(re.findall(r"data[/\\]+(\w)\.txt", "".join(map(Path.read_text, journals)))) == ["a", "c"]
     assert is_cached(wf)

@@ -47,6 +47,7 @@ class Project:
     def go(self, transfer=shutil.move):
         """Returns where it was."""
         former, self.folder = self.folder, self.folder.with_name("treated")
+        self._monkeypatch.chdir(former.parent)  # Windows moves no working folder.
         transfer(former, self.folder)
         self._monkeypatch.chdir(self.folder)
         return former

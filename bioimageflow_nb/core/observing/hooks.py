@@ -270,8 +270,13 @@ def _on_stat(reads: Reads, path: Any, *, dir_fd: int | None = None, **_: Any) ->
 
 
 def _on_getcwd(reads: Reads) -> None:
+    if sys._getframe(3).f_globals.get("__name__") != "ntpath":  # Its `realpath` asks even about an absolute path.
+        _on_working_folder(reads, sys._getframe(2))
+
+
+def _on_working_folder(reads: Reads, frame: Any) -> None:
     reads.is_relative = True
-    if caller := curious_caller(sys._getframe(2)):
+    if caller := curious_caller(frame):
         reads.knows_cwd = True
         if not (file := caller.f_code.co_filename).startswith("<frozen") and not is_machine_file(file):
             reads.note(WORKING_FOLDER, "")
@@ -281,6 +286,8 @@ def _on_resolving(reads: Reads, path: Any = None, **_: Any) -> None:
     """Many a reader makes a path absolute before it opens it."""
     if isinstance(path, (str, os.PathLike)) and not os.path.isabs(path):
         reads.own_path(path)
+        if os.name == "nt":  # There the system puts the working folder in front, unheard.
+            _on_working_folder(reads, sys._getframe(2))
 
 
 def _on_variable(reads: Reads, environment: Any, name: Any) -> None:

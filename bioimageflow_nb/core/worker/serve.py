@@ -98,6 +98,8 @@ class _Worker:
                     returned = getattr(target, method)(*arguments, **keywords) if method else None
                     returned = list(returned) if isinstance(returned, Iterator) else returned
             finally:
+                if os.name == "nt":  # There nobody can move or delete a folder in which a process waits.
+                    os.chdir(sys.prefix)
                 if reads.stamps or reads.written:
                     self.tell("reads", reads)
             self.tell("done", wire.dump_value(None if task.gave_up else returned, classes), task.gave_up)

@@ -78,8 +78,9 @@ def test_an_interrupt_leaves_nothing(publish, store, monkeypatch):
 def test_what_a_dead_process_left_is_not_loaded_and_is_swept(publish, store, start_python):
     publish("1.0.0")
     with start_python("""
-        import os, subprocess
+        import os, platform, subprocess
         from bioimageflow_nb.toolcode.packages.tool_store import install_package
+        platform.uname()  # Under Wine, its first call starts a program.
         run = subprocess.run
         subprocess.run = lambda *arguments, **options: (run(*arguments, **options), os._exit(9))
         install_package("lab_tools", "1.0.0")
@@ -96,9 +97,10 @@ def test_what_a_dead_process_left_is_not_loaded_and_is_swept(publish, store, sta
 def test_of_two_processes_that_ask_at_once_one_installs(publish, start_python):
     publish("1.0.0", factor=5)
     code = """
-        import glob, os, subprocess, time
+        import glob, os, platform, subprocess, time
         from bioimageflow_nb.toolcode.packages.tool_store import install_package
         from bioimageflow_nb.toolcode.packages.loading import load_versioned_package
+        platform.uname()  # Under Wine, its first call starts a program.
         run = subprocess.run
         subprocess.run = lambda *a, **k: (print("installs"), time.sleep(0.3), run(*a, **k))[-1]
         os.mkdir(f"ready{os.getpid()}")

@@ -7,6 +7,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from bioimageflow_nb import IOModel, ProcessingTool, Template, Workflow
+from bioimageflow_nb.core.disk.busy_files import remove_file
 from bioimageflow_nb.tools import Generate
 from bioimageflow_nb.widgets import TableView
 
@@ -49,7 +50,7 @@ def test_a_node_and_the_report_show_figures_once_they_are_stored(painted, colour
     painted.compute()
 
     assert colours_in(painted._repr_html_()) == list(COLOURS.values())
-    assert colours_in(painted.workflow.report(tmp_path / "report.html").read_text()) == list(COLOURS.values())
+    assert colours_in(painted.workflow.report(tmp_path / "report.html").read_text("utf-8")) == list(COLOURS.values())
 
 
 @pytest.mark.parametrize("of_node", [True, False])
@@ -66,6 +67,6 @@ def test_a_table_shows_the_figure_of_a_row_and_takes_it_for_no_image(painted, co
 
 def test_a_figure_that_is_gone_is_named(painted, showing):
     table = painted.compute()
-    Path(table["figure"].iloc[0]).unlink()
+    remove_file(table["figure"].iloc[0])
 
     assert "0.png cannot be shown" in showing(TableView(table))._still()

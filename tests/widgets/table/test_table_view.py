@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from bioimageflow_nb import Image, Workflow, create_source, open_source, tool, view
+from bioimageflow_nb.core.disk.busy_files import remove_file
 from bioimageflow_nb.tools import GaussianSmooth, LabelObjects, Threshold
 from bioimageflow_nb.widgets import TableView
 
@@ -118,7 +119,7 @@ def test_a_table_that_lacks_a_failed_row_says_so(showing, study, is_nested):
 
     assert partial.rows.index.tolist() == ["nuclei_1.tif", "nuclei_3.tif"]
     assert "are missing" in partial._pages.shown["summary"]
-    damaged.unlink()
+    remove_file(damaged)
     study.wf.compute(node)
     assert showing(TableView(node))._pages.shown["summary"] == "1–2 of 2 rows"
 

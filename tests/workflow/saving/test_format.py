@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from bioimageflow_nb import Workflow, WorkflowSession, deserialize_constant, serialize_constant
 from bioimageflow_nb.toolcode.transport.sources import bundle_source, module_source
 from bioimageflow_nb.tools import Collect, Generate
+from tests.abilities import WINDOWS
 from tests.toys import Pair, Scale, Split, generated, listed
 
 ROOT = Path(__file__).parents[3]
@@ -241,7 +242,7 @@ def test_an_export_replaces_only_a_workflow(tmp_path, name):
 
 
 def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE" if WINDOWS else "HOME", str(tmp_path))
 
     Workflow(name="mine").export("~/flow.json")
 
