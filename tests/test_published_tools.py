@@ -35,6 +35,7 @@ def test_the_manuals_example_denoises_as_scikit_image_does_and_finds_every_nucle
     np.testing.assert_allclose(denoised, denoise_tv_chambolle(raw, weight=100), rtol=1e-3)
     assert len(names["table"]) == sum(tifffile.imread(f"data/truth/nuclei_{n}.tif").max() for n in (1, 2))
     assert all(each.cached for each in names["wf"].plan().values())
+    assert "TotalVariationDenoise (bioimageflow_restoration_tools 0.2.2)" in str(names["wf"].methods())
 
 
 def test_a_collective_tool_paints_tracks_in_a_worker_and_leaves_an_empty_movie_empty(packages, tmp_path):

@@ -153,7 +153,7 @@ class FlatGraph:
         return free_name(name, taken) if name in taken else name
 
     def _root_values(self, inputs: Mapping[str, Any], may_lack_inputs: bool) -> dict[str, Any]:
-        graph, values = self._graph, {}
+        graph, values = self._graph, dict[str, Any]()
         where = f"workflow '{graph.name}'"
         for name in inputs.keys() - graph.inputs.keys():
             message = f"The {where} has no input '{name}'. {suggest(name, graph.inputs, 'inputs')}"

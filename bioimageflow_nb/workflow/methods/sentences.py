@@ -11,6 +11,7 @@ from bioimageflow_nb.core.model import Field, fields_of
 from bioimageflow_nb.core.text.addresses import Url
 from bioimageflow_nb.core.text.secrets import concealed
 from bioimageflow_nb.graph.parameters import default_value
+from bioimageflow_nb.toolcode.packages.loading import get_tool_package_info
 from bioimageflow_nb.workflow.methods.steps import Step
 
 _LISTED = 8
@@ -99,7 +100,9 @@ class _Words(string.Formatter):
 
 def _general_text(step: Step) -> str:
     made_from = step.record.provenance
-    origin = "our own code" if made_from["source"] else made_from["module"].partition(".")[0]
+    package, version, _ = get_tool_package_info(step.recipe.node.tool)
+    installed = f"{package} {version}" if package else made_from["module"].partition(".")[0]
+    origin = "our own code" if made_from["source"] else installed
     first = next((name for name in step.recipe.node.bindings if not _is_plain_value(step, name)), None)
     subject = f"{{{first}}} were" if first else "{table} was" if step.recipe.node.tables else ""
     name = f"{made_from['tool']} ({origin})"
