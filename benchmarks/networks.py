@@ -1,6 +1,6 @@
 """Train small Cellpose and StarDist models, and run them through the built-in tools in their real environments.
 
-    python benchmarks/networks.py FOLDER [--only cellpose stardist stardist-3d cellpose-sam] [--seconds 100]
+    python benchmarks/networks.py FOLDER [--only cellpose stardist cellpose-sam] [--seconds 100]
 
 The environments take about 15 GB and need the internet. FOLDER keeps the models, so a second run trains nothing. Each
 model segments a synthetic image in one piece and in small tiles. Cellpose-SAM is too large to train on a CPU, so
@@ -67,26 +67,26 @@ def train_stardist(data: Path, target: str, seconds: float) -> float:
     keras.utils.set_random_seed(0)
     with np.load(data) as stored:
         image, truth = stored["image"], stored["truth"].astype("int32")
-    is_volume, start = image.ndim == 3, time.process_time()
-    config = (models.Config3D if is_volume else models.Config2D)(
-        n_rays=32 if is_volume else 16,
-        grid=(2,) * image.ndim,
+    start = time.process_time()
+    config = models.Config2D(
+        n_rays=16,
+        grid=(2, 2),
         unet_n_depth=1,
         unet_n_filter_base=8,
         net_conv_after_unet=32,
-        train_patch_size=(24, 24, 24) if is_volume else (64, 64),
+        train_patch_size=(64, 64),
         train_batch_size=2,
-        train_learning_rate=0.001 if is_volume else 0.003,
+        train_learning_rate=0.003,
         train_tensorboard=False,
     )
-    model = (models.StarDist3D if is_volume else models.StarDist2D)(config, Path(target).name, Path(target).parent)
+    model = models.StarDist2D(config, Path(target).name, Path(target).parent)
     model.prepare_for_training()
 
     def stop_on_time(*_):
         model.keras_model.stop_training = time.process_time() - start > seconds
 
     model.callbacks.append(keras.callbacks.LambdaCallback(on_epoch_end=stop_on_time))
-    model.train([image], [truth], validation_data=([image], [truth]), epochs=200, steps_per_epoch=200)
+    model.train([image], [truth], validation_data=([image], [truth]), epochs=200, steps_per_epoch=50)
     return time.process_time() - start
 
 
@@ -102,7 +102,6 @@ def random_cellpose_sam(data: Path, target: str, seconds: float) -> float:
 CASES = {
     "cellpose": (train_cellpose, 1.0, SegmentCellpose, (288, 288), 150),
     "stardist": (train_stardist, 0.4, SegmentStarDist, (480, 480), 420),
-    "stardist-3d": (train_stardist, 0.5, SegmentStarDist, (32, 160, 160), 70),
     "cellpose-sam": (random_cellpose_sam, 0, SegmentCellposeSAM, (64, 64), 5),
 }
 
@@ -137,7 +136,7 @@ def run(name, folder, seconds):
             np.savez(data := folder / f"{name}.npz", image=image, truth=lesson.truth)
             spent = trainer(data=data, target=str(model), seconds=seconds * share).compute().iloc[0, -1]
             print(f"{name}: trained for {spent:.0f} s of CPU", flush=True)
-        write_tiff(path, test.image, axes="ZYX"[-len(shape) :])
+        write_tiff(path, test.image, axes="YX")
         tilings = [{}] if name == "cellpose-sam" else [{}, {"tile_size": TILE, "overlap": OVERLAP}]
         nodes = [segmenter()(image=path, model=model, **tiling) for tiling in tilings]
     whole, *tiled = (np.asarray(open_source(wf.compute(node)["labels"].item())) for node in nodes)
@@ -158,7 +157,7 @@ def run(name, folder, seconds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES)[:3])
+    parser.add_argument("--only", nargs="+", choices=CASES, default=["cellpose", "stardist"])
     parser.add_argument("--seconds", type=float, default=100, help="of CPU for training Cellpose; StarDist gets less")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
