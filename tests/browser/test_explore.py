@@ -66,6 +66,11 @@ def test_a_heat_map_leads_to_a_cell_and_a_lasso_to_a_line(notebook):
     expect(shown.locator(".bifv-total")).to_have_text(f"{len(kept)} of 30 rows chosen")
     expect(listed.locator(".bifv-count")).to_contain_text(f"of {len(kept)} rows")
 
+    shown.get_by_label("statistic").select_option("count")
+    expect(shown.locator("[data-well=A01] title")).to_contain_text("A01: 13, from 13 rows")
+    shown.get_by_label("log_y").check()
+    expect(shown.locator(".bifv-drawing polygon")).to_have_count(0)  # It was drawn on other axes.
+
     listed.get_by_role("button", name="Show all").click()
     notebook.run("nuclei.update(min_size=300)\nlarge = wf.compute(cells)")
     expect(listed.locator(".bifv-count")).to_contain_text(f"of {notebook.value('len(large)')} rows")

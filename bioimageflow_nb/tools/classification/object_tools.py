@@ -81,7 +81,7 @@ class ClassifyObjects(DataFrameTool):
                 "Pass the objects and one classifier, as in ClassifyObjects()(cells, TrainObjectClassifier()(cells, "
                 "examples=...))."
             )
-        table, name, (forest, about) = dfs[0], arguments.column_name, Forest.load(models.pop(), "objects")
+        table, name, (forest, about) = dfs[0], arguments.column_name, Forest.load(str(models.pop()), "objects")
         if lacking := [each for each in about["features"] if each not in table]:
             raise ValueError(f"The classifier needs the columns {listed(lacking)}. Measure as for its training.")
         if (units := units_of(table)) and about["units"] and units != about["units"]:

@@ -90,6 +90,7 @@ class ObjectClassifier(LinkedView):
         )
         self._undone_by: list[tuple[Sequence[Example], Sequence[Example]]] = []
         self._lesson: Lesson | None = None
+        self._offered: list[int] = []
         self._mode, self._tables, self._rng = _RANDOM, 0, np.random.default_rng(len(self._sorting.examples))
         self._learner = Debouncer(self._learn, delay=0.3)
         self._bins = Bins()

@@ -62,7 +62,7 @@ class Groups:
         numbers = np.full(len(names) + 1, len(_GROUPS))
         numbers[common] = range(len(common))
         self.rgb = rgb_of(*_GROUPS, MISSING)[numbers[codes]]
-        self._entries = [(cell_text(names[code]), group_colour(at)) for at, code in enumerate(common)]
+        self._entries = [(cell_text(names[code]), group_colour(at)) for at, code in enumerate(common.tolist())]
         if len(names) > len(common) or (codes < 0).any():
             self._entries.append(("other", MISSING))
 

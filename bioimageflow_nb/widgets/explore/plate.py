@@ -45,7 +45,7 @@ class Plate:
         column = settings["column"] or next(iter(self._numbers), None)
         plate = str(settings["plate"]) if str(settings["plate"]) in self._plates else self._plates[0]
         statistic = settings["statistic"] if column else "count"
-        self.settings = settings | {"column": column, "plate": plate, "statistic": statistic}
+        self.settings: dict[str, Any] = settings | {"column": column, "plate": plate, "statistic": statistic}
         self._plate = self._plates.index(plate)
         self._wells = np.where(plates == self._plate, wells, -1)
         self._counts = self._count(self._wells)
@@ -101,7 +101,7 @@ class Plate:
     def _number_wells(self, column: "pd.Series[Any]") -> Array:
         """The well of each row, or -1."""
         codes, spellings = column.factorize()
-        if spellings.empty:
+        if not len(spellings):
             raise ValueError(f"There is nothing to draw, since no row has a value in {self._well_column!r}.")
         places = np.array(places_of(pd.Series(spellings, name=self._well_column)))
         self._shape = plate_shape(places)
@@ -128,8 +128,8 @@ class Plate:
         chosen = self._selection.chosen
         return self._count(self._wells[:0] if chosen is None else self._wells[chosen])
 
-    def _name(self, number: int) -> str:
-        row, column = divmod(number, self._shape[1])
+    def _name(self, number: int | np.intp) -> str:
+        row, column = divmod(int(number), self._shape[1])
         return f"{ROWS[row]}{column + 1:02}"
 
     def _well(self, number: int, rgb: Array, chosen: int) -> Markup:

@@ -1,6 +1,6 @@
 """What the views of a table have in common."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ipywidgets import VBox, Widget
@@ -18,6 +18,7 @@ class LinkedView(LastingViewer, VBox):
         viewer: The `ImageView` of the row that is being looked at, once there has been one.
     """
 
+    children: Sequence[Widget]
     selection: Selection
     viewer: ImageView | None = None
 

@@ -101,7 +101,7 @@ def _shown_near(column: "pd.Series[Any]", number: float) -> "pd.Series[Any]":
     if column.dtype.kind != "f":
         return column
     values = column.astype(float)
-    near = values[values.between(*sorted((number * (1 - 1e-5), number * (1 + 1e-5))))].unique()
+    near = values[(values - number).abs() <= 1e-5 * abs(number)].unique()
     return values.mask(values.isin([each for each in near if float(number_text(each)) == number]), number)
 
 

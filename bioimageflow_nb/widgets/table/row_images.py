@@ -61,10 +61,10 @@ class RowImages:
 
     def __init__(self, table: pd.DataFrame, node: Node | None, image: Channels, labels: Images) -> None:
         self._table = table
-        guessed = (None, None)
+        guessed: tuple[Images, Images] = (None, None)
         if image is None or labels is None:
             guessed = _from_node(node) if node and len(table) else _from_table(table)
-        given = image if isinstance(image, list) and image else [image]
+        given: list[Images] = [*(image or [None])] if isinstance(image, list) else [image]
         self._names = [str(getattr(each, "column", each)) for each in given] if len(given) > 1 else []
         if len(set(self._names)) < len(self._names):
             self._names = [f"{name} {number}" for number, name in enumerate(self._names, 1)]
