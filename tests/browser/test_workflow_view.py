@@ -83,7 +83,7 @@ def test_run_cancel_edit_and_run_again(notebook, lab):
     wait_for_graph(page, "cached", "cached", "cached")
 
     click_node(page, "first")
-    view.locator(".flow-form input[type=text]").click(click_count=3)
+    view.locator(".flow-form input[type=text]").press("Control+a")
     page.keyboard.type("5")
     page.keyboard.press("Enter")
     wait_for_graph(page, "cached", "stale", "stale")
