@@ -9,9 +9,8 @@ cells come from as many files. The baseline is scikit-image's test of the same p
 import argparse
 import math
 import statistics
-import sys
 
-from widgets import open_notebook
+from widgets import report
 
 SETUP = """
 import time
@@ -97,14 +96,7 @@ def measure(notebook, rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rows", type=int, default=1_000_000, help="1,000 or more")
-    rows, missed = parser.parse_args().rows, False
-    print("| Measure | Value | At most |\n" + "|---" * 3 + "|")
-    with open_notebook() as notebook:
-        for title, value, target in measure(notebook, rows):
-            is_over = target is not None and value > target
-            missed |= is_over
-            print(f"| {title} | {value:.3g}{' (missed)' * is_over} | {'' if target is None else target} |", flush=True)
-    sys.exit(missed)
+    report(measure, parser.parse_args().rows)
 
 
 if __name__ == "__main__":

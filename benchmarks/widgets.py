@@ -168,17 +168,22 @@ def measure(notebook, quick):
     yield from count_widgets(notebook, 3 if quick else 50)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--quick", action="store_true", help="fewer rows and repeats, to check that it runs")
-    quick, missed = parser.parse_args().quick, False
+def report(measure, size):
+    """Print what `measure(notebook, size)` yields, and exit with 1 if a target is missed."""
+    missed = False
     print("| Measure | Value | At most |\n" + "|---" * 3 + "|")
     with open_notebook() as notebook:
-        for title, value, target in measure(notebook, quick):
+        for title, value, target in measure(notebook, size):
             is_over = target is not None and value > target
             missed |= is_over
             print(f"| {title} | {value:.3g}{' (missed)' * is_over} | {'' if target is None else target} |", flush=True)
     sys.exit(missed)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--quick", action="store_true", help="fewer rows and repeats, to check that it runs")
+    report(measure, parser.parse_args().quick)
 
 
 if __name__ == "__main__":

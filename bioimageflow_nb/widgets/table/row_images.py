@@ -64,7 +64,8 @@ class RowImages:
         guessed: tuple[Images, Images] = (None, None)
         if image is None or labels is None:
             guessed = _from_node(node) if node and len(table) else _from_table(table)
-        given: list[Images] = [*(image or [None])] if isinstance(image, list) else [image]
+        given: list[Images] = [*image] if isinstance(image, list) else [image]
+        given = given or [None]
         self._names = [str(getattr(each, "column", each)) for each in given] if len(given) > 1 else []
         if len(set(self._names)) < len(self._names):
             self._names = [f"{name} {number}" for number, name in enumerate(self._names, 1)]
