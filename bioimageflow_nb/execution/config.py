@@ -192,8 +192,10 @@ def tmp_root_of(config: RunnerConfig) -> Path | None:
         return None
     if is_url(config.tmp_root):
         raise ValueError(f"tmp_root must be a folder that all workers share; got {redacted(str(config.tmp_root))}.")
-    root = Path(os.path.expandvars(config.tmp_root)).expanduser().absolute()
-    if (unset := _VARIABLE.search(os.path.expandvars(config.tmp_root))) and not root.exists():
+    # Windows would expand nothing after an apostrophe.
+    expanded = "'".join(map(os.path.expandvars, os.fspath(config.tmp_root).split("'")))
+    root = Path(expanded).expanduser().absolute()
+    if (unset := _VARIABLE.search(expanded)) and not root.exists():
         raise ValueError(f"tmp_root is {str(config.tmp_root)!r}, but {unset[0]} is not set. Set it, or spell it out.")
     root.mkdir(parents=True, exist_ok=True)
     return root

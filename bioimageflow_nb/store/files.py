@@ -71,7 +71,7 @@ def unique_name() -> str:
 
 
 def read_bytes(path: str) -> bytes:
-    with once_free(open, path, "rb", 0) as file:
+    with once_free(lambda: open(path, "rb", buffering=0)) as file:
         return file.read()
 
 

@@ -39,7 +39,9 @@ def show(node):
 def kernel(tmp_path):
     def run(code):
         script = f"UV = {find_uv_bin()!r}\n{HEAD}{textwrap.dedent(code)}"
-        done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+        done = subprocess.run(
+            [sys.executable, "-Xutf8", "-c", script], cwd=tmp_path, capture_output=True, encoding="utf-8"
+        )
         return done.stdout.splitlines() + done.stderr.splitlines()[-1:]
 
     return run

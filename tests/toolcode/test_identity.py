@@ -11,7 +11,7 @@ from bioimageflow_nb import EnvironmentSpec, MemoError, UncapturableValueError
 from bioimageflow_nb.engine.nodes.software import environment_identity, normalized_dependencies
 from bioimageflow_nb.toolcode.identity.tools import identify
 
-TIMES = itertools.count(2 * 10**18)
+TIMES = itertools.count(2 * 10**18, 10**9)
 HEAD = """
 import collections, dataclasses, enum, functools, logging, re, threading, types, typing
 from pathlib import Path

@@ -22,6 +22,6 @@ def journal_line(entry: Any) -> bytes:
 
 
 def read_journal(path: Path) -> list[Any]:
-    with once_free(path.open, "rb") as lines:
+    with once_free(lambda: path.open("rb")) as lines:
         sound = [data for line in lines if (data := line[9:-1]) and line[:9] == b"%08x " % zlib.crc32(data)]
     return json.loads(b"[%b]" % b",".join(sound))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import sys
+from typing import Any, cast
 
 
 def status_of(path: str | os.PathLike[str]) -> os.stat_result:
@@ -25,7 +26,7 @@ def status_of(path: str | os.PathLike[str]) -> os.stat_result:
         raise
     # Python gives the time of creation there.
     changed = change_time_ns(os.fspath(path)) or max(status.st_ctime_ns, status.st_mtime_ns)
-    numbered, named = status.__reduce__()[1]
+    numbered, named = cast("tuple[Any, dict[str, Any]]", status.__reduce__()[1])
     return os.stat_result(numbered, {**named, "st_ctime_ns": changed})
 
 

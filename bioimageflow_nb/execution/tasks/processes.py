@@ -17,6 +17,8 @@ from bioimageflow_nb.execution.tasks.folder import Round
 
 _EXIT_SECONDS = 5  # After its sentinel a worker only has to exit, unless a stray thread holds it.
 _KILLED = -9
+# On Windows, printing "→" to a log would otherwise fail its item.
+_DEFAULTS = dict.fromkeys(THREAD_VARIABLES, "1") | {"PYTHONIOENCODING": "utf-8:backslashreplace"}
 
 
 class Processes(Backend[RunnerConfig]):
@@ -75,7 +77,7 @@ class Processes(Backend[RunnerConfig]):
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env=dict.fromkeys(THREAD_VARIABLES, "1") | dict(os.environ) | gpu_variables(seat, self.config.gpus),
+                env=_DEFAULTS | dict(os.environ) | gpu_variables(seat, self.config.gpus),
                 # Out of reach of the kernel's Ctrl-C, on POSIX and on Windows.
                 start_new_session=True,
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),

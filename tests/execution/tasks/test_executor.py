@@ -179,6 +179,12 @@ def test_no_more_tasks_run_than_there_are_workers(run_here):
     assert run_here.counts[0].pending == 4
 
 
+def test_a_task_may_print_any_letter(run_here, tmp_path):
+    assert run_here(lambda item: print("5 µm → 細胞"), range(1), workers=1) == []
+
+    assert [log.read_text("utf-8") for log in tmp_path.rglob("0.log")] == ["5 µm → 細胞\n"]
+
+
 def test_an_interrupt_ends_the_processes(run_here, tmp_path):
     def interrupt(counts):
         if counts.items_done:
