@@ -82,7 +82,8 @@ class Journal:
                 break
         else:
             os.makedirs(self._folder, exist_ok=True)
-        file = open(self._claimed, "ab")  # noqa: SIM115
+        # On Windows, a writer that had begun to rename the same file may yet take it. This one is then new.
+        file = once_free(lambda path: open(path, "ab"), self._claimed)  # noqa: SIM115
         file.write(b"\n" if file.tell() else _HEADER)  # The line break ends a line that a full disk may have torn.
         self._own_start = file.tell()
         return file

@@ -10,6 +10,7 @@ import zarr
 
 from bioimageflow_nb.sources import create_source, open_source
 from bioimageflow_nb.tools import CrossJoin, Files, Generate, JoinOnColumn, ReadPlateMap, Threshold
+from tests.abilities import WINDOWS
 
 
 def test_hidden_files_are_left_out(wf, folder):
@@ -30,7 +31,7 @@ def test_natural_order_is_kept_downstream(wf, folder):
 
 
 def test_odd_names_stay_distinct_and_traceable(wf, folder):
-    names = ["a b.tif", "noyé.ome.tif", "x[1].tif", "a::0", "a", "a%3A%3A0", "a%253A%253A0"]
+    names = ["a b.tif", "noyé.ome.tif", "x[1].tif", "a", "a%3A%3A0", "a%253A%253A0"] + ["a::0"] * (not WINDOWS)
     images = folder(*names)
     files = Files()(path=images)
     swept = CrossJoin()(files, Generate()(column_name="sigma", values=[1, 2]))
