@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import shutil
 import sys
 import tomllib
 from pathlib import Path
@@ -95,6 +96,17 @@ def test_the_main_job_runs_and_the_widgets_show(tmp_path, require, origin, pytho
         run_the_first_tutorial(installed)
 
 
+if os.environ.get("EVERY_INSTALLATION"):
+
+    def test_every_tutorial_runs_with_the_extra_lab_alone(tmp_path, require):
+        require(shutil.which("pixi"), "the tutorial on environments needs pixi on PATH")
+        installed = Environment(tmp_path, sys.executable)
+        installed.pip("install", f"{ROOT}[lab]")
+
+        for tutorial in copy_the_tutorials(installed):
+            installed.program("jupyter-execute", tutorial)
+
+
 def install_the_lowest_versions(installed, package):
     # Only what is named on the line counts as direct.
     declared = [*PROJECT["dependencies"], *PROJECT["optional-dependencies"]["lab"]]
@@ -106,10 +118,15 @@ def install_the_lowest_versions(installed, package):
         assert versions[canonicalize_name(requirement.name)].release[: len(bound)] == bound, requirement
 
 
-def run_the_first_tutorial(installed):
+def copy_the_tutorials(installed):
     installed.program("bioimageflow-nb", "tutorials")
     tutorials = sorted(installed.folder.glob("tutorials/*.ipynb"))
     assert len(tutorials) == len(list(ROOT.glob("notebooks/*.ipynb")))
+    return tutorials
+
+
+def run_the_first_tutorial(installed):
+    tutorials = copy_the_tutorials(installed)
     installed.program("jupyter-execute", "--inplace", tutorials[0])
     widgets = json.loads(tutorials[0].read_bytes())["metadata"]["widgets"]["application/vnd.jupyter.widget-state+json"]
     assert {"AnyModel", "CytoscapeModel"} <= {model["model_name"] for model in widgets["state"].values()}

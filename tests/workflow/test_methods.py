@@ -192,7 +192,7 @@ def texts_of(built_in):
     return [text] if isinstance(text, str) else [each for each in text.__code__.co_consts if isinstance(each, str)]
 
 
-@pytest.mark.parametrize("built_in", [each for each in BUILT_IN if each.methods_text is not None])
+@pytest.mark.parametrize("built_in", BUILT_IN)
 def test_each_built_in_text_names_only_its_inputs_and_known_works(built_in):
     inputs = fields_of(built_in.Inputs).keys()
     if callable(built_in.methods_text):

@@ -55,8 +55,10 @@ def _descend(levels: Array, free: Array, steps: Sequence[int]) -> tuple[Array, A
     lowest, choice = levels.copy(), np.zeros(len(levels), np.uint8)
     for number, step in enumerate(steps, start=1):
         here, there = (slice(-step), slice(step, None)) if step > 0 else (slice(-step, None), slice(step))
-        np.maximum(choice[here], (levels[there] < lowest[here]) * np.uint8(number), out=choice[here])
-        np.minimum(lowest[here], levels[there], out=lowest[here])
+        chosen, least, neighbour = choice[here], lowest[here], levels[there]
+        offered = (neighbour < least) * np.uint8(number)
+        np.maximum(chosen, offered, out=chosen)
+        np.minimum(least, neighbour, out=least)
     choice *= free
     downhill = np.array([0, *steps]).take(choice)
     downhill += np.arange(len(levels))

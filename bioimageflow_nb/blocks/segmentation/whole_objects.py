@@ -180,7 +180,9 @@ def _settle(objects: _Objects, ranks: Array, pairs: Array, shared: Array) -> tup
     is_kept = objects.is_own.copy()
     is_kept[rivals[objects.is_own[rivals[::-1]] & (objects.clearances[rivals] > 0)]] = True
     rivals = np.take_along_axis(rivals, np.argsort(ranks[rivals], axis=0), axis=0)
-    for winner, loser in rivals[:, np.argsort(ranks[rivals[0]])].T.tolist():
+    of_winners = ranks[rivals[0]]
+    order = np.argsort(of_winners)
+    for winner, loser in rivals[:, order].T.tolist():
         if is_kept[winner]:
             is_kept[loser] = False
     first, second = pairs[:, are_parts & is_kept[pairs].all(axis=0)]

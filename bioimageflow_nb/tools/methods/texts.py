@@ -14,6 +14,10 @@ _THRESHOLDS = {
     "isodata": "the isodata method (Ridler and Calvard, 1978)",
     "mean": "its mean intensity",
 }
+_CELLPOSE = (
+    "{image} were segmented with the model {model} of Cellpose {version} (Stringer et al., 2021), after their "
+    "intensities had been normalised."
+)
 _FAMILY_CITATIONS = {
     "texture": " Texture was taken at a distance of {texture_distance:pixel} (Haralick et al., 1973).",
     "colocalisation": " Colocalisation includes Manders' coefficients (Manders et al., 1993).",
@@ -71,9 +75,11 @@ def _normalize(method: str, by: object) -> str:
     )
 
 
-def _filter_rows(min: object, max: object, values: object, exclude: object, numbers_to_remove: object) -> str:
+def _filter_rows(
+    min: object, max: object, values: object, exclude: object, numbers_to_remove: object, polygon: object
+) -> str:
     given = {"at least {min}": min, "at most {max}": max, "among {values}": values, "not among {exclude}": exclude}
-    given["not among {numbers_to_remove}"] = numbers_to_remove
+    given |= {"not among {numbers_to_remove}": numbers_to_remove, "within a gate drawn against {y_column}": polygon}
     conditions = " and ".join(text for text, value in given.items() if value is not None) or "anything"
     return f"Of {{table}}, the rows whose {{column_name}} was {conditions} were kept, which left {{rows}}."
 
@@ -102,7 +108,8 @@ _TEXTS: dict[str, str | Callable[..., str]] = {
     "RegisterFrames": "Drift in {image} was corrected by phase correlation (Kuglin and Hines, 1975).",
     "StitchTiles": _stitch,
     "TrainPixelClassifier": "A random forest (Breiman, 2001) was trained to classify pixels from strokes that were "
-    "painted on {images}, using their intensity, gradient, curvature and variance at several scales.",
+    "painted on {images}, using their intensity, gradient, curvature and variance at several scales, after "
+    "ilastik (Berg et al., 2019).",
     "ClassifyPixels": "The probability of each class was predicted for each pixel of {image} with {model}.",
     "ImportOutlines": "Outlines that had been drawn on {image} were filled to give objects.",
     "Threshold": _threshold,
@@ -129,6 +136,18 @@ _TEXTS: dict[str, str | Callable[..., str]] = {
         f"{'with' if divisions else 'without'} divisions."
     ),
     "SummarizeTracks": "The duration, speed and displacement of each track in {table} were calculated.",
+    "Scribbles": lambda folder: "Examples of each class were painted by hand on {image}.",
+    "Regions": lambda folder: "Regions were drawn by hand on {image}.",
+    "CorrectLabels": lambda folder: "{labels} were corrected by hand, as seen on {image}.",
+    "SegmentCellpose": _CELLPOSE.replace("{version}", "3"),
+    "SegmentCellposeSAM": _CELLPOSE.replace("{version}", "4"),
+    "SegmentStarDist": "{image} were segmented with the model {model} of StarDist (Schmidt et al., 2018), after their "
+    "intensities had been normalised.",
+    "TrainObjectClassifier": lambda examples: (
+        "A random forest (Breiman, 2001) was trained on objects of {table} that had been sorted into classes by hand, "
+        "and was judged by cross-validation."
+    ),
+    "ClassifyObjects": "Each object of {table} was given its most probable class.",
     "FilterRows": _filter_rows,
     "Aggregate": lambda by: (
         f"The rows of {{table}} were counted and summarised ({{statistics}}) for each {'{by}' if by else 'image'}."

@@ -43,7 +43,8 @@ def match_neighbours(tiles: Tiles, nominal: Array, reach: float, channel: int | 
 
 def _neighbours(in_tiles: Array) -> Array:
     pairs = np.unique(KDTree(in_tiles).query_pairs(1, p=np.inf, output_type="ndarray"), axis=0)
-    shared = 1 - np.abs(in_tiles[pairs[:, 1]] - in_tiles[pairs[:, 0]])
+    first, second = in_tiles[pairs.T]
+    shared = 1 - np.abs(second - first)
     return pairs[shared.max(axis=1) > _LEAST_SIDE]
 
 

@@ -47,5 +47,6 @@ class Painted(WrapperSource):
             if len(ids := self._ids[rows]):
                 wanted = frame[inside := frame != 0].astype(np.uint64)
                 found = np.searchsorted(ids, wanted).clip(max=len(ids) - 1)
-                target[inside] = np.where(ids[found] == wanted, self._paint[rows][found], target[inside])
+                is_listed, paint, blank = ids[found] == wanted, self._paint[rows][found], target[inside]
+                target[inside] = np.where(is_listed, paint, blank)
         return painted

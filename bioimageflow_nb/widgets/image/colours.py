@@ -38,7 +38,8 @@ def misfit(plane: Array, low: float, high: float) -> str:
 def add_channel(canvas: Array, plane: Array, colour: str, low: float, high: float) -> None:
     """Add a plane's light to a float RGB canvas. NaN stays dark."""
     with np.errstate(all="ignore"):
-        brightness = np.fmin(np.fmax((plane - np.float64(low)) / (high - low), 0), 1).astype(np.float32)
+        scaled = (plane - np.float64(low)) / (high - low)
+        brightness = np.fmin(np.fmax(scaled, 0), 1).astype(np.float32)
     for sample, strength in enumerate(ImageColor.getrgb(colour)[:3]):
         if strength:
             canvas[..., sample] += brightness * strength
