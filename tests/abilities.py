@@ -1,6 +1,7 @@
 """What some systems lack. A test that needs one of these skips there, in CI too."""
 
 import contextlib
+import ctypes
 import os
 import tempfile
 from pathlib import Path
@@ -13,10 +14,10 @@ with tempfile.TemporaryDirectory() as _folder:
     HAS_SYMLINKS = Path(_folder, "link").is_symlink()
 
 WINDOWS = os.name == "nt"
+WINE = WINDOWS and hasattr(ctypes.cdll.ntdll, "wine_get_version")
 needs_symlinks = pytest.mark.skipif(not HAS_SYMLINKS, reason="Wine makes no symbolic links, nor Windows by default")
 needs_signals = pytest.mark.skipif(WINDOWS, reason="Wine and Windows have no SIGTERM that a process could handle")
 needs_permissions = pytest.mark.skipif(WINDOWS, reason="Wine and Windows have no permissions for groups and others")
-needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="Wine and Windows cannot fork")
 # The modes of an output view, and the one that is used by default.
 VIEW_MODES = ["pointer", pytest.param("symlink", marks=needs_symlinks), "copy", "hardlink"]
 USUAL_VIEW = "symlink" if HAS_SYMLINKS else "copy"

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from bioimageflow_nb import DaskConfig, RunnerConfig, SlurmConfig
+from tests.abilities import WINE
 
 JOB_TYPES = ["subprocess", "slurm", "dask"]
 
@@ -37,6 +38,8 @@ def slurm(require):
 
 @pytest.fixture(scope="module")
 def dask_client():
+    if WINE:
+        pytest.skip("Dask waits for ever for a tick of Windows' coarse clock, which Wine lacks")
     import dask
     from distributed import Client, LocalCluster
 
