@@ -2,11 +2,14 @@
 
 An image is known by its place, seen from that folder, and by its pixels. Each file that a lookup opens is named after
 one of these or both, and no folder is listed, so a step that reads one image's work depends on no other's.
+
+A step's result has only its name for a place, and a setting may change that, as from `cell_max` to `cell_mean`. So it
+is also known by its origin, the `cell` with which all its names begin.
 """
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, Literal
@@ -34,6 +37,10 @@ _FILES: dict[Kind, tuple[str, str]] = {
     "set_aside": ("corrections-set-aside.json", "edits"),
 }
 _RESULT = "result:"  # A step's result has a new path after each change, and keeps only its name.
+_ORIGIN = "origin:"
+# What the engine adds to keep apart the results of files of one name, and a template's timestamp.
+_FLEETING = re.compile(r"-[0-9a-f]{6,}(?=[_./-]|$)|\d{8}_\d{6}")
+_OF_A_GROUP = re.compile(r".*?_(stack|mosaic)")  # Such a result is named after a row, and not after a file.
 _WHOLE_VOXELS, _SAMPLES, _SAMPLE_SIDE = 2**24, 12, 256
 
 
@@ -44,18 +51,23 @@ class ReplacedImageError(ValueError):
 class HandWork:
     """The scribbles, regions and corrections of one image. Nothing is kept in memory, so any number may be open.
 
+    `made_from` gives the user's files behind a step's result. It is asked when work on one begins.
+
     Attributes:
         source: The image, as a step sees it.
         sizes: Of its axes in time and space, in the order TZYX.
     """
 
-    def __init__(self, image: Any, folder: str | os.PathLike[str]) -> None:
+    def __init__(
+        self, image: Any, folder: str | os.PathLike[str], made_from: Callable[[], Iterable[str]] = tuple
+    ) -> None:
         files.check_folder(os.fspath(folder))
         self.folder, self.source = os.fspath(folder), open_image(image)
         self.sizes = grid_of(self.source)
         self._place, self._pixels = _place_of(image, self.folder), _digest(self.source)
         self.name = name_of(self._place.removeprefix(_RESULT))
         self._own = f"{stem_of(self.name)}-{digest_of([self._place, self._pixels])[:12]}"
+        self._made_from = made_from
 
     def read(self, kind: Kind) -> list[Record]:
         """
@@ -68,7 +80,7 @@ class HandWork:
         """Save what `change` makes of the records, as they are on the disk at that moment."""
         with files.locked(self.folder):
             records = change(self.read(kind))
-            self._settle(self._find())
+            self._settle(self._find(), self._keys())
             self._write(kind, records)
 
     def resolve(self, *, keep: bool) -> None:
@@ -78,10 +90,11 @@ class HandWork:
                 return
             if keep and (sizes := self._about(earlier)["sizes"]) != self.sizes:
                 raise ValueError(f"The work was done on an image of {sizes}, and this one has {self.sizes}.")
+            keys = self._keys()
             for kind in _FILES if keep else ():
                 if records := self._records(earlier, kind):
                     self._write(kind, records)
-            self._settle(None)
+            self._settle(None, keys)
 
     def _find(self) -> str | None:
         if self._exists(self._own):
@@ -125,13 +138,36 @@ class HandWork:
             return True
 
     def _earlier(self) -> str | None:
-        """The latest work that was done in this place, if any is left of it."""
-        names = self._listed(self._place)[-1:]
+        """The latest work that was done in this place, or else on another result of its origin, if any is left."""
+        keys = [self._place]
+        if self._place.startswith(_RESULT):
+            stem = split_format(self.name)[0]
+            # A number goes on with the name of another file, as `cell_2` does beside `cell`.
+            ends = [match.start() for match in re.finditer(r"_(?!\d)|$", stem)]
+            keys += [_ORIGIN + stem[:end] for end in reversed(ends) if not _FLEETING.search(stem[end:])]
+        names = (name for key in keys for name in self._listed(key)[-1:])
         return next((name for name in names if any(self._records(name, kind) for kind in _FILES)), None)
 
-    def _settle(self, found: str | None) -> None:
+    def _keys(self) -> list[str]:
+        """Those under which the index must list this work. A result that would not be found again is refused."""
+        if not self._place.startswith(_RESULT) or self._exists(self._own):
+            return [self._place, self._pixels]
+        stem = split_format(self.name)[0]
+        stems = (split_format(name_of(path))[0] for path in self._made_from())
+        origin = max((each for each in stems if f"{stem}_".startswith((f"{each}_", f"{each}-"))), key=len, default="")
+        if not origin and (group := _OF_A_GROUP.match(stem)):
+            origin = group[0]
+        if _FLEETING.search(self._place.removeprefix(_RESULT).replace(origin, "", 1)):
+            raise ValueError(
+                f"{self.name} is a step's result that gets another name whenever a setting changes, as those of files "
+                "that share a name do, so work on it would not be found again. Pass the raw files, as in raw['path'], "
+                "to the Annotator and as the image of its steps. Or give the files names that differ."
+            )
+        return [self._place, self._pixels, _ORIGIN + (origin or stem)]
+
+    def _settle(self, found: str | None, keys: list[str]) -> None:
         """Give the work this image's own name. The index comes first, so it is found wherever a crash stops this."""
-        for key in (self._place, self._pixels):
+        for key in keys:
             if (names := self._listed(key))[-1:] != [self._own]:
                 files.write(self._index(key), {"folders": [*(each for each in names if each != self._own), self._own]})
         if found not in (None, self._own):

@@ -9,6 +9,7 @@ import pandas as pd
 from skimage.measure import approximate_polygon
 
 from bioimageflow_nb.authoring import check_same_grid, open_labels, open_mask
+from bioimageflow_nb.engine.history.provenance import provenance
 from bioimageflow_nb.tools.annotations.corrections import Corrected, NoEffectError
 from bioimageflow_nb.tools.annotations.drawings import RegionImage, ScribbleImage
 from bioimageflow_nb.tools.annotations.hand_work import HandWork, Kind, Record
@@ -37,11 +38,18 @@ class History:
     undone: list[Step] = field(default_factory=list)
 
 
+def _files_behind(result: Any) -> list[str]:
+    try:
+        return list(provenance(result).files)
+    except ValueError:  # Its run has not finished, or an earlier step was cleaned away.
+        return []
+
+
 class Editor:
     """Each change is on the disk when its method returns. It touches its own records alone, and so no other view's."""
 
     def __init__(self, image: Any, labels: Any, folder: str, history: History) -> None:
-        self.work, self.history = HandWork(image, folder), history
+        self.work, self.history = HandWork(image, folder, lambda: _files_behind(image)), history
         self.corrected: Corrected | None = None
         self._counted: dict[int, int] = {}
         if labels is not None:

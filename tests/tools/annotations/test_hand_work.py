@@ -14,12 +14,13 @@ from skimage.measure import points_in_poly
 from bioimageflow_nb import Workflow, open_source, provenance
 from bioimageflow_nb.authoring import open_labels, writing
 from bioimageflow_nb.sources import as_source, create_source, from_spec, write_tiff
-from bioimageflow_nb.tools import CorrectLabels, Files, GaussianSmooth, Regions, Scribbles
+from bioimageflow_nb.tools import CorrectLabels, Files, GaussianSmooth, Project, Regions, Scribbles
 from bioimageflow_nb.tools.annotations import files
 from bioimageflow_nb.tools.annotations.corrections import Corrected, NoEffectError
 from bioimageflow_nb.tools.annotations.drawings import ScribbleImage
 from bioimageflow_nb.tools.annotations.hand_work import HandWork, ReplacedImageError
 from bioimageflow_nb.tools.annotations.shapes import brushed, enclosed
+from bioimageflow_nb.widgets.annotator.editor import Editor, History
 
 
 @pytest.fixture(autouse=True)
@@ -145,6 +146,45 @@ def test_work_on_a_result_outlasts_the_store_but_not_a_change_of_its_pixels():
     assert painted(smoothed(1)) == [[[1, 1]]]
     with pytest.raises(ReplacedImageError, match="computed anew"):
         painted(smoothed(2))
+
+
+def paint_in_editor(path):
+    Editor(path, None, "notes", History()).paint(line((1, 1)), 1)
+
+
+def test_work_on_a_result_is_not_dropped_when_a_setting_renames_it():
+    def projected(method):
+        with Workflow("results") as workflow:
+            flat = Project()(image=Files()(path="images")["path"], method=method)
+            Scribbles()(image=flat["image"], folder="notes", name="drawn")
+        return workflow, workflow.compute(flat)["image"]
+
+    for seed, name in enumerate(["x-202401.tif", "x-202401_2.tif"]):
+        image(f"images/{name}", seed, (3, 40, 50), "ZYX")
+    paint_in_editor(projected("max")[1]["x-202401.tif"])
+
+    workflow, means = projected("mean")
+    with pytest.raises(ReplacedImageError, match="computed anew"):
+        workflow.compute("drawn")
+    Editor(means["x-202401.tif"], None, "notes", History()).work.resolve(keep=True)
+
+    assert workflow.compute("drawn")["strokes"].to_dict() == {"x-202401.tif": 1, "x-202401_2.tif": 0}
+
+
+def test_a_result_whose_name_would_not_last_is_not_painted():
+    image("images/a/x.tif"), image("images/b/x.tif", 1)
+    with Workflow("results") as workflow:
+        smooth = GaussianSmooth()(image=Files()(path="images", recursive=True)["path"], sigma=1)
+        later = GaussianSmooth()(image=smooth["image"], sigma=2)
+
+    for node in (smooth, later):
+        with pytest.raises(ValueError, match=r"another name whenever a setting changes.* Pass the raw files"):
+            paint_in_editor(workflow.compute(node)["image"].iloc[1])
+    assert not list(Path("notes").rglob("*.json"))
+
+    first, second = workflow.compute(smooth)["image"]
+    paint_in_editor(first)
+    assert (painted(first), painted(second)) == ([[[1, 1]]], [])
 
 
 def test_a_saved_workflow_reads_the_work_in_other_processes():
