@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from bioimageflow_nb.graph.node import Node
     from bioimageflow_nb.workflow.workflow import Workflow
 
+_kept_managers: dict[str, WetlandsEnvManager] = {}
+
 
 class EnvironmentLifetime(StrEnum):
     """
@@ -95,3 +97,8 @@ class SequentialEngine(DefaultEngine):
     """Runs one node at a time, in a fixed order."""
 
     _parallel = False
+
+
+def kept_manager(config: Mapping[str, Any]) -> WetlandsEnvManager:
+    """The process's one for these settings, whose workers outlive a workflow whose cell is run again."""
+    return _kept_managers.setdefault(repr(config), WetlandsEnvManager(**config))

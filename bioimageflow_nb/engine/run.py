@@ -184,9 +184,9 @@ class Run:
             if chain.site.job_type == "local":
                 Flow(chain).run()
             else:
-                from bioimageflow_nb.engine.chains.in_tasks import Job
+                from bioimageflow_nb.engine.chains.in_tasks import TaskFlow
 
-                Job(chain).run()
+                TaskFlow(chain).run()
         except BaseException:
             self._abandon(chain, chain.culprit)
             with self._reporting_failure(chain.culprit):

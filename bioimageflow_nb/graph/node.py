@@ -162,7 +162,7 @@ class Node:
 
     def compute(self, **options: Any) -> "pd.DataFrame":
         """Run what this node needs and return its table. The options are those of `Workflow.compute`."""
-        from bioimageflow_nb.workflow.workflow import compute_node
+        from bioimageflow_nb.workflow.single_node import compute_node
 
         return compute_node(self, **options)
 

@@ -8,13 +8,13 @@ import time
 from collections.abc import Callable
 
 from bioimageflow_nb.core.disk.status import status_of
+from bioimageflow_nb.core.observing.reads import ABSENT
 from bioimageflow_nb.core.text.urls import is_url
 from bioimageflow_nb.store.files import content_digest, digest_of, files_under
 from bioimageflow_nb.store.journal import Journal
 from bioimageflow_nb.store.sampling import Listing, is_read_whole, sampled_digest
 
 CONTENT_LIMIT = 1 << 30
-ABSENT = "absent"
 # File times advance in ticks, so a second write within one tick leaves no trace in them.
 _TICK_NS = 20_000_000
 _COARSE_TICK_NS = 2_000_000_000

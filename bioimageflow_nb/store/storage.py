@@ -79,7 +79,7 @@ class Storage:
     def checkpoint(self, recipe: str, key: str) -> Checkpoint:
         return Checkpoint(self._rows_folder(recipe), key[:16])
 
-    def bookmark(self, recipe: str, rows: str) -> PendingTasks:
+    def pending_tasks(self, recipe: str, rows: str) -> PendingTasks:
         return PendingTasks(os.path.join(self._rows_folder(recipe), f"tasks-{rows}.json"), self.codec)
 
     def forget_rows(self, recipe: str) -> None:

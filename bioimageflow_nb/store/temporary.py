@@ -5,12 +5,10 @@ import os
 import shutil
 
 from bioimageflow_nb.core.disk.busy_files import once_free, remove_file, remove_folder
-from bioimageflow_nb.store.assets import Asset, is_temporary
+from bioimageflow_nb.store.assets import Asset
 from bioimageflow_nb.store.files import names_in
 from bioimageflow_nb.store.fingerprints import CONTENT_LIMIT
 from bioimageflow_nb.store.storage import Storage
-
-__all__ = ["can_be_compared", "is_same", "is_temporary", "is_used_elsewhere", "put_back", "remove"]
 
 _TRIES = 3
 

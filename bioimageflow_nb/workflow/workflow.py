@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 
 from bioimageflow_nb.core import EnvironmentSpec, ProcessingTool
 from bioimageflow_nb.core.views import html_of, view_for
-from bioimageflow_nb.engine.engines import DefaultEngine, EnvironmentLifetime, SequentialEngine
+from bioimageflow_nb.engine.engines import DefaultEngine, EnvironmentLifetime, SequentialEngine, kept_manager
 from bioimageflow_nb.engine.events import Listener
 from bioimageflow_nb.engine.history.tracing import files_behind
 from bioimageflow_nb.engine.placement import WorkflowEnvironment
@@ -178,10 +178,7 @@ class Workflow(Saveable):
         run.warn()
 
     def cancel(self) -> None:
-        """Stop the runs in progress, from any thread, even those from before the workflow was made again.
-
-        Their finished rows are kept.
-        """
+        """Stop the runs in progress from any thread, even those from before its cell ran again. Finished rows stay."""
         for activity in activities_of(self):
             activity.run.cancel.set()
 
@@ -318,8 +315,7 @@ class Workflow(Saveable):
     def _own_engine(self) -> DefaultEngine:
         if not self.keep_workers or self.engine == "direct":
             return self.create_engine()
-        config = self.wetlands_config or {}
-        return self.create_engine("external", _kept_workers.setdefault(repr(config), WetlandsEnvManager(**config)))
+        return self.create_engine("external", kept_manager(self.wetlands_config or {}))
 
     def _needs(self, inputs: Inputs, keep_runs: int = 1, keep_others: bool = True) -> Needs:
         planner = Planner(self._flat(inputs).steps(), self._settings(), dev_mode=False)
@@ -394,23 +390,8 @@ class Workflow(Saveable):
         )
 
 
-_kept_workers: dict[str, WetlandsEnvManager] = {}
 _CHOICES = {
     "engine": ("auto", "direct", "wetlands"),
     "execution": ("parallel", "sequential"),
     "fingerprint": ("content", "path"),
 }
-
-
-def compute_node(
-    node: Node,
-    *,
-    inputs: Inputs = None,
-    dev_mode: bool = False,
-    on_error: OnError = "raise",
-    engine: DefaultEngine | None = None,
-) -> "pd.DataFrame":
-    """A node made outside of any workflow runs with the default settings, and stays free to join one."""
-    graph, name = scope_of(node._owner._node(node) if node._is_removed else node)
-    workflow = graph if isinstance(graph, Workflow) else Workflow()
-    return workflow._begin(Targets(FlatGraph(graph, inputs, [name]), [name]), dev_mode, on_error, engine)[1]()

@@ -347,7 +347,7 @@ def test_the_attempt_of_tasks_that_may_outlive_their_kernel_stays(tmp_path):
     wf, scale = tuned(tmp_path)
     scale.update(factor=5)
     storage, entry = Storage(wf.storage_path), wf.plan()["scale"]
-    attempt = storage.bookmark(entry.logical_signature, "ab").keep(
+    attempt = storage.pending_tasks(entry.logical_signature, "ab").keep(
         storage.new_attempt(entry.final_result_key, "0" * 12)
     )
     (tasks := Path(attempt).with_name("tasks")).mkdir(parents=True)

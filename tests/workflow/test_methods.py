@@ -10,6 +10,7 @@ import tifffile
 from bioimageflow_nb import Image, Workflow, provenance, tool, tools
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.tools import (
+    Collect,
     Files,
     FilterRows,
     GaussianSmooth,
@@ -172,6 +173,30 @@ def test_a_users_tool_is_told_by_its_docstring_or_its_own_text_and_rewording_run
     assert was_cached
     with pytest.raises(ValueError, match="methods_text of brightest has a placeholder"):
         run(tool(methods_text="Of {picture}.")(brightest))
+
+
+def test_a_channel_that_a_tool_declares_itself_is_given_as_it_was_typed(folder, tmp_path):
+    @tool
+    def peak(image: Image, channel: int) -> float:
+        return float(np.atleast_3d(image)[..., channel - 1].max())
+
+    with Workflow(tmp_path / "results") as wf:
+        peak(image=Files()(path=folder)["path"], channel=1)
+    wf.compute()
+
+    assert "The original images were processed with peak (our own code) (channel = 1)." in wf.methods()
+
+
+def test_a_column_of_a_merge_is_told_as_that_of_the_table_which_kept_its_name(folder, tmp_path):
+    files = pd.DataFrame({"image": sorted(map(str, folder.iterdir()))})
+    with Workflow(tmp_path / "results") as wf:
+        raw = Collect()(wf.input("files", kind="dataframe"))
+        both = Collect()(raw, GaussianSmooth()(image=raw["image"], sigma=0.5))
+        mask = Threshold()(image=both["image"], value=150)
+    wf.compute(inputs={"files": files})
+
+    assert list(wf.peek(both, inputs={"files": files})["image"]) == list(files["image"])
+    assert "The original images were thresholded" in wf.methods(mask, inputs={"files": files})
 
 
 def test_a_subclass_with_other_code_does_not_inherit_the_text(folder, tmp_path):

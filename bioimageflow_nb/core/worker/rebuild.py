@@ -1,4 +1,4 @@
-"""Make again, in a worker, the functions and classes of a cell. `toolcode.shipping` pickles calls to these."""
+"""Make again, in a worker, the functions and classes of a cell. `transport.shipping` pickles calls to these."""
 
 from __future__ import annotations
 import __future__

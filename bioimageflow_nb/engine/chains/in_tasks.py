@@ -17,7 +17,7 @@ from bioimageflow_nb.store import digest_of
 _SCALARS = {bool, int, float, str}
 
 
-class Job:
+class TaskFlow:
     def __init__(self, chain: Chain) -> None:
         self._chain = chain
         self._stages: list[Stage] = []
@@ -34,10 +34,10 @@ class Job:
             return
         # Old answers are of use only while every node still stands by them.
         storage = self._chain.run.scope.storage
-        bookmarks = [storage.bookmark(stage.job.recipe.id, self._name_of(stage)) for stage in self._stages]
-        if not all(bookmark.exists() for bookmark in bookmarks):
-            for bookmark in bookmarks:
-                bookmark.remove()
+        pending = [storage.pending_tasks(stage.job.recipe.id, self._name_of(stage)) for stage in self._stages]
+        if not all(each.exists() for each in pending):
+            for each in pending:
+                each.remove()
         with contextlib.ExitStack() as stack:
             for stage in self._stages:
                 self._chain.culprit = stage.name

@@ -10,12 +10,12 @@ from bioimageflow_nb.core.tool import ProcessingTool
 from bioimageflow_nb.engine.chains.growing import Arrival, Cells, GrowingJob
 from bioimageflow_nb.engine.events import logger_of
 from bioimageflow_nb.engine.nodes.objects import check_one_segmentation
+from bioimageflow_nb.engine.nodes.row_inputs import SCALARS
 from bioimageflow_nb.engine.nodes.row_job import RowJob
 from bioimageflow_nb.engine.rows.runner import RowRunner
 from bioimageflow_nb.graph.alignment import Lineage, align, common_lineage
 from bioimageflow_nb.graph.groups import line_up
 
-_SCALARS = {bool, int, float, str, type(None)}
 _CHAIN = "the chain/"  # No node has this name.
 
 
@@ -191,6 +191,6 @@ def _cells_of_stage(stage: Stage, rows: list[list[Any]]) -> Cells:
     def column(name: str) -> list[Any]:
         values = map(operator.itemgetter(names.index(name)), rows)
         # A value comes as it would out of the stored table, and not as an object that the tool upstream still holds.
-        return [value if type(value) in _SCALARS else codec.decode(codec.encode(value)) for value in values]
+        return [value if type(value) in SCALARS else codec.decode(codec.encode(value)) for value in values]
 
     return Cells(names, column)

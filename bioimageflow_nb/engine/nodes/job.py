@@ -14,6 +14,7 @@ from bioimageflow_nb.core.text.secrets import without_secrets
 from bioimageflow_nb.engine.nodes.dependencies import Dependencies, is_stable, shown
 from bioimageflow_nb.engine.nodes.generations import MEMORY
 from bioimageflow_nb.engine.nodes.recipes import Recipe
+from bioimageflow_nb.engine.nodes.urls import usable
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.run_state import RunState, paths_in
 from bioimageflow_nb.graph.alignment import Lineage
@@ -72,7 +73,7 @@ class NodeJob(ABC):
 
     def lookup(self) -> Result | None:
         record = self.scope.storage.records.selected(self.name, self.key, self.dependencies.hold) if self.key else None
-        return self._result_of(record) if record else None
+        return usable(self._result_of(record)) if record else None
 
     def new_attempt(self) -> str:
         """The folder for the files that this run makes for the node."""

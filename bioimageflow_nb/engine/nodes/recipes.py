@@ -21,7 +21,7 @@ from bioimageflow_nb.store import digest_of
 from bioimageflow_nb.store.codec import Codec
 from bioimageflow_nb.toolcode.identity.tools import ToolIdentity, identify
 
-# Raise it when results under the keys before may be wrong, as those of the first, which observed nothing, may be.
+# The version of the cache keys. Raise it when results that were stored under the present ones may be wrong.
 _KEYS = 2
 
 

@@ -26,7 +26,7 @@ from bioimageflow_nb.graph.schema import PATH_TYPES
 from bioimageflow_nb.graph.templates import templates_of
 from bioimageflow_nb.store import digest_of
 
-_SCALARS = {bool, int, float, str, type(None)}
+SCALARS = {bool, int, float, str, type(None)}
 
 
 class Unusable(NamedTuple):
@@ -226,7 +226,7 @@ class RowInputs:
             elif name in self._paths and self._paths[name][row] == [aliased(value) if type(value) is str else value]:
                 tokens.append(token(self._paths[name][row][0]))
             else:
-                tokens.append(value if type(value) in _SCALARS else encode(map_paths(value, lambda p: token(str(p)))))
+                tokens.append(value if type(value) in SCALARS else encode(map_paths(value, lambda p: token(str(p)))))
         return tokens
 
 

@@ -18,7 +18,7 @@ from bioimageflow_nb.engine.nodes.dependencies import notices_in
 from bioimageflow_nb.engine.nodes.job import NodeJob
 from bioimageflow_nb.engine.nodes.places import Places
 from bioimageflow_nb.engine.nodes.row_inputs import RowInputs, names_files
-from bioimageflow_nb.engine.nodes.urls import aliases_in, usable, with_aliases
+from bioimageflow_nb.engine.nodes.urls import aliases_in, with_aliases
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.run_state import Ahead, paths_in
 from bioimageflow_nb.graph.alignment import Lineage
@@ -167,9 +167,6 @@ class RowJob(NodeJob):
     def new_attempt(self) -> str:
         staging = super().new_attempt()
         return os.path.join(os.path.dirname(staging), TEMPORARY) if self.is_temporary else staging
-
-    def lookup(self) -> Result | None:
-        return usable(super().lookup())
 
     def files_of(self, rows: list[int]) -> list[str]:
         """The files from outside the workflow that a call for these rows reads."""

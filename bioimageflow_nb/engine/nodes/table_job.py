@@ -17,7 +17,7 @@ from bioimageflow_nb.engine.nodes.dependencies import shown
 from bioimageflow_nb.engine.nodes.gathering import gathered, group_facts, lined_up
 from bioimageflow_nb.engine.nodes.job import NodeJob
 from bioimageflow_nb.engine.nodes.objects import check_one_segmentation
-from bioimageflow_nb.engine.nodes.urls import Downloads, takes_urls, usable, with_aliases
+from bioimageflow_nb.engine.nodes.urls import Downloads, takes_urls, with_aliases
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.run_state import paths_in
 from bioimageflow_nb.engine.table_outputs import TableOutputs
@@ -90,9 +90,6 @@ class TableJob(NodeJob):
         # A plan compares the labels of the tools that it runs. Of the others, it only needs to be known that they run.
         labels = {"labels": self._outcome[0].index if self.tool.run_in_plan else []} if self.tool.volatile else {}
         return super().provenance() | labels
-
-    def lookup(self) -> Result | None:
-        return usable(super().lookup())
 
     def preview(self) -> Result:
         table, facts = self._outcome

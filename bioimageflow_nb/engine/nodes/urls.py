@@ -105,6 +105,6 @@ def with_aliases(facts: dict[str, Any], table: Table) -> dict[str, Any]:
     return facts | {"aliases": aliases} if aliases else facts
 
 
-def usable(result: Result | None) -> Result | None:
+def usable(result: Result) -> Result | None:
     """A table of URLs whose credentials were left out is made again in each session, which so learns them."""
-    return result if result and all(map(is_known, result.facts.get("aliases", ()))) else None
+    return result if all(map(is_known, result.facts.get("aliases", ()))) else None

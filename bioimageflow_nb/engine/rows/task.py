@@ -34,7 +34,7 @@ class RowTask:
     @cached_property
     def checkpoint_dir(self) -> Path:
         """A folder that the next try of this same row finds as this one left it. It is removed once the row returns."""
-        assert self._checkpoint, "The rows of built-in tools, and of those that take `task`, have checkpoints."
+        assert self._checkpoint, "The rows of repeatable tools, and of those that take `task`, have checkpoints."
         with unobserved():
             folder = self._checkpoint.claim()
         return tied_to_reads(folder, may_empty=not self._is_spread)

@@ -69,7 +69,7 @@ class TaskCalls:
         self._identity = identity
         self.keeps_folder = False
         self.files_in_use = contextlib.ExitStack()
-        self._bookmark = self._job.scope.storage.bookmark(self._job.recipe.id, self._identity)
+        self._pending = self._job.scope.storage.pending_tasks(self._job.recipe.id, self._identity)
         self._own_folder = runner.attempt.folder
         self._outdated: Calls = []
         self._take_up_attempt()
@@ -91,10 +91,10 @@ class TaskCalls:
     def disown_if_changed(self, *, files_only: bool = False) -> None:
         """No later run may take over the answers to other code or constants than the node's key says."""
         if self._job.change_since_start(files_only=files_only):
-            self._bookmark.remove()
+            self._pending.remove()
 
     def clear_up(self) -> None:
-        self._bookmark.remove()
+        self._pending.remove()
         shutil.rmtree(self.folder, ignore_errors=True)
 
     @property
@@ -103,11 +103,11 @@ class TaskCalls:
 
     def _take_up_attempt(self) -> None:
         """Every try of these rows writes to one attempt, so that tasks which are still running are still of use."""
-        self._runner.attempt = self._runner.new_attempt(self._bookmark.keep(self._own_folder))
+        self._runner.attempt = self._runner.new_attempt(self._pending.keep(self._own_folder))
 
     def _record(self, rows: list[int], results: list[RowResult]) -> None:
         if results and not is_stable(results[0].reads):
-            self._bookmark.remove()
+            self._pending.remove()
             # An earlier run's tasks have read what has changed since, so these rows get new ones.
             if self._runner.attempt.folder != self._own_folder:
                 return self._outdated.append(rows)
@@ -176,17 +176,17 @@ class TaskCalls:
         return retries
 
     def receive(self, answer: Answer, sizes: dict[str, int | None]) -> None:
-        """While the bookmark lasts, every later try gets this same answer from the journal. So a doubt removes it."""
+        """While its tasks are noted as pending, every later try gets this same answer. So any doubt ends that."""
         try:
             self._await_files(sizes)
             # The task may have run long ago, while a file had another content than it had before and has now.
             if written := answer.written | at_other_times(answer.stamps, stamps_of(answer.stamps)).keys():
-                self._bookmark.remove()
+                self._pending.remove()
             results = self._runner.accept(answer._replace(written=written))
         except Cancelled:
             raise
         except Exception as error:
-            self._bookmark.remove()
+            self._pending.remove()
             self._runner.fail(answer.rows, error)
         else:
             self._record(answer.rows, results)

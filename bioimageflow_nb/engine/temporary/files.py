@@ -13,7 +13,8 @@ from bioimageflow_nb.engine.nodes.row_job import RowJob
 from bioimageflow_nb.engine.temporary.remaking import Remaker
 from bioimageflow_nb.graph.alignment import ancestors
 from bioimageflow_nb.graph.parameters import texts_in
-from bioimageflow_nb.store.temporary import can_be_compared, is_temporary, is_used_elsewhere, remove
+from bioimageflow_nb.store.assets import is_temporary
+from bioimageflow_nb.store.temporary import can_be_compared, is_used_elsewhere, remove
 
 if TYPE_CHECKING:
     from bioimageflow_nb.engine.run import Run

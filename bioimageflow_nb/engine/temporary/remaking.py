@@ -14,7 +14,8 @@ from bioimageflow_nb.engine.rows.attempt import Attempt
 from bioimageflow_nb.engine.rows.runner import Calls, RowRunner
 from bioimageflow_nb.engine.run_state import Ahead
 from bioimageflow_nb.store import RowResult, digest_of
-from bioimageflow_nb.store.temporary import is_same, is_temporary, put_back
+from bioimageflow_nb.store.assets import is_temporary
+from bioimageflow_nb.store.temporary import is_same, put_back
 
 if TYPE_CHECKING:
     from bioimageflow_nb.engine.run import Run

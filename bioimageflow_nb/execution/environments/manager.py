@@ -36,7 +36,7 @@ class WorkerPool:
         self._workers: dict[int, Worker] = {}
         self._free = list(reversed(range(len(launch.variables))))
         self._changed = threading.Condition()
-        self._stop = weakref.finalize(self, _stop_all, self._workers)
+        weakref.finalize(self, _stop_all, self._workers)
 
     @contextmanager
     def worker(self, cancel: threading.Event) -> Iterator[Worker]:

@@ -12,7 +12,7 @@ _NO_IDS = (
     "If both are meant, give each a name of its own."
 )
 
-type _Task = tuple[Line, str | None, bool]
+type _Question = tuple[Line, str | None, bool]
 """A line, the variable that it is asked about, and whether that is a tool."""
 
 
@@ -32,7 +32,7 @@ class Review:
 
     def __init__(self, notebook: Notebook) -> None:
         self._notebook = notebook
-        self._verdicts: dict[_Task, Reason | None] = {}
+        self._verdicts: dict[_Question, Reason | None] = {}
 
     def of_line(self, line: Line | None) -> Reason | None:
         """The reason that lies furthest upstream, so that the user runs each cell once."""
@@ -47,22 +47,22 @@ class Review:
                         return reason
         return None
 
-    def _verdict(self, first: _Task) -> Reason | None:
+    def _verdict(self, first: _Question) -> Reason | None:
         # No recursion: a chain may be longer than Python's stack.
         stack = [] if first in self._verdicts else [(first, self._judge(*first))]
         self._verdicts.setdefault(first, None)
         while stack:
-            task, steps = stack[-1]
+            question, steps = stack[-1]
             step = next(steps, None)
             if step is None or isinstance(step, Reason):
-                self._verdicts[task] = step
+                self._verdicts[question] = step
                 stack.pop()
             elif step not in self._verdicts:
                 self._verdicts[step] = None
                 stack.append((step, self._judge(*step)))
         return self._verdicts[first]
 
-    def _judge(self, line: Line, name: str | None, is_tool: bool) -> Iterator[_Task | Reason]:
+    def _judge(self, line: Line, name: str | None, is_tool: bool) -> Iterator[_Question | Reason]:
         """Yields what has to be judged first, and a reason as soon as it has one."""
         half = line.cell.upper_half
         if (
@@ -86,12 +86,14 @@ class Review:
             elif not other.cell.is_over:
                 yield from self._after((other, None, False))
 
-    def _after(self, task: _Task) -> Iterator[_Task | Reason]:
-        yield task
-        if reason := self._verdicts[task]:
+    def _after(self, question: _Question) -> Iterator[_Question | Reason]:
+        yield question
+        if reason := self._verdicts[question]:
             yield reason
 
-    def _of_read(self, line: Line, read: Read, keys: tuple[object, ...], *, is_tool: bool) -> Iterator[_Task | Reason]:
+    def _of_read(
+        self, line: Line, read: Read, keys: tuple[object, ...], *, is_tool: bool
+    ) -> Iterator[_Question | Reason]:
         notebook, old, name = self._notebook, read.variable, read.variable.name
         if read.rival and (rival := notebook.now(read.rival)):
             if old.cell.id == line.cell.id:

@@ -8,7 +8,7 @@ from bioimageflow_nb.store.files import UNIQUE, names_in, read_json
 from bioimageflow_nb.store.journal import Journal
 from bioimageflow_nb.store.storage import ATTEMPT_NOTE
 
-# The first release wrote one note in place of a journal.
+# An attempt of format 1 has one note in place of a journal.
 _NOTES = re.compile(rf"{UNIQUE}\.(journal|claimed)|{re.escape(ATTEMPT_NOTE)}")
 
 

@@ -73,7 +73,7 @@ class Garbage:
             if len(kept := [entry for entry in entries if self._kept.keeps_row(recipe, entry[0])]) < len(entries):
                 self._rows[recipe] = kept
                 self.row_bytes[recipe] = size_of(entries) - size_of(kept)
-        self._in_use = {lease["name"] for lease in self._kept.live} | set(self._bookmarked())
+        self._in_use = {lease["name"] for lease in self._kept.live} | set(self._leases_of_pending_tasks())
         self._holders = {str(parent) for path in self._kept.files for parent in Path(path).parents}
         trash = folders_in(self._storage.cache, f"trash-{UNIQUE}").values()
         self.paths = [*self._views(), *self._records(), *self._checkpoints(), *self._attempts(), *self._parts(), *trash]
@@ -166,7 +166,7 @@ class Garbage:
         for recipe, folder in self._inventory.recipes.items():
             unfinished = os.path.join(folder, "unfinished")
             if recipe not in self._kept.whole_recipes and not os.path.islink(unfinished):
-                yield from _bookmarks_in(folder)
+                yield from _pending_tasks_in(folder)
                 names = (name for name in names_in(unfinished) if _OF_A_CHECKPOINT.fullmatch(name))
                 yield from (os.path.join(unfinished, name) for name in names)
 
@@ -185,10 +185,10 @@ class Garbage:
     def _ended_attempts(self) -> list[str]:
         return [path for path in self._inventory.attempts if _lease_of(path) not in self._in_use]
 
-    def _bookmarked(self) -> Iterator[str]:
-        """The attempts of tasks that may have outlived their kernel, and that the next run will take up."""
+    def _leases_of_pending_tasks(self) -> Iterator[str]:
+        """Such tasks may have outlived their kernel, and the next run will take up their attempts."""
         for recipe in self._kept.whole_recipes & self._inventory.recipes.keys():
-            for note in filter(None, map(read_json, _bookmarks_in(self._inventory.recipes[recipe]))):
+            for note in filter(None, map(read_json, _pending_tasks_in(self._inventory.recipes[recipe]))):
                 yield _lease_of(os.path.dirname(note["attempt"]))
 
     def _unused_in(self, folder: str, written: set[str]) -> Iterator[str]:
@@ -243,7 +243,7 @@ def _rows_in(entries: list[Any]) -> int:
     return sum(not entry[0].startswith(READS) for entry in entries)
 
 
-def _bookmarks_in(folder: str) -> list[str]:
+def _pending_tasks_in(folder: str) -> list[str]:
     return [os.path.join(folder, name) for name in names_in(folder) if re.fullmatch(r"tasks-[0-9a-f]+\.json", name)]
 
 

@@ -15,7 +15,7 @@ from bioimageflow_nb.core.observing.reads import FILE, stamp_of
 from bioimageflow_nb.toolcode.identity.loaded import PROCESS_START_NS, RestartRequiredError, is_outdated
 
 SITE_FOLDERS = ("site-packages", "dist-packages")
-_DISTRIBUTION_OF = {"skimage": "scikit_image", "PIL": "pillow", "sklearn": "scikit_learn"}
+DISTRIBUTION_OF = {"skimage": "scikit_image", "PIL": "pillow", "sklearn": "scikit_learn"}
 # The lines of RECORD that stand for the build. The others differ from one installation of it to the next.
 _RECORDED = re.compile(r"^(?!\.\./|[^,]*(?:\.dist-info/|\.pyc,))(([^,/.]+)[^,]*,\w+=.*)$", re.MULTILINE)
 _TOP_LEVEL = re.compile(r"^([^,/.]+)(?:/|(?:\.[^,/]*)?\.(?:py|pyc|so|pyd),)", re.MULTILINE)
@@ -84,7 +84,7 @@ def is_installed_at(package: str, location: Path) -> bool:
 @functools.lru_cache(maxsize=1024)
 def _builds(package: str, state: object) -> tuple[list[Build], list[Build]]:
     """Those that provide a package, and all that these need."""
-    named = _named(_DISTRIBUTION_OF.get(package, package), state)
+    named = _named(DISTRIBUTION_OF.get(package, package), state)
     names = [named.name] if named else sorted(set(_providers(state).get(package, ())))
     found = {build.name: build for name in names if (build := _named(name, state))}
     builds = list(found.values())

@@ -70,7 +70,7 @@ class _Paragraph:
     def _inputs_of(self, name: str) -> dict[str, str]:
         recipe = self._steps[name].recipe
         words = {port: self._column(each.node.name, each.column, name) for port, each in recipe.node.bindings.items()}
-        if (channel := recipe.values.get("channel")) is not None:
+        if self._steps[name].picks_channel and (channel := recipe.values.get("channel")) is not None:
             image = next((port for port in ("image", "images") if port in words), next(iter(words), None))
             if image:
                 words[image] = _of_channel(words[image], channel)
@@ -93,8 +93,9 @@ class _Paragraph:
         recipe = self._steps[node].recipe
         if isinstance(recipe.node.tool, ProcessingTool):
             return node if node in self._numbers else None
-        holders = (each for each in recipe.upstream if column in self._steps[each].record.table.names)
-        return next(filter(None, (self._maker(each, column) for each in holders)), None)
+        # In a merge the first table's column keeps the name, and that of a later one gets a suffix.
+        holder = next((each for each in recipe.upstream if column in self._steps[each].record.table.names), None)
+        return self._maker(holder, column) if holder else None
 
     def _table(self, nodes: list[str], reader: str) -> str:
         told = [each for node in nodes for each in self._told_behind(node)]

@@ -47,11 +47,13 @@ def sentence_of(step: Step, inputs: Mapping[str, str]) -> str:
             "Write a brace that is meant as it stands twice."
         ) from None
     fields, told = fields_of(tool.Inputs), told | words.used | {*getattr(tool, "_destinations", ())}
+    if step.picks_channel and (step.recipe.node.bindings or step.recipe.values.get("channel") is None):
+        told.add("channel")  # The words for its image name it.
     others = [f"{name}: {each}" for name, each in inputs.items() if name in fields and name not in words.used]
     others += [
         f"{name} = {in_words(value)}"
         for name, value in step.parameters.items()
-        if name not in told | {"channel"} and (tool.methods_text is None or not _is_default(value, fields[name]))
+        if name not in told and (tool.methods_text is None or not _is_default(value, fields[name]))
     ]
     text = text.removesuffix(".") + (f" ({'; '.join(others)})." if others else ".")
     if failed := step.record.provenance.get("rows_failed"):

@@ -11,12 +11,19 @@ from bioimageflow_nb.engine.planning.reasons import recipe_changes
 from bioimageflow_nb.engine.run import Settings
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.store import Record, Storage
+from bioimageflow_nb.toolcode.identity.installed import LIBRARY
 
 
 @dataclass(frozen=True)
 class Step:
     recipe: Recipe
     record: Record
+
+    @property
+    def picks_channel(self) -> bool:
+        """Whether its `channel` is this library's. That of another's tool may count from 1, or mean something else."""
+        is_built_in = self.record.provenance["module"].partition(".")[0] == LIBRARY
+        return is_built_in or getattr(self.recipe.node.tool.Inputs, "_has_added_channel", False)
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -69,10 +76,11 @@ class _History:
     """The results that the runs of one workflow have used. Another in the same store may have nodes of these names."""
 
     def __init__(self, storage: Storage, workflow: str) -> None:
-        self._runs = [run["run_id"] for run in storage.views.runs() if run["workflow"] == workflow]
+        runs = storage.views.runs()
+        self._runs = [run["run_id"] for run in runs if run["workflow"] == workflow]
         self._results_of_run = functools.cache(storage.views.results_of)
         self._latest = storage.views.latest
-        self._is_shared = len(self._runs) < len(storage.views.runs())
+        self._is_shared = len(self._runs) < len(runs)
 
     def results_of(self, node: str) -> Iterator[tuple[str, str]]:
         """The newest first."""

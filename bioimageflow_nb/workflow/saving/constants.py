@@ -11,7 +11,7 @@ import numpy as np
 
 from bioimageflow_nb.core.text.addresses import Url, revealed
 
-type Envelope = dict[str, Any]
+type Tagged = dict[str, Any]
 MAX_DEPTH = 32
 RELATIVE_PATH = "relative_path"
 
@@ -32,7 +32,7 @@ _TEXTS: dict[str, tuple[type, Callable[[str], Any]]] = {
 }
 
 
-def serialize_constant(value: Any) -> Envelope:
+def serialize_constant(value: Any) -> Tagged:
     """A value as JSON that keeps its type. Paths and enums go as text, and an input's annotation brings them back.
 
     Raises:
@@ -45,26 +45,26 @@ def serialize_constant(value: Any) -> Envelope:
     return serialize_for(_as_text(value), lambda plain: plain)
 
 
-def serialize_for(value: Any, convert: Callable[[Any], Any]) -> Envelope:
+def serialize_for(value: Any, convert: Callable[[Any], Any]) -> Tagged:
     """With BioImageFlow's tags wherever `convert`, an input's own conversion, makes the same value of them."""
     _refuse_depth(value, MAX_DEPTH)
     exact = _exact(value)
     with contextlib.suppress(TypeError, ValueError):
         plain = _as_text(value)
         is_sequence = type(plain) in (list, tuple)
-        simple = _envelope(type(plain).__name__, _as_json(plain)) if is_sequence else _exact(plain)
+        simple = _tagged(type(plain).__name__, _as_json(plain)) if is_sequence else _exact(plain)
         if repr(_exact(convert(deserialize_constant(simple)))) == repr(exact):
             return simple
     return exact
 
 
-def deserialize_constant(envelope: Envelope) -> Any:
+def deserialize_constant(envelope: Tagged) -> Any:
     """The value that `serialize_constant` was given.
 
     Raises:
         ValueError: If the tag is unknown, or does not suit the value.
     """
-    _refuse_depth(envelope, 4 * MAX_DEPTH + 1)  # A dict's envelope has four levels around each value.
+    _refuse_depth(envelope, 4 * MAX_DEPTH + 1)  # A tagged dict has four levels around each value.
     return _value_of(envelope)
 
 
@@ -78,9 +78,9 @@ def _refuse_depth(value: Any, most: int) -> None:
     raise ValueError(f"The lists and dicts of a constant nest at most {MAX_DEPTH} deep. Keep it in a file of its own.")
 
 
-def _value_of(envelope: Envelope) -> Any:
+def _value_of(tagged: Tagged) -> Any:
     with contextlib.suppress(KeyError, TypeError, OverflowError):
-        tag, value = envelope["__type__"], envelope["value"]
+        tag, value = tagged["__type__"], tagged["value"]
         if type(value) is _SCALARS.get(tag) or (tag, type(value)) == ("float", int):
             return float(value) if tag == "float" else value
         if tag in _TEXTS:
@@ -89,29 +89,29 @@ def _value_of(envelope: Envelope) -> Any:
             return list(value) if tag == "list" else tuple(value)
         if type(value) is list and (tag == "dict" or tag in _COLLECTIONS):
             return _COLLECTIONS.get(tag, dict)(map(_value_of, value))
-    raise ValueError(f"{envelope!r:.100} is no constant that this version can read.")
+    raise ValueError(f"{tagged!r:.100} is no constant that this version can read.")
 
 
-def _envelope(tag: str, value: Any) -> Envelope:
+def _tagged(tag: str, value: Any) -> Tagged:
     return {"__type__": tag, "value": value}
 
 
-def _exact(value: Any) -> Envelope:
+def _exact(value: Any) -> Tagged:
     if isinstance(value, enum.Enum):
         return _exact(value.value)
     if isinstance(value, Url):  # Whole, so that an export which would hold a secret is refused.
-        return _envelope("path", revealed(value))
+        return _tagged("path", revealed(value))
     if isinstance(value, np.generic | np.ndarray) and not value.ndim:
         return _exact(value.item())
     if type(value) is dict:
-        return _envelope("dict", list(map(_exact, value.items())))
+        return _tagged("dict", list(map(_exact, value.items())))
     for tag, kind in (_SCALARS | _COLLECTIONS).items():
         if type(value) is kind:
             items: Any = list(map(_exact, cast(Any, value))) if tag in _COLLECTIONS else value
-            return _envelope(tag, sorted(items, key=repr) if kind in (set, frozenset) else items)
+            return _tagged(tag, sorted(items, key=repr) if kind in (set, frozenset) else items)
     for tag, (kind, _) in _TEXTS.items():
         if isinstance(value, kind):
-            return _envelope(tag, str(value))
+            return _tagged(tag, str(value))
     raise TypeError(f"A {type(value).__name__} cannot be saved. Use numbers, text, paths, dates, or lists and dicts.")
 
 

@@ -7,12 +7,12 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
 from bioimageflow_nb.core.text.secrets import first_secret
+from bioimageflow_nb.graph.parameters import texts_in
 from bioimageflow_nb.store.outputs.user_files import replacing
 from bioimageflow_nb.toolcode.transport.packing import ToolExportError
 from bioimageflow_nb.toolcode.transport.sources import files_of
@@ -121,7 +121,7 @@ def refuse_secrets(data: Record) -> None:
     graph, sources = checked(data)
     parts = {f"Node '{name}'": record for name, record in node_records(graph)} | {"The workflow": graph}
     for where, part in parts.items():
-        if line := first_secret("\n".join(_texts_in(part))):
+        if line := first_secret("\n".join(texts_in(part))):
             raise ValueError(
                 f"{where} holds a password or a token, which the file would give away: {line:.200}. Make it an input "
                 "with no default, as in wf.input('url', str), and pass it in inputs=."
@@ -133,14 +133,6 @@ def refuse_secrets(data: Record) -> None:
                     f"The code in {path} holds a password or a token, which the file would give away: {line:.200}. "
                     "Read it from the environment instead, as in KEY = os.environ['LAB_KEY']."
                 )
-
-
-def _texts_in(data: Any) -> Iterator[str]:
-    if isinstance(data, str):
-        yield data
-    elif isinstance(data, list | dict):
-        for item in data.values() if isinstance(data, dict) else data:
-            yield from _texts_in(item)
 
 
 def _is_workflow(path: Path) -> bool:

@@ -173,8 +173,8 @@ def _port(node: Node, key: Any) -> Port:
 
 
 def _connect(node: Node, record: Record, edges: list[Record], ports: list[tuple[Record, WorkflowInput]]) -> None:
-    envelopes = record["bindings" if isinstance(node, WorkflowNode) else "constants"]
-    constants = {_port(node, key): deserialize_constant(each) for key, each in envelopes.items()}
+    tagged = record["bindings" if isinstance(node, WorkflowNode) else "constants"]
+    constants = {_port(node, key): deserialize_constant(each) for key, each in tagged.items()}
     values: dict[Any, Any] = {}
     edge_ids = {}
     for port, given in ports:

@@ -187,10 +187,7 @@ class Slurm(Backend[SlurmConfig]):
         remedies = ((each.reason, remedy_for(each, cluster)) for each in waiting)
         stuck = next(((reason, remedy) for reason, remedy in remedies if remedy), None)
         if is_shut_out and self._limit in _OWN_LIMITS and has_no_other_jobs(cluster):
-            stuck = (
-                self._limit,
-                "You may submit no further job. Set another account or qos.",
-            )
+            stuck = self._limit, "You may submit no further job. Set another account or qos."
         if stuck is None:
             self._stuck_since = None
         elif self._stuck_since is None:
