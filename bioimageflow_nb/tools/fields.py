@@ -4,14 +4,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-from bioimageflow_nb.authoring import Lengths, MaskSource, tool
+from bioimageflow_nb.authoring import Lengths, MaskSource, parse_length, tool
 from bioimageflow_nb.core import Category, Connectable, GUIMeta, ImageSpec, ProcessingTool, Range, Semantic
 
-_PIN = Connectable.BY_DEFAULT
+PIN = Connectable.BY_DEFAULT  # An input that the graph editor shows with a pin.
 
-ImageFile = Annotated[Path, ImageSpec(), GUIMeta("Image", connectable=_PIN)]
-IntensityFile = Annotated[Path, ImageSpec({Semantic.INTENSITY}), GUIMeta("Image", connectable=_PIN)]
-LabelsFile = Annotated[Path, ImageSpec({Semantic.LABEL}), GUIMeta("Labels", connectable=_PIN)]
+ImageFile = Annotated[Path, ImageSpec(), GUIMeta("Image", connectable=PIN)]
+IntensityFile = Annotated[Path, ImageSpec({Semantic.INTENSITY}), GUIMeta("Image", connectable=PIN)]
+LabelsFile = Annotated[Path, ImageSpec({Semantic.LABEL}), GUIMeta("Labels", connectable=PIN)]
 Foreground = Annotated[MaskSource, ImageSpec({Semantic.BINARY, Semantic.LABEL})]
 PixelSize = Annotated[
     float | tuple[float, ...] | None,
@@ -32,6 +32,16 @@ def built_in(category: Category, **options: Any) -> Callable[[Callable[..., Any]
         return made
 
     return decorate
+
+
+def in_pixels(length: float | str, pixel: float | None, name: str) -> float:
+    """The input `name` of a tool that has a `pixel_size` of its own. `pixel` is that along X, in µm."""
+    number, has_unit = parse_length(length) if isinstance(length, str) else (length, False)
+    if not has_unit:
+        return float(number)
+    if pixel is None:
+        raise ValueError(f"{name} is {length!r}, and the pixel size is not known. Pass pixel_size=... too.")
+    return float(number / pixel)
 
 
 class FileTool(ProcessingTool):

@@ -1,1 +1,1 @@
-"""Hand work: its files, the steps that bring it into a workflow, and its exchange with other programs."""
+"""Hand work: its files, and the steps that bring it into a workflow."""

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from bioimageflow_nb.core.disk.busy_files import once_free
@@ -90,10 +90,15 @@ def classes_in(folder: str) -> list[str]:
     return list(read(os.path.join(folder, "classes.json"), "classes") or ())
 
 
+def check_classes(names: Sequence[str]) -> None:
+    are_names = not isinstance(names, str) and all(isinstance(name, str) and name.strip() for name in names)
+    if not are_names or len(set(names)) < len(names):
+        raise ValueError(f"classes must be names that differ, as in ['mitotic', 'other']; got {names!r:.200}.")
+
+
 def declare_classes(folder: str, names: list[str]) -> list[str]:
     """Add classes at the end, and return all. Strokes hold numbers, so a name never moves to another."""
-    if not all(isinstance(name, str) and name.strip() for name in names) or len(set(names)) < len(names):
-        raise ValueError(f"classes must be names that differ, as in ['background', 'nucleus']; got {names!r:.200}.")
+    check_classes(names)
     if len(names) > MOST_CLASSES:
         raise ValueError(f"There can be {MOST_CLASSES} classes; got {len(names)}.")
     path = os.path.join(folder, "classes.json")

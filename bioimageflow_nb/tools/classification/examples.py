@@ -162,12 +162,6 @@ def file_of(image: str) -> str:
     return image.partition(INDEX_SEPARATOR)[0]
 
 
-def check_names(classes: Sequence[str]) -> None:
-    are_names = not isinstance(classes, str) and all(isinstance(name, str) and name.strip() for name in classes)
-    if not are_names or len(set(classes)) < len(classes):
-        raise ValueError(f"classes must be names that differ, as in ['mitotic', 'other']; got {classes!r:.200}.")
-
-
 def _known(place: Iterable[tuple[str, float]]) -> tuple[tuple[str, float], ...]:
     """Whole numbers as such, and without what is missing, as Z is for a flat image among volumes."""
     return tuple(sorted((name, int(at) if at.is_integer() else at) for name, at in place if np.isfinite(at)))

@@ -6,10 +6,8 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from bioimageflow_nb.authoring import Channel, ImageSource, Output
-from bioimageflow_nb.core import Arguments, Category, Connectable, GUIMeta, IOModel, Range, Template
-from bioimageflow_nb.tools.fields import FileTool, ImageFile, built_in
-
-_PIN = Connectable.BY_DEFAULT
+from bioimageflow_nb.core import Arguments, Category, GUIMeta, IOModel, Range, Template
+from bioimageflow_nb.tools.fields import PIN, FileTool, ImageFile, built_in
 
 
 class _Cancelled(Exception):
@@ -42,8 +40,8 @@ class TrainPixelClassifier(FileTool):
     category = Category.SEGMENTATION
 
     class Inputs(IOModel):
-        images: Annotated[list[ImageFile], GUIMeta("Images", "A column of GroupRows.", connectable=_PIN)]
-        scribbles: Annotated[list[Path | None], GUIMeta("Scribbles", "A column of GroupRows.", connectable=_PIN)]
+        images: Annotated[list[ImageFile], GUIMeta("Images", "A column of GroupRows.", connectable=PIN)]
+        scribbles: Annotated[list[Path | None], GUIMeta("Scribbles", "A column of GroupRows.", connectable=PIN)]
         class_names: Annotated[list[str] | None, GUIMeta("Class names", "For the classes 1, 2 and so on.")] = None
         channel: Channel = None
         scales: Annotated[
@@ -85,7 +83,7 @@ class TrainPixelClassifier(FileTool):
 @built_in(Category.SEGMENTATION, per="frame")
 def ClassifyPixels(
     image: ImageSource,
-    model: Annotated[Path, GUIMeta("Model", "From TrainPixelClassifier.", connectable=_PIN)],
+    model: Annotated[Path, GUIMeta("Model", "From TrainPixelClassifier.", connectable=PIN)],
     output: Output,
     channel: Channel = None,
 ) -> Annotated[ImageSource, Template("{image.base}_probabilities.tif")]:

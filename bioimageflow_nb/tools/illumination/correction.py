@@ -5,12 +5,11 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from bioimageflow_nb.authoring import ImageSource
-from bioimageflow_nb.core import Category, Connectable, GUIMeta, Range, Template
+from bioimageflow_nb.core import Category, GUIMeta, Range, Template
 from bioimageflow_nb.core.types import Image
-from bioimageflow_nb.tools.fields import built_in
+from bioimageflow_nb.tools.fields import PIN, built_in
 
-_PIN = Connectable.BY_DEFAULT
-_DARK = GUIMeta("Dark frame", "An image taken with the shutter closed.", connectable=_PIN)
+_DARK = GUIMeta("Dark frame", "An image taken with the shutter closed.", connectable=PIN)
 _Offset = Annotated[float, Range(0), GUIMeta("Offset", "What the camera adds to each pixel, such as 100.")]
 
 
@@ -20,7 +19,7 @@ class FlatField(NamedTuple):
 
 @built_in(Category.RESTORATION, per="series")
 def EstimateIllumination(
-    images: Annotated[list[ImageSource], GUIMeta("Images", "A column of GroupRows.", connectable=_PIN)],
+    images: Annotated[list[ImageSource], GUIMeta("Images", "A column of GroupRows.", connectable=PIN)],
     dark: Annotated[ImageSource | None, _DARK] = None,
     offset: _Offset = 0.0,
 ) -> FlatField:
@@ -38,8 +37,8 @@ def EstimateIllumination(
 
 @built_in(Category.RESTORATION, per="plane", halo=0)
 def CorrectIllumination(
-    image: Annotated[Image, GUIMeta("Image", connectable=_PIN)],
-    flat_field: Annotated[Image, GUIMeta("Flat field", "From EstimateIllumination.", connectable=_PIN)],
+    image: Annotated[Image, GUIMeta("Image", connectable=PIN)],
+    flat_field: Annotated[Image, GUIMeta("Flat field", "From EstimateIllumination.", connectable=PIN)],
     dark: Annotated[Image | None, _DARK] = None,
     offset: _Offset = 0.0,
 ) -> Annotated[Image, Template("{image.base}_even.tif")]:

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from bioimageflow_nb.authoring import Channel, Length, parse_length
+from bioimageflow_nb.authoring import Channel, Length
 from bioimageflow_nb.core import Arguments, Category, GUIMeta, IdsOf, IOModel, Range
-from bioimageflow_nb.tools.fields import FileTool, ImageFile, LabelsFile, PixelSize
+from bioimageflow_nb.tools.fields import FileTool, ImageFile, LabelsFile, PixelSize, in_pixels
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -116,7 +116,7 @@ def _measure(arguments: Arguments, pixel_size: Any, labels: "Source", image: "So
     by_suffix = channels.split_channels(image, labels.shape, None)
     families = _families(arguments.features, len(by_suffix))
     spacing = space.Space(labels).lengths(1 if pixel_size is None else pixel_size, "pixel_size")
-    distance = _in_pixels(arguments.texture_distance, None if pixel_size is None else spacing[-1])
+    distance = in_pixels(arguments.texture_distance, None if pixel_size is None else spacing[-1], "texture_distance")
     request = Request(families, spacing, distance, arguments.texture_range)
     return measure_features(labels, by_suffix, request, spread_options())
 
@@ -133,12 +133,3 @@ def _families(features: str | list[str], channels: int) -> list[str]:
             "channel is a file, join them with StackImages."
         )
     return families
-
-
-def _in_pixels(distance: float | str, pixel: float | None) -> float:
-    number, has_unit = parse_length(distance) if isinstance(distance, str) else (distance, False)
-    if not has_unit:
-        return number
-    if pixel is None:
-        raise ValueError(f"texture_distance is {distance!r}, and the pixel size is not known. Pass pixel_size=... too.")
-    return number / pixel

@@ -3,10 +3,9 @@
 from typing import Annotated, Literal, NamedTuple
 
 from bioimageflow_nb.authoring import ImageSource, Length, MaskSource
-from bioimageflow_nb.core import Category, Connectable, GUIMeta, ImageSpec, Range, Semantic, Template
-from bioimageflow_nb.tools.fields import built_in
+from bioimageflow_nb.core import Category, GUIMeta, ImageSpec, Range, Semantic, Template
+from bioimageflow_nb.tools.fields import PIN, built_in
 
-_PIN = Connectable.BY_DEFAULT
 _Tile = Annotated[ImageSource, ImageSpec({Semantic.INTENSITY})]
 _USUAL_REACH = 0.1  # Of a tile's longer side.
 
@@ -22,9 +21,9 @@ class Stitched(NamedTuple):
 
 @built_in(Category.CONVERSION, per="series")
 def StitchTiles(
-    images: Annotated[list[_Tile], GUIMeta("Tiles", connectable=_PIN)],
-    y: Annotated[list[float] | None, GUIMeta("Y", "Of each tile in pixels, or with overlap its row.", _PIN)] = None,
-    x: Annotated[list[float] | None, GUIMeta("X", "Of each tile in pixels, or with overlap its column.", _PIN)] = None,
+    images: Annotated[list[_Tile], GUIMeta("Tiles", connectable=PIN)],
+    y: Annotated[list[float] | None, GUIMeta("Y", "Of each tile in pixels, or with overlap its row.", PIN)] = None,
+    x: Annotated[list[float] | None, GUIMeta("X", "Of each tile in pixels, or with overlap its column.", PIN)] = None,
     overlap: Annotated[
         float | None,
         Range(0, 0.9),

@@ -91,6 +91,15 @@ def objects_for(labels: Any, table: Node, columns: list[str], name: str | None) 
     return ListObjects()(table, *images, columns=columns, name=name and f"{name}_objects")["objects"]
 
 
+def column_for(inputs: dict[str, Any], parameter: str, example: str) -> dict[str, Any]:
+    """A tool's inputs, with a step that lists the column given as `parameter` for each row of their `labels`."""
+    if isinstance(given := inputs.get(parameter), Node):
+        raise TypeError(f"Pick the column, as in {parameter}={given.name}[{example!r}].")
+    if not isinstance(given, ColumnRef) or isinstance(given.node.tool, ListObjects):
+        return inputs
+    return inputs | {parameter: objects_for(inputs.get("labels"), given.node, [given.column], inputs.get("name"))}
+
+
 def _check_ids(labels: ColumnRef, table: Node) -> None:
     measured = [kin for column in _measured(table) for kin in _kin(column)]
     if measured and not any(kin in measured for kin in _kin(labels)):

@@ -4,12 +4,10 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from bioimageflow_nb.authoring import AnyImage
-from bioimageflow_nb.core import Arguments, Category, Connectable, GUIMeta, IOModel, Template
+from bioimageflow_nb.core import Arguments, Category, GUIMeta, IOModel, Template
 from bioimageflow_nb.graph.node import ColumnRef, Node
-from bioimageflow_nb.tools.fields import FileTool, LabelsFile
-from bioimageflow_nb.tools.movies.objects import ListObjects, as_table, objects_for
-
-_PIN = Connectable.BY_DEFAULT
+from bioimageflow_nb.tools.fields import PIN, FileTool, LabelsFile
+from bioimageflow_nb.tools.movies.objects import ListObjects, as_table, column_for, objects_for
 
 
 class PaintLabels(FileTool):
@@ -23,17 +21,13 @@ class PaintLabels(FileTool):
 
     class Inputs(IOModel):
         labels: LabelsFile
-        values: Annotated[dict[str, Any], GUIMeta("Values", "A column of ListObjects.", connectable=_PIN)]
+        values: Annotated[dict[str, Any], GUIMeta("Values", "A column of ListObjects.", connectable=PIN)]
 
     class Outputs(IOModel):
         image: AnyImage = Template("{labels.base}_painted.tif")
 
     def __call__(self, /, *arguments: Any, **inputs: Any) -> Any:
-        if isinstance(values := inputs.get("values"), Node):
-            raise TypeError(f"Pick the column to paint, as in values={values.name}['track'].")
-        if isinstance(values, ColumnRef) and not isinstance(values.node.tool, ListObjects):
-            inputs["values"] = objects_for(inputs.get("labels"), values.node, [values.column], inputs.get("name"))
-        return super().__call__(*arguments, **inputs)
+        return super().__call__(*arguments, **column_for(inputs, "values", "track"))
 
     def process_row(self, arguments: Arguments) -> Outputs:
         from bioimageflow_nb.authoring import open_labels, save
@@ -56,7 +50,7 @@ class ExportTracks(FileTool):
 
     class Inputs(IOModel):
         labels: LabelsFile
-        tracks: Annotated[dict[str, Any], GUIMeta("Tracks", "A column of ListObjects.", connectable=_PIN)]
+        tracks: Annotated[dict[str, Any], GUIMeta("Tracks", "A column of ListObjects.", connectable=PIN)]
 
     class Outputs(IOModel):
         path: Path = Template("{labels.base}_RES")

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 
-from bioimageflow_nb.authoring import Length, parse_length
+from bioimageflow_nb.authoring import Length
 from bioimageflow_nb.core import Arguments, Category, GUIMeta, IdsOf, IOModel, Range
-from bioimageflow_nb.tools.fields import FileTool, LabelsFile, PixelSize
+from bioimageflow_nb.tools.fields import FileTool, LabelsFile, PixelSize, in_pixels
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,7 +74,9 @@ class TrackObjects(FileTool):
         spacing = np.array(grid.lengths(1 if pixel_size is None else pixel_size, "pixel_size"))
         if pixel_size is not None:
             labels.pixel_size = dict(zip(grid.names, spacing.tolist(), strict=True))
-        distance = _in_pixels(arguments.max_distance, None if pixel_size is None else spacing[-1])
+        distance = in_pixels(arguments.max_distance, None if pixel_size is None else spacing[-1], "max_distance")
+        if distance <= 0:
+            raise ValueError(f"max_distance must be above 0; got {arguments.max_distance!r}.")
         linker = Linker(distance, arguments.max_gap, arguments.divisions)
         times, ids, centroids, sources = _follow(labels, spacing, linker, task)
         columns = {"label": ids, **number_tracks(times, sources)}
@@ -82,15 +84,6 @@ class TrackObjects(FileTool):
         if "T" in (labels.axes or ""):  # A still has no time in any table.
             columns |= {"time": times} | ({"time_s": times * labels.time_step} if labels.time_step else {})
         return pd.DataFrame({**columns, "unit": "px" if pixel_size is None else "µm"}, copy=False)
-
-
-def _in_pixels(distance: float | str, pixel: float | None) -> float:
-    number, has_unit = parse_length(distance) if isinstance(distance, str) else (distance, False)
-    if has_unit and pixel is None:
-        raise ValueError(f"max_distance is {distance!r}, and the pixel size is not known. Pass pixel_size=... too.")
-    if number <= 0:
-        raise ValueError(f"max_distance must be above 0; got {distance!r}.")
-    return float(number / pixel if has_unit and pixel else number)
 
 
 def _follow(labels: "Source", spacing: "Array", linker: "Linker", task: Any) -> tuple["Array", ...]:

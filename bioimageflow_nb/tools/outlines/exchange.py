@@ -4,14 +4,12 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 from bioimageflow_nb.authoring import ImageSource, LabelsSource
-from bioimageflow_nb.core import Arguments, Category, Connectable, GUIMeta, IdsOf, IOModel, Template
-from bioimageflow_nb.graph.node import ColumnRef, Node
-from bioimageflow_nb.tools.fields import FileTool, LabelsFile, built_in
-from bioimageflow_nb.tools.movies.objects import ListObjects, as_table, objects_for
+from bioimageflow_nb.core import Arguments, Category, GUIMeta, IdsOf, IOModel, Template
+from bioimageflow_nb.tools.fields import PIN, FileTool, LabelsFile, built_in
+from bioimageflow_nb.tools.movies.objects import as_table, column_for
 
-_PIN = Connectable.BY_DEFAULT
 _Outlines = Annotated[
-    Path, GUIMeta("Outlines", "A .geojson of QuPath's, or a .zip or .roi of Fiji's.", connectable=_PIN)
+    Path, GUIMeta("Outlines", "A .geojson of QuPath's, or a .zip or .roi of Fiji's.", connectable=PIN)
 ]
 
 
@@ -27,7 +25,7 @@ class ExportOutlines(FileTool):
     class Inputs(IOModel):
         labels: LabelsFile
         program: Annotated[Literal["qupath", "fiji"], GUIMeta("Program")] = "qupath"
-        classes: Annotated[dict[str, Any] | None, GUIMeta("Classes", "A column of ListObjects.", connectable=_PIN)] = (
+        classes: Annotated[dict[str, Any] | None, GUIMeta("Classes", "A column of ListObjects.", connectable=PIN)] = (
             None
         )
         object_type: Annotated[
@@ -39,11 +37,7 @@ class ExportOutlines(FileTool):
         path: Path = Template("{labels.base}_outlines.geojson")
 
     def __call__(self, /, *arguments: Any, **inputs: Any) -> Any:
-        if isinstance(classes := inputs.get("classes"), Node):
-            raise TypeError(f"Pick the column that holds the classes, as in classes={classes.name}['class'].")
-        if isinstance(classes, ColumnRef) and not isinstance(classes.node.tool, ListObjects):
-            inputs["classes"] = objects_for(inputs.get("labels"), classes.node, [classes.column], inputs.get("name"))
-        return super().__call__(*arguments, **inputs)
+        return super().__call__(*arguments, **column_for(inputs, "classes", "class"))
 
     def process_row(self, arguments: Arguments) -> Outputs:
         from bioimageflow_nb.authoring import open_labels

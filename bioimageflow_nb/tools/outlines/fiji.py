@@ -53,7 +53,7 @@ def write_rois(path: Path, features: Sequence[Feature]) -> None:
 def _plane(roi: ImagejRoi, image: Source | None) -> dict[str, int]:
     if roi.c_position or roi.z_position or roi.t_position:
         return {axis: at - 1 for axis, at in (("z", roi.z_position), ("t", roi.t_position)) if at > 0}
-    named = _SLICE_IN_NAME.fullmatch(roi.name)  # Older versions kept the slice only there.
+    named = _SLICE_IN_NAME.fullmatch(roi.name)  # An older ImageJ kept the slice only there.
     if (position := roi.position or (int(named[1]) if named else 0)) <= 0:
         return {}
     # It was drawn on a plain stack, whose slices may be anything. Like ImageJ, take them for what the image has.

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from bioimageflow_nb.sources import Source
+from bioimageflow_nb.tools.annotations.drawings import polygons_of
 from bioimageflow_nb.tools.outlines.geometry import AREAS, Feature, plane_of
 
 _QUPATH, _FIJI = (".geojson", ".json"), (".zip", ".roi")
@@ -78,7 +79,7 @@ def _features(value: Any) -> Iterator[Feature]:
 def _checked(feature: Feature) -> Feature:
     for geometry in (feature["geometry"], feature.get("nucleusGeometry")):
         if geometry and geometry["type"] in AREAS:
-            for polygon in [geometry["coordinates"]] if geometry["type"] == "Polygon" else geometry["coordinates"]:
+            for polygon in polygons_of({"geometry": geometry}):
                 rings = [np.array(ring, float) for ring in polygon]
                 if not rings or not all(ring.shape[1:] in [(2,), (3,)] and np.isfinite(ring).all() for ring in rings):
                     raise ValueError("A polygon is no list of rings of finite points.")

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from bioimageflow_nb.core import Arguments, GUIMeta, IOModel
 from bioimageflow_nb.graph.schema import Passthrough
-from bioimageflow_nb.tools.profiles.selection import Columns, Plates, features_of, keys_of, numbers_of, rows_with
+from bioimageflow_nb.tools.profiles.selection import Columns, Plates, features_of, numbers_of, rows_with
 from bioimageflow_nb.tools.tables.base import QuickTableTool, as_label, listed, names_in
-from bioimageflow_nb.tools.tables.groups import rows_by_group
+from bioimageflow_nb.tools.tables.groups import keys_of, rows_by_group
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -90,11 +90,3 @@ def rows_with(df: "pd.DataFrame", wanted: dict[str, Any], parameter: str) -> "pd
 
 def _folded(text: str) -> str:
     return text.strip().casefold()
-
-
-def keys_of(df: "pd.DataFrame", by: list[str], groups: dict[str, list[int]]) -> "pd.DataFrame":
-    """A row for each group, with its values of `by`."""
-    import pandas as pd
-
-    keys = df[by].iloc[[rows[0] for rows in groups.values()]] if by else pd.DataFrame(index=[0])
-    return keys.set_axis(pd.Index(list(groups), dtype="str"))

@@ -63,8 +63,7 @@ class GroupRows(QuickTableTool, GroupingTool):
         if order := names_in(arguments.order):
             ranks = list(map(natsort_keygen(alg=ns.IGNORECASE), _keys(df, order, "place in its list")))
             groups = {group: sorted(rows, key=ranks.__getitem__) for group, rows in groups.items()}
-        result = df[by].iloc[[rows[0] for rows in groups.values()]] if by else pd.DataFrame(index=[0])
-        result = result.set_axis(pd.Index(list(groups), dtype="str"))
+        result = keys_of(df, by, groups)
         lists = {}
         for name in df.columns.drop(by):
             values = _plain_values(df[name])
@@ -88,6 +87,14 @@ def rows_by_group(df: "pd.DataFrame", by: list[str]) -> dict[str, list[int]]:
             )
         groups[label] = members
     return groups
+
+
+def keys_of(df: "pd.DataFrame", by: list[str], groups: dict[str, list[int]]) -> "pd.DataFrame":
+    """A row for each group, with its values of `by`."""
+    import pandas as pd
+
+    keys = df[by].iloc[[rows[0] for rows in groups.values()]] if by else pd.DataFrame(index=[0])
+    return keys.set_axis(pd.Index(list(groups), dtype="str"))
 
 
 def _keys(df: "pd.DataFrame", names: list[str], purpose: str) -> list[tuple[Any, ...]]:

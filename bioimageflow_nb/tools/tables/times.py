@@ -11,13 +11,13 @@ from bioimageflow_nb.tools.fields import FileTool, ImageFile
 from bioimageflow_nb.tools.tables.base import names_in
 from bioimageflow_nb.tools.tables.columns import ColumnRegex, FilterRows, SelectColumns
 from bioimageflow_nb.tools.tables.compartments import JoinCompartments
-from bioimageflow_nb.tools.tables.merge import Collect, InnerJoin, JoinOnColumn
+from bioimageflow_nb.tools.tables.merge import InnerJoin, JoinOnColumn
 
 if TYPE_CHECKING:
     import pandas as pd
 
 TIMES = ("time", "time_s")
-_KEEP_ROWS = (Collect, ColumnRegex, FilterRows, InnerJoin, JoinCompartments, JoinOnColumn, SelectColumns)
+_KEEP_ROWS = (ColumnRegex, FilterRows, InnerJoin, JoinCompartments, JoinOnColumn, SelectColumns)
 
 
 class ListTimes(FileTool):

@@ -13,8 +13,8 @@ import traitlets
 from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.store.outputs.user_files import local_path
-from bioimageflow_nb.tools.annotations.files import make_folder
-from bioimageflow_nb.tools.classification.examples import Example, Objects, Sorting, check_names
+from bioimageflow_nb.tools.annotations.files import check_classes, make_folder
+from bioimageflow_nb.tools.classification.examples import Example, Objects, Sorting
 from bioimageflow_nb.tools.classification.forest import need_scikit_learn
 from bioimageflow_nb.tools.classification.objects import Lesson, samples_of
 from bioimageflow_nb.widgets.base.viewer import script
@@ -75,7 +75,7 @@ class ObjectClassifier(LinkedView):
         labels: Images = None,
     ) -> None:
         need_scikit_learn()
-        check_names(classes)
+        check_classes(classes)
         self.selection = Selection.of(table, image, labels, self)
         self._objects: Objects | None = Objects(self.selection.table)
         if not self.selection.images.exist:
