@@ -139,6 +139,15 @@ def test_steps_are_numbered_where_one_must_name_an_earlier_one(wf):
     assert "Otsu" not in text
 
 
+def test_a_column_of_stacked_tables_is_told_by_all_its_steps(wf):
+    with wf:
+        fixed = Threshold()(image=wf.nodes["raw"]["path"], value=150)
+        filled = tools.FillHoles()(mask=tools.Concat()(wf.nodes["mask"], fixed)["mask"])
+    wf.compute(filled)
+
+    assert "(5) Holes in the masks of steps 3 and 4 were filled." in wf.methods()
+
+
 def test_another_workflow_in_the_store_is_not_taken_for_this_one(wf, folder):
     wf.compute()
     with Workflow(wf.storage_path, name="other") as other:

@@ -18,7 +18,8 @@ if sys.platform == "win32":
 
 def change_time_ns(path: str) -> int | None:
     """When a file's content or attributes last changed. None where the drive does not keep that, as FAT does not."""
-    assert sys.platform == "win32"
+    if sys.platform != "win32":
+        return None
     handle = _system.CreateFileW(path, _READ_ATTRIBUTES, _SHARE_ALL, None, _OPEN_EXISTING, _FOLDERS_TOO, None)
     if handle == _NO_HANDLE:
         return None

@@ -10,7 +10,8 @@ _KILL_ON_CLOSE, _BREAKAWAY_OK = 0x2000, 0x800
 
 def take_children_along() -> None:
     """This process has the only handle of a job, which the system closes however the process ends."""
-    assert sys.platform == "win32"
+    if sys.platform != "win32":
+        return
     system = ctypes.WinDLL("kernel32")
     system.CreateJobObjectW.restype = wintypes.HANDLE
     job, limits = wintypes.HANDLE(system.CreateJobObjectW(None, None)), (wintypes.DWORD * (_SIZE // 4))()

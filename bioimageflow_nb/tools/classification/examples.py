@@ -154,7 +154,8 @@ def images_of(index: "pd.Index[Any]") -> tuple[Array, "pd.Index[str]"]:
     """
     labels = as_labels(index)
     parents = parents_of(labels).cast(labels.type)
-    return pd.Series(parents.fill_null(labels), dtype="str").factorize()
+    codes, images = pd.Series(parents.fill_null(labels), dtype="str").factorize()
+    return codes, pd.Index(images)
 
 
 def file_of(image: str) -> str:

@@ -134,7 +134,8 @@ class Features:
             return twist * (scale**2 / (4 * steps[a] * steps[b]))
 
         value = moved()
-        slope: Array = np.sqrt(sum(((moved((a, 1)) - moved((a, -1))) * (scale / (2 * steps[a]))) ** 2 for a in axes))
+        rises = ((moved((a, 1)) - moved((a, -1))) * (scale / (2 * steps[a])) for a in axes)
+        slope = np.sqrt(np.asarray(sum(rise**2 for rise in rises)))
         curvatures = eigenvalues([curvature(*pair) for pair in itertools.combinations_with_replacement(axes, 2)])
         return [value, slope, *curvatures, curvatures.sum(axis=0), _blur(data**2, roi, sigma) - value**2]
 

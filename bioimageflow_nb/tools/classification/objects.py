@@ -49,7 +49,7 @@ class Lesson:
         self._objects, self._seed = objects, seed
         self.found = found = objects.find(sorting.examples)
         self.rows = np.array(sorted(found.rows), np.intp)
-        self.classes = np.array([found.rows[row].of_class for row in self.rows], str)
+        self.classes = np.array([found.rows[row].of_class for row in sorted(found.rows)], np.str_)
         self.names = [name for name in sorting.classes if name in self.classes]
         lost = {each.of_class for each in (*found.changed, *found.absent)} - set(self.names)
         if lost or len(found.changed) > len(found.rows):

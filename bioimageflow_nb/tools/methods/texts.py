@@ -84,11 +84,17 @@ def _filter_rows(
     return f"Of {{table}}, the rows whose {{column_name}} was {conditions} were kept, which left {{rows}}."
 
 
-def _stitch(max_shift: object) -> str:
+def _guided_by(channel: int | str | None) -> str:
+    """All channels are moved, so the one that was compared is not said of the images themselves."""
+    return "" if channel is None else " in channel {channel}" + ", counted from 0," * isinstance(channel, int)
+
+
+def _stitch(max_shift: object, channel: int | str | None) -> str:
     if max_shift == 0:
         return "{images} were placed at their nominal positions, and blended into a mosaic."
     return (
-        "{images} were aligned by phase correlation of their overlaps (Kuglin and Hines, 1975), placed by a global "
+        f"{{images}} were aligned{_guided_by(channel)} by phase correlation of their overlaps "
+        "(Kuglin and Hines, 1975), placed by a global "
         "least-squares fit after Preibisch et al., 2009, and blended into a mosaic."
     )
 
@@ -105,7 +111,10 @@ _TEXTS: dict[str, str | Callable[..., str]] = {
     "Project": "{image} were projected along {axis}, taking the {method} of each pixel.",
     "EstimateIllumination": "A flat field was estimated as the smoothed lower quartile of {images}.",
     "CorrectIllumination": "{image} were corrected for uneven illumination, by dividing them by {flat_field}.",
-    "RegisterFrames": "Drift in {image} was corrected by phase correlation (Kuglin and Hines, 1975).",
+    "RegisterFrames": lambda channel: (
+        f"Drift in {{image}} was measured{_guided_by(channel)} by phase correlation (Kuglin and Hines, 1975), and "
+        "corrected."
+    ),
     "StitchTiles": _stitch,
     "TrainPixelClassifier": "A random forest (Breiman, 2001) was trained to classify pixels from strokes that were "
     "painted on {images}, using their intensity, gradient, curvature and variance at several scales, after "

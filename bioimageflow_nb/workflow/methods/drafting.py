@@ -70,7 +70,8 @@ class _Paragraph:
     def _inputs_of(self, name: str) -> dict[str, str]:
         recipe = self._steps[name].recipe
         words = {port: self._column(each.node.name, each.column, name) for port, each in recipe.node.bindings.items()}
-        if self._steps[name].picks_channel and (channel := recipe.values.get("channel")) is not None:
+        is_apart = "channel" in template_of(self._steps[name])[1]
+        if self._steps[name].picks_channel and (channel := recipe.values.get("channel")) is not None and not is_apart:
             image = next((port for port in ("image", "images") if port in words), next(iter(words), None))
             if image:
                 words[image] = _of_channel(words[image], channel)
@@ -81,21 +82,26 @@ class _Paragraph:
     def _column(self, node: str, column: str, reader: str) -> str:
         names_files = any(os.path.isabs(each) or is_url(each) for each in _first_texts(self._steps[node], column))
         noun = _NOUNS.get(column) or f"“{column}” {'files' if names_files else 'values'}"
-        if (maker := self._maker(node, column)) is None:
+        if not (makers := self._makers(node, column)):
             sources = [each for each in self._sources if each in self._told_behind(node)]
             if sources and len(self._sources) > 1:
                 return f"the {noun} {self._of_step(*sources)}"
             return f"the original {noun}" if column in _NOUNS else f"the {noun}"
-        return f"the resulting {noun}" if self._is_just_before(maker, reader) else f"the {noun} {self._of_step(maker)}"
+        if len(makers) == 1 and self._is_just_before(makers[0], reader):
+            return f"the resulting {noun}"
+        return f"the {noun} {self._of_step(*makers)}"
 
-    def _maker(self, node: str, column: str) -> str | None:
-        """The step that made a column, through any table tools that hand it on. None for what was read in."""
-        recipe = self._steps[node].recipe
-        if isinstance(recipe.node.tool, ProcessingTool):
-            return node if node in self._numbers else None
+    def _makers(self, node: str, column: str) -> list[str]:
+        """The steps that made a column, through any table tools that hand it on. None for what was read in."""
+        step = self._steps[node]
+        if isinstance(step.recipe.node.tool, ProcessingTool):
+            return [node] if node in self._numbers else []
+        tables = {each: self._steps[each].record.table for each in step.recipe.upstream}
+        holders = {name: len(table.index) for name, table in tables.items() if column in table.names}
+        if len(holders) > 1 and sum(holders.values()) == len(step.record.table.index):  # They were stacked.
+            return [each for name in holders for each in self._makers(name, column) or self._told_behind(name)]
         # In a merge the first table's column keeps the name, and that of a later one gets a suffix.
-        holder = next((each for each in recipe.upstream if column in self._steps[each].record.table.names), None)
-        return self._maker(holder, column) if holder else None
+        return self._makers(next(iter(holders)), column) if holders else []
 
     def _table(self, nodes: list[str], reader: str) -> str:
         told = [each for node in nodes for each in self._told_behind(node)]

@@ -17,7 +17,7 @@ _CITED = {
 }
 # They move data about, and change no result. `provenance` lists them.
 _PLUMBING = {"boto3", "botocore", "cloudpickle", "dateutil", "fsspec", "h5py", "imagecodecs", "natsort", "openpyxl"}
-_PLUMBING |= {"packaging", "pillow", "psutil", "pyarrow", "pydantic", "requests", "tensorstore", "tifffile", "zarr"}
+_PLUMBING |= {"packaging", "psutil", "pyarrow", "pydantic", "requests", "tensorstore", "tifffile", "zarr"}
 CITATIONS = {
     "Harris et al., 2020": "Harris CR, Millman KJ, van der Walt SJ, et al. (2020). Array programming with NumPy. "
     "Nature 585, 357–362.",
