@@ -247,6 +247,9 @@ def test_the_demo_counts_the_nuclei_and_keeps_file_names_as_text(capsys):
     (folder / "broken.tif").write_text("no image")
     assert command(f"demo {folder}") == 3
     assert "Failed: broken.tif" in capsys.readouterr().err
+    (folder / "scan.nii.gz").write_text("no image")
+    assert command(f"demo {folder} --pattern *.gz") == 1
+    assert "Failed: scan.nii.gz" in capsys.readouterr().err
     assert command(f"demo {folder} --pattern .tif") == 1
     assert "No image was found" in capsys.readouterr().err
     assert command(f"demo {folder} --channel GFP") == 1

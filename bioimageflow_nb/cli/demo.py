@@ -55,9 +55,9 @@ def run(options: argparse.Namespace) -> int:
 
 def _images_among(paths: Mapping[Hashable, str]) -> list[str]:
     """The others are named, since an image in a format that cannot be read may be one of them."""
-    from bioimageflow_nb.sources.opening import READERS
+    from bioimageflow_nb.sources.opening import reader_of
 
-    images = {row: path for row, path in paths.items() if Path(path).suffix.lower() in READERS or Path(path).is_dir()}
+    images = {row: path for row, path in paths.items() if reader_of(path) or Path(path).is_dir()}
     if others := [str(row) for row in paths if row not in images]:
         names = ", ".join(others[:5]) + (f" and {len(others) - 5} more" if len(others) > 5 else "")
         print(f"Left out, as no image in a known format: {names}", file=sys.stderr)

@@ -44,7 +44,7 @@ def map_points_to_objects(
     source = as_source(segmentation)
     refuse_block_ids(options, "map_points_to_objects")
     space = Space.of_one_image(source, "map_points_to_objects")
-    steps = np.array(space.lengths(1 if sampling is None else sampling, "sampling"))
+    steps = np.array(space.spread(space.lengths(1 if sampling is None else sampling, "sampling"), 1.0))
     voxels = _as_voxels(points, source)
     ids, distances = np.zeros(len(voxels), source.dtype), np.full(len(voxels), np.inf)
 

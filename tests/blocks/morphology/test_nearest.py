@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from bioimageflow_nb.blocks import morphology
+from bioimageflow_nb.sources import as_source
 
 
 @pytest.mark.parametrize(("shape", "sampling"), [((30, 41), (1, 1)), ((9, 20, 21), (2.5, 1, 0.5))])
@@ -29,3 +30,12 @@ def test_no_objects_no_points_and_a_point_outside():
     assert np.size(morphology.map_points_to_objects(empty, [])) == 0
     with pytest.raises(ValueError, match=r"\[1.0, 4.0\] lies outside"):
         morphology.map_points_to_objects(empty, [[1, 4]])
+
+
+def test_a_flat_image_with_further_axes_of_size_one_is_searched_in_its_plane():
+    labels = as_source(np.array([[5, 0, 0], [0, 0, 0], [0, 0, 8]]).reshape(1, 1, 3, 3))
+    labels.axes = "TZYX"
+
+    ids, distances = morphology.map_points_to_objects(labels, [[0, 0, 0, 2], [0, 0, 2, 0]], sampling=(3, 1))
+
+    assert (ids.tolist(), distances.tolist()) == ([5, 8], [2, 2])
