@@ -33,6 +33,7 @@ from bioimageflow_nb.blocks.runner import run_blocks
 from bioimageflow_nb.blocks.segmentation import stitch_segmentation
 from bioimageflow_nb.blocks.segmentation.whole_objects import keep_whole_objects
 from bioimageflow_nb.core import Arguments, IOModel
+from bioimageflow_nb.core.disk.busy_files import once_free
 from bioimageflow_nb.execution.turns import in_turn
 from bioimageflow_nb.kernels.regions import Array, Roi, Shape, relative, roi_shape, widen
 from bioimageflow_nb.sources import ArrangedSource, ChannelSource, Source, SourceSpec
@@ -233,5 +234,5 @@ class _Segmented(Source):
         # Small blocks with a wide halo may be the same region, and be here at once.
         draft = kept.with_stem(f"{kept.stem}.{unique_name()}")
         np.savez_compressed(draft, labels=labels)
-        draft.replace(kept)
+        once_free(draft.replace, kept)
         return labels

@@ -89,7 +89,8 @@ def one_reading(readings: list[str], shape: Shape, what: str) -> str:
 
 
 def _axes_for(shape: Shape, sizes: dict[str, int], what: str) -> str:
-    """
+    """The axes of a result, from its shape and the sizes of its input along each axis.
+
     >>> _axes_for((8, 8), {"Y": 8, "X": 8, "S": 3}, ""), _axes_for((8, 8, 3), {"Y": 8, "X": 8}, "")
     ('YX', 'YXS')
     """

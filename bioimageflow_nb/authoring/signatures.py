@@ -23,7 +23,8 @@ _PLAIN_DEFAULTS = (bool, int, float, str)
 
 @dataclass(frozen=True)
 class Signature:
-    """
+    """What a function takes and gives.
+
     Attributes:
         handed: The parameters that are no inputs, each with what the library hands it: "task", "info", "output",
             or "whole" for a value that is computed from the whole image.
@@ -55,7 +56,7 @@ class Signature:
         returned = hints.get("return", type(None))
         if returned is type(None):
             raise TypeError(f"{name} must say what it returns, as in `-> Image` or `-> float`.")
-        if _is(table := Field("", returned), "DataFrame", "pandas"):
+        if is_table(table := Field("", returned)):
             ids = table._metadata(IdsOf)
             label = Field("label", Annotated[int | None, ids] if ids else int | None, None)
             columns = [Field("time", int | None, None), label, Field(OTHER_COLUMNS, dict)]
@@ -70,6 +71,10 @@ def _handed(name: str, annotation: Any) -> str | None:
     if _is(Field(name, annotation), "ImageInfo"):
         return "info"
     return TASK if name == TASK else "output" if annotation is Output else None
+
+
+def is_table(field: Field) -> bool:
+    return _is(field, "DataFrame", "pandas")
 
 
 def _is(field: Field, name: str, package: str = "bioimageflow_nb") -> bool:
@@ -127,7 +132,7 @@ def _output(name: str, annotation: Any, function: str) -> Field:
     if is_figure(field):
         return as_file(field)
     _refuse_bare_array(field, f"Output '{name}' of {function}")
-    if _is(field, "DataFrame", "pandas"):
+    if is_table(field):
         raise TypeError(f"{function} cannot return a DataFrame beside or inside something else. Return it alone.")
     if any(kind_of(Field("", part)) for each in field.types for part in get_args(each)):
         raise TypeError(f"{function} returns images inside a {annotation}. Return a NamedTuple, to name each column.")

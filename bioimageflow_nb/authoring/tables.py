@@ -2,14 +2,13 @@
 
 import functools
 import inspect
-import sys
 import typing
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from bioimageflow_nb.authoring.figures import FIGURE, as_file, is_figure, save_figure
 from bioimageflow_nb.authoring.image_fields import kind_of, make_model
-from bioimageflow_nb.authoring.signatures import input_field, members_from
+from bioimageflow_nb.authoring.signatures import input_field, is_table, members_from
 from bioimageflow_nb.core import Arguments, Template
 from bioimageflow_nb.core.model import Field
 from bioimageflow_nb.graph.alignment import ALL_ROWS
@@ -89,7 +88,7 @@ def table_function(
 def _outputs(function: Callable[..., Any], returned: Field) -> Any:
     """None for a table, whose columns are known only once it is there."""
     name = function.__name__
-    if _is_table(returned):
+    if is_table(returned):
         return None
     if not is_figure(returned) or returned.nullable:
         raise TypeError(f"{name} takes a whole table, so it must declare `-> pd.DataFrame` or `-> Figure`.")
@@ -103,9 +102,4 @@ def _hints(function: Callable[..., Any], local_names: dict[str, Any]) -> dict[st
 
 
 def _tables_of(hints: dict[str, Any]) -> set[str]:
-    return {name for name, hint in hints.items() if name != "return" and _is_table(Field(name, hint))}
-
-
-def _is_table(field: Field) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and field.types == (pandas.DataFrame,)
+    return {name for name, hint in hints.items() if name != "return" and is_table(Field(name, hint))}

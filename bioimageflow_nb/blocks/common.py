@@ -151,9 +151,8 @@ def prepare_output(
 def _create(path: Path, shape: Shape, dtype: DTypeLike, like: Source | None, chunks: Shape | None) -> Source:
     if path.exists():
         raise FileExistsError(f"{path} exists. To overwrite its pixels, pass open_source({str(path)!r}, mode='r+').")
-    if like is None or like.ndim != len(shape):
-        return create_source(path, shape, dtype, chunks)
-    return create_source(path, shape, dtype, chunks, info=like.info)
+    info = like.info if like is not None and like.ndim == len(shape) else None
+    return create_source(path, shape, dtype, chunks, info=info)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from bioimageflow_nb.blocks.copying import store
 from bioimageflow_nb.blocks.grid import BLOCK_VOXELS
 from bioimageflow_nb.blocks.operation import operation
 from bioimageflow_nb.blocks.options import RunOptions
-from bioimageflow_nb.kernels.regions import Array, Roi, Shape, roi_shape
+from bioimageflow_nb.kernels.regions import Array, Roi, Shape, halves, roi_shape
 from bioimageflow_nb.sources import Source, SourceLike, WrapperSource, as_source
 from bioimageflow_nb.sources.wrappers.filtered import per_spatial_axis
 
@@ -66,18 +66,13 @@ class _Downsampled(WrapperSource):
     def _getitem(self, roi: Roi) -> Array:
         shape = roi_shape(roi)
         if math.prod(shape) * math.prod(self.factors) > BLOCK_VOXELS and max(shape) > 1:
-            return self._read_halves(roi, shape.index(max(shape)))
+            axis = shape.index(max(shape))  # Hold little of the input at a time: it is many times the block's size.
+            return np.concatenate([self._getitem(half) for half in halves(roi, axis)], axis)
         parts = zip(roi, self.factors, strict=True)
         values = self.source[tuple(slice(part.start * factor, part.stop * factor) for part, factor in parts)]
         if not (self._order or self._anti_aliasing):
             return values[tuple(slice(None, None, factor) for factor in self.factors)].copy()
         return self._average(values)
-
-    def _read_halves(self, roi: Roi, axis: int) -> Array:
-        """Hold little of the input at a time, since it is many times the size of the block."""
-        middle = (roi[axis].start + roi[axis].stop) // 2
-        halves = (slice(roi[axis].start, middle), slice(middle, roi[axis].stop))
-        return np.concatenate([self._getitem((*roi[:axis], half, *roi[axis + 1 :])) for half in halves], axis)
 
     def _average(self, values: Array) -> Array:
         weight = np.ones(())

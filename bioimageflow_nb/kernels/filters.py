@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bioimageflow_nb.kernels.regions import Array, Roi, Shape, relative, roi_shape, widen
+from bioimageflow_nb.kernels.regions import Array, Roi, Shape, halves, relative, roi_shape, widen
 from bioimageflow_nb.kernels.separable import gaussian, gaussian_radius
 
 type Scales = tuple[float, ...]
@@ -67,9 +67,8 @@ def _tiles(roi: Roi, halo: Shape, voxels: int) -> Iterator[Roi]:
     if math.prod(shape) <= voxels or shape[axis] < 8 * halo[axis]:
         yield roi
         return
-    middle = roi[axis].start + shape[axis] // 2
-    for half in (slice(roi[axis].start, middle), slice(middle, roi[axis].stop)):
-        yield from _tiles((*roi[:axis], half, *roi[axis + 1 :]), halo, voxels)
+    for half in halves(roi, axis):
+        yield from _tiles(half, halo, voxels)
 
 
 def _smoothing(data: Array, roi: Roi, spec: Filter, out: Array) -> None:
@@ -138,8 +137,8 @@ def _mirror(start: int, stop: int, size: int) -> Array:
 def _window_medians(windows: Array, shape: Shape) -> Array:
     if windows.size > _SORTED_VALUES and max(shape) > 1:
         axis = next(axis for axis, size in enumerate(shape) if size > 1)
-        halves = np.array_split(windows, 2, axis)
-        return np.concatenate([_window_medians(half, half.shape[: len(shape)]) for half in halves], axis)
+        parts = np.array_split(windows, 2, axis)
+        return np.concatenate([_window_medians(part, part.shape[: len(shape)]) for part in parts], axis)
     ranked = windows.copy().reshape(*shape, -1)
     ranked.sort()
     largest = ranked[..., -1]

@@ -20,6 +20,13 @@ def widen(roi: Roi, halo: Sequence[int], shape: Shape) -> Roi:
     return tuple(slice(max(0, part.start - margin), min(size, part.stop + margin)) for part, margin, size in parts)
 
 
+def halves(roi: Roi, axis: int) -> list[Roi]:
+    """`roi`, cut in two along `axis`."""
+    start, stop = roi[axis].start, roi[axis].stop
+    middle = (start + stop) // 2
+    return [(*roi[:axis], half, *roi[axis + 1 :]) for half in (slice(start, middle), slice(middle, stop))]
+
+
 def relative(roi: Roi, outer: Roi) -> Roi:
     """Where `roi` lies within `outer`."""
     return tuple(slice(part.start - base.start, part.stop - base.start) for part, base in zip(roi, outer, strict=True))

@@ -9,18 +9,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bioimageflow_nb.sources import write_tiff
+from bioimageflow_nb.samples.files import add_image, add_text
 from bioimageflow_nb.store.outputs.user_files import local_path
 
 _CHANNELS = ("nuclei", "reporter", "beads")
-_PIXEL_SIZE = {"Y": 0.65, "X": 0.65}
 _SPACING = 24  # Pixels from a nucleus to its neighbours, at which they stop pushing.
 _DRIFT = (12, -18)  # Pixels, after 30 frames. Then the stage drifts back.
 _CYCLE = (11, 17)  # Frames from birth to division.
 
 
 class Movie(NamedTuple):
-    """
+    """A time series with its truth.
+
     Attributes:
         image: TCYX, with the channels nuclei, reporter and beads. The beads are fixed to the dish.
         truth: TYX. A cell keeps its id until it divides, and its daughters get new ones.
@@ -92,17 +92,14 @@ def write_movie(folder: str | os.PathLike[str], frames: int = 30, *, seed: int =
     """
     root, sample = local_path(folder), movie(frames, seed=seed)
     for part, series, names in ("images", sample.image, _CHANNELS), ("truth", sample.truth, None):
-        (root / part).mkdir(parents=True, exist_ok=True)
         for time, pixels in enumerate(series):
-            if not (path := root / part / f"dish_t{time}.tif").exists():
-                write_tiff(path, pixels, axes="CYX" if names else "YX", pixel_size=_PIXEL_SIZE, channel_names=names)
+            add_image(root / part / f"dish_t{time}.tif", pixels, channel_names=names)
     tables = {
         "parents.csv": ["track,parent_track", *(f"{cell},{mother}" for cell, mother in sample.parents.items())],
         "shifts.csv": ["time,shift_y,shift_x", *(f"{at},{y:z.3f},{x:z.3f}" for at, (y, x) in enumerate(sample.shifts))],
     }
     for name, lines in tables.items():
-        if not (root / name).exists():
-            (root / name).write_text("\n".join(lines) + "\n", encoding="utf-8")
+        add_text(root / name, "\n".join(lines) + "\n")
     return root / "images"
 
 

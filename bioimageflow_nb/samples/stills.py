@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bioimageflow_nb.sources import create_source, write_tiff
+from bioimageflow_nb.samples.files import add_image, add_text
+from bioimageflow_nb.sources import create_source
 from bioimageflow_nb.store.outputs.user_files import local_path
 
 _TRIES_PER_NUCLEUS = 200
-_PIXEL_SIZE = {"Y": 0.65, "X": 0.65}
 _TILE = (40, 320, 320)  # No power of two, so that nuclei lie across the seams of a reader's blocks.
 _NUCLEI_PER_TILE = 40
 _PLATE_DRUGS = {"A": "active", "B": "active", "C": "inert", "D": "inert"}
@@ -71,9 +71,7 @@ def write_nuclei(folder: str | os.PathLike[str], images: int = 8, *, gap: float 
             continue
         sample = nuclei(count=14 + 5 * number % 13, gap=gap, seed=seed * 100_003 + number)
         for path, pixels in zip(paths, (sample.image, sample.truth.astype(np.uint16)), strict=True):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if not path.exists():
-                write_tiff(path, pixels, axes="YX", pixel_size=_PIXEL_SIZE)
+            add_image(path, pixels)
     return local_path(folder) / "images"
 
 
@@ -82,9 +80,7 @@ def write_volume(path: str | os.PathLike[str], shape: tuple[int, int, int] = (40
 
     Memory does not grow with `shape`. Each whole tile of 40 × 320 × 320 voxels holds 40 nuclei.
     """
-    volume = create_source(
-        local_path(path), shape=shape, dtype="uint16", axes="ZYX", pixel_size={"Z": 0.65} | _PIXEL_SIZE
-    )
+    volume = create_source(local_path(path), shape, "uint16", axes="ZYX", pixel_size=dict.fromkeys("ZYX", 0.65))
     corners = itertools.product(*(range(0, size, step) for size, step in zip(shape, _TILE, strict=True)))
     for number, corner in enumerate(corners):
         tile = nuclei(_TILE, _NUCLEI_PER_TILE, seed=seed * 100_003 + number).image
@@ -104,7 +100,6 @@ def write_plate(folder: str | os.PathLike[str], *, seed: int = 0) -> Path:
         The folder of the images.
     """
     images = local_path(folder) / "images"
-    images.mkdir(parents=True, exist_ok=True)
     rng = np.random.default_rng(seed)
     for (row, drug), (column, dose) in itertools.product(_PLATE_DRUGS.items(), _PLATE_DOSES.items()):
         effect = dose / (dose + _HALF_EFFECT_DOSE) if drug == "active" else 0
@@ -113,12 +108,10 @@ def write_plate(folder: str | os.PathLike[str], *, seed: int = 0) -> Path:
         levels = np.append(0, rng.normal(200 + 600 * effect, 40, count))
         marker = (levels[truth] + rng.normal(200, 30, truth.shape)).clip(0).astype(np.uint16)
         for channel, pixels in {"w1": dna, "w2": marker}.items():
-            if not (path := images / f"screen_{row}{column:02}_{channel}.tif").exists():
-                write_tiff(path, pixels, axes="YX", pixel_size=_PIXEL_SIZE)
+            add_image(images / f"screen_{row}{column:02}_{channel}.tif", pixels)
     drugs = _grid("drug", {row: [drug] * len(_PLATE_DOSES) for row, drug in _PLATE_DRUGS.items()})
     doses = _grid("dose", {row: list(map(str, _PLATE_DOSES.values())) for row in _PLATE_DRUGS})
-    if not (plate_map := images.with_name("plate_map.csv")).exists():
-        plate_map.write_text(f"{drugs}\n{doses}", encoding="utf-8")
+    add_text(images.with_name("plate_map.csv"), f"{drugs}\n{doses}")
     return images
 
 
@@ -133,7 +126,6 @@ def write_screen(folder: str | os.PathLike[str], *, seed: int = 0) -> Path:
         The folder of the images.
     """
     images = local_path(folder) / "images"
-    images.mkdir(parents=True, exist_ok=True)
     lines = ["well,drug,dose"]
     for number, (row, column) in enumerate(itertools.product(_SCREEN_DRUGS, sorted(_SCREEN_DOSES | _SCREEN_CONTROLS))):
         well, dose = f"{row}{column:02}", _SCREEN_DOSES.get(column, 0)
@@ -141,11 +133,9 @@ def write_screen(folder: str | os.PathLike[str], *, seed: int = 0) -> Path:
         effect = dose / (dose + _SCREEN_EC50[drug]) if drug in _SCREEN_EC50 else float(drug == "positive")
         site = _site(400 + 800 * effect, 4 if well == _BLURRED_WELL else 0.7, np.random.default_rng([seed, number]))
         for channel, pixels in zip(("w1", "w2"), site, strict=True):
-            if not (path := images / f"P1_{well}_{channel}.tif").exists():
-                write_tiff(path, pixels, axes="YX", pixel_size=_PIXEL_SIZE)
+            add_image(images / f"P1_{well}_{channel}.tif", pixels)
         lines.append(f"{well},{drug},{dose}")
-    if not (plate_map := images.with_name("plate_map.csv")).exists():
-        plate_map.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    add_text(images.with_name("plate_map.csv"), "\n".join(lines) + "\n")
     return images
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bioimageflow_nb.sources import write_tiff
+from bioimageflow_nb.samples.files import add_image
 from bioimageflow_nb.store.outputs.user_files import local_path
 
 _CELL, _TILE, _STEP, _STAGE_ERROR = 24, 256, 216, 6
@@ -48,19 +48,16 @@ def write_tiles(folder: str | os.PathLike[str], rows: int = 3, columns: int = 4,
         The folder of the tiles.
     """
     tiles, rng = local_path(folder) / "tiles", np.random.default_rng(seed)
-    tiles.mkdir(parents=True, exist_ok=True)
     grid = np.array(list(np.ndindex(rows, columns)))
     corners = grid * _STEP + rng.integers(-_STAGE_ERROR, _STAGE_ERROR + 1, grid.shape)
     corners -= corners.min(axis=0)
     image, truth = _section((int(corners[:, 0].max()) + _TILE, int(corners[:, 1].max()) + _TILE), rng)
-    covered, pixel_size = np.zeros(truth.shape, bool), dict.fromkeys("YX", _PIXEL)
+    covered = np.zeros(truth.shape, bool)
     for (row, column), (y, x) in zip(grid, corners, strict=True):
         covered[y : y + _TILE, x : x + _TILE] = True
         pixels = rng.poisson(image[:, y : y + _TILE, x : x + _TILE]).astype(np.uint16)
         stage = dict(zip("YX", np.multiply((row, column), _STEP * _PIXEL) + _STAGE, strict=True))
-        if not (path := tiles / f"section_r{row + 1}_c{column + 1}.tif").exists():
-            names = "membrane", "marker"
-            write_tiff(path, pixels, axes="CYX", pixel_size=pixel_size, origin=stage, channel_names=names)
-    if not (path := tiles.with_name("truth.tif")).exists():
-        write_tiff(path, truth * covered, axes="YX", pixel_size=pixel_size)
+        path = tiles / f"section_r{row + 1}_c{column + 1}.tif"
+        add_image(path, pixels, pixel_size=_PIXEL, origin=stage, channel_names=("membrane", "marker"))
+    add_image(tiles.with_name("truth.tif"), truth * covered, pixel_size=_PIXEL)
     return tiles

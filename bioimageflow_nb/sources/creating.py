@@ -18,7 +18,7 @@ from bioimageflow_nb.kernels.regions import Shape
 from bioimageflow_nb.sources.base import Source
 from bioimageflow_nb.sources.files import has_backslash
 from bioimageflow_nb.sources.formats import n5, ome_zarr
-from bioimageflow_nb.sources.metadata import ATTRIBUTE, ImageInfo, default_axes
+from bioimageflow_nb.sources.metadata import ATTRIBUTE, ImageInfo, default_axes, overridden
 from bioimageflow_nb.sources.opening import PathLike, open_source, reader_of
 
 _BLOSC = {"cname": "lz4", "clevel": 5}  # About twice as fast as zstd at level 1, for somewhat larger files.
@@ -78,17 +78,15 @@ def create_source(
             "by region. For a TIFF, pass a whole array to write_tiff."
         )
     size, is_image = tuple(map(operator.index, shape)), name.endswith(".ome.zarr")
-    info = (
-        (info or ImageInfo())
-        .updated(axes=axes)
-        .fitted(size)
-        .updated(
-            pixel_size=pixel_size,
-            channel_names=channel_names,
-            time_step=time_step,
-            origin=origin,
-            channel_colors=channel_colors,
-        )
+    info = overridden(
+        info,
+        size,
+        axes,
+        pixel_size=pixel_size,
+        channel_names=channel_names,
+        time_step=time_step,
+        origin=origin,
+        channel_colors=channel_colors,
     )
     info = info.updated(axes=info.axes or (default_axes(len(size)) if is_image else None))
     layout = _plan(size, np.dtype(dtype), chunks, shards, info.checked(size))

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, BinaryIO, Self
+from typing import Any, Self
 
 from bioimageflow_nb.core.observing import current_reads
 from bioimageflow_nb.core.observing.reads import FILE
@@ -19,6 +19,8 @@ from bioimageflow_nb.sources.remote.server import ServerError
 
 RAW = "raw"
 """The `internal_path` of a picture's or an ImageJ TIFF's numbers as they are stored, neither turned nor calibrated."""
+
+CHANGED = "the file has changed since it was opened; call open_source again"
 
 
 @dataclass(frozen=True)
@@ -86,16 +88,6 @@ def reading(where: object) -> Iterator[None]:
         if isinstance(getattr(where, "path", where), Download):
             advice += " A URL gives one file, so download a set of files first."
         raise UnreadableError(f"Cannot read {where}: {cause.rstrip('.')}. {advice}") from error
-
-
-def open_binary(path: str) -> BinaryIO:
-    """Every reader that takes a stream gets it here."""
-    return open(path, "rb")
-
-
-def read_bytes(path: str) -> bytes:
-    with open_binary(path) as stream:
-        return stream.read()
 
 
 def announce(path: str) -> None:

@@ -140,6 +140,11 @@ class ImageInfo:
         return {"version": _VERSION, **vars(self)}
 
 
+def overridden(info: ImageInfo | None, shape: Shape, axes: str | None, **fields: Any) -> ImageInfo:
+    """What fits of `info`, under what is stated beside it. That is not fitted, so a mistake in it can be refused."""
+    return (info or ImageInfo()).updated(axes=axes).fitted(shape).updated(**fields)
+
+
 def default_axes(ndim: int) -> str:
     """The axes assumed where a format needs names and the caller gave none."""
     if not 2 <= ndim <= 5:

@@ -29,10 +29,10 @@ def digest(value: object) -> str:
     >>> digest(lambda x: x + 1) == digest(lambda x: x + 1) != digest(lambda x: x + 2)
     True
     """
-    return _Walk().digest(value)
+    return _Digester().digest(value)
 
 
-class _Walk:
+class _Digester:
     def __init__(self) -> None:
         self._known: dict[int, tuple[object, str]] = {}  # The value is held, so that its id is not used again.
 

@@ -12,7 +12,7 @@ from bioimageflow_nb.blocks.job import Job
 from bioimageflow_nb.core.disk import moved
 from bioimageflow_nb.execution.tasks.pickling import Pickler
 from bioimageflow_nb.sources import Source, WrapperSource, from_spec
-from bioimageflow_nb.sources.opening import READERS
+from bioimageflow_nb.sources.opening import reader_of
 
 _ARRAY_DESCRIPTIONS = ("zarr.json", ".zarray", "attributes.json")
 
@@ -67,7 +67,7 @@ def check_reachable(source: Source, role: str, *, is_written: bool = False) -> N
         dumps(source)
     except ValueError as error:
         raise ValueError(f"The {role} must be file-backed (zarr or N5) for workers to reach it. {error}") from None
-    if is_written and any(READERS.get(file.suffix.lower()) == "hdf5" for file in files_of(source)):
+    if is_written and any(reader_of(file.name) == "hdf5" for file in files_of(source)):
         raise ValueError(f"Several processes cannot write to one HDF5 file. Make the {role} a zarr or N5: {source!r}.")
 
 

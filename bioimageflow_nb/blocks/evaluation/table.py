@@ -78,7 +78,7 @@ class ContingencyTable:
     def transpose(self) -> Self:
         """The table of B against A."""
         a, b = self._entry_labels()
-        return self._tally(b, a, self.counts)
+        return self._of_counts(b, a, self.counts)
 
     def drop_ignore(self, ignore_a: LabelSet = None, ignore_b: LabelSet = None) -> Self:
         """The table without the voxels whose label in A is one of `ignore_a`, or in B one of `ignore_b`."""
@@ -88,13 +88,13 @@ class ContingencyTable:
         if kept.all():
             return self
         a, b = self._entry_labels()
-        return self._tally(a[kept], b[kept], self.counts[kept])
+        return self._of_counts(a[kept], b[kept], self.counts[kept])
 
     def _entry_labels(self) -> tuple[NDArray[Any], NDArray[Any]]:
         return self.labels_a[self.rows], self.labels_b[self.columns]
 
     @classmethod
-    def _tally(cls, a: NDArray[Any], b: NDArray[Any], counts: NDArray[Any]) -> Self:
+    def _of_counts(cls, a: NDArray[Any], b: NDArray[Any], counts: NDArray[Any]) -> Self:
         """Add up the `counts` of each pair of labels."""
         a, b, counts = _sum_pairs(a, b, counts)
         (labels_a, rows), (labels_b, columns) = group(a), group(b)
@@ -104,12 +104,12 @@ class ContingencyTable:
     def _of_block(cls, a: NDArray[Any], b: NDArray[Any]) -> Self:
         a, b = a.reshape(-1), b.reshape(-1)
         bounds = run_bounds(a, b)
-        return cls._tally(as_wide_ids(a[bounds[:-1]]), as_wide_ids(b[bounds[:-1]]), np.diff(bounds))
+        return cls._of_counts(as_wide_ids(a[bounds[:-1]]), as_wide_ids(b[bounds[:-1]]), np.diff(bounds))
 
     @classmethod
     def _merged(cls, parts: Sequence[Self]) -> Self:
         columns = zip(*((*part._entry_labels(), part.counts) for part in parts), strict=True)
-        return cls._tally(*map(np.concatenate, columns))
+        return cls._of_counts(*map(np.concatenate, columns))
 
 
 @operation

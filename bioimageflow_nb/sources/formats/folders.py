@@ -22,7 +22,6 @@ from bioimageflow_nb.sources.files import (
     has_backslash,
     no_such_array,
     no_such_scene,
-    read_bytes,
     reading,
 )
 from bioimageflow_nb.sources.formats import n5, ome_zarr
@@ -59,7 +58,7 @@ def _read_json(folder: str, name: str) -> dict[str, Any] | None:
     path = f"{folder}/{name}"
     try:
         with reading(path):
-            data = _fetched(path) if is_url(path) else read_bytes(path)
+            data = _fetched(path) if is_url(path) else Path(path).read_bytes()
             return None if data is None else dict(json.loads(data))
     except FileNotFoundError:
         return None

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bioimageflow_nb.kernels.regions import Array, Roi
-from bioimageflow_nb.sources.files import FileSource, Location, check_whole, import_reader, reading
+from bioimageflow_nb.sources.files import CHANGED, FileSource, Location, check_whole, import_reader, reading
 from bioimageflow_nb.sources.metadata import ImageInfo
 from bioimageflow_nb.sources.units import to_pixel_size, to_positions
 
@@ -31,7 +31,7 @@ class MrcSource(FileSource):
     def _getitem(self, roi: Roi) -> Array:
         with reading(self._location), self._map(self._location.path) as file:
             if (file.data.shape, file.data.dtype) != self._stored:
-                raise ValueError("the file has changed since it was opened; call open_source again")
+                raise ValueError(CHANGED)
             return np.array(file.data[roi], self.dtype)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bioimageflow_nb.kernels.regions import Array, Roi
-from bioimageflow_nb.sources.files import FileSource, Location, check_whole, reading
+from bioimageflow_nb.sources.files import CHANGED, FileSource, Location, check_whole, reading
 
 
 class NpySource(FileSource):
@@ -18,7 +18,7 @@ class NpySource(FileSource):
         with reading(self._location):
             array = np.load(self._location.path, mmap_mode="r")
             if (array.shape, array.dtype.name) != (self.shape, self.dtype.name):
-                raise ValueError("the file has changed since it was opened; call open_source again")
+                raise ValueError(CHANGED)
             return np.array(array[roi])
 
 

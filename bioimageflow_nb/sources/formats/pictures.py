@@ -4,13 +4,21 @@ import io
 import struct
 import threading
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from bioimageflow_nb.kernels.regions import Array, Roi, Shape, roi_shape
 from bioimageflow_nb.sources.base import Source
-from bioimageflow_nb.sources.files import RAW, FileSource, Location, check_whole, open_binary, read_bytes, reading
+from bioimageflow_nb.sources.files import (
+    CHANGED,
+    RAW,
+    FileSource,
+    Location,
+    check_whole,
+    reading,
+)
 from bioimageflow_nb.sources.limits import LimitError, check_piece
 from bioimageflow_nb.sources.metadata import ImageInfo
 
@@ -36,7 +44,7 @@ def open_file(location: Location) -> Source:
     with reading(location):
         if location.internal_path == INDICES:
             return _open_with_pillow(location)
-        with open_binary(location.path) as stream:
+        with open(location.path, "rb") as stream:
             header = stream.read(1024)
         if header.startswith(_PNG_SIGNATURE):
             return _open_png(location, header)
@@ -72,7 +80,7 @@ def _open_png(location: Location, header: bytes) -> Source:
     if b"eXIf" in header.partition(b"IDAT")[0]:
         from PIL import PngImagePlugin
 
-        with open_binary(location.path) as stream:
+        with open(location.path, "rb") as stream:
             orientation = PngImagePlugin.PngImageFile(stream).getexif().get(_ORIENTATION)
     return _upright(location, (height, width, *samples), "uint16" if bits == 16 else "uint8", decode, orientation)
 
@@ -81,7 +89,7 @@ def _open_with_pillow(location: Location) -> Source:
     from PIL import Image, ImageMode
 
     try:
-        with open_binary(location.path) as stream, Image.open(stream) as picture:
+        with open(location.path, "rb") as stream, Image.open(stream) as picture:
             wants_indices = location.internal_path == INDICES
             if wants_indices and picture.mode != "P":
                 raise ValueError(f"it has no palette, so leave out internal_path={INDICES!r}")
@@ -140,7 +148,7 @@ class PictureSource(FileSource):
 
     def _load(self) -> Array:
         with reading(self._location):
-            pixels = self._decode(read_bytes(self._location.path))
+            pixels = self._decode(Path(self._location.path).read_bytes())
             if (pixels.shape, pixels.dtype) != (self.shape, self.dtype):
-                raise ValueError("the file has changed since it was opened; call open_source again")
+                raise ValueError(CHANGED)
             return pixels

@@ -15,7 +15,6 @@ from bioimageflow_nb.sources.files import (
     announce,
     import_reader,
     no_such_scene,
-    open_binary,
     reading,
 )
 from bioimageflow_nb.sources.metadata import ImageInfo, to_colors
@@ -68,7 +67,7 @@ def open_file(location: Location) -> "VendorSource":
 def _czi_obstacle(path: str, number: int, reader: Any) -> str | None:
     from aicspylibczi import CziFile  # What the plugin reads with.
 
-    with open_binary(path) as stream:
+    with open(path, "rb") as stream:
         file = CziFile(stream)
         spans = file.get_dims_shape()
         count = sum(len(range(*each.get("S", (0, 1)))) for each in spans)
@@ -114,7 +113,7 @@ _OBSTACLES = {"czi": _czi_obstacle, "lif": _lif_obstacle, "nd2": _nd2_obstacle}
 def _czi_details(path: str, number: int, reader: Any) -> ImageInfo:
     from aicspylibczi import CziFile
 
-    with open_binary(path) as stream:
+    with open(path, "rb") as stream:
         file = CziFile(stream)
         boxes = file.get_all_mosaic_scene_bounding_boxes() if file.is_mosaic() else file.get_all_scene_bounding_boxes()
         scene, box = sorted(boxes.items())[number]

@@ -114,7 +114,8 @@ def refusal(url: str, status: int, reason: str, how_to_log_in: str) -> OSError:
 
 
 def range_header(span: slice) -> str:
-    """
+    """HTTP's form of a span, which includes its last byte.
+
     >>> range_header(slice(2, 10)), range_header(slice(2, None)), range_header(slice(-4, None))
     ('bytes=2-9', 'bytes=2-', 'bytes=-4')
     """

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bioimageflow_nb.kernels.regions import Array, Roi, roi_shape
+from bioimageflow_nb.kernels.regions import Array, Roi, halves, roi_shape
 from bioimageflow_nb.sources.metadata import ImageInfo
 from bioimageflow_nb.sources.opening import SourceLike
 from bioimageflow_nb.sources.wrappers.base import WrapperSource
@@ -88,9 +88,7 @@ class AffineSource(WrapperSource):
         if max(math.prod(shape), np.minimum(reach, self.source.shape).prod()) <= _VOXELS_AT_ONCE:
             return self._sample(roi)
         axis = int(np.argmax(shape))
-        middle = roi[axis].start + shape[axis] // 2
-        halves = slice(roi[axis].start, middle), slice(middle, roi[axis].stop)
-        return np.concatenate([self._getitem((*roi[:axis], half, *roi[axis + 1 :])) for half in halves], axis)
+        return np.concatenate([self._getitem(half) for half in halves(roi, axis)], axis)
 
     def _sample(self, roi: Roi) -> Array:
         from scipy import ndimage

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, Self
 import numpy as np
 
 from bioimageflow_nb.kernels.regions import Array, Roi, Shape, roi_shape
-from bioimageflow_nb.sources.files import open_binary
+from bioimageflow_nb.sources.files import CHANGED
 from bioimageflow_nb.sources.limits import check_piece
 
 _PAGE_AXES = 5  # tifffile's normal form of a page: separate samples, depth, height, width, interleaved samples.
@@ -38,8 +38,8 @@ class _File:
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         if self.at(self.path) != self:
-            raise ValueError("the file has changed since it was opened; call open_source again")
-        with open_binary(self.path) as stream:
+            raise ValueError(CHANGED)
+        with open(self.path, "rb") as stream:
             yield stream
 
     def read_raw(self, offset: int, shape: Shape, dtype: np.dtype[Any], roi: Roi) -> Array:
@@ -101,9 +101,8 @@ class PagedPixels:
         self._pages = [_Page.of(page, file_at(page.parent.filehandle.path)) for page in pages]
         self._dtype = key.dtype
         self._page_shape: Shape = key.shaped
-        extent = (key.tiledepth, key.tilelength, key.tilewidth) if key.is_tiled else (1, *key.shaped[2:4])
-        if not key.is_tiled:
-            extent = (1, min(key.rowsperstrip, extent[1]), extent[2])
+        strip = (1, min(key.rowsperstrip, key.shaped[2]), key.shaped[3])
+        extent = (key.tiledepth, key.tilelength, key.tilewidth) if key.is_tiled else strip
         self._segment_shape: Shape = (1, *extent, key.shaped[4])
         if any(page.raw_dtype is None for page in self._pages):
             check_piece(self._pages[0].file.path, self._segment_shape, self._dtype.itemsize)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -13,7 +14,6 @@ from xml.etree.ElementTree import Element
 import numpy as np
 import tifffile
 
-from bioimageflow_nb.sources.files import read_bytes
 from bioimageflow_nb.sources.formats.tiff import ome
 from bioimageflow_nb.sources.formats.tiff.integrity import check_announced_planes, check_page_chain, logging_on_success
 
@@ -66,7 +66,7 @@ def _ome_images(file: Any, path: str, open_tiff: _Opener) -> dict[str, Image]:
         try:
             if not (is_in_companion := name.endswith(".ome")):
                 file, path = open_tiff(master), master
-            root = ElementTree.fromstring(read_bytes(master) if is_in_companion else file.ome_metadata)
+            root = ElementTree.fromstring(Path(master).read_bytes() if is_in_companion else file.ome_metadata)
         except FileNotFoundError:
             raise ValueError(f"it is one of a set of files, and {name}, which describes the set, is missing") from None
     is_alone = len(root.findall("{*}Image")) == 1

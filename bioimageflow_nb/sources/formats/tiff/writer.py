@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from bioimageflow_nb.core.text.urls import is_url, redacted
 from bioimageflow_nb.kernels.regions import Array
-from bioimageflow_nb.sources.metadata import ATTRIBUTE, ImageInfo
+from bioimageflow_nb.sources.metadata import ATTRIBUTE, ImageInfo, overridden
 
 UNNAMED_AXES = {2: "YX", 3: "ZYX", 4: "TZYX", 5: "TZCYX"}
 _STRIP_BYTES = 2**19
@@ -61,17 +61,15 @@ def write_tiff(
             f"Cannot write {path}: a TIFF holds real numbers along 2 to 6 axes, none empty; "
             f"got {pixels.dtype} of shape {pixels.shape}."
         )
-    info = (
-        (info or ImageInfo())
-        .updated(axes=axes)
-        .fitted(pixels.shape)
-        .updated(
-            pixel_size=pixel_size,
-            channel_names=channel_names,
-            time_step=time_step,
-            origin=origin,
-            channel_colors=channel_colors,
-        )
+    info = overridden(
+        info,
+        pixels.shape,
+        axes,
+        pixel_size=pixel_size,
+        channel_names=channel_names,
+        time_step=time_step,
+        origin=origin,
+        channel_colors=channel_colors,
     )
     info = info.updated(axes=info.axes or _evident_axes(pixels)).checked(pixels.shape)
     letters = _stored_letters(pixels, info.axes)
