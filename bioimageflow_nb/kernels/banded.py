@@ -7,7 +7,8 @@ ones after them (`_Volumes`). Buffers, and the windows onto them, are made once 
 A threshold often follows a filter, so a voxel's value must not change with the block that it is computed in, not
 even in its last bit. BLAS adds in another order at the ragged edge of a product, so no product has one. The border
 is mirrored in the data and not in the weights, and sums are in float64: the float32 routines for AVX2 add in an
-order that depends on the position.
+order that depends on the position. bioimage-cpp's float32 filter is up to a quarter quicker, but it moves the value of
+a flat region by its last bit, which a threshold would carry into the labels.
 """
 
 import itertools
