@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -98,7 +98,7 @@ def repeat_operation(path: Path, changes: dict[str, Any]) -> Any:
 
 @contextmanager
 def _running_in(run: RunFolder) -> Iterator[None]:
-    with files.holding(run.path):
+    with ExitStack() as afterwards, files.holding(run.path):
         token = current_run.set(run)
         try:
             yield
@@ -109,7 +109,7 @@ def _running_in(run: RunFolder) -> Iterator[None]:
                     "or pass that folder to blocks.reattach."
                 )
             else:
-                run.discard()
+                afterwards.callback(run.discard)  # Windows deletes no lock that is held.
             raise
         finally:
             current_run.reset(token)
