@@ -49,12 +49,14 @@ class Grouping:
         of: The lineage of those rows.
         members: The rows of each group. None for the one group of a whole table, which goes with any row at all.
         is_whole: False where groups were left out, since some of their rows are missing.
+        only_row: The label of that one group.
     """
 
     node: str
     of: "Lineage"
     members: Mapping[str, Sequence[str]] | None
     is_whole: bool = True
+    only_row: str = ALL_ROWS
 
     @cached_property
     def _groups(self) -> dict[str, str]:
@@ -71,9 +73,14 @@ class Grouping:
 
     def group_of(self, label: str) -> str | None:
         if self.members is None:
-            return ALL_ROWS
+            return self.only_row
         own = next((self._groups[each] for each in (label, *ancestors(label)) if each in self._groups), None)
         return self._groups_of_parents.get(label) if own is None else own
+
+
+def constant_grouping(node: str) -> Grouping:
+    """A node that takes no column runs once. Its row goes with any other, as its constants would."""
+    return Grouping(node, Lineage(node), None, only_row="0")
 
 
 type Route = Sequence[Grouping]
@@ -128,7 +135,8 @@ def _unrelated(node: str, lineages: Mapping[str, Lineage]) -> IndexAlignmentErro
     root = lineages[one].root
     other = next(name for name, each in lineages.items() if each.root != root and not each.route_from(root))
     why = f"they come from unrelated tables ('{root}' and '{lineages[other].root}')"
-    if replace(lineages[other], splits=()).route_from(root):
+    grouping = lineages[other].grouping
+    if grouping and grouping.only_row == ALL_ROWS and replace(lineages[other], splits=()).route_from(root):
         why = f"'{lineages[other].splits[0].node}' has made several rows of one group"
     return IndexAlignmentError(
         f"Node '{node}' cannot line up the rows of '{one}' and '{other}': {why}. Say how they pair "

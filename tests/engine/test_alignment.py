@@ -137,3 +137,12 @@ def test_every_row_meets_its_own_ancestors(tree, data):
     ]
     assert sorted(met) == sorted(family for family in families if all(map(list.__contains__, kept, family)))
     assert labels == [family[2] for family in met]
+
+
+def test_the_one_row_of_constants_goes_with_every_row_and_several_with_none(images):
+    with images.node.workflow:
+        one, several = Split()(number=1), Split()(number=4)
+
+    assert pairs(one["piece"], images) == {"0": "0-2", "1": "0-0", "2": "0-1", "3": "0-3"}
+    with pytest.raises(IndexAlignmentError, match="unrelated tables"):
+        pairs(images, several["piece"])

@@ -11,7 +11,7 @@ from bioimageflow_nb.core.observing.reads import ABSENT, FILE, MENTION, MODULE
 from bioimageflow_nb.core.text.secrets import without_secrets
 from bioimageflow_nb.core.text.urls import is_url
 from bioimageflow_nb.engine.planning.reasons import counted
-from bioimageflow_nb.graph.alignment import Grouping, Lineage, position_of
+from bioimageflow_nb.graph.alignment import Grouping, Lineage, constant_grouping, position_of
 from bioimageflow_nb.graph.groups import line_up_by
 from bioimageflow_nb.graph.parameters import texts_in
 from bioimageflow_nb.store import Record, Storage
@@ -134,7 +134,7 @@ def _read_by(
     if not descends_from:
         return dict.fromkeys(upstream)
     routes = {
-        name: [Grouping(each, Lineage(each), records[each].facts["members"], is_whole=False) for each in route]
+        name: [_grouping_of(each, records[each]) for each in route]
         for name, route in record.facts.get("looked_up", {}).items()
     }
     index, aligned, _ = line_up_by("", routes, {name: upstream[name].table.index for name in descends_from})
@@ -150,6 +150,12 @@ def _read_by(
         if name in descends_from:
             read[name].update((column, aligned[name][row]) for row in chosen)
     return dict(read)
+
+
+def _grouping_of(node: str, record: Record) -> Grouping:
+    if "members" not in record.facts:
+        return constant_grouping(node)
+    return Grouping(node, Lineage(node), record.facts["members"], is_whole=False)
 
 
 def _passed_on(record: Record, cells: _Cells, upstream: Mapping[str, Record]) -> dict[str, _Cells]:

@@ -8,7 +8,7 @@ from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.engine.nodes import objects
 from bioimageflow_nb.engine.nodes.gathering import group_facts
 from bioimageflow_nb.engine.nodes.row_columns import columns_of
-from bioimageflow_nb.graph.alignment import Lineage, Objects, Split, common_lineage
+from bioimageflow_nb.graph.alignment import Lineage, Objects, Split, common_lineage, constant_grouping
 from bioimageflow_nb.graph.groups import some_of
 from bioimageflow_nb.graph.labels import Labels, split_labels
 from bioimageflow_nb.store import Asset, Table
@@ -29,7 +29,9 @@ def lineage_of(job: "RowJob", table: Table, facts: dict[str, Any]) -> Lineage:
 
 def input_lineage(job: "RowJob", upstream: Iterable[str]) -> Lineage:
     lineages = {name: job.upstream[name].lineage for name in upstream}
-    return common_lineage(job.name, lineages) if lineages else Lineage(job.name)
+    if lineages:
+        return common_lineage(job.name, lineages)
+    return Lineage(job.name, grouping=None if job.upstream else constant_grouping(job.name))
 
 
 def assemble(job: "RowJob") -> tuple[Table, list[Asset], dict[str, Any]]:

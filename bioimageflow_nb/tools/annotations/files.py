@@ -12,6 +12,7 @@ from bioimageflow_nb.store.running.locks import acquire
 
 VERSION = 1
 INDEX = "index"
+CLASSES = "classes.json"
 MOST_CLASSES = 255
 
 
@@ -87,7 +88,7 @@ def check_folder(folder: str) -> None:
 
 def classes_in(folder: str) -> list[str]:
     """The names of the classes. The first is painted as 1."""
-    return list(read(os.path.join(folder, "classes.json"), "classes") or ())
+    return list(read(os.path.join(folder, CLASSES), "classes") or ())
 
 
 def check_classes(names: Sequence[str]) -> None:
@@ -101,7 +102,6 @@ def declare_classes(folder: str, names: list[str]) -> list[str]:
     check_classes(names)
     if len(names) > MOST_CLASSES:
         raise ValueError(f"There can be {MOST_CLASSES} classes; got {len(names)}.")
-    path = os.path.join(folder, "classes.json")
     if (known := classes_in(folder))[: len(names)] == names:
         return known
     with locked(folder):
@@ -109,7 +109,8 @@ def declare_classes(folder: str, names: list[str]) -> list[str]:
         if known[: len(names)] != names[: len(known)]:
             raise ValueError(
                 f"The classes of this folder are {known}, and {names} would give its strokes other meanings. Keep "
-                f"their order and add new ones at the end, rename them in {path}, or use another folder."
+                "their order and add new ones at the end, or use another folder. To rename one, leave classes out, "
+                "and call the Annotator's rename_class(old, new)."
             )
-        write(path, {"classes": (names := max(known, names, key=len))})
+        write(os.path.join(folder, CLASSES), {"classes": (names := max(known, names, key=len))})
     return names

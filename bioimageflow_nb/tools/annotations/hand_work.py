@@ -20,6 +20,7 @@ import xxhash
 from bioimageflow_nb.authoring import open_image
 from bioimageflow_nb.core.text.addresses import Url, alias_in, name_of
 from bioimageflow_nb.core.text.names import split_format
+from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.core.text.urls import is_url
 from bioimageflow_nb.sources import Source
 from bioimageflow_nb.store.assets import stored_name
@@ -91,9 +92,8 @@ class HandWork:
             if keep and (sizes := self._about(earlier)["sizes"]) != self.sizes:
                 raise ValueError(f"The work was done on an image of {sizes}, and this one has {self.sizes}.")
             keys = self._keys()
-            for kind in _FILES if keep else ():
-                if records := self._records(earlier, kind):
-                    self._write(kind, records)
+            if keep:
+                self._copy(earlier)
             self._settle(None, keys)
 
     def _find(self) -> str | None:
@@ -107,10 +107,15 @@ class HandWork:
                 f"{self.name} has been {how} since the hand work in {os.path.join(self.folder, earlier)} was done on "
                 "it. Open it in the Annotator, and choose there whether to keep that work or to start afresh."
             )
-        return None
+        return self._original()
+
+    def _original(self) -> str | None:
+        """The latest work on these pixels under the same names of folder and file, as when a folder was copied."""
+        ending, names = self._place.split("/")[-2:], reversed(self._listed(self._pixels))
+        return next((name for name in names if self._about(name)["place"].split("/")[-2:] == ending), None)
 
     def _moved(self) -> str | None:
-        """The work on these very pixels, if they are no longer where it was done. A copy has work of its own."""
+        """The work on these very pixels, if they are no longer where it was done."""
 
         def likeness(place: str) -> int:
             pairs = zip(place.split("/")[::-1], self._place.split("/")[::-1], strict=False)
@@ -170,10 +175,18 @@ class HandWork:
         for key in keys:
             if (names := self._listed(key))[-1:] != [self._own]:
                 files.write(self._index(key), {"folders": [*(each for each in names if each != self._own), self._own]})
-        if found not in (None, self._own):
-            os.rename(os.path.join(self.folder, found), os.path.join(self.folder, self._own))
+        if found is not None and found != self._own:
+            if self._has_left(self._about(found)["place"]):
+                os.rename(os.path.join(self.folder, found), os.path.join(self.folder, self._own))
+            else:
+                self._copy(found)
         if self._about(self._own) != (about := {"place": self._place, "pixels": self._pixels, "sizes": self.sizes}):
             files.write(os.path.join(self.folder, self._own, "image.json"), {"image": about})
+
+    def _copy(self, name: str) -> None:
+        for kind in _FILES:
+            if records := self._records(name, kind):
+                self._write(kind, records)
 
     def _index(self, key: str) -> str:
         return os.path.join(self.folder, files.INDEX, f"{digest_of(key)[:20]}.json")
@@ -195,6 +208,23 @@ class HandWork:
         name, key = _FILES[kind]
         head = {"type": "FeatureCollection"} if kind == "regions" else {}
         files.write(os.path.join(self.folder, self._own, name), head | {key: records})
+
+
+def rename_class(folder: str, old: str, new: str) -> None:
+    """Strokes hold the number of their class, but regions its name, as QuPath wants it."""
+    with files.locked(folder):
+        known, (name, key) = files.classes_in(folder), _FILES["regions"]
+        if old not in known:
+            raise ValueError(f"There is no class {old!r}. {suggest(old, known, 'classes')}")
+        files.check_classes(names := [new if each == old else each for each in known])
+        for path in map(str, Path(folder).glob(f"*/{name}")):
+            regions = files.read(path, key)
+            classes = [(each.get("properties") or {}).get("classification") or {} for each in regions]
+            if renamed := [each for each in classes if each.get("name") == old]:
+                for each in renamed:
+                    each["name"] = new
+                files.write(path, {"type": "FeatureCollection", key: regions})
+        files.write(os.path.join(folder, files.CLASSES), {"classes": names})
 
 
 def stem_of(name: str) -> str:

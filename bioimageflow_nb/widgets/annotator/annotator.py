@@ -13,7 +13,7 @@ from bioimageflow_nb.graph.node import ColumnRef
 from bioimageflow_nb.tools.annotations import files
 from bioimageflow_nb.tools.annotations.corrections import ACTIONS, NoEffectError
 from bioimageflow_nb.tools.annotations.drawings import class_of
-from bioimageflow_nb.tools.annotations.hand_work import Record, ReplacedImageError
+from bioimageflow_nb.tools.annotations.hand_work import Record, ReplacedImageError, rename_class
 from bioimageflow_nb.tools.annotations.steps import CorrectLabels
 from bioimageflow_nb.tools.outlines.files import write_outlines
 from bioimageflow_nb.widgets.annotator.editor import Editor, History, Plane
@@ -127,6 +127,14 @@ class Annotator(ImageView):
         self._editor.work.resolve(keep=keep)
         self._draw()
 
+    def rename_class(self, old: str, new: str) -> None:
+        """Give a class another name, in the strokes and regions of all images. Undo then starts afresh."""
+        rename_class(self.folder, old, new)
+        for history in self._histories.values():
+            history.done.clear()
+            history.undone.clear()
+        self._draw()
+
     def import_regions(self, path: str | os.PathLike[str], *, all_planes: bool = False) -> None:
         """Add the regions of QuPath's .geojson, or of Fiji's .zip or .roi, to the image that is shown.
 
@@ -177,6 +185,12 @@ class Annotator(ImageView):
             raise ValueError("A stroke lies on one plane, so an Annotator shows no projection.")
         return False
 
+    def _read_classes(self) -> None:
+        """Another view may have added or renamed one."""
+        number = self._classes.index(self.current_class) if self.current_class else 0
+        self._classes = files.classes_in(self.folder) or self._classes
+        self.current_class = self._classes[min(number, len(self._classes) - 1)]
+
     def _number_of(self, name: str) -> int:
         if name not in self._classes:
             raise ValueError(f"There is no class {name!r}. {suggest(name, self._classes, 'classes')}")
@@ -223,11 +237,12 @@ class Annotator(ImageView):
         if tool not in TOOLS[1:]:
             raise ValueError(f"There is no tool {tool!r} that draws. {suggest(tool, TOOLS[1:], 'tools')}")
         lines, number = [_checked(line, editor.work.sizes) for line in lines], self._number_of(class_name)
+        self._read_classes()
         editor.refresh()
         if tool in ("brush", "eraser"):
             editor.paint(lines[0], number if tool == "brush" else 0)
         elif tool == "region":
-            editor.outline(lines[0], class_name, rgb_of(number))
+            editor.outline(lines[0], self._classes[number - 1], rgb_of(number))
         elif tool == "remove":
             editor.remove_region(lines[0])
         elif tool == "revert":
@@ -245,7 +260,7 @@ class Annotator(ImageView):
             editor.refresh()
         except ReplacedImageError:
             question = f"{editor.work.name} has other pixels now than when work was done on it."
-        self._classes = files.classes_in(self.folder) or self._classes
+        self._read_classes()
         self.palette = [{"name": name, "color": colour_of(number)} for number, name in enumerate(self._classes, 1)]
         picture, plane = super()._take_picture(scene), self._plane
         self.status = _status(editor, plane) | {"question": question}

@@ -1,9 +1,11 @@
 """The pixel classifier of a folder's scribbles, and what it says of the part in view."""
 
+import contextlib
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 
@@ -36,6 +38,7 @@ class Predictor:
     def __init__(self, images: ImageColumn, folder: str, options: Mapping[str, Any]) -> None:
         self._images, self._folder, self._options = images, folder, options
         self._painted: dict[str, HandWork] = {}
+        self._searched: set[str] = set()
         self._memory: dict[Any, Any] = {}
         self._trained: tuple[object, PixelClassifier | None] = (None, None)
         self._shown: tuple[object, dict[str, Any]] = (None, {})
@@ -78,20 +81,24 @@ class Predictor:
         return self._shown[1]
 
     def _works(self, request: Request) -> Iterator[HandWork]:
-        """In the column's order. An image is opened only if the folder has work under its name."""
-        stems = {name.rpartition("-")[0] for name in os.listdir(self._folder)}
+        """In the column's order. An image is opened only if the folder has work under its name, or under no image's."""
         index = self._images.index
         self._painted[request.image] = request.work
         if index is None:
             yield request.work
             return
-        seen = set()
-        for row, value in enumerate(self._images.values):  # type: ignore[arg-type]
-            if not isinstance(value, str | os.PathLike) or (path := os.fspath(value)) in seen:
-                continue
-            seen.add(path)
+        values = enumerate(cast(Iterable[object], self._images.values))
+        rows = {os.fspath(value): row for row, value in values if isinstance(value, str | os.PathLike)}
+        stems = {each.name.rpartition("-")[0] for each in Path(self._folder).glob("*-*/")}
+        any_renamed = stems - {stem_of(name_of(path)) for path in rows}
+        for path, row in rows.items():
             if path not in self._painted and stem_of(name_of(path)) in stems:
                 self._painted[path] = HandWork(self._images.at(index, row), self._folder)
+            elif path not in self._painted and any_renamed and path not in self._searched:
+                self._searched.add(path)
+                with contextlib.suppress(OSError, ValueError):  # An image that cannot be read teaches nothing.
+                    if (work := HandWork(self._images.at(index, row), self._folder)).read("scribbles"):
+                        self._painted[path] = work
             if path in self._painted:
                 yield self._painted[path]
 

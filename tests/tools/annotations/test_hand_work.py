@@ -369,3 +369,14 @@ def test_corrections_hold_for_new_ids_and_are_refused_for_new_outlines(is_large,
     renumbered[0:3, 38:43] = 20
     with pytest.raises(ValueError, match="add at y 1, x 40"):
         compute(renumbered)
+
+
+def test_a_copy_of_the_images_begins_with_their_work_and_leaves_it_alone():
+    paint(image("images/x.tif"), (1, 1))
+    shutil.copytree("images", "server/images")
+    assert scribbles_of("server/images").compute("drawn")["strokes"].tolist() == [1]
+
+    paint("server/images/x.tif", (2, 2))
+
+    assert (painted("images/x.tif"), painted("server/images/x.tif")) == ([[[1, 1]]], [[[1, 1]], [[2, 2]]])
+    assert painted(shutil.copy("images/x.tif", "images/twin.tif")) == []

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import roifile
 
-from bioimageflow_nb import Workflow, open_source, samples
+from bioimageflow_nb import Workflow, open_source, provenance, samples
 from bioimageflow_nb.sources import create_source, write_tiff
 from bioimageflow_nb.tools import (
     ClassifyPixels,
@@ -275,3 +275,44 @@ def test_wrong_arguments_leave_no_widget(annotate, image, options, message):
 
     with pytest.raises((TypeError, ValueError), match=message):
         annotate(image, **options)
+
+
+def test_a_renamed_class_keeps_its_regions_and_another_view_follows(annotate):
+    view, other = (annotate(tiff("a.tif"), classes=["stroma", "tumor"]) for _ in range(2))
+    view.current_class = other.current_class = "tumor"
+    view.draw("region", [(0, 0), (0, 9), (9, 9)])
+
+    view.rename_class("tumor", "tumour")
+    other.draw("region", [(20, 20), (20, 29), (29, 29)])
+
+    with Workflow("results"):
+        assert Regions()(image="a.tif", folder="notes", of_class="tumour").compute()["count"].item() == 2
+    assert (view.current_class, other.current_class) == ("tumour", "tumour")
+    with pytest.raises(ValueError, match="names that differ"):
+        view.rename_class("tumour", "stroma")
+
+
+def test_the_prediction_learns_from_an_image_that_was_renamed(annotate):
+    view = annotate([tiff("a.tif"), tiff("b.tif")])
+    view.draw("brush", [(0, 0), (0, 9)], "background")
+    view.draw("brush", [(9, 0), (9, 9)], "object")
+    Path("a.tif").rename("c.tif")
+
+    view = annotate(["b.tif", "c.tif"], predict=True, classifier={"scales": [1]})
+
+    assert predicted(view)["note"] == "Learnt from 1 image."
+
+
+def test_a_model_of_plain_lists_classifies_a_table_and_is_in_its_provenance(annotate):
+    Path("images").mkdir()
+    paths = [tiff(f"images/{n}.tif", np.eye(20, dtype="uint8") * (n + 1)) for n in range(2)]
+    strokes = tiff("strokes.tif", np.eye(20, dtype="uint8") + 1)
+    with Workflow("results") as workflow:
+        model = TrainPixelClassifier()(images=paths[:1], scribbles=[strokes], scales=[1])
+        found = ClassifyPixels()(image=Files()(path="images")["path"], model=model["model"])
+
+    table = workflow.compute(found)
+
+    assert table.index.tolist() == ["0.tif", "1.tif"]
+    assert np.array_equal(open_source(table["image"].iloc[0])[1] > 0.5, np.eye(20))
+    assert "strokes.tif" in str(provenance(table["image"].iloc[1]))
