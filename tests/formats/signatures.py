@@ -30,13 +30,13 @@ MODULES = ["", ".blocks", ".compat", ".samples", ".sources", ".tools", ".widgets
 # Users get these from a call, or fill them in as keywords, and never import them.
 RETURNED = {
     "Cleanup": "store.upkeep.cleaning",
+    "Methods": "workflow.methods.drafting",
     "Plan": "engine.planning.plan",
     "Provenance": "engine.history.provenance",
     "ProvenanceStep": "engine.history.provenance",
     "RunHandle": "engine.handle",
     "RunOptions": "blocks",
     "Runner": "blocks.runner",
-    "Sample": "samples",
     "Task": "engine.rows.task:RowTask",
     "WorkflowContents": "workflow.saving.files",
 }
