@@ -13,7 +13,7 @@ from bioimageflow_nb import Workflow, samples
 from bioimageflow_nb.tools import Files, GaussianSmooth, LabelObjects, MeasureObjects, Threshold
 
 with Workflow("results", name="Nuclei") as wf:
-    raw = Files()(path=samples.write_nuclei(".", 384), pattern="*.tif", name="images")
+    raw = Files()(path=samples.write_nuclei(".", 384), pattern="*.tif")
     smooth = GaussianSmooth()(image=raw["path"], sigma=2.0)
     mask = Threshold()(image=smooth["image"], method="otsu")
     nuclei = LabelObjects()(mask=mask["mask"])
