@@ -4,9 +4,9 @@ import time
 from typing import TYPE_CHECKING, ClassVar
 
 import ipywidgets
-from IPython.core.getipython import get_ipython
 
 from bioimageflow_nb import widgets
+from bioimageflow_nb.widgets.base.lifetime import current_execution
 from bioimageflow_nb.widgets.base.model_view import ModelView, Panel, discard, note
 from bioimageflow_nb.widgets.forms.parameter_form import ParameterForm
 from bioimageflow_nb.widgets.graph.graph_view import GraphView
@@ -60,7 +60,7 @@ class WorkflowView(ModelView):
         """One view serves every `show` of a workflow in one cell, so that views do not pile up."""
         if inputs is not None:
             show_with(workflow, inputs)
-        key = workflow, getattr(get_ipython(), "parent_header", {}).get("metadata", {}).get("cellId")
+        key = workflow, current_execution()[0]
         if key not in cls._shared:
             cls._shared[key] = cls(workflow)
         cls._shared[key]._model.replan()

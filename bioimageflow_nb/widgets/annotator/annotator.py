@@ -9,6 +9,7 @@ import numpy as np
 import traitlets
 
 from bioimageflow_nb.core.text.suggest import suggest
+from bioimageflow_nb.engine.planning.reasons import counted
 from bioimageflow_nb.graph.node import ColumnRef
 from bioimageflow_nb.tools.annotations import files
 from bioimageflow_nb.tools.annotations.corrections import ACTIONS, NoEffectError
@@ -20,7 +21,7 @@ from bioimageflow_nb.widgets.annotator.editor import Editor, History, Plane
 from bioimageflow_nb.widgets.annotator.importing import regions_in
 from bioimageflow_nb.widgets.annotator.layers import EditedScene, colour_of, flattened, marks_png, rgb_of
 from bioimageflow_nb.widgets.annotator.prediction import Predictor, Request
-from bioimageflow_nb.widgets.base.viewer import script
+from bioimageflow_nb.widgets.base.scripts import script
 from bioimageflow_nb.widgets.image.columns import as_columns
 from bioimageflow_nb.widgets.image.image_view import ImageView, Shown
 from bioimageflow_nb.widgets.image.scene import Scene
@@ -313,9 +314,9 @@ def _status(editor: Editor, plane: Plane) -> dict[str, Any]:
     outdated = editor.corrected.outdated if editor.corrected else []
     if editor.corrected:
         counts["correction"] = len(editor.corrected.edits)
-    words = [f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items() if count]
+    words = [counted(count, noun) for noun, count in counts.items() if count]
     if (objects := editor.count(plane.get("T", 0))) is not None:
-        words.insert(0, f"{objects:,} object{'s' * (objects != 1)}")
+        words.insert(0, counted(objects, "object"))
     edited = [edit["lines"][0]["plane"] for edit in (editor.corrected.edits if editor.corrected else ())]
     planes = {
         tuple(each.values()): each for each in (*editor.scribbles.planes, *editor.regions.planes, *edited) if each

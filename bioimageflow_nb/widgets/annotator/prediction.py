@@ -10,6 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from bioimageflow_nb.core.text.addresses import name_of
+from bioimageflow_nb.engine.planning.reasons import counted
 from bioimageflow_nb.tools.annotations.drawings import ScribbleImage
 from bioimageflow_nb.tools.annotations.hand_work import HandWork, stem_of
 from bioimageflow_nb.tools.classification.forest import need_scikit_learn
@@ -73,7 +74,7 @@ class Predictor:
             if not is_wanted():
                 return None
             bands.append(source[:, *depth, top : min(top + _BAND, rows.stop), columns])
-        note = f"Learnt from {len(pairs)} image{'s' * (len(pairs) > 1)}."
+        note = f"Learnt from {counted(len(pairs), 'image')}."
         if any(stop - start > side for start, stop in request.region.values()):
             note += " Only the middle of the view is predicted."
         png = prediction_png(np.concatenate(bands, axis=1), model.forest.classes)

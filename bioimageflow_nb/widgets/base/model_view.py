@@ -10,7 +10,8 @@ import traitlets
 from bioimageflow_nb.graph.nesting import scope_of
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.widgets.base.lifetime import close_parts
-from bioimageflow_nb.widgets.base.viewer import LastingViewer, script
+from bioimageflow_nb.widgets.base.scripts import script
+from bioimageflow_nb.widgets.base.viewer import LastingViewer
 from bioimageflow_nb.widgets.model.states import LOOKS
 from bioimageflow_nb.widgets.model.workflow_model import WorkflowModel
 from bioimageflow_nb.widgets.static.markup import Markup, tag
@@ -84,6 +85,12 @@ def discard(*widgets: ipywidgets.Widget) -> None:
     for widget in widgets:
         close_parts(widget)
         widget.close()
+
+
+def button(text: str, action: Callable[[], None], *, is_primary: bool = False, **traits: str) -> ipywidgets.Button:
+    made = ipywidgets.Button(description=text, _dom_classes=["flow-primary"] if is_primary else [], **traits)
+    made.on_click(lambda _: action())
+    return made
 
 
 def badge(status: str) -> Markup:

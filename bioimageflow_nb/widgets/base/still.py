@@ -10,7 +10,7 @@ from ipywidgets import Widget
 
 from bioimageflow_nb.widgets.base.scripts import script
 from bioimageflow_nb.widgets.model.debouncer import Debouncer
-from bioimageflow_nb.widgets.static.markup import Markup, tag
+from bioimageflow_nb.widgets.static.markup import GREY, Markup, tag
 
 _DELAY_SECONDS = 0.5
 _NOTE = "This view has no kernel, so it shows its last state. Run the cell to use it again."
@@ -54,6 +54,6 @@ class StillKeeper(anywidget.AnyWidget):
             self._put(self._draw())
 
     def _put(self, still: str) -> None:
-        note = tag("div", tag("small", _NOTE), class_="bifv-no-kernel", style="color:#7d8590")
+        note = tag("div", tag("small", _NOTE), class_="bifv-no-kernel", style=f"color:{GREY}")
         style = tag("style", Markup(script("base/still.css")))
         self.html = str(tag("div", note, Markup(still), style, class_="bifv-still"))

@@ -6,9 +6,14 @@ from IPython.display import display
 from ipywidgets import DOMWidget
 
 from bioimageflow_nb.widgets.base.lifetime import close_parts, current_execution, is_asked_by_jupyterlab, note_display
-from bioimageflow_nb.widgets.base.scripts import script as script
 from bioimageflow_nb.widgets.base.still import StillKeeper
 from bioimageflow_nb.widgets.static.markup import NO_MATH, Markup, tag
+
+
+def live_bundle(widget: DOMWidget) -> dict[str, Any]:
+    """The output that has the page show a widget."""
+    view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
+    return {"application/vnd.jupyter.widget-view+json": view}
 
 
 class Viewer(DOMWidget):
@@ -34,8 +39,7 @@ class Viewer(DOMWidget):
         if self.comm is None:
             return still
         note_display(self, self._made_by)
-        live = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
-        return still | {"application/vnd.jupyter.widget-view+json": live}
+        return still | live_bundle(self)
 
 
 class LastingViewer(Viewer):

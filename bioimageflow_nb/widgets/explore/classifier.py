@@ -17,7 +17,7 @@ from bioimageflow_nb.tools.annotations.files import check_classes, make_folder
 from bioimageflow_nb.tools.classification.examples import Example, Objects, Sorting
 from bioimageflow_nb.tools.classification.forest import need_scikit_learn
 from bioimageflow_nb.tools.classification.objects import Lesson, samples_of
-from bioimageflow_nb.widgets.base.viewer import script
+from bioimageflow_nb.widgets.base.scripts import script
 from bioimageflow_nb.widgets.explore.colour_keys import group_colour
 from bioimageflow_nb.widgets.explore.gallery import still_tiles
 from bioimageflow_nb.widgets.explore.tiles import Tiles

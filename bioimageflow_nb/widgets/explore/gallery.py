@@ -10,7 +10,7 @@ import traitlets
 
 from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.tools.classification.examples import images_of
-from bioimageflow_nb.widgets.base.viewer import script
+from bioimageflow_nb.widgets.base.scripts import script
 from bioimageflow_nb.widgets.explore.tiles import Tiles
 from bioimageflow_nb.widgets.static.markup import Markup, join, tag
 from bioimageflow_nb.widgets.table.row_images import NO_IMAGES

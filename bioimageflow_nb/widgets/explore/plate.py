@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bioimageflow_nb.engine.planning.reasons import counted
 from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.tools.figures.base import titles
 from bioimageflow_nb.tools.figures.plates import places_of, plate_shape
@@ -142,7 +143,7 @@ class Plate:
         if not count:
             return disc(0.84, fill="none", stroke="currentColor", opacity=0.2)
         value = cell_text(self._values[number]) or "no value"
-        tip = f"{self._name(number)}: {value}, from {count:,} row{'s' * (count > 1)}"
+        tip = f"{self._name(number)}: {value}, from {counted(count, 'row')}"
         parts = [tag("title", tip + (f", of which {chosen:,} chosen" if chosen else "")), disc(0.86, fill=hex_of(rgb))]
         current = self._selection.current
         if chosen and self._has_dots:

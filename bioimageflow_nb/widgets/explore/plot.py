@@ -1,6 +1,5 @@
 """A drawing of a table that answers to the mouse. It is drawn in the kernel, so no row travels to the browser."""
 
-import base64
 from typing import Any, Protocol
 
 import anywidget
@@ -9,8 +8,8 @@ import traitlets
 
 from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.tools.profiles.selection import features_of
-from bioimageflow_nb.widgets.base.viewer import script
-from bioimageflow_nb.widgets.static.markup import Markup, tag
+from bioimageflow_nb.widgets.base.scripts import script
+from bioimageflow_nb.widgets.static.markup import Markup, image_url, tag
 from bioimageflow_nb.widgets.table.query import is_number
 from bioimageflow_nb.widgets.table.selection import Change, Selection
 
@@ -68,7 +67,7 @@ class Plot(anywidget.AnyWidget):
                 self.caption = self.drawing.caption()
 
     def still(self) -> Markup:
-        url = f"data:image/svg+xml;base64,{base64.b64encode(self.svg.encode()).decode()}"
+        url = image_url("svg+xml", self.svg.encode())
         picture = tag("img", src=url, alt="Plot", width=self.drawing.size[0], style="background-color:white")
         return tag("div", self.problem or picture, tag("div", tag("small", self.caption.partition(". ")[0])))
 

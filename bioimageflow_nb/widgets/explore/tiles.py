@@ -9,14 +9,14 @@ import numpy as np
 
 from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.widgets.image.colours import contrast_limits
-from bioimageflow_nb.widgets.image.scene import Camera, Channel, Effort, Scene
+from bioimageflow_nb.widgets.image.scene import Camera, Channel, Scene
+from bioimageflow_nb.widgets.image.thumbnails import THUMBNAIL_EFFORT
 from bioimageflow_nb.widgets.static.markup import png_url
 from bioimageflow_nb.widgets.table.row_images import RowImages
 from bioimageflow_nb.widgets.table.selection import Selection
 
 _SIZE = 112
 _SCREEN = (_SIZE, _SIZE)
-_EFFORT = Effort(voxels=2**26, piece_bytes=2**28)
 _MARGIN = 1.4
 _IMAGES_SAMPLED = 8
 _UNREADABLE = (OSError, ValueError, TypeError)
@@ -62,7 +62,8 @@ class Tiles:
                 image, labels, box, _ = self._images.subject(row)
                 scene = Scene(image, labels)
                 position, camera = self._look(scene, box)
-                camera = camera._replace(zoom=max(min(camera.zoom, 1 / 4), scene.widest(_SCREEN, _EFFORT).zoom))
+                least_zoom = scene.widest(_SCREEN, THUMBNAIL_EFFORT).zoom
+                camera = camera._replace(zoom=max(min(camera.zoom, 1 / 4), least_zoom))
                 for number, channel in enumerate(scene.channels()):
                     if scene.image and channel["visible"]:
                         own = contrast_limits(scene.plane(scene.image, number, position, camera, _SCREEN)) or ()
@@ -71,7 +72,7 @@ class Tiles:
         return limits
 
     def _look(self, scene: Scene, box: dict[str, tuple[float, float]]) -> tuple[dict[str, int], Camera]:
-        widest = scene.widest(_SCREEN, _EFFORT)
+        widest = scene.widest(_SCREEN, THUMBNAIL_EFFORT)
         if not box:
             return scene.middle(), widest
         position, camera = scene.around(box, _SCREEN, 1.1 if self._side else _MARGIN)
@@ -79,7 +80,7 @@ class Tiles:
         # Near the border the square moves inwards, since a part of one would be shown larger.
         reaches = ((min(_SIZE / zoom, scene.sizes[axis]) / 2, scene.sizes[axis]) for axis in "YX")
         y, x = (min(max(at, reach), size - reach) for at, (reach, size) in zip(camera[:2], reaches, strict=True))
-        scene.check(camera := Camera(y, x, zoom), _SCREEN, _EFFORT)
+        scene.check(camera := Camera(y, x, zoom), _SCREEN, THUMBNAIL_EFFORT)
         return position, camera
 
     def _draw(self, row: int, whole: bool) -> str:

@@ -11,12 +11,12 @@ import traitlets
 
 from bioimageflow_nb.graph.nesting import WorkflowNode
 from bioimageflow_nb.widgets.base.model_view import ModelView, discard
-from bioimageflow_nb.widgets.base.viewer import script
+from bioimageflow_nb.widgets.base.scripts import script
 from bioimageflow_nb.widgets.graph.layout import CARD_HEIGHT, Diagram, Link, lay_out
-from bioimageflow_nb.widgets.graph.svg import FONT, LABEL_LENGTH, LINK_COLOUR, card_text, subtitle_of, svg_url
+from bioimageflow_nb.widgets.graph.svg import FONT, LABEL_LENGTH, card_text, subtitle_of, svg_url
 from bioimageflow_nb.widgets.graph.wiring import wiring_of
 from bioimageflow_nb.widgets.model.states import LOOKS, SKIPPED_OPACITY
-from bioimageflow_nb.widgets.static.markup import Markup, shorten
+from bioimageflow_nb.widgets.static.markup import GREY, Markup, shorten
 from bioimageflow_nb.widgets.static.reprs import planned_html
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ _STYLE = {
     "node[?chosen]": {"border-width": 3, "border-style": "solid"},
     "edge": {
         "width": 1.3,
-        "line-color": LINK_COLOUR,
+        "line-color": GREY,
         "curve-style": "unbundled-bezier",
         "edge-distances": "node-position",
         "control-point-weights": "data(weights)",
@@ -60,7 +60,7 @@ _STYLE = {
         "source-endpoint": "50% 0",
         "target-endpoint": "data(port)",
         "target-arrow-shape": "triangle",
-        "target-arrow-color": LINK_COLOUR,
+        "target-arrow-color": GREY,
         "arrow-scale": 0.85,
         "target-label": "data(label)",
         "target-text-offset": 31,

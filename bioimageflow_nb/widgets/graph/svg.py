@@ -1,6 +1,5 @@
 """Draw a workflow as SVG."""
 
-import base64
 import itertools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -11,7 +10,7 @@ from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.widgets.graph.layout import CARD_HEIGHT, Card, Diagram, Link, lay_out
 from bioimageflow_nb.widgets.graph.wiring import wiring_of
 from bioimageflow_nb.widgets.model.states import LOOKS, SKIPPED_OPACITY, NodeState, is_table_step
-from bioimageflow_nb.widgets.static.markup import Markup, join, shorten, tag
+from bioimageflow_nb.widgets.static.markup import GREY, Markup, image_url, join, shorten, tag
 from bioimageflow_nb.widgets.static.titles import Titles
 from bioimageflow_nb.widgets.static.value_text import brief
 
@@ -19,8 +18,6 @@ if TYPE_CHECKING:
     from bioimageflow_nb.graph.graph import Graph
 
 FONT = "Helvetica, Arial, sans-serif"
-# A picture cannot know the theme of its page. This grey reads on white and on black.
-LINK_COLOUR = "#7d8590"
 LABEL_LENGTH = 11
 _STRIP_WIDTH, _STRIP_MARGIN = 1100, 4
 
@@ -58,7 +55,7 @@ def _strips(diagram: Diagram) -> list[tuple[float, float]]:
 def svg_url(width: float, height: float, *content: Markup, left: float = 0) -> str:
     size = {"width": f"{width:g}", "height": f"{height:g}", "viewBox": f"{left:g} 0 {width:g} {height:g}"}
     svg = tag("svg", *content, xmlns="http://www.w3.org/2000/svg", font_family=FONT, **size)
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
+    return image_url("svg+xml", svg.encode())
 
 
 def card_text(node: Node, title: str, subtitle: str, state: NodeState, width: float) -> Markup:
@@ -138,8 +135,8 @@ def _link(link: Link) -> Markup:
     label = shorten(link.label, LABEL_LENGTH)
     return tag(
         "g",
-        tag("path", d=f"M{start_x:g} {start_y:g}{''.join(curves)}", fill="none", stroke=LINK_COLOUR, stroke_width=1.3),
+        tag("path", d=f"M{start_x:g} {start_y:g}{''.join(curves)}", fill="none", stroke=GREY, stroke_width=1.3),
         tag("path", d=f"M{x:g} {y:g}l-8 -3.5v7z"),
         tag("text", label, x=f"{x - 31:g}", y=f"{y - 6:g}", font_size=10.5, text_anchor="middle"),
-        fill=LINK_COLOUR,
+        fill=GREY,
     )

@@ -11,7 +11,8 @@ import traitlets
 
 from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.sources import SourceLike
-from bioimageflow_nb.widgets.base.viewer import LastingViewer, script
+from bioimageflow_nb.widgets.base.scripts import script
+from bioimageflow_nb.widgets.base.viewer import LastingViewer
 from bioimageflow_nb.widgets.image.colours import contrast_limits, misfit
 from bioimageflow_nb.widgets.image.columns import Images, as_columns, shared_rows
 from bioimageflow_nb.widgets.image.opening import first_place, own_labels

@@ -8,7 +8,7 @@ from bioimageflow_nb.sources import SourceLike
 from bioimageflow_nb.widgets.image.colours import contrast_limits
 from bioimageflow_nb.widgets.image.scene import Effort, Scene
 
-_EFFORT = Effort(voxels=2**26, piece_bytes=2**28)
+THUMBNAIL_EFFORT = Effort(voxels=2**26, piece_bytes=2**28)
 # The width in pixels of the field that sets an object's contrast. Scaled by itself, a cell with no signal looks bright.
 _SURROUNDINGS = 1024
 
@@ -22,7 +22,7 @@ def thumbnail_png(image: SourceLike | None, labels: SourceLike | None = None, si
     b'PNG'
     """
     scene, screen = Scene(image, labels), (size, size)
-    camera = scene.widest(screen, _EFFORT)
+    camera = scene.widest(screen, THUMBNAIL_EFFORT)
     return scene.picture(scene.middle(), camera, screen, scene.channels(), 0.8 if image is None else 0.25).png
 
 
@@ -36,11 +36,11 @@ def object_png(
     """A square around a box, with the object whose id is `label` outlined."""
     scene, screen = Scene(image, labels), (size, size)
     position, camera = scene.around(box, screen, margin=1.6)
-    least_zoom = scene.widest(screen, _EFFORT).zoom
+    least_zoom = scene.widest(screen, THUMBNAIL_EFFORT).zoom
     camera = camera._replace(zoom=max(camera.zoom, least_zoom))
     surroundings = camera._replace(zoom=min(camera.zoom, max(size / _SURROUNDINGS, least_zoom)))
     for each in (surroundings, camera):
-        scene.check(each, screen, _EFFORT)
+        scene.check(each, screen, THUMBNAIL_EFFORT)
     channels = scene.channels()
     for number, channel in enumerate(channels):
         if scene.image and channel["visible"] and not channel["limits"]:

@@ -5,6 +5,7 @@ import time
 from IPython.display import display
 
 from bioimageflow_nb.widgets.base.model_view import Panel, discard
+from bioimageflow_nb.widgets.base.viewer import live_bundle
 from bioimageflow_nb.widgets.model.node_progress import NodeProgress
 from bioimageflow_nb.widgets.model.workflow_model import REDRAW_SECONDS
 from bioimageflow_nb.widgets.run.bars import bar_cells
@@ -19,8 +20,7 @@ class BlockBar:
         self._progress = NodeProgress("running", total, done, done_before=done, started=time.monotonic())
         self._panel = Panel()
         self._draw()
-        view = {"version_major": 2, "version_minor": 0, "model_id": self._panel.model_id}
-        self._output = display({"application/vnd.jupyter.widget-view+json": view}, raw=True, display_id=True)
+        self._output = display(live_bundle(self._panel), raw=True, display_id=True)
 
     def set_postfix_str(self, note: str, *, refresh: bool = False) -> None:
         self._note = note

@@ -1,12 +1,12 @@
 """Start, follow and stop a run."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import ipywidgets
 
-from bioimageflow_nb.widgets.base.model_view import ModelView, Panel, node_row, note
+from bioimageflow_nb.widgets.base.model_view import ModelView, Panel, button, node_row, note
 from bioimageflow_nb.widgets.model.node_progress import NodeProgress
 from bioimageflow_nb.widgets.model.states import summary
 from bioimageflow_nb.widgets.run.bars import bar_cells
@@ -23,11 +23,12 @@ class RunControls(ModelView):
         super().__init__(workflow, "flow-controls")
         model = self._model
         self._title, self._error = Panel(), Panel()
-        self._run = _button("Run", "play", "Run all that is not cached", model.run)
-        self._run.add_class("flow-primary")
-        self._run_to = _button("Run to here", "step-forward", "Run what the selected node needs", self._run_selected)
-        self._cancel = _button("Cancel", "stop", "Stop, and keep the finished rows", model.cancel)
-        self._refresh = _button("Refresh", "refresh", "Look for changed files and code", model.refresh)
+        self._run = button("Run", model.run, is_primary=True, icon="play", tooltip="Run all that is not cached")
+        self._run_to = button(
+            "Run to here", self._run_selected, icon="step-forward", tooltip="Run what the selected node needs"
+        )
+        self._cancel = button("Cancel", model.cancel, icon="stop", tooltip="Stop, and keep the finished rows")
+        self._refresh = button("Refresh", model.refresh, icon="refresh", tooltip="Look for changed files and code")
         self._follow(ipywidgets.HBox([self._title, self._run, self._run_to, self._cancel, self._refresh]), self._error)
 
     def _run_selected(self) -> None:
@@ -90,12 +91,6 @@ class ProgressView(ModelView):
             for name, progress in self._model.progress.items()
         ]
         return join([table(("node", "status", "rows"), rows), Markup(self._troubles.html)])
-
-
-def _button(label: str, icon: str, tooltip: str, action: Callable[[], None]) -> ipywidgets.Button:
-    button = ipywidgets.Button(description=label, icon=icon, tooltip=tooltip)
-    button.on_click(lambda _: action())
-    return button
 
 
 def _failures(name: str, progress: NodeProgress) -> Iterator[Markup]:

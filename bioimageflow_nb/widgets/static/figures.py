@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from bioimageflow_nb.authoring.figures import FIGURE, figure_outputs
 from bioimageflow_nb.core.text.secrets import concealed
 from bioimageflow_nb.graph.node import Node
-from bioimageflow_nb.widgets.static.markup import Markup, png_url, shorten, tag
+from bioimageflow_nb.widgets.static.markup import GREY, Markup, png_url, shorten, tag
 
 _SCREEN_DPI = 96
 _MOST_PIXELS = (1600, 1600)
@@ -26,7 +26,7 @@ def is_figure_file(value: object) -> bool:
 def figures_html(paths: Mapping[str, object]) -> Markup:
     """Each figure over its caption. A value that is no figure, as for a row that drew none, is left out."""
     figures = [
-        tag("div", _picture(str(path)), tag("small", concealed(caption), style="display:block;color:#7d8590"))
+        tag("div", _picture(str(path)), tag("small", concealed(caption), style=f"display:block;color:{GREY}"))
         for caption, path in paths.items()
         if is_figure_file(path)
     ]

@@ -6,6 +6,8 @@ from html import escape
 
 # Jupyter would otherwise typeset what lies between two dollar signs.
 NO_MATH = "tex2jax_ignore mathjax_ignore"
+# What is saved cannot know the theme of its page. This grey reads on white and on black.
+GREY = "#7d8590"
 
 
 class Markup(str):
@@ -48,4 +50,8 @@ def shorten(text: str, length: int) -> str:
 
 
 def png_url(png: bytes) -> str:
-    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
+    return image_url("png", png)
+
+
+def image_url(subtype: str, content: bytes) -> str:
+    return f"data:image/{subtype};base64,{base64.b64encode(content).decode()}"

@@ -17,7 +17,7 @@ from bioimageflow_nb.widgets.graph.svg import graph_image
 from bioimageflow_nb.widgets.model.inputs import shown_inputs
 from bioimageflow_nb.widgets.model.states import LOOKS, NodeState, describe_error, plan_states, summary
 from bioimageflow_nb.widgets.static.figures import figure_columns, figures_html
-from bioimageflow_nb.widgets.static.markup import NO_MATH, Markup, join, table, tag
+from bioimageflow_nb.widgets.static.markup import GREY, NO_MATH, Markup, join, table, tag
 from bioimageflow_nb.widgets.static.titles import Titles
 from bioimageflow_nb.widgets.static.value_text import brief, short_path
 from bioimageflow_nb.workflow.inspection import stored_result
@@ -143,7 +143,7 @@ def _titled(title: str, note: str, *body: object) -> Markup:
 
 
 def _muted(text: str) -> Markup:
-    return tag("span", text, style="color:#7d8590")
+    return tag("span", text, style=f"color:{GREY}")
 
 
 def _kind(field: Field) -> str:

@@ -11,7 +11,7 @@ import traitlets
 
 from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.widgets.base.model_view import Panel, note
-from bioimageflow_nb.widgets.base.viewer import script
+from bioimageflow_nb.widgets.base.scripts import script
 from bioimageflow_nb.widgets.image.columns import Images
 from bioimageflow_nb.widgets.static import markup
 from bioimageflow_nb.widgets.static.figures import figure_columns, figures_html

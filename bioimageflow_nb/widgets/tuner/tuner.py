@@ -1,7 +1,7 @@
 """Try a node's inputs on one image before applying them."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import ipywidgets
@@ -13,7 +13,7 @@ from bioimageflow_nb.graph.nesting import WorkflowNode
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.graph.parameters import checked_constant, default_value
 from bioimageflow_nb.sources import Source
-from bioimageflow_nb.widgets.base.model_view import Panel, note
+from bioimageflow_nb.widgets.base.model_view import Panel, button, note
 from bioimageflow_nb.widgets.base.viewer import LastingViewer
 from bioimageflow_nb.widgets.forms.parameter_form import ParameterForm, python_html
 from bioimageflow_nb.widgets.image.columns import place_of
@@ -70,10 +70,10 @@ class Tuner(LastingViewer, ipywidgets.HBox):
         self._before.viewer._follow(self._after.viewer)
         self._after.viewer._follow(self._before.viewer)
         self._pair = ipywidgets.HBox([self._before, self._after], _dom_classes=["bifv-stack"])
-        use = [_button("Use this view", self._use_view, is_primary=True), _button("Default", self.choose)]
+        use = [button("Use this view", self._use_view, is_primary=True), button("Default", self.choose)]
         hint = Panel(tag("span", "Pan and zoom to the part to try.", class_="flow-muted"))
         self._choosing = ipywidgets.VBox([self._chooser, _bar(*use, hint)], _dom_classes=["bifv-stack"])
-        self._menu, self._region_button = ipywidgets.Dropdown(), _button("Region…", self._open_chooser)
+        self._menu, self._region_button = ipywidgets.Dropdown(), button("Region…", self._open_chooser)
         self._menu.observe(self._on_row, "value")
         self._where, self._message, self._warning = Panel(), Panel(), Panel()
         self._over_original = ipywidgets.Checkbox(description="Over the original image", indent=False)
@@ -81,11 +81,11 @@ class Tuner(LastingViewer, ipywidgets.HBox):
         self._over_original.observe(self._redraw, "value")
         self._level = LevelSlider(node, self.set)
         self._question = _bar(
-            _button("Process the whole image", lambda: self.choose(region=self._region, whole=True)),
-            _button("Try the region alone", lambda: self.choose(region=self._region, whole=False)),
+            button("Process the whole image", lambda: self.choose(region=self._region, whole=True)),
+            button("Try the region alone", lambda: self.choose(region=self._region, whole=False)),
         )
-        self._apply = _button("Apply", self._on_apply, is_primary=True)
-        inputs = ipywidgets.VBox([self._form, _bar(self._apply, _button("Reset", self.reset)), self._message])
+        self._apply = button("Apply", self._on_apply, is_primary=True)
+        inputs = ipywidgets.VBox([self._form, _bar(self._apply, button("Reset", self.reset)), self._message])
         top = _bar(self._menu, self._region_button, self._where, self._over_original)
         pictures = ipywidgets.VBox([top, self._warning, self._question, self._level, self._pair, self._choosing])
         super().__init__([inputs, pictures], _dom_classes=["flow-view", "bifv-tuner"])
@@ -291,13 +291,6 @@ def _editable_parts(nodes: Iterable[Node]) -> Iterator[object]:
     for node in nodes:
         yield from (node.constants, node.bindings, node.enabled)
         yield from _editable_parts(node.workflow.nodes.values()) if isinstance(node, WorkflowNode) else [node.tool]
-
-
-def _button(text: str, action: Callable[[], None], *, is_primary: bool = False) -> ipywidgets.Button:
-    button = ipywidgets.Button(description=text, _dom_classes=["flow-primary"] if is_primary else [])
-    button.layout.width = "auto"
-    button.on_click(lambda _: action())
-    return button
 
 
 def _bar(*controls: ipywidgets.Widget) -> ipywidgets.HBox:
