@@ -31,6 +31,14 @@ with Workflow("results") as wf:
 wf.show()
 """
 CY = "[...document.querySelectorAll('.custom-widget')].at(-1)?._cyreg?.cy"
+# Jupyter's wait for a widget's model ends only once the view's scripts have run, as on a page that is kept busy.
+LATE_LOOK_FOR_MODELS = """{
+    const later = window.setTimeout.bind(window);
+    const whenLoaded = (wake, tries) =>
+        document.getElementById("bifv-page") || !tries ? later(wake, 2000) : later(whenLoaded, 100, wake, tries - 1);
+    window.setTimeout = (wake, delay, ...rest) =>
+        delay == 100 && Error().stack.includes("get_model") ? whenLoaded(wake, 100) : later(wake, delay, ...rest);
+}"""
 
 
 def wait_for_graph(page, *statuses):
@@ -141,6 +149,7 @@ def test_a_view_outlives_a_slow_reload_and_leaves_its_last_state_when_the_kernel
 
     # As on a busy machine, anywidget's patience ends before any script has loaded.
     page.add_init_script("AbortSignal.timeout = AbortSignal.timeout.bind(AbortSignal, 0)")
+    page.add_init_script(LATE_LOOK_FOR_MODELS)
     notebook.reload()
     view.get_by_role("button", name="Run").first.click()
     expect(view.get_by_role("status")).to_have_text("3 cached")
