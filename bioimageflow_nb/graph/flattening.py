@@ -72,6 +72,7 @@ class FlatGraph:
         insides: For each nested workflow, the nodes that it holds at every level.
         outputs: The table of the root's outputs, if it has any.
         lacking: For each node that takes inputs of the root which were not given, their names.
+        defaulted: The same for inputs that the node's tool declares optional.
     """
 
     def __init__(
@@ -92,6 +93,7 @@ class FlatGraph:
         self.insides: dict[str, list[Node]] = {}
         self.outputs: Node | None = None
         self.lacking: dict[str, list[str]] = {}
+        self.defaulted: dict[str, list[str]] = {}
         self._graph = graph
         self._published: dict[str, dict[str, ColumnRef]] = {}
         self._copies = Graph()
@@ -201,6 +203,9 @@ class FlatGraph:
                 self.lacking[name] = list(dict.fromkeys(lacking))
                 tables = [each for each in tables if isinstance(each, Node)]
                 inputs = {field: each for field, each in inputs.items() if not isinstance(each, _NotGiven)}
+            if not prefix:
+                unfed = (key for port, key in node.ports.items() if key not in values and port not in inputs)
+                self.defaulted[name] = list(dict.fromkeys(unfed))
             flat = self.nodes[name] = Node(node.tool, self._copies, name, is_named=True)
             flat.tables, flat.output_templates = tuple(tables), node.output_templates
             flat._enabled = is_enabled and node.enabled

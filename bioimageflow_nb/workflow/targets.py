@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from bioimageflow_nb.engine.planning.plan import NodePlan, NodePlanStatus, Plan
+from bioimageflow_nb.engine.planning.plan import WILL_FAIL, NodePlan, NodePlanStatus, Plan
 from bioimageflow_nb.engine.run import Run
 from bioimageflow_nb.graph.flattening import FlatGraph
 from bioimageflow_nb.graph.node import Node
@@ -45,6 +45,15 @@ def with_aggregates(plan: Plan, flat: FlatGraph) -> Plan:
         inside = [plan[node.name] for node in nodes if node.name not in flat.insides]
         plan[name] = _aggregate(name, inside, plan, is_enabled=flat.nodes[name].enabled)
     return Plan((name, plan[name]) for name in flat.nodes)
+
+
+def with_defaulted_inputs(plan: Plan, flat: FlatGraph) -> Plan:
+    """A tool may need one of its optional inputs after all, as `Files` needs a folder or a list."""
+    for name, inputs in flat.defaulted.items():
+        if inputs and (reason := plan[name].reason or "").startswith(WILL_FAIL):
+            needed = f"needs the input {' or '.join(map(repr, inputs))}, or else {reason}"
+            plan[name] = dataclasses.replace(plan[name], reason=needed)
+    return plan
 
 
 def _aggregate(name: str, inside: list[NodePlan], plan: Plan, *, is_enabled: bool) -> NodePlan:

@@ -36,7 +36,7 @@ from bioimageflow_nb.workflow.housekeeping import export_outputs, needs_of
 from bioimageflow_nb.workflow.invalidation import invalidate
 from bioimageflow_nb.workflow.runs import Activity, activities_of
 from bioimageflow_nb.workflow.saving.saveable import Saveable
-from bioimageflow_nb.workflow.targets import Targets, with_aggregates
+from bioimageflow_nb.workflow.targets import Targets, with_aggregates, with_defaulted_inputs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -189,7 +189,7 @@ class Workflow(Saveable):
         """
         flat = FlatGraph(self, inputs, may_lack_inputs=True)
         planner = Planner(flat.steps(), self._settings(), dev_mode=dev_mode, lacking=flat.lacking)
-        plan = with_aggregates(planner.plan(), flat)
+        plan = with_aggregates(with_defaulted_inputs(planner.plan(), flat), flat)
         planner.raise_damage()
         return plan
 

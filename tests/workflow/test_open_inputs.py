@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from bioimageflow_nb import BindingError, IOModel, ProcessingTool, Workflow
-from bioimageflow_nb.tools import Collect, Generate
+from bioimageflow_nb.tools import Collect, Files, Generate
 from tests.toys import Read, Scale
 
 
@@ -48,6 +48,14 @@ def test_a_plan_says_which_inputs_each_node_still_needs(tmp_path):
     assert (partial["first"].rows_total, partial["add"].reason) == (1, "needs the input 'offset'")
     with pytest.raises(BindingError, match="needs its input 'file'"):
         wf.compute()
+
+
+def test_a_plan_names_the_folder_that_files_has_not_been_given(tmp_path):
+    with Workflow(tmp_path / "results") as wf:
+        Files()(path=wf.input("folder", Path), name="raw")
+
+    assert wf.plan()["raw"].reason.startswith("needs the input 'folder'")
+    assert wf.plan(inputs={"folder": tmp_path / "absent"})["raw"].reason.startswith("will fail: There is no folder")
 
 
 def test_an_input_that_is_passed_on_to_a_nested_workflow_goes_by_its_outer_name(tmp_path):

@@ -23,6 +23,7 @@ class NodePlanStatus(StrEnum):
 
 
 ALWAYS_RUNS = "runs every time"
+WILL_FAIL = "will fail"
 STATUS_LABELS = {
     NodePlanStatus.CACHED: "cached",
     NodePlanStatus.PRIOR_SELECTION_MISS: "stale",

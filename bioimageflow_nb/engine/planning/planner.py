@@ -11,7 +11,7 @@ from bioimageflow_nb.engine.nodes.job import NodeJob
 from bioimageflow_nb.engine.nodes.recipes import Recipe, recipes_for, skipped_nodes
 from bioimageflow_nb.engine.nodes.row_job import RowJob
 from bioimageflow_nb.engine.nodes.table_job import TableJob
-from bioimageflow_nb.engine.planning.plan import ALWAYS_RUNS, NodePlan, NodePlanStatus, Plan
+from bioimageflow_nb.engine.planning.plan import ALWAYS_RUNS, WILL_FAIL, NodePlan, NodePlanStatus, Plan
 from bioimageflow_nb.engine.planning.reasons import counted, file_changes, recipe_changes
 from bioimageflow_nb.engine.results import Result
 from bioimageflow_nb.engine.run import Settings, make_job
@@ -98,7 +98,7 @@ class Planner:
         except NewerFormatError:
             raise
         except Exception as error:
-            return self._stale(entry, concealed(f"will fail: {error}"))
+            return self._stale(entry, concealed(f"{WILL_FAIL}: {error}"))
 
     def _stale(self, entry: NodePlan, reason: str) -> NodePlan:
         status = entry.status

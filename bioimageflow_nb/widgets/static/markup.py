@@ -1,6 +1,7 @@
 """Build HTML in which all text is escaped unless it is marked as markup."""
 
 import base64
+import re
 from collections.abc import Iterable, Sequence
 from html import escape
 
@@ -8,6 +9,7 @@ from html import escape
 NO_MATH = "tex2jax_ignore mathjax_ignore"
 # What is saved cannot know the theme of its page. This grey reads on white and on black.
 GREY = "#7d8590"
+_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")  # A saved SVG with one of these would not open.
 
 
 class Markup(str):
@@ -15,7 +17,15 @@ class Markup(str):
 
 
 def join(parts: Iterable[object]) -> Markup:
-    return Markup("".join(part if isinstance(part, Markup) else escape(str(part)) for part in parts))
+    """
+    >>> join(["a\\x01 < b"])
+    'a� &lt; b'
+    """
+    return Markup("".join(part if isinstance(part, Markup) else _escaped(part) for part in parts))
+
+
+def _escaped(value: object) -> str:
+    return _NOT_XML.sub("�", escape(str(value)))
 
 
 def tag(element: str, /, *content: object, **attributes: object) -> Markup:
@@ -25,7 +35,7 @@ def tag(element: str, /, *content: object, **attributes: object) -> Markup:
     '<p class="note">a &lt; b<b>!</b></p>'
     """
     given = {name.rstrip("_").replace("_", "-"): value for name, value in attributes.items() if value is not None}
-    opening = "".join([element, *(f' {name}="{escape(str(value))}"' for name, value in given.items())])
+    opening = "".join([element, *(f' {name}="{_escaped(value)}"' for name, value in given.items())])
     return Markup(f"<{opening}>" if element in ("img", "meta") else f"<{opening}>{join(content)}</{element}>")
 
 
