@@ -27,7 +27,7 @@ def add_node(tool: BaseTool, tables: Sequence[Any], inputs: Mapping[str, Any], n
     node = Node(tool, Graph(), name or tool_name, is_named=name is not None)
     node.tables = tuple(table for table in tables if isinstance(table, Node))
     node.ports = {number: table.name for number, table in enumerate(tables) if isinstance(table, WorkflowInput)}
-    if isinstance(tool, ProcessingTool) and "output_templates" not in tool.Inputs._names:
+    if isinstance(tool, ProcessingTool) and "output_templates" not in getattr(tool.Inputs, "_names", ()):
         inputs = dict(inputs)
         node.output_templates = _templates(inputs.pop("output_templates", None) or {})
     node._bind(inputs)

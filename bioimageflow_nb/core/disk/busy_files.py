@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_WAITS = (0.001, 0.004, 0.015, 0.06, 0.25, 1.0) if os.name == "nt" else ()
+# Elsewhere a denial is mostly for good, unless the file lies on a Windows share.
+_WAITS = (0.001, 0.004, 0.015, 0.06) + ((0.25, 1.0) if os.name == "nt" else ())
 
 
 def once_free(action: Callable[..., T], *arguments: Any) -> T:

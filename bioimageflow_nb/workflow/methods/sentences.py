@@ -103,7 +103,7 @@ class _Words(string.Formatter):
 def _general_text(step: Step) -> str:
     made_from = step.record.provenance
     package, version, _ = get_tool_package_info(step.recipe.node.tool)
-    installed = f"{package} {version}" if package else made_from["module"].partition(".")[0]
+    installed = f"{package} {version}" if package else str(made_from["module"]).partition(".")[0]
     origin = "our own code" if made_from["source"] else installed
     first = next((name for name in step.recipe.node.bindings if not _is_plain_value(step, name)), None)
     subject = f"{{{first}}} were" if first else "{table} was" if step.recipe.node.tables else ""

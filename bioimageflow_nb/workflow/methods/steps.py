@@ -22,7 +22,7 @@ class Step:
     @property
     def picks_channel(self) -> bool:
         """Whether its `channel` is this library's. That of another's tool may count from 1, or mean something else."""
-        is_built_in = self.record.provenance["module"].partition(".")[0] == LIBRARY
+        is_built_in = (self.record.provenance["module"] or "").partition(".")[0] == LIBRARY
         return is_built_in or getattr(self.recipe.node.tool.Inputs, "_has_added_channel", False)
 
     @property
