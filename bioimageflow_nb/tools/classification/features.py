@@ -13,12 +13,17 @@ from bioimageflow_nb.kernels.separable import gaussian, gaussian_radius
 from bioimageflow_nb.sources import Source
 
 # By the number of axes in space.
-TILE_SIDE = {2: 256, 3: 64}
+_TILE_SIDE = {2: 256, 3: 64}
 _PATCH_SIDE = {2: 256, 3: 32}
 _PATCHES_ALONG = {2: 6, 3: 3}
 
 _SQUARE = 8
 _LEAST_CONTRAST = 25  # In units of `_noise`.
+
+
+def tile_side(shape: Shape) -> int:
+    """One plane of a stack takes the larger tiles of an image, or most of its work would go into their margins."""
+    return _TILE_SIDE[2 if min(shape) == 1 else len(shape)]
 
 
 def tiles(roi: Roi, side: int) -> Iterator[Roi]:
@@ -97,8 +102,7 @@ class Features:
         space = frame.shape[1:]
         read = widen(roi, self.halo, space)
         block = frame[:, *read]
-        is_plane = min(roi_shape(roi)) == 1
-        for tile in tiles(roi, TILE_SIDE[2 if is_plane else len(space)]):
+        for tile in tiles(roi, tile_side(roi_shape(roi))):
             outer = widen(tile, self.halo, space)
             yield tile, self._of_tile(block[:, *relative(outer, read)], levels, relative(tile, outer))
 

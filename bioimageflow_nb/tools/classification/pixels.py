@@ -18,7 +18,7 @@ from bioimageflow_nb.authoring import (
 from bioimageflow_nb.kernels.regions import Array, Roi, relative, roi_shape
 from bioimageflow_nb.sources import ArrangedSource, ChannelSource, RoiSource, Source, WrapperSource, as_source
 from bioimageflow_nb.tools.annotations.drawings import ScribbleImage
-from bioimageflow_nb.tools.classification.features import TILE_SIDE, Features, brightness
+from bioimageflow_nb.tools.classification.features import Features, brightness, tile_side
 from bioimageflow_nb.tools.classification.forest import Forest, need_scikit_learn
 from bioimageflow_nb.tools.classification.scribbles import PaintedFrame, Report, choose_examples
 
@@ -271,7 +271,7 @@ def _training_on(
 def _describe(frame: Source, positions: Array, features: Features, levels: Array, report: Report) -> Array:
     """The features of the pixels at these flat positions, from the box around those of each tile."""
     points = np.stack(np.unravel_index(positions, frame.shape[1:]), axis=1)
-    _, tile_of = np.unique(points // TILE_SIDE[points.shape[1]], axis=0, return_inverse=True)
+    _, tile_of = np.unique(points // tile_side(tuple(np.ptp(points, axis=0) + 1)), axis=0, return_inverse=True)
     order, rows = np.argsort(tile_of, kind="stable"), list[Array]()
     for own in np.split(points[order], np.cumsum(np.bincount(tile_of))[:-1]):
         report("Describing scribbles", len(rows), int(tile_of.max()) + 1)
