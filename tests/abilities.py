@@ -15,6 +15,7 @@ with tempfile.TemporaryDirectory() as _folder:
 
 WINDOWS = os.name == "nt"
 WINE = WINDOWS and hasattr(ctypes.cdll.ntdll, "wine_get_version")
+KILLED = 9 if WINDOWS else -9  # The exit status after `os.kill(pid, 9)`.
 needs_symlinks = pytest.mark.skipif(not HAS_SYMLINKS, reason="Wine makes no symbolic links, nor Windows by default")
 needs_signals = pytest.mark.skipif(WINDOWS, reason="Wine and Windows have no SIGTERM that a process could handle")
 needs_permissions = pytest.mark.skipif(WINDOWS, reason="Wine and Windows have no permissions for groups and others")

@@ -24,7 +24,7 @@ from bioimageflow_nb import (
 )
 from bioimageflow_nb.authoring import writing
 from bioimageflow_nb.sources import write_tiff
-from tests.abilities import WINDOWS
+from tests.abilities import KILLED
 from tests.toys import is_set
 
 NOISE = np.random.default_rng(0).integers(0, 255, (37, 50), dtype="uint8")
@@ -180,7 +180,7 @@ def test_only_unfinished_blocks_run_again(start, tmp_path, stop):
     assert not list((tmp_path / "results").glob("cache/v1/rows/*/unfinished/*/*"))
 
 
-KILLED = """
+DYING = """
 import os, pathlib
 from bioimageflow_nb import Image, Workflow, tool
 
@@ -207,9 +207,9 @@ with Workflow("results"):
 def test_finished_blocks_survive_kill_9(tmp_path):
     write_tiff(tmp_path / "a.tif", NOISE)
 
-    runs = [subprocess.run([sys.executable, "-c", KILLED], cwd=tmp_path, capture_output=True, text=True) for _ in "12"]
+    runs = [subprocess.run([sys.executable, "-c", DYING], cwd=tmp_path, capture_output=True, text=True) for _ in "12"]
 
-    assert [run.returncode for run in runs] == [9 if WINDOWS else -9, 0], runs[-1].stderr
+    assert [run.returncode for run in runs] == [KILLED, 0], runs[-1].stderr
     np.testing.assert_array_equal(open_source(runs[1].stdout.strip()), NOISE * 2.0)
     assert 80 < len((tmp_path / "calls").read_text()) < 110  # Starting over would make 120.
 

@@ -15,13 +15,14 @@ from bioimageflow_nb.engine.rows.runner import RowRunner
 from bioimageflow_nb.engine.rows.task_executor import TaskCalls
 from bioimageflow_nb.execution.tasks.journal import RESULT, read_records
 from bioimageflow_nb.tools import Generate
+from tests.abilities import KILLED
 from tests.backends import wait_until
 from tests.toys import Read, Unlucky, generated, listed, row_tool, write
 
 pytestmark = pytest.mark.timeout(400)
 ROWS = 12
 KERNEL = f"""
-import os, signal, sys
+import os, sys
 from bioimageflow_nb import Workflow, tool
 from bioimageflow_nb.core.observing import unobserved
 from bioimageflow_nb.tools import Generate
@@ -36,7 +37,7 @@ def work(mark):
     if trap[0] == mark:
         _, victim, kernel = trap
         os.remove(TRAP + ".txt")
-        os.kill(os.getpid() if victim == "worker" else int(kernel), signal.SIGKILL)
+        os.kill(os.getpid() if victim == "worker" else int(kernel), 9)
 
 @tool
 def square(value: int) -> int:
@@ -69,7 +70,7 @@ def test_a_workflow_survives_a_kill_and_torn_journals(tmp_path, node, victim):
         commands = (each.info["cmdline"] or () for each in psutil.process_iter(["cmdline"]))
         return [command for command in commands if str(tmp_path) in " ".join(command)]
 
-    assert run(moment, victim).returncode == (1 if victim == "worker" else -9)
+    assert run(moment, victim).returncode == (1 if victim == "worker" else KILLED)
     wait_until(lambda: not tasks())
     journals = [*tmp_path.rglob("*.journal"), *tmp_path.rglob("*.claimed")]
     assert journals

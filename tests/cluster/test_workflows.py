@@ -162,7 +162,7 @@ class Fragile(ProcessingTool):
     def process_row(self, arguments, *, context):
         with open(Path(arguments.folder, "calls"), "a") as calls:
             calls.write(str(arguments.value))
-        if not os.path.islink(Path(arguments.folder, "mended")):
+        if not os.path.lexists(Path(arguments.folder, "mended")):
             if arguments.value == 1:
                 raise KeyError("unlucky")
             if arguments.value == 3:
@@ -183,7 +183,7 @@ def test_failed_rows_are_named_and_only_they_run_again(tmp_path):
     with pytest.raises(KeyError, match="unlucky"):
         wf.compute(node)
 
-    (tmp_path / "mended").symlink_to("set")
+    (tmp_path / "mended").touch()
     (tmp_path / "calls").unlink()
     assert [Path(file).read_text() for file in wf.compute(node)["file"]] == ["0", "1", "2", "3"]
     assert sorted((tmp_path / "calls").read_text()) == ["1", "3"]
@@ -195,7 +195,7 @@ def test_a_damaged_output_is_not_served_from_an_old_journal(tmp_path):
     with pytest.warns(UserWarning, match="1 row failed"):
         file = Path(wf.compute(node, on_error="continue")["file"].item())
     file.unlink()
-    (tmp_path / "mended").symlink_to("set")
+    (tmp_path / "mended").touch()
 
     with pytest.raises(OSError, match="does not see it whole"):
         wf.compute(node)
@@ -243,7 +243,7 @@ from bioimageflow_nb.tools import Generate
 def work(mark):
     with open("calls", "a") as calls:
         calls.write(mark + " ")
-    while os.lstat("calls").st_size > 5 and not os.path.islink("go"):
+    while os.lstat("calls").st_size > 5 and not os.path.lexists("go"):
         time.sleep(0.05)
 
 @tool
@@ -287,7 +287,7 @@ def test_a_new_kernel_attaches_to_the_tasks_of_a_killed_one(request, tmp_path, j
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as second:
         assert second.stdout.readline() == "running\n"
         assert set(tmp_path.rglob("round-*")) == rounds
-        (tmp_path / "go").symlink_to("set")
+        (tmp_path / "go").touch()
         assert second.stdout.read().split()[-1] == str(total)
 
     assert sorted(calls.read_text().split()) == list("01234567")
