@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from bioimageflow_nb import DataFrameTool, IOModel, ProcessingTool, Template, Workflow
+from bioimageflow_nb.core.observing import unobserved
 from bioimageflow_nb.tools import Files, Generate
 
 CALLS = []
@@ -15,10 +16,13 @@ _LOGGER.addFilter(lambda record: CALLS.append(record.msg))
 
 def is_set(path):
     """Whether a file is there, asked in a way that the cache does not watch. Tests set their traps with it."""
-    try:
-        return bool(os.lstat(path))
-    except OSError:
-        return False
+    with unobserved():
+        return os.path.exists(path)
+
+
+def size_of(path):
+    with unobserved():
+        return os.path.getsize(path)
 
 
 def note(call):

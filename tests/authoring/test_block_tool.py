@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from typing import NamedTuple
@@ -25,7 +24,7 @@ from bioimageflow_nb import (
 from bioimageflow_nb.authoring import writing
 from bioimageflow_nb.sources import write_tiff
 from tests.abilities import KILLED
-from tests.toys import is_set
+from tests.toys import is_set, size_of
 
 NOISE = np.random.default_rng(0).integers(0, 255, (37, 50), dtype="uint8")
 
@@ -183,20 +182,16 @@ def test_only_unfinished_blocks_run_again(start, tmp_path, stop):
 DYING = """
 import os, pathlib
 from bioimageflow_nb import Image, Workflow, tool
-
-def is_set(path):  # In a way that the cache does not watch.
-    try:
-        return bool(os.lstat(path))
-    except OSError:
-        return False
+from bioimageflow_nb.core.observing import unobserved
 
 @tool(halo=1, block_shape=(5, 5))
 def double(image: Image) -> Image:
     with open("calls", "a") as calls:
         calls.write(".")
-    if os.lstat("calls").st_size >= 40 and not is_set("killed"):
-        pathlib.Path("killed").touch()
-        os.kill(os.getpid(), 9)
+    with unobserved():  # The trap is the test's, and no input of the tool.
+        if os.path.getsize("calls") >= 40 and not os.path.exists("killed"):
+            pathlib.Path("killed").touch()
+            os.kill(os.getpid(), 9)
     return image * 2.0
 
 with Workflow("results"):
@@ -257,7 +252,7 @@ def test_a_segmenter_is_stitched_in_each_time_point_and_resumes(start, tmp_path)
 
     @tool(halo=4, block_shape=(16, 16), stitch=True)
     def segment(image: Image) -> Labels:
-        if is_set(trap) and is_set(log) and os.lstat(log).st_size >= 15:
+        if is_set(trap) and is_set(log) and size_of(log) >= 15:
             raise ValueError("a bad block")
         with log.open("a") as calls:
             calls.write(".")

@@ -1,3 +1,4 @@
+import contextlib
 import functools
 import os
 import random
@@ -66,12 +67,13 @@ def test_a_workflow_survives_a_kill_and_torn_journals(tmp_path, node, victim):
     def run(*trap):
         return subprocess.run([sys.executable, "-c", KERNEL, *trap], cwd=tmp_path, capture_output=True, text=True)
 
-    def tasks():
-        commands = (each.info["cmdline"] or () for each in psutil.process_iter(["cmdline"]))
-        return [command for command in commands if str(tmp_path) in " ".join(command)]
+    def tasks_have_ended():
+        with contextlib.suppress(OSError):  # Wine raises that about a process that is just ending.
+            commands = (each.info["cmdline"] or () for each in psutil.process_iter(["cmdline"]))
+            return not any(str(tmp_path) in " ".join(command) for command in commands)
 
     assert run(moment, victim).returncode == (1 if victim == "worker" else KILLED)
-    wait_until(lambda: not tasks())
+    wait_until(tasks_have_ended)
     journals = [*tmp_path.rglob("*.journal"), *tmp_path.rglob("*.claimed")]
     assert journals
     for journal in journals:

@@ -33,10 +33,12 @@ from bioimageflow_nb import (
     unload_versioned_package,
 )
 from bioimageflow_nb.authoring import writing
+from bioimageflow_nb.core.disk.busy_files import remove_file
 from bioimageflow_nb.engine.rows import task_executor
 from bioimageflow_nb.sources import write_tiff
 from bioimageflow_nb.tools import Files, GaussianSmooth, Generate, LabelObjects, MeasureObjects, Threshold
 from tests.backends import wait_until
+from tests.toys import is_set
 
 pytestmark = pytest.mark.timeout(400)
 
@@ -162,7 +164,7 @@ class Fragile(ProcessingTool):
     def process_row(self, arguments, *, context):
         with open(Path(arguments.folder, "calls"), "a") as calls:
             calls.write(str(arguments.value))
-        if not os.path.lexists(Path(arguments.folder, "mended")):
+        if not is_set(Path(arguments.folder, "mended")):
             if arguments.value == 1:
                 raise KeyError("unlucky")
             if arguments.value == 3:
@@ -194,7 +196,7 @@ def test_a_damaged_output_is_not_served_from_an_old_journal(tmp_path):
         node = Fragile()(value=numbers(2), folder=str(tmp_path))
     with pytest.warns(UserWarning, match="1 row failed"):
         file = Path(wf.compute(node, on_error="continue")["file"].item())
-    file.unlink()
+    remove_file(file)
     (tmp_path / "mended").touch()
 
     with pytest.raises(OSError, match="does not see it whole"):
@@ -238,13 +240,15 @@ import os, sys, time
 from bioimageflow_nb import *
 from bioimageflow_nb.engine.rows import task_executor
 from bioimageflow_nb.authoring import writing
+from bioimageflow_nb.core.observing import unobserved
 from bioimageflow_nb.tools import Generate
 
 def work(mark):
     with open("calls", "a") as calls:
         calls.write(mark + " ")
-    while os.lstat("calls").st_size > 5 and not os.path.lexists("go"):
-        time.sleep(0.05)
+    with unobserved():  # The gate is the test's, and no input of the tool.
+        while os.path.getsize("calls") > 5 and not os.path.exists("go"):
+            time.sleep(0.05)
 
 @tool
 def square(value: int) -> int:

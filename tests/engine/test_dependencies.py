@@ -93,6 +93,7 @@ FORMATS = {
     "flat_1.by-program": (save_text, lambda path: subprocess.check_output([*CAT, os.path.abspath(path)])),
     "flat_1.by-size": (lambda path, number: Path(path).write_bytes(bytes(number)), os.path.getsize),
     "flat_1.by-status": (lambda path, number: Path(path).write_bytes(bytes(number)), lambda p: Path(p).stat().st_size),
+    "flat_1.by-lstat": (lambda path, number: Path(path).write_bytes(bytes(number)), lambda p: os.lstat(p).st_size),
     "flat_1.by-shell": (
         save_text,
         lambda p: subprocess.check_output(PIPE.format(os.path.abspath(p)), shell=True),

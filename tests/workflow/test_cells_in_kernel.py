@@ -15,14 +15,12 @@ from tests.workflow.notebooks import Add, Times
 THREE = "with Workflow('store') as wf:\n    three = Generate()(column_name='value', values=[3], name='three')"
 # Each row leaves a mark, and waits until the test lets it go on.
 SLOW = """
-import contextlib, os, time
+import os, time
+from tests.toys import is_set
 @tool
 def slow(value: int) -> int:
     os.mkdir(f"calls/{value} {time.time_ns()}")
-    while value == 2:
-        with contextlib.suppress(OSError):
-            os.lstat("go")  # The cache does not watch this.
-            break
+    while value == 2 and not is_set("go"):
         time.sleep(0.01)
     return value * 2
 with Workflow("store") as wf:

@@ -42,7 +42,7 @@ _COMPILED_READERS = {"h5py": ("File",), "pyarrow.parquet": ("ParquetFile", "Parq
 
 _LOOKING_FOR_CODE = {"importlib._bootstrap", "importlib.metadata", "importlib_metadata", "pkgutil", "linecache"}
 # The functions through which `os.stat` gives a size or a time. Others ask only whether a file is there.
-_ASKING_FOR_STATUS = {"stat", "getsize", "getmtime", "getctime"}
+_ASKING_FOR_STATUS = {"stat", "lstat", "getsize", "getmtime", "getctime"}
 
 _VARIABLE = re.compile(r"%([^\W\d]\w*)%" if os.name == "nt" else r"\$\{?([^\W\d]\w*)")
 
@@ -96,6 +96,7 @@ def _listen() -> None:
         if _users == 1:
             _add_audit_hook()
             _wrap(os, "stat", _on_stat)
+            _wrap(os, "lstat", _on_lstat)
             _wrap(os, "access", _on_presence)
             _wrap(os.path, "lexists", _on_presence)
             _wrap(os, "getcwd", _on_getcwd)
@@ -261,12 +262,20 @@ def _on_presence(reads: Reads, path: Any, *_: Any, dir_fd: int | None = None, **
 
 def _on_stat(reads: Reads, path: Any, *, dir_fd: int | None = None, **_: Any) -> None:
     """A library looks at the size of a file that it goes on to read. The user's own code may go by the size alone."""
-    frame: Any = sys._getframe(3)
+    if dir_fd is None:
+        reads.note_path(STATUS if _is_asked_by_user(sys._getframe(3)) else PRESENCE, path)
+
+
+def _on_lstat(reads: Reads, path: Any, *, dir_fd: int | None = None) -> None:
+    """A library that resolves a path asks about each folder above it, and none of those is an input."""
+    if dir_fd is None and _is_asked_by_user(sys._getframe(3)):
+        reads.note_path(STATUS, path)
+
+
+def _is_asked_by_user(frame: Any) -> bool:
     while frame.f_code.co_name in _ASKING_FOR_STATUS and frame.f_back:
         frame = frame.f_back
-    file = frame.f_code.co_filename
-    if dir_fd is None:
-        reads.note_path(PRESENCE if file.startswith("<frozen") or is_machine_file(file) else STATUS, path)
+    return not (file := frame.f_code.co_filename).startswith("<frozen") and not is_machine_file(file)
 
 
 def _on_getcwd(reads: Reads) -> None:
