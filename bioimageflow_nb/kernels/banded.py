@@ -13,7 +13,7 @@ a flat region by its last bit, which a threshold would carry into the labels.
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,8 @@ from bioimageflow_nb.kernels.regions import Array, Roi
 _ROW_STEP = 16  # Filtered positions that one product gives along the rows.
 _COLUMN_STEP = 8  # The same along any other axis.
 _ROWS = 24  # Rows in one product: a multiple of those that each BLAS routine takes at a time.
+# BLAS cuts a sum of over 128 terms in two, at a place in the band that is another for each row's kernel.
+_LONGEST_PIECE = 128 - _ROW_STEP
 _PATCH = (128, 512)  # So many voxels stay in the processor's cache from one step to the next.
 
 
@@ -77,11 +79,14 @@ class _Axis(NamedTuple):
         """The positions that are only read, on both sides together."""
         return len(self.kernel) - 1
 
-    def band(self, step: int) -> Array:
-        """The matrix that turns a stretch of a line into `step` filtered values, one for each of its rows."""
-        rows = np.zeros((step, step + self.halo + 1))
-        rows[:, : len(self.kernel)] = self.kernel
-        return rows.reshape(-1)[:-step].reshape(step, -1)  # In shorter rows, each kernel lies one place further on.
+    def bands(self, step: int) -> Iterator[tuple[slice, Array]]:
+        """For each piece of the kernel, a part of a window and the matrix that turns it into `step` partial sums."""
+        for start in range(0, len(self.kernel), _LONGEST_PIECE):
+            piece = self.kernel[start : start + _LONGEST_PIECE]
+            rows = np.zeros((step, step + len(piece)))
+            rows[:, : len(piece)] = piece
+            band = rows.reshape(-1)[:-step].reshape(step, -1)  # In shorter rows, each lies one place further on.
+            yield slice(start, start + band.shape[1]), band
 
     def stretches(self, length: int) -> list[_Stretch]:
         return [self._stretch(start, min(start + length, self.stop)) for start in range(self.start, self.stop, length)]
@@ -123,7 +128,7 @@ class _Planes:
         self._done = np.empty((height, count, width))
 
         # Both views have the axes (group of rows, step along them, row, position).
-        self._row_band = np.ascontiguousarray(along.band(_ROW_STEP).T)
+        self._row_bands = [(window, np.ascontiguousarray(band.T)) for window, band in along.bands(_ROW_STEP)]
         groups = raw.reshape(-1, _ROWS, raw.shape[1])
         self._row_inputs = _windows(groups.T, _ROW_STEP, along.halo).transpose(3, 0, 2, 1)
         self._row_outputs = across.reshape(len(groups), _ROWS, -1, _ROW_STEP).swapaxes(1, 2)
@@ -147,7 +152,8 @@ class _Planes:
             self._raw[outside] = self._raw[inside]
         groups = math.ceil((rows.length + self._halo) * self._count / _ROWS)
         steps = math.ceil(columns.length / _ROW_STEP)
-        np.matmul(self._row_inputs[:groups, :steps], self._row_band, out=self._row_outputs[:groups, :steps])
+        factors = [(self._row_inputs[:groups, :steps, :, window], band) for window, band in self._row_bands]
+        _sum_products(factors, self._row_outputs[:groups, :steps])
         self._columns.multiply(rows.length, slice(0, count), steps * _ROW_STEP)
         return self._done[: rows.length, :count, : columns.length]
 
@@ -184,7 +190,7 @@ class _Columns:
     """The products along the first axis of `source`. Each spans just one row, which keeps BLAS on one thread."""
 
     def __init__(self, axis: _Axis, source: Array, target: Array) -> None:
-        self._band = axis.band(_COLUMN_STEP)
+        self._bands = list(axis.bands(_COLUMN_STEP))
         self._inputs = np.moveaxis(_windows(source, _COLUMN_STEP, axis.halo), 1, -2)
         self._outputs = np.moveaxis(target.reshape(-1, _COLUMN_STEP, *target.shape[1:]), 1, -2)
 
@@ -192,7 +198,15 @@ class _Columns:
         """Put the first `length` results for `part` of the second axis at the start of the target."""
         steps = math.ceil(length / _COLUMN_STEP)
         outputs = self._outputs[:steps, : part.stop - part.start, ..., :width]
-        np.matmul(self._band, self._inputs[:steps, part, ..., :width], out=outputs)
+        _sum_products(
+            [(band, self._inputs[:steps, part, ..., window, :width]) for window, band in self._bands], outputs
+        )
+
+
+def _sum_products(factors: Sequence[tuple[Array, Array]], total: Array) -> None:
+    np.matmul(*factors[0], out=total)
+    for left, right in factors[1:]:
+        total += left @ right
 
 
 def _windows(array: Array, step: int, halo: int) -> Array:

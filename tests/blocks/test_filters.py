@@ -195,7 +195,8 @@ from bioimageflow_nb.blocks.filters import gaussian_smoothing
 rng = np.random.default_rng(0)
 for ndim in [1, 2, 3] * 15:
     image = rng.normal(size=rng.integers(1, [3000, 400, 70][ndim - 1], ndim))
-    sigma, block_shape = rng.choice([0, 0.7, 2, 20], ndim), [rng.integers(size // 3, size) + 1 for size in image.shape]
+    sigma = rng.choice([0, 0.7, 2, 20, 90], ndim)
+    block_shape = [rng.integers(size // 3, size) + 1 for size in image.shape]
     assert np.array_equal(gaussian_smoothing(image, sigma), gaussian_smoothing(image, sigma, block_shape=block_shape))
 """
 
