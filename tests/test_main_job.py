@@ -178,7 +178,7 @@ def test_after_kill_9_only_unfinished_rows_run(first_run, folder):
     remove_folder(folder / "results")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": Path(__file__).parents[1]}
     with subprocess.Popen([sys.executable, "-c", HALTING_RUN, folder], **pipes) as child:
-        assert child.stdout.readline() == b"halted\n"
+        assert child.stdout.readline().strip() == b"halted"
         child.kill()
     wf = build(folder)
 
