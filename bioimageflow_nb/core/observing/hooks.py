@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import contextlib
 import functools
+import genericpath
 import importlib
 import os
 import re
@@ -103,9 +104,9 @@ def _listen() -> None:
             for name in ("abspath", "realpath"):
                 _wrap(os.path, name, _on_resolving)
             _wrap(type(os.environ), "__getitem__", _on_variable)
-            if os.name == "nt":  # There these do not call `os.stat`.
+            if os.name == "nt":  # There these do not call `os.stat`, as their portable twins do.
                 for name in ("exists", "isfile", "isdir"):
-                    _wrap(os.path, name, _on_presence)
+                    _replace(os.path, name, functools.partial(getattr(genericpath, name)))
             _wrap_import(builtins, "__import__")
             _wrap_import(importlib._bootstrap, "_gcd_import")
         _wrap_compiled_readers()

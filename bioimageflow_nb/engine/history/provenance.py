@@ -182,7 +182,8 @@ def _items(value: Any) -> list[Any]:
 def _cells_naming(record: Record, asset: str | None) -> _Cells:
     if asset is None:
         return None
-    is_silent = any(asset.endswith(name.partition(":")[2]) for name in record.provenance.get("files_without_row", ()))
+    endings = tuple(name.partition(":")[2] for name in record.provenance.get("files_without_row", ()))
+    is_silent = asset.replace(os.sep, "/").endswith(endings)
     return {cell for cell, text in _texts(record) if text == asset} or (set() if is_silent else None)
 
 

@@ -18,6 +18,7 @@ from bioimageflow_nb.tools import (
     SaveTable,
     Threshold,
 )
+from tests.abilities import WINDOWS
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 
@@ -76,11 +77,13 @@ def test_reprs_do_not_depend_on_the_folder(tmp_path, monkeypatch):
     assert reprs[0] == reprs[1]
 
 
-@pytest.mark.parametrize(("name", "drawn"), [("<img src=x onerror=a>", "<img src=x onerror=a>"), ("a\x01&b", "a &b")])
-def test_any_name_stays_text(name, drawn):
+@pytest.mark.parametrize(
+    ("name", "drawn", "written"), [("<img src=x onerror=a>",) * 3, ("a\x01&b", "a &b", "a\ufffd&b")]
+)
+def test_any_name_stays_text(name, drawn, written):
     wf = nuclei(name)
     assert drawn in Page(wf._repr_html_()).drawn_text()
-    assert Page(wf.nodes[name]._repr_html_()).text.startswith(name)
+    assert Page(wf.nodes[name]._repr_html_()).text.startswith(written)
 
 
 def test_a_node_a_tool_and_a_source_say_what_they_are():
@@ -102,12 +105,13 @@ def test_static_reprs_and_terminal_bars_load_no_widgets():
 
 def test_the_report_is_whole_and_self_contained(tmp_path):
     wf = nuclei(HOSTILE)
-    (tmp_path / "images" / f"{HOSTILE}.tif").write_bytes(b"torn")
+    file = "&lt;b&gt;.tif" if WINDOWS else f"{HOSTILE}.tif"  # Windows allows no angle bracket in a name.
+    (tmp_path / "images" / file).write_bytes(b"torn")
     with pytest.warns(UserWarning, match="1 row failed"):
         wf.compute(on_error="continue")
     page = Page(wf.report("out/report.html").read_text(encoding="utf-8"))
     assert "1 row failed in the last run" in page.text
-    assert f"{HOSTILE} · {HOSTILE}.tif" in page.text
+    assert f"{HOSTILE} · {file}" in page.text
     assert "sigma 2.0" in page.text
     assert f"numpy {sys.modules['numpy'].__version__}" in page.text
     assert {"✕ failed · 1 to run", "… waiting · 2 done"} < set(page.drawn_text())
