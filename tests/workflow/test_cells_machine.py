@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from bioimageflow_nb import ColumnNotFoundError, OutdatedCellError
+from tests.abilities import WINE
 from tests.workflow.notebooks import opened
 
 IMPORTS = """
@@ -201,7 +202,7 @@ class Editing(RuleBasedStateMachine):
                 seen["followed"] += 1
 
 
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(3600 if WINE else 600)
 def test_a_result_is_that_of_run_all_or_an_error_that_gets_the_user_on(tmp_path):
     Editing.folder, Editing.answers = tmp_path, {}
     seen.clear()

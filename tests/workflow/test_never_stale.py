@@ -16,6 +16,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from bioimageflow_nb import CacheCorruptionError, MemoError, ProcessingTool, WorkflowCancelledError
 from bioimageflow_nb.samples import remove_folder
 from bioimageflow_nb.tools import Collect, FilterRows
+from tests.abilities import WINE
 from tests.toys import Pair, Read, Scale, Share, Split, listed, write
 
 HELPER = "def helper(number):\n    return number + {helper}"
@@ -283,5 +284,5 @@ class Edits(RuleBasedStateMachine):
         self.run_without_asking_for_the_files()
 
 
-TestEdits = pytest.mark.timeout(900)(Edits.TestCase)
+TestEdits = pytest.mark.timeout(3600 if WINE else 900)(Edits.TestCase)
 TestEdits.settings = settings(max_examples=12, stateful_step_count=25)
