@@ -176,8 +176,8 @@ def test_other_files_and_outlines_of_other_images_are_refused(tmp_path, name, co
         labels_of(numbered(read_outlines(tmp_path / name)), named(np.eye(3)))
 
 
-@pytest.mark.skipif(not (IMAGEJ.exists() and shutil.which("javac")), reason="needs Debian's imagej and a JDK")
-def test_imagej_fills_the_same_pixels(tmp_path):
+def test_imagej_fills_the_same_pixels(tmp_path, require):
+    require(IMAGEJ.exists() and shutil.which("javac"), "needs Debian's imagej and a JDK")
     stack = confetti((2, 64, 64))
     stack[1, 20:30, 20:25] = 5
     ours = outlines_of(named(stack, "ZYX"), {(0, 5): "Zelle ä: CD8\\α"})
