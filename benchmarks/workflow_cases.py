@@ -14,7 +14,6 @@ from meters import timed
 LIBRARY, CASE, SIZE, FOLDER = sys.argv[1], sys.argv[2], int(sys.argv[3]), Path(sys.argv[4])
 flow = importlib.import_module(LIBRARY)
 core = importlib.import_module("bioimageflow_core") if LIBRARY == "bioimageflow" else flow
-ROW_BY_ROW = core.RowConsumption.MAPPED if LIBRARY == "bioimageflow" else None  # The peer wants it declared.
 
 
 class Numbers(flow.DataFrameTool):
@@ -32,7 +31,7 @@ class Numbers(flow.DataFrameTool):
 
 class Increment(core.ProcessingTool):
     environment = core.GENERAL_ENV
-    row_consumption = ROW_BY_ROW
+    row_consumption = core.RowConsumption.MAPPED
 
     class Inputs(core.IOModel):
         value: int
@@ -63,7 +62,7 @@ class Listing(flow.DataFrameTool):
 
 class Append(core.ProcessingTool):
     environment = core.GENERAL_ENV
-    row_consumption = ROW_BY_ROW
+    row_consumption = core.RowConsumption.MAPPED
 
     class Inputs(core.IOModel):
         source: Path
