@@ -114,6 +114,14 @@ def test_a_file_whose_name_the_tool_puts_together_counts(tmp_path, name):
     assert (results(node), plan_of(node).cached) == ([25], True)
 
 
+@pytest.mark.parametrize("name", ["stat", "lstat", "access", "getcwd"])
+def test_a_question_that_the_cache_could_not_hear_is_refused(tmp_path, name):
+    ask = getattr(os, name)  # As after `from os import stat`.
+
+    with pytest.raises(ValueError, match=rf"under the name 'ask'.*call os\.{name}\("):
+        results(hundred_over(lambda value: bool(ask), tmp_path))
+
+
 def test_a_file_beside_the_input_reruns_its_own_row_alone(tmp_path, place):
     class Calibrated(Read):
         def process_row(self, arguments):

@@ -45,6 +45,9 @@ _LOOKING_FOR_CODE = {"importlib._bootstrap", "importlib.metadata", "importlib_me
 # The functions through which `os.stat` gives a size or a time. Others ask only whether a file is there.
 _ASKING_FOR_STATUS = {"stat", "lstat", "getsize", "getmtime", "getctime"}
 
+_HEARD_ONLY_IN_PLACE = ["os.stat", "os.lstat", "os.access", "os.getcwd", "os.path.lexists"]
+_HEARD_ONLY_IN_PLACE += ["os.path.exists", "os.path.isfile", "os.path.isdir"] if os.name == "nt" else []
+
 _VARIABLE = re.compile(r"%([^\W\d]\w*)%" if os.name == "nt" else r"\$\{?([^\W\d]\w*)")
 
 _active: list[Reads] = []
@@ -110,6 +113,15 @@ def _listen() -> None:
             _wrap_import(builtins, "__import__")
             _wrap_import(importlib._bootstrap, "_gcd_import")
         _wrap_compiled_readers()
+
+
+def unheard_as(function: Any) -> str | None:
+    """The full name of a function that `_listen` wraps in its module, and that is not heard through any other name."""
+    for name in _HEARD_ONLY_IN_PLACE:
+        in_place = functools.reduce(getattr, name.split(".")[1:], os)
+        if function is getattr(in_place, "__wrapped__", in_place):
+            return name
+    return None
 
 
 def _stop_listening() -> None:

@@ -15,6 +15,7 @@ import numpy as np
 
 from bioimageflow_nb.core.aliases import PACKAGES, is_alias
 from bioimageflow_nb.core.model import IOModel, fields_of, is_bookkeeping
+from bioimageflow_nb.core.observing.hooks import unheard_as
 from bioimageflow_nb.core.observing.keeping import Keeper, is_loader, was_filled, watched
 from bioimageflow_nb.core.observing.settings import figure_style
 from bioimageflow_nb.core.tool import BaseTool
@@ -59,6 +60,7 @@ class CodeDescriber(Describer):
         self.loaders: set[Any] = set()
         self.versions: dict[str, str] = {}
         self.problems: list[str] = []
+        self.unheard: dict[str, str] = {}
         self.logs: set[str] = set()
         self.memos: list[str] = []
         self.texts: set[str | PurePath] = set()
@@ -98,6 +100,8 @@ class CodeDescriber(Describer):
 
     def _variable(self, variable: Variable, kind: _Kind, module: str | None) -> object:
         value = variable.read()
+        if kind != "attribute" and callable(value) and (full_name := unheard_as(value)) and not self._version(module):
+            self.unheard[variable.name] = full_name
         inner = getattr(value, "__func__", value) if _is_method(value) else value
         if is_loader(inner) and self._is_users(inner.__module__) and watched(inner) is not inner:
             variable.write(value := watched(inner) if inner is value else type(value)(watched(inner)))

@@ -31,6 +31,11 @@ class ToolIdentity:
         self._code = code = CodeDescriber(tool, dev_mode, first) if has_changes else first
         for variable in code.memos:
             raise MemoError.about(name, variable)
+        for variable, full_name in code.unheard.items():
+            raise UncapturableValueError(
+                f"{name} calls {full_name} under the name '{variable}', so the cache could not see what it asks about. "
+                f"Write `import os`, and call {full_name}(...)."
+            )
         for problem in code.problems:
             raise UncapturableValueError(
                 f"{name} uses {problem}. The cache could not notice when that changes. Make it an input of the tool "
