@@ -121,10 +121,12 @@ def test_an_interrupt_ends_every_thread_and_keeps_finished_rows(gated, form, int
                 signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     def note(event):
-        if (event.node_name, event.status, event.row) == (gated.name, "row_complete", 0):
-            first_row_done.set()
+        if event.status == "row_complete":
+            finished.add((event.node_name, event.row))
+            if event.row == 0:  # Of either branch: the first to reach its gate keeps the one worker from the other.
+                first_row_done.set()
 
-    wf, before, first_row_done = gated.workflow, set(threading.enumerate()), threading.Event()
+    wf, before, first_row_done, finished = gated.workflow, set(threading.enumerate()), threading.Event(), set()
     wf.on_progress = note
     wf.max_workers = 2 if form == "threads" else 1
     targets = [gated, Gated()(number=gated.bindings["number"], extra=1)][: 2 if form == "branches" else 1]
@@ -136,7 +138,10 @@ def test_an_interrupt_ends_every_thread_and_keeps_finished_rows(gated, form, int
     for thread in set(threading.enumerate()) - before:
         thread.join(30)
         assert not thread.is_alive()
-    assert calls_to_finish(gated) in (["Split 2"], ["Split 2", "Split 3"])
+    wf.on_progress = None
+    for node in targets:
+        assert calls_to_finish(node) == [f"Split {row + 1}" for row in range(3) if (node.name, row) not in finished]
+        assert (node.name, 1) not in finished
 
 
 def test_a_background_run_reports_its_status_and_ignores_later_edits(gated):
