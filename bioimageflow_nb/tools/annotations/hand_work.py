@@ -42,11 +42,12 @@ _ORIGIN = "origin:"
 # What the engine adds to keep apart the results of files of one name, and a template's timestamp.
 _FLEETING = re.compile(r"-[0-9a-f]{6,}(?=[_./-]|$)|\d{8}_\d{6}")
 _OF_A_GROUP = re.compile(r".*?_(stack|mosaic)")  # Such a result is named after a row, and not after a file.
-_WHOLE_VOXELS, _SAMPLES, _SAMPLE_SIDE = 2**24, 12, 256
+_CHOOSE = "Open it in the Annotator, and choose there whether to keep that work or to start afresh."
+_WHOLE_VOXELS, _PATCHES, _MOST_PATCHES, _PATCH_SIDE = 2**24, 12, 120, 256
 
 
 class ReplacedImageError(ValueError):
-    """Hand work was done on other pixels than its image has now."""
+    """Hand work was done on other pixels than its image has now, or may have been."""
 
 
 class HandWork:
@@ -57,6 +58,7 @@ class HandWork:
     Attributes:
         source: The image, as a step sees it.
         sizes: Of its axes in time and space, in the order TZYX.
+        is_recognisable: False for a large image of which only blank patches were seen, as they may be in any other.
     """
 
     def __init__(
@@ -65,15 +67,16 @@ class HandWork:
         files.check_folder(os.fspath(folder))
         self.folder, self.source = os.fspath(folder), open_image(image)
         self.sizes = grid_of(self.source)
-        self._place, self._pixels = _place_of(image, self.folder), _digest(self.source)
-        self.name = name_of(self._place.removeprefix(_RESULT))
+        self._place = _place_of(image, self.folder)
+        self._pixels, self.is_recognisable = _recognise(self.source)
+        self.name = _name_at(self._place)
         self._own = f"{stem_of(self.name)}-{digest_of([self._place, self._pixels])[:12]}"
         self._made_from = made_from
 
     def read(self, kind: Kind) -> list[Record]:
         """
         Raises:
-            ReplacedImageError: If there is hand work for another image that lay in this one's place.
+            ReplacedImageError: If the work that was found may be that of another image.
         """
         return self._records(found, kind) if (found := self._find()) else []
 
@@ -87,7 +90,7 @@ class HandWork:
     def resolve(self, *, keep: bool) -> None:
         """For an image that has replaced another: copy the work to it, or start afresh. The other's files stay."""
         with files.locked(self.folder):
-            if self._exists(self._own) or not (earlier := self._earlier()):
+            if self._exists(self._own) or not (earlier := self._earlier() or self._lookalike()):
                 return
             if keep and (sizes := self._about(earlier)["sizes"]) != self.sizes:
                 raise ValueError(f"The work was done on an image of {sizes}, and this one has {self.sizes}.")
@@ -99,30 +102,35 @@ class HandWork:
     def _find(self) -> str | None:
         if self._exists(self._own):
             return self._own
-        if moved := self._moved():
+        if self.is_recognisable and (moved := self._moved()):
             return moved
         if earlier := self._earlier():
             how = "computed anew, with other pixels," if self._place.startswith(_RESULT) else "replaced"
             raise ReplacedImageError(
                 f"{self.name} has been {how} since the hand work in {os.path.join(self.folder, earlier)} was done on "
-                "it. Open it in the Annotator, and choose there whether to keep that work or to start afresh."
+                f"it. {_CHOOSE}"
             )
-        return self._original()
+        if lookalike := self._lookalike():
+            raise ReplacedImageError(
+                f"{self.name} is too empty to tell whether it is the image, moved or copied, of the hand work in "
+                f"{os.path.join(self.folder, lookalike)}. {_CHOOSE}"
+            )
+        return self._original() if self.is_recognisable else None
 
     def _original(self) -> str | None:
-        """The latest work on these pixels under the same names of folder and file, as when a folder was copied."""
-        ending, names = self._place.split("/")[-2:], reversed(self._listed(self._pixels))
-        return next((name for name in names if self._about(name)["place"].split("/")[-2:] == ending), None)
+        """The work on these pixels under the same name, of which this is a copy in another folder or format."""
+        stem, places = split_format(self.name)[0], self._places()
+        names = [name for name in reversed(places) if split_format(_name_at(places[name]))[0] == stem]
+        return max(names, key=lambda name: self._likeness(places[name]), default=None)
+
+    def _lookalike(self) -> str | None:
+        """The work that would follow to an image that is not recognisable, if it were."""
+        name = None if self.is_recognisable else self._moved() or self._original()
+        return name if name and self._has_records(name) else None
 
     def _moved(self) -> str | None:
         """The work on these very pixels, if they are no longer where it was done."""
-
-        def likeness(place: str) -> int:
-            pairs = zip(place.split("/")[::-1], self._place.split("/")[::-1], strict=False)
-            return sum(takewhile(bool, (theirs == ours for theirs, ours in pairs)))
-
-        places = {name: self._about(name)["place"] for name in self._listed(self._pixels)}
-        left = {name: likeness(place) for name, place in places.items() if self._has_left(place)}
+        left = {name: self._likeness(place) for name, place in self._places().items() if self._has_left(place)}
         best = [name for name, each in left.items() if each == max(left.values())]
         if len(best) > 1:
             raise ValueError(
@@ -131,6 +139,14 @@ class HandWork:
             )
         return best[0] if best else None
 
+    def _places(self) -> dict[str, str]:
+        """Where each work on these pixels was done. The latest comes last."""
+        return {name: self._about(name)["place"] for name in self._listed(self._pixels)}
+
+    def _likeness(self, place: str) -> int:
+        pairs = zip(place.split("/")[::-1], self._place.split("/")[::-1], strict=False)
+        return sum(takewhile(bool, (theirs == ours for theirs, ours in pairs)))
+
     def _has_left(self, place: str) -> bool:
         if place.startswith(_RESULT) or self._place.startswith(_RESULT):
             return place.startswith(_RESULT) == self._place.startswith(_RESULT)
@@ -138,7 +154,7 @@ class HandWork:
             return False
         path: Any = os.path.normpath(os.path.join(os.path.realpath(self.folder), place))
         try:
-            return not os.path.exists(path) or _digest(open_image(path)) != self._pixels
+            return not os.path.exists(path) or _recognise(open_image(path))[0] != self._pixels
         except (OSError, ValueError):
             return True
 
@@ -151,7 +167,7 @@ class HandWork:
             ends = [match.start() for match in re.finditer(r"_(?!\d)|$", stem)]
             keys += [_ORIGIN + stem[:end] for end in reversed(ends) if not _FLEETING.search(stem[end:])]
         names = (name for key in keys for name in self._listed(key)[-1:])
-        return next((name for name in names if any(self._records(name, kind) for kind in _FILES)), None)
+        return next(filter(self._has_records, names), None)
 
     def _keys(self) -> list[str]:
         """Those under which the index must list this work. A result that would not be found again is refused."""
@@ -201,6 +217,9 @@ class HandWork:
     def _about(self, name: str) -> Any:
         return files.read(os.path.join(self.folder, name, "image.json"), "image")
 
+    def _has_records(self, name: str) -> bool:
+        return any(self._records(name, kind) for kind in _FILES)
+
     def _records(self, name: str, kind: Kind) -> list[Record]:
         return list(files.read(os.path.join(self.folder, name, _FILES[kind][0]), _FILES[kind][1]) or ())
 
@@ -249,19 +268,30 @@ def _place_of(image: Any, folder: str) -> str:
         return path.replace(os.sep, "/")
 
 
-def _digest(source: Source) -> str:
-    """Of all the pixels, or of a dozen patches of a large image. The file's format and its tags do not count."""
+def _name_at(place: str) -> str:
+    return name_of(place.removeprefix(_RESULT))
+
+
+def _recognise(source: Source) -> tuple[str, bool]:
+    """A digest of the pixels, and whether it tells this image from others. The file's format and tags do not count.
+
+    A large image gives a dozen patches, and more as long as all were blank.
+    """
     digest = xxhash.xxh3_128(f"{source.axes} {source.shape} {source.dtype.name}".encode())
-    boxes: list[Any] = [...]
-    if source.size > _WHOLE_VOXELS:
-        # Multiples of irrational numbers spread the patches evenly, and off the diagonal.
-        shares = np.arange(1, _SAMPLES + 1)[:, None] * np.sqrt([2, 3, 5, 7, 11, 13][: source.ndim]) % 1
-        sides = [
-            min(size, _SAMPLE_SIDE) if axis in "YXS" else 1
-            for axis, size in zip(source.axes or "", source.shape, strict=True)
-        ]
-        corners = (shares * (np.array(source.shape) - sides + 1)).astype(int)
-        boxes = [tuple(map(slice, corner.tolist(), (corner + sides).tolist())) for corner in corners]
-    for box in boxes:
-        digest.update(np.ascontiguousarray(source[box]).tobytes())
-    return digest.hexdigest()
+    if source.size <= _WHOLE_VOXELS:
+        digest.update(source[...].tobytes())
+        return digest.hexdigest(), True
+    # Multiples of irrational numbers spread the patches evenly, and off the diagonal.
+    shares = np.arange(1, _MOST_PATCHES + 1)[:, None] * np.sqrt([2, 3, 5, 7, 11, 13][: source.ndim]) % 1
+    sides = [
+        min(size, _PATCH_SIDE) if axis in "YXS" else 1
+        for axis, size in zip(source.axes or "", source.shape, strict=True)
+    ]
+    has_detail = False
+    for count, corner in enumerate((shares * (np.array(source.shape) - sides + 1)).astype(int), 1):
+        patch = source[tuple(map(slice, corner.tolist(), (corner + sides).tolist()))]
+        digest.update(patch.tobytes())
+        has_detail = has_detail or len(np.unique(patch)) > 1
+        if has_detail and count >= _PATCHES:
+            break
+    return digest.hexdigest(), has_detail

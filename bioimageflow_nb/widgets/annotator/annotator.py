@@ -124,7 +124,7 @@ class Annotator(ImageView):
         self._draw()
 
     def resolve(self, *, keep: bool) -> None:
-        """For an image that was replaced after work was done on it: keep that work, or start afresh."""
+        """For an image that may not be the one on which its work was done: keep that work, or start afresh."""
         self._editor.work.resolve(keep=keep)
         self._draw()
 
@@ -260,7 +260,11 @@ class Annotator(ImageView):
         try:
             editor.refresh()
         except ReplacedImageError:
-            question = f"{editor.work.name} has other pixels now than when work was done on it."
+            question = (
+                f"{editor.work.name} has other pixels now than when work was done on it."
+                if editor.work.is_recognisable
+                else f"{editor.work.name} is too empty to tell whether the work that was found is its own."
+            )
         self._read_classes()
         self.palette = [{"name": name, "color": colour_of(number)} for number, name in enumerate(self._classes, 1)]
         picture, plane = super()._take_picture(scene), self._plane

@@ -15,7 +15,7 @@ from bioimageflow_nb import Workflow, open_source, provenance
 from bioimageflow_nb.authoring import open_labels, writing
 from bioimageflow_nb.sources import as_source, create_source, from_spec, write_tiff
 from bioimageflow_nb.tools import CorrectLabels, Files, GaussianSmooth, Project, Regions, Scribbles
-from bioimageflow_nb.tools.annotations import files
+from bioimageflow_nb.tools.annotations import files, hand_work
 from bioimageflow_nb.tools.annotations.corrections import Corrected, NoEffectError
 from bioimageflow_nb.tools.annotations.drawings import ScribbleImage
 from bioimageflow_nb.tools.annotations.hand_work import HandWork, ReplacedImageError
@@ -93,16 +93,16 @@ def test_a_first_stroke_and_an_edit_run_their_image_alone_and_show_in_provenance
     assert len(painted(paths[1])) == 2
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_images_of_one_name_share_nothing_even_if_they_are_copies(seed):
+@pytest.mark.parametrize(("seed", "copied"), [(0, [[[1, 1]]]), (1, [])])
+def test_images_of_one_name_keep_their_own_work_through_a_move(seed, copied):
     first, second = image("images/a/x.tif"), image("images/b/x.tif", seed)
     paint(first, (1, 1))
-    assert scribbles_of(recursive=True).compute("drawn")["strokes"].tolist() == [1, 0]
+    assert scribbles_of(recursive=True).compute("drawn")["strokes"].tolist() == [1, len(copied)]
     paint(second, (2, 2))
 
     shutil.move("images", "moved")
 
-    assert [painted(f"moved/{each}/x.tif") for each in "ab"] == [[[[1, 1]]], [[[2, 2]]]]
+    assert [painted(f"moved/{each}/x.tif") for each in "ab"] == [[[[1, 1]]], [*copied, [[2, 2]]]]
 
 
 def test_work_follows_a_copied_project_and_a_renamed_image(tmp_path, monkeypatch):
@@ -371,12 +371,52 @@ def test_corrections_hold_for_new_ids_and_are_refused_for_new_outlines(is_large,
         compute(renumbered)
 
 
-def test_a_copy_of_the_images_begins_with_their_work_and_leaves_it_alone():
+@pytest.mark.parametrize("folder", ["server/images", "scratch/data"])
+def test_a_copy_of_the_images_begins_with_their_work_and_leaves_it_alone(folder):
     paint(image("images/x.tif"), (1, 1))
-    shutil.copytree("images", "server/images")
-    assert scribbles_of("server/images").compute("drawn")["strokes"].tolist() == [1]
+    shutil.copytree("images", folder)
+    assert scribbles_of(folder).compute("drawn")["strokes"].tolist() == [1]
 
-    paint("server/images/x.tif", (2, 2))
+    paint(f"{folder}/x.tif", (2, 2))
 
-    assert (painted("images/x.tif"), painted("server/images/x.tif")) == ([[[1, 1]]], [[[1, 1]], [[2, 2]]])
+    assert (painted("images/x.tif"), painted(f"{folder}/x.tif")) == ([[[1, 1]]], [[[1, 1]], [[2, 2]]])
     assert painted(shutil.copy("images/x.tif", "images/twin.tif")) == []
+
+
+def test_a_copy_in_another_format_begins_with_the_work_of_its_original():
+    paint(path := image("images/x.tif"), (1, 1))
+    create_source("x.ome.zarr", (40, 50), "uint8", (16, 16), axes="YX")[...] = open_source(path)[...]
+
+    assert painted("x.ome.zarr") == [[[1, 1]]]
+
+
+def sparse(path, rows, seed):
+    Path(path).parent.mkdir(parents=True)
+    slide = create_source(path, (20_000, 256), "uint8", (256, 256), axes="YX")
+    slide[rows] = np.random.default_rng(seed).integers(1, 255, slide[rows].shape)
+    return path
+
+
+def test_sparse_images_of_one_name_are_told_apart(monkeypatch):
+    monkeypatch.setattr(hand_work, "_WHOLE_VOXELS", 100)
+    rows = slice(3200, 4600)  # None of the first dozen patches lies here.
+    paint(sparse("a/raw/x.ome.zarr", rows, 0), (1, 1))
+
+    assert painted(sparse("b/raw/x.ome.zarr", rows, 1)) == []
+    assert painted(sparse("c/raw/x.ome.zarr", rows, 0)) == [[[1, 1]]]
+
+
+@pytest.mark.parametrize("keep", [True, False])
+@pytest.mark.parametrize("has_gone", [True, False])
+def test_an_image_too_empty_to_recognise_gets_no_work_until_the_user_has_chosen(has_gone, keep, monkeypatch):
+    monkeypatch.setattr(hand_work, "_WHOLE_VOXELS", 100)
+    paint(sparse("a/x.ome.zarr", slice(0, 1), 0), (1, 1))
+    other = sparse("b/y.ome.zarr" if has_gone else "b/x.ome.zarr", slice(0, 1), 1)
+    if has_gone:
+        shutil.rmtree("a")
+    with pytest.raises(ReplacedImageError, match=r"too empty to tell whether .* keep that work or to start afresh"):
+        painted(other)
+
+    HandWork(other, "notes").resolve(keep=keep)
+
+    assert painted(other) == [[[1, 1]]] * keep
