@@ -208,6 +208,22 @@ def test_a_column_of_a_merge_is_told_as_that_of_the_table_which_kept_its_name(fo
     assert "The original images were thresholded" in wf.methods(mask, inputs={"files": files})
 
 
+@tool
+def halved(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(count=table["count"] / 2)
+
+
+@pytest.mark.parametrize("is_rewritten", [True, False])
+def test_a_column_is_told_by_the_last_step_that_changed_its_values(wf, is_rewritten):
+    nuclei = wf.nodes["nuclei"]
+    with wf:
+        table = halved(nuclei) if is_rewritten else FilterRows()(nuclei, column_name="count", min=1)
+        last = tool(brightest)(image=wf.nodes["raw"]["path"], scale=table["count"])
+    wf.compute(last)
+
+    assert ("the resulting “count” values" if is_rewritten else "the “count” values of step 4") in wf.methods(last)
+
+
 def test_a_subclass_with_other_code_does_not_inherit_the_text(folder, tmp_path):
     class FirstRow(FilterRows):
         def transform(self, df, arguments):

@@ -45,8 +45,8 @@ _LOOKING_FOR_CODE = {"importlib._bootstrap", "importlib.metadata", "importlib_me
 # The functions through which `os.stat` gives a size or a time. Others ask only whether a file is there.
 _ASKING_FOR_STATUS = {"stat", "lstat", "getsize", "getmtime", "getctime"}
 
-_HEARD_ONLY_IN_PLACE = ["os.stat", "os.lstat", "os.access", "os.getcwd", "os.path.lexists"]
-_HEARD_ONLY_IN_PLACE += ["os.path.exists", "os.path.isfile", "os.path.isdir"] if os.name == "nt" else []
+# On Windows these do not call `os.stat`, as their portable twins do.
+_WITH_PORTABLE_TWINS = ("exists", "isfile", "isdir") if os.name == "nt" else ()
 
 _VARIABLE = re.compile(r"%([^\W\d]\w*)%" if os.name == "nt" else r"\$\{?([^\W\d]\w*)")
 
@@ -99,17 +99,13 @@ def _listen() -> None:
         _users += 1
         if _users == 1:
             _add_audit_hook()
-            _wrap(os, "stat", _on_stat)
-            _wrap(os, "lstat", _on_lstat)
-            _wrap(os, "access", _on_presence)
-            _wrap(os.path, "lexists", _on_presence)
-            _wrap(os, "getcwd", _on_getcwd)
+            for (owner, name), handle in _SILENT_CALLS.items():
+                _wrap(owner, name, handle)
             for name in ("abspath", "realpath"):
                 _wrap(os.path, name, _on_resolving)
             _wrap(type(os.environ), "__getitem__", _on_variable)
-            if os.name == "nt":  # There these do not call `os.stat`, as their portable twins do.
-                for name in ("exists", "isfile", "isdir"):
-                    _replace(os.path, name, functools.partial(getattr(genericpath, name)))
+            for name in _WITH_PORTABLE_TWINS:
+                _replace(os.path, name, functools.partial(getattr(genericpath, name)))
             _wrap_import(builtins, "__import__")
             _wrap_import(importlib._bootstrap, "_gcd_import")
         _wrap_compiled_readers()
@@ -117,10 +113,9 @@ def _listen() -> None:
 
 def unheard_as(function: Any) -> str | None:
     """The full name of a function that `_listen` wraps in its module, and that is not heard through any other name."""
-    for name in _HEARD_ONLY_IN_PLACE:
-        in_place = functools.reduce(getattr, name.split(".")[1:], os)
-        if function is getattr(in_place, "__wrapped__", in_place):
-            return name
+    for owner, name in (*_SILENT_CALLS, *((os.path, each) for each in _WITH_PORTABLE_TWINS)):
+        if function is getattr(in_place := getattr(owner, name), "__wrapped__", in_place):
+            return f"os.{name}" if owner is os else f"os.path.{name}"
     return None
 
 
@@ -368,6 +363,13 @@ def _on_thread(reads: Reads, function: Any, *_: Any) -> None:
         thread._started_under = reads  # type: ignore[attr-defined]
 
 
+_SILENT_CALLS: dict[tuple[Any, str], Callable[..., None]] = {
+    (os, "stat"): _on_stat,
+    (os, "lstat"): _on_lstat,
+    (os, "access"): _on_presence,
+    (os, "getcwd"): _on_getcwd,
+    (os.path, "lexists"): _on_presence,
+}
 _EVENTS: dict[str, Callable[..., None]] = {
     "open": _on_open,
     "sqlite3.connect": lambda reads, path: reads.note_mention(path),

@@ -1,7 +1,7 @@
 """Join the sentences of the steps into a paragraph, with the software and the references."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from html import escape
 from typing import Any
 
@@ -98,6 +98,10 @@ class _Paragraph:
             return [node] if node in self._numbers else []
         tables = {each: self._steps[each].record.table for each in step.recipe.upstream}
         holders = {name: len(table.index) for name, table in tables.items() if column in table.names}
+        if holders and node in self._numbers:
+            given = {value for name in holders for value in _each_of(tables[name].column(column))}
+            if not given.issuperset(_each_of(step.record.table.column(column))):  # It rewrote the column.
+                return [node]
         if len(holders) > 1 and sum(holders.values()) == len(step.record.table.index):  # They were stacked.
             return [each for name in holders for each in self._makers(name, column) or self._told_behind(name)]
         # In a merge the first table's column keeps the name, and that of a later one gets a suffix.
@@ -124,6 +128,15 @@ class _Paragraph:
 
 def _first_texts(step: Step, column: str) -> Iterator[str]:
     return texts_in(list(step.record.table.column(column)[:1]))
+
+
+def _each_of(values: list[Any]) -> Iterator[object]:
+    """The values that a column has, also where rows were gathered into lists."""
+    for value in values:
+        if isinstance(value, list):
+            yield from _each_of(value)
+        elif value is not None:
+            yield value if isinstance(value, Hashable) else repr(value)
 
 
 def _of_channel(images: str, channel: int | str) -> str:
