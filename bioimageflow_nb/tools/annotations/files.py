@@ -16,12 +16,20 @@ CLASSES = "classes.json"
 MOST_CLASSES = 255
 
 
-def read(path: str, key: str) -> Any:
-    """What a file has under `key`, or None if there is no file. A damaged one is refused, so none is written over."""
+def read(path: str, key: str, *, is_alone: bool = False) -> Any:
+    """What a file has under `key`, or None if there is no file. A damaged one is refused, so none is written over.
+
+    If the key `is_alone` in our file of that name, one that holds more is somebody else's, and is refused too.
+    """
     try:
         with open(path, "rb") as file:
             content = json.load(file)
         if (version := content.get("version", VERSION)) <= VERSION:
+            if is_alone and (others := content.keys() - {"version", key}):
+                raise FileExistsError(
+                    f"{path} holds {min(others)!r}, and hand work needs a file of that name for its {key}. It has been "
+                    "left as it is. Give it another name."
+                )
             return content[key]
     except FileNotFoundError:
         return None
@@ -88,7 +96,7 @@ def check_folder(folder: str) -> None:
 
 def classes_in(folder: str) -> list[str]:
     """The names of the classes. The first is painted as 1."""
-    return list(read(os.path.join(folder, CLASSES), "classes") or ())
+    return list(read(os.path.join(folder, CLASSES), "classes", is_alone=True) or ())
 
 
 def check_classes(names: Sequence[str]) -> None:

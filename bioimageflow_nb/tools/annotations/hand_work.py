@@ -58,6 +58,7 @@ class HandWork:
     Attributes:
         source: The image, as a step sees it.
         sizes: Of its axes in time and space, in the order TZYX.
+        pixels: A digest of the image's values.
         is_recognisable: False for a large image of which only blank patches were seen, as they may be in any other.
     """
 
@@ -68,9 +69,9 @@ class HandWork:
         self.folder, self.source = os.fspath(folder), open_image(image)
         self.sizes = grid_of(self.source)
         self._place = _place_of(image, self.folder)
-        self._pixels, self.is_recognisable = _recognise(self.source)
+        self.pixels, self.is_recognisable = _recognise(self.source)
         self.name = _name_at(self._place)
-        self._own = f"{stem_of(self.name)}-{digest_of([self._place, self._pixels])[:12]}"
+        self._own = f"{stem_of(self.name)}-{digest_of([self._place, self.pixels])[:12]}"
         self._made_from = made_from
 
     def read(self, kind: Kind) -> list[Record]:
@@ -141,7 +142,7 @@ class HandWork:
 
     def _places(self) -> dict[str, str]:
         """Where each work on these pixels was done. The latest comes last."""
-        return {name: self._about(name)["place"] for name in self._listed(self._pixels)}
+        return {name: self._about(name)["place"] for name in self._listed(self.pixels)}
 
     def _likeness(self, place: str) -> int:
         pairs = zip(place.split("/")[::-1], self._place.split("/")[::-1], strict=False)
@@ -154,7 +155,7 @@ class HandWork:
             return False
         path: Any = os.path.normpath(os.path.join(os.path.realpath(self.folder), place))
         try:
-            return not os.path.exists(path) or _recognise(open_image(path))[0] != self._pixels
+            return not os.path.exists(path) or _recognise(open_image(path))[0] != self.pixels
         except (OSError, ValueError):
             return True
 
@@ -172,7 +173,7 @@ class HandWork:
     def _keys(self) -> list[str]:
         """Those under which the index must list this work. A result that would not be found again is refused."""
         if not self._place.startswith(_RESULT) or self._exists(self._own):
-            return [self._place, self._pixels]
+            return [self._place, self.pixels]
         stem = split_format(self.name)[0]
         stems = (split_format(name_of(path))[0] for path in self._made_from())
         origin = max((each for each in stems if f"{stem}_".startswith((f"{each}_", f"{each}-"))), key=len, default="")
@@ -184,7 +185,7 @@ class HandWork:
                 "that share a name do, so work on it would not be found again. Pass the raw files, as in raw['path'], "
                 "to the Annotator and as the image of its steps. Or give the files names that differ."
             )
-        return [self._place, self._pixels, _ORIGIN + (origin or stem)]
+        return [self._place, self.pixels, _ORIGIN + (origin or stem)]
 
     def _settle(self, found: str | None, keys: list[str]) -> None:
         """Give the work this image's own name. The index comes first, so it is found wherever a crash stops this."""
@@ -196,7 +197,7 @@ class HandWork:
                 os.rename(os.path.join(self.folder, found), os.path.join(self.folder, self._own))
             else:
                 self._copy(found)
-        if self._about(self._own) != (about := {"place": self._place, "pixels": self._pixels, "sizes": self.sizes}):
+        if self._about(self._own) != (about := {"place": self._place, "pixels": self.pixels, "sizes": self.sizes}):
             files.write(os.path.join(self.folder, self._own, "image.json"), {"image": about})
 
     def _copy(self, name: str) -> None:

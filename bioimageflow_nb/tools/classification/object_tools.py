@@ -60,6 +60,7 @@ class ClassifyObjects(DataFrameTool):
 
     `trained` is a `TrainObjectClassifier`, or else `model` names a copy of its file. The new columns are `class`,
     `class_probability`, and for each class `is_<class>`, which is 0 or 1, so that its mean in a well is a share.
+    With `column_name="phase"`, they are `phase`, `phase_probability` and `phase_is_<class>`.
     """
 
     category = Category.MEASUREMENT
@@ -92,7 +93,8 @@ class ClassifyObjects(DataFrameTool):
         probabilities = probabilities_of(table, forest, about["features"])
         best = probabilities.argmax(axis=1)
         added = {name: pd.array(forest.classes, "str").take(best), f"{name}_probability": probabilities.max(axis=1)}
-        added |= {f"is_{each}": (best == forest.classes.index(each)).astype(np.int64) for each in about["classes"]}
+        start = "is" if name == "class" else f"{name}_is"  # Two classifiers may each have a class "other".
+        added |= {f"{start}_{each}": (best == forest.classes.index(each)).astype(np.int64) for each in about["classes"]}
         if taken := [each for each in added if each in table]:
             raise ValueError(
                 f"The table has the columns {listed(taken)} already. Choose another column_name, or rename them with "

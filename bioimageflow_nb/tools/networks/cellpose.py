@@ -89,7 +89,8 @@ def SegmentCellpose(
     """
     settings = {"flow_threshold": flow_threshold, "cellprob_threshold": cellprob_threshold, "min_size": min_size}
     channels = [0, 0] if nuclei is None else [1, 2]
-    return _segment(model, _stains(image, nuclei, info, scaling), info, diameter, channels=channels, **settings)
+    loaded = _model(model, named_by="model_type")  # As a `pretrained_model`, "nuclei" would mean a folder of that name.
+    return _segment(loaded, _stains(image, nuclei, info, scaling), info, diameter, channels=channels, **settings)
 
 
 @network(CELLPOSE_SAM, scaling=_limits_of_colours)
@@ -110,7 +111,7 @@ def SegmentCellposeSAM(
 ) -> Labels:
     """Like `SegmentCellpose`, with a model of Cellpose 4. It takes up to three channels, and is slow without a GPU."""
     settings = {"flow_threshold": flow_threshold, "cellprob_threshold": cellprob_threshold, "min_size": min_size}
-    return _segment(model, _stains(image, nuclei, info, scaling), info, diameter, **settings)
+    return _segment(_model(model), _stains(image, nuclei, info, scaling), info, diameter, **settings)
 
 
 def _stains(image: Array, nuclei: Array | None, info: ImageInfo, scaling: list[Pair]) -> Array:
@@ -119,21 +120,21 @@ def _stains(image: Array, nuclei: Array | None, info: ImageInfo, scaling: list[P
     return np.concatenate([scaled(image, info.axes, scaling[:-1]), scaled(nuclei, None, scaling[-1:])], axis=-1)
 
 
-def _segment(model: str | Path, stains: Array, info: ImageInfo, diameter: float | None, **settings: Any) -> Array:
+def _segment(model: Any, stains: Array, info: ImageInfo, diameter: float | None, **settings: Any) -> Array:
     if stains.ndim == 4:
         settings |= {"do_3D": True, "z_axis": 0, "anisotropy": anisotropy_of(info)}
     # Left to itself, Cellpose scales each tile anew, and drops an object that fills much of one.
     settings |= {"normalize": False, "max_size_fraction": 1.0}
-    labels = _model(model).eval(stains, channel_axis=stains.ndim - 1, diameter=diameter, **settings)[0]
+    labels = model.eval(stains, channel_axis=stains.ndim - 1, diameter=diameter, **settings)[0]
     return labels.reshape(stains.shape[:-1])
 
 
-def _model(model: str | Path) -> Any:
+def _model(model: str | Path, named_by: str = "pretrained_model") -> Any:
     """Cellpose takes its default model in place of one that it cannot find, so it gets none that is not there."""
     from cellpose import models
 
     if model in models.MODEL_NAMES:
-        return _load(model, None)
+        return _load(named_by, model, None)
     path = Path(model).expanduser()
     if not path.exists() and model in models.get_user_models():
         path = Path(models.MODEL_DIR, model)
@@ -147,11 +148,11 @@ def _model(model: str | Path) -> Any:
     if not path.is_file():
         names = ", ".join(dict.fromkeys(models.MODEL_NAMES))
         raise FileNotFoundError(f"The model '{model}' is neither a file nor one of this Cellpose's models: {names}.")
-    return _load(str(path), state_of([path]))
+    return _load("pretrained_model", str(path), state_of([path]))
 
 
 @lru_cache(maxsize=4)
-def _load(model: str, _state: object) -> Any:
+def _load(keyword: str, model: str, _state: object) -> Any:
     from cellpose import models
 
-    return models.CellposeModel(gpu=True, pretrained_model=model)  # It takes the CPU where it finds no GPU.
+    return models.CellposeModel(gpu=True, **{keyword: model})  # It takes the CPU where it finds no GPU.

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, cast
 
 import numpy as np
@@ -10,6 +10,7 @@ import traitlets
 
 from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.engine.planning.reasons import counted
+from bioimageflow_nb.graph.graph import News
 from bioimageflow_nb.graph.node import ColumnRef
 from bioimageflow_nb.tools.annotations import files
 from bioimageflow_nb.tools.annotations.corrections import ACTIONS, NoEffectError
@@ -17,12 +18,13 @@ from bioimageflow_nb.tools.annotations.drawings import class_of
 from bioimageflow_nb.tools.annotations.hand_work import Record, ReplacedImageError, rename_class
 from bioimageflow_nb.tools.annotations.steps import CorrectLabels
 from bioimageflow_nb.tools.outlines.files import write_outlines
+from bioimageflow_nb.tools.outlines.geometry import plane_of
 from bioimageflow_nb.widgets.annotator.editor import Editor, History, Plane
 from bioimageflow_nb.widgets.annotator.importing import regions_in
 from bioimageflow_nb.widgets.annotator.layers import EditedScene, colour_of, flattened, marks_png, rgb_of
 from bioimageflow_nb.widgets.annotator.prediction import Predictor, Request
 from bioimageflow_nb.widgets.base.scripts import script
-from bioimageflow_nb.widgets.image.columns import as_columns
+from bioimageflow_nb.widgets.image.columns import ImageColumn, as_columns, place_of
 from bioimageflow_nb.widgets.image.image_view import ImageView, Shown
 from bioimageflow_nb.widgets.image.scene import Scene
 from bioimageflow_nb.widgets.model.debouncer import Debouncer
@@ -69,6 +71,8 @@ class Annotator(ImageView):
     prediction = traitlets.Dict().tag(sync=True)
     is_predicting = traitlets.Bool(False).tag(sync=True)
 
+    _unsubscribe: Callable[[], object] | None = None
+
     def __init__(
         self,
         image: Shown,
@@ -99,16 +103,18 @@ class Annotator(ImageView):
         self._predictions = Debouncer(self._predict, 0.02)
         if all(column.index is None for column in columns):  # So that a wrong file leaves no widget behind.
             Editor(image, labels, self.folder, History())
-        self._has_labels = labels is not None
+        self._has_labels, self._given_labels, self._has_news = labels is not None, labels, False
         super().__init__(image, labels, height=height)
         self.current_class, self.tool = self._classes[0], "move" if self._has_labels else "brush"
         self.observe(self._draw, "show_prediction")
         self.on_msg(self._on_message)
+        if isinstance(labels, ColumnRef):
+            self._unsubscribe = place_of(labels.node)[0].subscribe(self._on_news)
 
     def draw(self, tool: str, points: Sequence[Sequence[float]], class_name: str | None = None) -> None:
         """Do what a drag through these points (y, x) does with a tool, on the image and the plane that are shown."""
         line = {"plane": self._plane, "size": self.brush_size, "points": points}
-        self._use(self._editor, tool, [line], class_name or self.current_class)
+        self._use(self.row, tool, [line], class_name or self.current_class)
         self._draw()
 
     def undo(self) -> None:
@@ -120,6 +126,7 @@ class Annotator(ImageView):
 
     def set_aside(self) -> None:
         """Give up the corrections of this image whose objects have changed. They are kept in a file of their own."""
+        self._check_labels(self.row)
         self._editor.set_aside(self._plane)
         self._draw()
 
@@ -149,14 +156,20 @@ class Annotator(ImageView):
 
     def export_regions(self, path: str | os.PathLike[str]) -> None:
         """Write the regions of the image that is shown, for QuPath (.geojson) or for Fiji's ROI Manager (.zip)."""
-        write_outlines(path, self._editor.work.read("regions"))
+        regions, sizes = self._editor.work.read("regions"), self._editor.work.sizes
+        for region in regions:  # Given a Z, Fiji would not heed the time point of a flat movie.
+            plane = {axis: at for axis, at in plane_of(region).items() if axis.upper() in sizes}
+            region["geometry"]["plane"] = {"c": -1} | plane
+        write_outlines(path, regions)
 
     def show(self, *_: Any, **__: Any) -> NoReturn:
         """Refused, since the work would go to the wrong image."""
         raise TypeError("An Annotator keeps to its images. Set its `row`, or make another.")
 
     def close(self) -> None:
-        self._request = None
+        if self._unsubscribe:
+            self._unsubscribe()
+        self._request = self._unsubscribe = None
         super().close()
 
     def __repr__(self) -> str:
@@ -224,9 +237,7 @@ class Annotator(ImageView):
             elif do in ("keep", "afresh"):
                 self.resolve(keep=do == "keep")
             else:
-                row = message["row"]
-                editor = self._editor if row == self.row else self._editor_of(row)
-                self._use(editor, do, message["lines"], message["class"])
+                self._use(message["row"], do, message["lines"], message["class"])
                 self._draw()
         except NoEffectError as advice:
             answer = {"advice": str(advice)}
@@ -234,9 +245,29 @@ class Annotator(ImageView):
             answer = {"problem": f"That was not saved. {error}"}
         self.send({"answers": message["id"], **answer})
 
-    def _use(self, editor: Editor, tool: str, lines: list[Record], class_name: str) -> None:
+    def _on_news(self, news: News) -> None:
+        self._has_news |= isinstance(news, str)
+
+    def _check_labels(self, row: int) -> None:
+        """A correction to labels that the workflow has replaced would be work in vain."""
+        if not self._has_news or self._index is None:
+            return
+        before, now = self._columns[1].at(self._index, row), ImageColumn.of(cast(ColumnRef, self._given_labels))
+        if (labels := now.at(self._index, row)) is None:
+            raise ValueError("The labels of this image are out of date. Run the workflow, and then correct them.")
+        is_shown = now.at(self._index, self.row) == self._columns[1].at(self._index, self.row)
+        self._columns[1], self._has_news = now, False
+        if not is_shown:
+            self._load_row()
+        if labels != before:
+            raise ValueError("The labels have been computed anew. These are the new ones, so look at them first.")
+
+    def _use(self, row: int, tool: str, lines: list[Record], class_name: str) -> None:
         if tool not in TOOLS[1:]:
             raise ValueError(f"There is no tool {tool!r} that draws. {suggest(tool, TOOLS[1:], 'tools')}")
+        if tool in (*ACTIONS, "revert"):
+            self._check_labels(row)
+        editor = self._editor if row == self.row else self._editor_of(row)
         lines, number = [_checked(line, editor.work.sizes) for line in lines], self._number_of(class_name)
         self._read_classes()
         editor.refresh()
@@ -284,7 +315,7 @@ class Annotator(ImageView):
         self.is_predicting = True
         try:
             found = self._predictor.predict(asked[1], lambda: self._request is not None and self._request == asked)
-        except (OSError, ValueError, ImportError) as error:
+        except Exception as error:  # Or the page would wait for ever.
             found = {"note": f"There is no prediction. {error}"}
         if found is not None and self.comm is not None:
             self.prediction, self.is_predicting = found | {"place": asked[0]}, self._predictions.is_wanted

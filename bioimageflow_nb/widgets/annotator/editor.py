@@ -84,9 +84,9 @@ class Editor:
         self.add("scribbles", line["plane"], [{"class": number, **_in_pixels(line)}])
 
     def outline(self, line: Record, name: str, colour: list[int]) -> None:
-        ring = np.clip(line["points"], 0, [self.work.sizes["Y"], self.work.sizes["X"]])[:, ::-1].round(2)
+        ring = line["points"][:, ::-1].round(2)  # A corner outside the image stays there, or its edges would swing.
         ring = approximate_polygon(np.concatenate([ring, ring[:1]]), 0.1)
-        if len(ring) < 4 or np.ptp(ring, axis=0).min() < 1:
+        if len(ring) < 4 or np.ptp(ring.clip(0, [self.work.sizes[axis] for axis in "XY"]), axis=0).min() < 1:
             raise NoEffectError("That encloses nothing. Drag around the region, or click its corners.")
         plane = {"c": -1, "z": line["plane"].get("Z", 0), "t": line["plane"].get("T", 0)}
         geometry = {"type": "Polygon", "coordinates": [ring.tolist()], "plane": plane}

@@ -94,7 +94,7 @@ def prediction_png(probabilities: Array, numbers: Sequence[int]) -> bytes:
     canvas = np.empty((*probabilities.shape[1:], 4), np.uint8)
     canvas[..., :3] = np.array(list(map(rgb_of, numbers)), np.uint8)[probabilities.argmax(axis=0)]
     second, first = np.sort(probabilities, axis=0)[-2:]
-    canvas[..., 3] = 50 + 205 * (first - second)
+    canvas[..., 3] = np.nan_to_num(50 + 205 * (first - second))  # A pixel without a value gets no tint.
     return _png(canvas)
 
 

@@ -55,7 +55,7 @@ class Predictor:
         if len(classes) < 2:
             return {"note": "Paint two classes to see a prediction." if classes else ""}
         pairs = [(work, own) for work, own in zip(works, strokes, strict=True) if own]
-        if self._trained[0] != (key := [own for _, own in pairs]):
+        if self._trained[0] != (key := [(work.pixels, own) for work, own in pairs]):
             scribbles = [ScribbleImage.on(work.source, own) for work, own in pairs]
             self._trained = (
                 key,
@@ -66,7 +66,9 @@ class Predictor:
         model, side = self._trained[1], _SIDE_IN_VOLUME if "Z" in request.plane else _SIDE
         assert model is not None
         rows, columns = (_middle(*request.region[axis], side) for axis in "YX")
-        if self._shown[0] == (shown := (id(model), key, request.image, request.plane, rows, columns)):
+        if self._shown[0] == (
+            shown := (id(model), key, request.work.pixels, request.image, request.plane, rows, columns)
+        ):
             return self._shown[1]
         source, bands = model.probabilities(request.work.source, request.plane.get("T", 0)), []
         depth = [request.plane["Z"]] if "Z" in request.plane else []

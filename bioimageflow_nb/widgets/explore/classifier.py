@@ -13,7 +13,7 @@ import traitlets
 from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.store.outputs.user_files import local_path
-from bioimageflow_nb.tools.annotations.files import check_classes, make_folder
+from bioimageflow_nb.tools.annotations.files import CLASSES, check_classes, make_folder
 from bioimageflow_nb.tools.classification.examples import Example, Objects, Sorting
 from bioimageflow_nb.tools.classification.forest import need_scikit_learn
 from bioimageflow_nb.tools.classification.objects import Lesson, samples_of
@@ -78,10 +78,14 @@ class ObjectClassifier(LinkedView):
         check_classes(classes)
         self.selection = Selection.of(table, image, labels, self)
         self._objects: Objects | None = Objects(self.selection.table)
+        if self.selection.table.empty:
+            raise ValueError("The table has no objects to sort. Look at the segmentation and the filters before it.")
         if not self.selection.images.exist:
             raise ValueError("The table names no images. Pass the node in place of its DataFrame, or pass image=.")
         if (path := local_path(examples).resolve()).suffix != ".json":
             raise ValueError(f"examples must be a JSON file, such as 'annotations/phenotypes.json'; got {examples}.")
+        if path.name.casefold() == CLASSES:
+            raise ValueError(f"The Annotator keeps its own classes in {CLASSES}. Take a name such as phenotypes.json.")
         if len(classes) < 2 and not path.exists():
             raise ValueError("Name two classes or more, as in classes=['mitotic', 'other'].")
         self._path, self._options = os.path.join(make_folder(path.parent), path.name), (features, group_by)
@@ -100,7 +104,7 @@ class ObjectClassifier(LinkedView):
     @property
     def confusion(self) -> pd.DataFrame:
         """The cross-validated confusion matrix, as `TrainObjectClassifier` gives it."""
-        self.selection.catch_up()
+        self.selection._require_current()
         return Lesson(self._known_objects(), self._sorting, *self._options).confusion
 
     def sort(self, rows: Iterable[str], of_class: str | None) -> None:

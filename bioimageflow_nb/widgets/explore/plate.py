@@ -1,10 +1,11 @@
 """A heat map of a plate, whose wells choose their rows."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.engine.planning.reasons import counted
 from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.tools.figures.base import titles
@@ -20,6 +21,15 @@ from bioimageflow_nb.widgets.table.selection import Selection
 
 _STATISTICS = ("mean", "median", "sum", "count")
 _LEFT, _TOP, _WIDTH, _KEY = 26, 22, 432, 72
+
+
+class _Typed(NamedTuple):
+    plate: object
+
+
+def as_typed(settings: dict[str, Any]) -> dict[str, Any]:
+    """A plate that the user names must exist. One that was merely on show gives way to the first once it has gone."""
+    return settings if settings.get("plate") is None else settings | {"plate": _Typed(settings["plate"])}
 
 
 class Plate:
@@ -44,7 +54,7 @@ class Plate:
             self._plates = [f"{name} ({number})" for number, name in enumerate(self._plates, 1)]
         wells = self._number_wells(table[self._well_column])
         column = settings["column"] or next(iter(self._numbers), None)
-        plate = str(settings["plate"]) if str(settings["plate"]) in self._plates else self._plates[0]
+        plate = self._find(settings["plate"])
         statistic = settings["statistic"] if column else "count"
         self.settings: dict[str, Any] = settings | {"column": column, "plate": plate, "statistic": statistic}
         self._plate = self._plates.index(plate)
@@ -91,13 +101,30 @@ class Plate:
         if unknown := [well for well in wells if well_name(well) not in known]:
             raise ValueError(f"This plate has no rows in {listed(unknown)}. It has some in {listed(known)}.")
         numbers = {known[well_name(well) or ""] for well in wells}
-        gates = [{"column_name": name, "values": [values_of(self._keys[name])[self._plate]]} for name in self._by]
+        gates = [{"column_name": name, "values": [self._value_in(name)]} for name in self._by]
         spellings = [each for each, number in self._spellings.items() if number in numbers]
         self._selection.choose(*([*gates, {"column_name": self._well_column, "values": spellings}] if wells else []))
 
     @property
     def _has_dots(self) -> bool:
         return any("values" not in gate for gate in self._selection.gates)
+
+    def _find(self, plate: object) -> str:
+        """A plate's title, from that or from its values."""
+        if not isinstance(plate, _Typed):
+            return plate if isinstance(plate, str) and plate in self._plates else self._plates[0]
+        values = tuple(plate.plate) if isinstance(plate.plate, list | tuple) else (plate.plate,)
+        for title, *own in zip(self._plates, *(values_of(self._keys[name]) for name in self._by), strict=True):
+            if tuple(own) == values:
+                return title
+        if (title := str(plate.plate)) not in self._plates:
+            raise ValueError(f"There is no plate {plate.plate!r}. {suggest(title, self._plates, 'plates')}")
+        return title
+
+    def _value_in(self, column: str) -> Any:
+        """That of the plate on show, as a line of Python can hold it."""
+        value = values_of(self._keys[column])[self._plate]
+        return value.isoformat() if isinstance(value, pd.Timestamp) else value
 
     def _number_wells(self, column: "pd.Series[Any]") -> Array:
         """The well of each row, or -1."""

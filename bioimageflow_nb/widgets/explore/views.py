@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from bioimageflow_nb.widgets.explore.gallery import Gallery
-from bioimageflow_nb.widgets.explore.plate import Plate
+from bioimageflow_nb.widgets.explore.plate import Plate, as_typed
 from bioimageflow_nb.widgets.explore.plot import Drawing, Plot
 from bioimageflow_nb.widgets.explore.scatter import Scatter
 from bioimageflow_nb.widgets.image.columns import Images
@@ -31,7 +31,7 @@ class _PlotView(LinkedView):
         self.selection.catch_up()
         for plot in self._plots:
             own = {name: settings.pop(name) for name in plot.settings if name in settings}
-            plot.change(**own, **settings if plot is self._plots[-1] else {})
+            plot.change(**as_typed(own), **settings if plot is self._plots[-1] else {})
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self.selection.table):,} rows)"
@@ -83,7 +83,7 @@ class PlateView(_PlotView):
     ) -> None:
         self.selection = Selection.of(table, image, labels, self)
         settings = dict(zip(_PLATE, (column, statistic, by, plate, well_column, limits), strict=True))
-        self._arrange(Plate(self.selection, settings))
+        self._arrange(Plate(self.selection, as_typed(settings)))
 
     def choose(self, *wells: str) -> None:
         """Do what clicks on these wells do, on the plate that is shown."""
@@ -137,4 +137,4 @@ class Explorer(PlateView, ScatterView):
             raise TypeError(f"Explorer has no argument {unknown[0]!r}. It takes {', '.join([*_PLATE, *_SCATTER])}.")
         self.selection = Selection.of(table, image, labels, self)
         plate, scatter = ({name: settings.get(name, each) for name, each in own.items()} for own in (_PLATE, _SCATTER))
-        self._arrange(Plate(self.selection, plate), Scatter(self.selection, scatter))
+        self._arrange(Plate(self.selection, as_typed(plate)), Scatter(self.selection, scatter))

@@ -86,10 +86,8 @@ class Selection:
     @property
     def rows(self) -> pd.DataFrame:
         """The chosen rows. While nothing is chosen there are none."""
-        self.catch_up()
+        self._require_current()
         with self.lock:
-            if self._is_outdated:
-                raise NotStoredError(self.notice)
             return self.table.iloc[:0] if self.chosen is None else self.table[self.chosen]
 
     @property
@@ -143,6 +141,13 @@ class Selection:
             except Exception as error:  # Whatever keeps the workflow from being planned.
                 self._is_outdated = True
                 self._say(f"These rows are out of date. {error}")
+
+    def _require_current(self) -> None:
+        """Catch up, or raise. The page marks rows that are out of date, but code that gets them would not know."""
+        self.catch_up()
+        with self.lock:
+            if self._is_outdated:
+                raise NotStoredError(self.notice)
 
     def __repr__(self) -> str:
         return f"Selection({0 if self.chosen is None else self.chosen.sum():,} of {len(self.table):,} rows)"

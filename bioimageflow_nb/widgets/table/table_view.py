@@ -73,7 +73,7 @@ class TableView(LinkedView):
     @property
     def rows(self) -> pd.DataFrame:
         """Every row that passes the filters, in the order shown."""
-        self.selection.catch_up()
+        self.selection._require_current()
         with self.selection.lock:
             return self._table.iloc[self._rows]
 

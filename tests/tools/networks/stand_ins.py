@@ -30,9 +30,11 @@ def unseen_level(file):
 
 
 class CellposeModel:
-    def __init__(self, gpu, pretrained_model):
+    def __init__(self, gpu, pretrained_model="", model_type=None):
+        if os.path.isdir(pretrained_model):  # Cellpose prefers a path to a name.
+            raise IsADirectoryError(pretrained_model)
         self.level = unseen_level(pretrained_model)
-        note(loaded=pretrained_model, gpu=gpu)
+        note(loaded=model_type or pretrained_model, gpu=gpu)
 
     def eval(self, x, channel_axis, normalize=True, **settings):
         note(shape=x.shape, means=x.reshape(-1, x.shape[channel_axis]).mean(0).tolist(), **settings)

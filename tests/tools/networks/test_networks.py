@@ -118,6 +118,13 @@ def test_the_manuals_examples_run(log):
     np.testing.assert_array_equal(labels_of(names["cells"]), expected(IMAGE))
 
 
+def test_a_folder_does_not_pass_for_the_published_model_of_its_name(wf, log):
+    Path("nuclei").mkdir()
+
+    np.testing.assert_array_equal(labels_of(SegmentCellpose()(image="a.tif", model="nuclei")), expected(IMAGE))
+    assert [each["loaded"] for each in log("loaded")] == ["nuclei"]
+
+
 def test_a_model_may_come_from_a_column(wf):
     model = Files()(path=write_model(SegmentCellpose, 0.8))["path"]
 

@@ -6,12 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import roifile
+from skimage.draw import polygon2mask
 
 from bioimageflow_nb import Workflow, open_source, provenance, samples
 from bioimageflow_nb.sources import create_source, write_tiff
 from bioimageflow_nb.tools import (
     ClassifyPixels,
     CorrectLabels,
+    ExpandLabels,
     Files,
     GroupRows,
     Regions,
@@ -163,6 +165,85 @@ def test_outdated_corrections_are_marked_and_can_be_set_aside(annotate):
 
     assert (view.status["summary"], view.status["outdated"]) == ("1 object · 1 correction", [])
     assert len(HandWork("a.tif", "notes").read("set_aside")) == 1
+
+
+def test_labels_that_the_workflow_has_replaced_take_no_correction(annotate):
+    with Workflow("results") as workflow:
+        grown = ExpandLabels()(labels=two_cells(), distance=1)
+        corrected = CorrectLabels()(labels=grown["labels"], image=tiff("a.tif"), folder="notes")
+    workflow.compute(grown)
+    view = annotate("a.tif", grown["labels"])
+
+    grown.update(distance=5)
+    with pytest.raises(ValueError, match="no up-to-date rows"):
+        view.draw("delete", [(120, 120)])
+    workflow.compute(grown)
+    before = view.picture["png"]
+    with pytest.raises(ValueError, match="computed anew"):
+        view.draw("delete", [(120, 120)])
+    assert view.picture["png"] != before
+
+    for point, count in (((120, 120), 1), ((120, 180), 0)):
+        view.draw("delete", [point])
+        assert workflow.compute(corrected)["count"].tolist() == [count]
+
+
+def test_a_region_with_a_corner_outside_the_image_keeps_its_edges(annotate):
+    corners = [(60, 10), (60, 90), (-61, 50)]
+    annotate(tiff("a.tif")).draw("region", corners)
+
+    with Workflow("results"):
+        found = Regions()(image="a.tif", folder="notes").compute()["labels"].iloc[0]
+
+    assert np.array_equal(open_source(found)[...], polygon2mask((440, 440), np.array(corners) - 0.5))
+
+
+def test_a_region_of_a_flat_movie_goes_to_its_slice_in_fiji(annotate):
+    view = annotate(tiff("a.tif", np.ones((5, 20, 20), "uint8"), "TYX"))
+    view.position = {"T": 3}
+    view.draw("region", [(5, 5), (5, 15), (15, 15)])
+
+    view.export_regions("RoiSet.zip")
+
+    assert [(each.position, each.z_position) for each in roifile.roiread("RoiSet.zip")] == [(4, 0)]
+
+
+def test_another_file_under_the_name_of_the_classes_is_left_alone(annotate):
+    Path("notes").mkdir()
+    Path("notes/classes.json").write_text(text := '{"version": 1, "classes": ["a"], "examples": []}')
+
+    with pytest.raises(FileExistsError, match=r"holds 'examples'.* Give it another name"):
+        annotate(tiff("a.tif"), classes=["a", "b"])
+    assert Path("notes/classes.json").read_text() == text
+
+
+def painted_square(annotate, **options):
+    image = np.random.default_rng(0).normal(100, 5, (64, 64)).astype("float32")
+    image[10:30, 10:30] += 200
+    image[0, 0] = np.nan
+    view = annotate([tiff("a.tif", image), tiff("b.tif", image + 1)], predict=True, **options)
+    view.draw("brush", [(55, 2), (55, 60)], "background")
+    view.draw("brush", [(15, 15), (25, 25)], "object")
+    return view
+
+
+def test_the_prediction_learns_anew_from_an_image_that_kept_the_work_of_another(annotate):
+    before = predicted(view := painted_square(annotate))["png"]
+    view.row = 1
+    predicted(view)
+    tiff("a.tif", 500 - open_source("a.tif")[...])
+    view.row = 0
+
+    view.resolve(keep=True)
+
+    assert before != predicted(view)["png"] == predicted(annotate("a.tif", predict=True))["png"]
+
+
+def test_a_prediction_that_fails_says_so(annotate):
+    view = painted_square(annotate, classifier={"scales": 3})
+
+    assert predicted(view)["note"].startswith("There is no prediction.")
+    assert not view.is_predicting
 
 
 def test_a_replaced_image_asks_before_it_shows_or_takes_work(annotate):

@@ -92,3 +92,22 @@ def test_hand_work_is_kept_out_of_the_store_and_off_other_files(study):
     with pytest.raises(ValueError, match="left as it is"):
         ObjectClassifier(study.cells, other, ["a", "b"])
     assert other.read_text() == "{}"
+    with pytest.raises(ValueError, match="Annotator keeps its own classes"):
+        ObjectClassifier(study.cells, study.folder / "Classes.json", ["a", "b"])
+    with pytest.raises(ValueError, match="no objects to sort"):
+        ObjectClassifier(study.wf.compute(study.cells)[:0], study.folder / "a.json", ["a", "b"])
+
+
+def test_the_score_of_rows_that_are_out_of_date_is_refused(study, sorting):
+    study.mask.update(value=400)
+
+    with pytest.raises(ValueError, match="out of date"):
+        _ = sorting.view.confusion
+
+
+def test_two_classifiers_may_share_the_name_of_a_class(study, sorting):
+    trained = TrainObjectClassifier()(study.cells, examples=sorting.path)
+
+    table = ClassifyObjects()(ClassifyObjects()(study.cells, trained), trained, column_name="size").compute()
+
+    assert table["size_is_large"].tolist() == table["is_large"].tolist() == (table["size"] == "large").tolist()

@@ -150,12 +150,30 @@ def test_the_line_keeps_exactly_the_chosen_rows_and_both_follow_a_run(showing, s
     assert 0 < len(before) < 11
     pd.testing.assert_frame_equal(screen.compute(kept), before)
     screen.nodes["nuclei"].update(min_size=int(before["area"].min()) + 1)
-    with pytest.raises(ValueError, match="out of date"):
-        _ = view.selection.rows
+    for holder in (view.selection, showing(TableView(view))):
+        with pytest.raises(ValueError, match="out of date"):
+            _ = holder.rows
     after = screen.compute(kept)
     assert len(after) < len(before)
     pd.testing.assert_frame_equal(view.selection.rows, after)
     assert view._gallery.head["count"].startswith(f"{len(after)} of")
+
+
+@pytest.mark.parametrize("plates", [["P1", "P2"], [1, 2], [1.0, 2.0], pd.to_datetime(["2024-03-01", "2024-03-02"])])
+def test_a_plate_is_named_by_its_value_and_its_line_needs_no_import(showing, plates):
+    table = pd.DataFrame({"plate": plates, "well": "A01", "area": [5.0, 7.0]}, ["a", "b"])
+    view = showing(PlateView(table, "area", plate=plates[1]))
+    view.choose("A01")
+
+    def filter_rows():
+        return lambda rows, **gate: rows[FilterRows().passing(rows, **gate)]
+
+    assert eval(view.selection.line, {"FilterRows": filter_rows, "node": table})["area"].tolist() == [7]
+    view.set(plate=plates[0])
+    assert tips(view) == ["A01: 5, from 1 row"]
+    for ask in (lambda: view.set(plate="p2"), lambda: Explorer(table, plate="p2")):
+        with pytest.raises(ValueError, match="no plate 'p2'"):
+            ask()
 
 
 def test_text_stays_text(showing):
