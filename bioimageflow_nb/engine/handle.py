@@ -17,7 +17,12 @@ class RunHandle:
         self._cancel = cancel
         self._future: Future[Any] = Future()
         self._future.set_running_or_notify_cancel()
-        threading.Thread(target=contextvars.copy_context().run, args=(self._work, work), name="bioimageflow").start()
+        thread = threading.Thread(target=contextvars.copy_context().run, args=(self._work, work), name="bioimageflow")
+        try:
+            thread.start()
+        except KeyboardInterrupt:  # Nobody would get this handle.
+            self.cancel()
+            raise
 
     @property
     def status(self) -> Literal["running", "completed", "failed", "cancelled"]:

@@ -95,7 +95,7 @@ class WorkflowView(ModelView):
             return True
         if tab == _RESULTS and model.is_running:
             is_due = self._rows_done() != self._rows_shown and time.monotonic() > self._shown_until
-            return is_due and getattr(content, "_is_untouched", True)
+            return is_due and not self._is_being_read(tab)
         # A tuner outlives the edits that it makes itself. A table, or an error, is of one state of the store.
         is_lasting = tab == _TUNE and not isinstance(content, Panel)
         return not (is_lasting or model.is_running or model.is_planning or self._contents[tab][1] == model.plans)
@@ -111,8 +111,16 @@ class WorkflowView(ModelView):
             self._rows_shown = self._rows_done()
             if not is_growing:
                 self._put(tab, Panel(note("Loading…", "hint")))
-        self._put(tab, self._make(tab, name))
+        content = self._make(tab, name)
+        with self._model.lock:
+            if is_growing and self._is_being_read(tab):  # That began while the new rows were fetched.
+                discard(content)
+            else:
+                self._put(tab, content)
         self._shown_until = start + max(GROWTH_SECONDS, _GROWTH_FACTOR * (time.monotonic() - start))
+
+    def _is_being_read(self, tab: int) -> bool:
+        return not all(getattr(each, "_is_untouched", True) for each in self._tabs.children[tab].children)
 
     def _rows_done(self) -> int:
         progress = self._model.progress.get(self.selected or "")

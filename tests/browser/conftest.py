@@ -15,7 +15,6 @@ import json
 import os
 import secrets
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -26,6 +25,8 @@ from pathlib import Path
 import pytest
 from packaging.version import Version
 from playwright.sync_api import expect, sync_playwright
+
+from tests.ports import free_port
 
 PATIENCE = 90  # Seconds. The machine may be busy.
 LAB_OPTIONS = [
@@ -142,8 +143,6 @@ class Servers:
 
     def __init__(self, home):
         self.home = home
-        # Below those that the system hands out, one of which another test might get before our server has bound it.
-        self._ports = iter(range(20_000 + secrets.randbelow(10_000), 32_768))
         folders = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "JUPYTERLAB_WORKSPACES_DIR")
         self.environment = {name: str(home / name) for name in (*folders, "IPYTHONDIR")}
         self.environment["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
@@ -155,12 +154,6 @@ class Servers:
     def reset_settings(self):
         _write_json(self.settings / "notebook-extension" / "tracker.jupyterlab-settings", {"windowingMode": "none"})
         _write_json(self.settings / "apputils-extension" / "themes.jupyterlab-settings", {})
-
-    def free_port(self):
-        for port in self._ports:
-            with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
-                return port
-        raise OSError("No port is free.")
 
     @contextlib.contextmanager
     def serving(self, module, options, health_url):
@@ -230,7 +223,7 @@ def context(browser):
 
 @pytest.fixture(scope="session")
 def lab_and_token(servers):
-    port, token = servers.free_port(), secrets.token_hex()
+    port, token = free_port(), secrets.token_hex()
     url = f"http://127.0.0.1:{port}"
     options = ["--no-browser", "--ip=127.0.0.1", f"--port={port}", f"--IdentityProvider.token={token}", *LAB_OPTIONS]
     with servers.serving("jupyterlab", options, f"{url}/api"):

@@ -8,12 +8,14 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
+from tests.ports import free_port
+
 
 @pytest.fixture
 def hub(require, servers, context):
     require(importlib.util.find_spec("jupyterhub"), "jupyterhub is not installed")
     require(shutil.which("configurable-http-proxy"), "npm's configurable-http-proxy is not installed")
-    public, private, proxy = (f"http://127.0.0.1:{servers.free_port()}" for _ in range(3))
+    public, private, proxy = (f"http://127.0.0.1:{free_port()}" for _ in range(3))
     password = secrets.token_hex()
     config = {
         "JupyterHub": {

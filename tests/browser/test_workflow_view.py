@@ -100,7 +100,7 @@ def test_run_cancel_edit_and_run_again(notebook, lab):
 
     added = notebook.run("third = scale(x=second['scale'], factor=numbers['x'])")
     wait_for_graph(page, "cached", "stale", "stale", "waiting")
-    assert page.evaluate(f"{CY}.edges().map(edge => edge.data('label')).sort()") == ["scale", "scale", "x", "x"]
+    page.wait_for_function(f"{CY}.edges().map(edge => edge.data('label')).sort().join() == 'scale,scale,x,x'")
     expect(view.get_by_role("button", name="third")).to_be_visible()
     width = page.evaluate(f"{CY}.width()")
     page.set_viewport_size({"width": 1000, "height": 900})

@@ -34,7 +34,10 @@ def work(mark):
     with open("calls", "a") as calls:
         calls.write(mark + " ")
     with unobserved():  # The trap is the test's, and no input of the tool.
-        trap = open(TRAP + ".txt").read().split() if os.path.exists(TRAP + ".txt") else [""]
+        try:
+            trap = open(TRAP + ".txt").read().split()
+        except FileNotFoundError:
+            trap = [""]
     if trap[0] == mark:
         _, victim, kernel = trap
         os.remove(TRAP + ".txt")

@@ -123,11 +123,13 @@ def test_the_blocks_of_a_function_run_in_tasks(backend, tmp_path, all_images_are
     def segment(image: Image) -> Labels:
         return image * 9
 
-    with Workflow(tmp_path / "results", max_workers=2, **backend(tmp_path)) as wf:
+    events, options = [], backend(tmp_path)
+    with Workflow(tmp_path / "results", max_workers=2, on_progress=events.append, **options) as wf:
         places, labels = wf.compute(where(image=tmp_path / "a.tif"), segment(image=tmp_path / "a.tif")).values()
 
     seen = np.unique(open_source(places["image"].item()))
-    assert len(seen) > 1
+    assert any(each.node_name == "where_1" and "2 done" in (each.message or "") for each in events)
+    assert len(seen) > 1 or options["job_type"] == "dask"  # It may give both tasks to one worker.
     assert os.getpid() not in seen.astype(int)
     assert set(np.round(seen % 1 * 100)) == {9 if isolated else sys.version_info.minor}
     np.testing.assert_array_equal(open_source(labels["labels"].item()), scipy.ndimage.label(stripes)[0])

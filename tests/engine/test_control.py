@@ -3,13 +3,16 @@
 import _thread
 import asyncio
 import signal
+import sys
 import threading
 import time
+import traceback
 
 import pytest
 
 from bioimageflow_nb import DisabledNodeError, WorkflowCancelledError
 from tests.abilities import WINDOWS
+from tests.backends import wait_until
 from tests.toys import CALLS, Pair, Split, calls_of, generated
 
 
@@ -47,6 +50,10 @@ def started(node):
     handle = node.workflow.start(node)
     assert Gated.reached.wait(30)
     return handle
+
+
+def main_stack():
+    return [frame.name for frame in traceback.extract_stack(sys._current_frames()[threading.main_thread().ident])]
 
 
 def calls_to_finish(node):
@@ -114,6 +121,7 @@ def test_a_row_that_gives_up_is_not_kept(gated, by_handle):
 def test_an_interrupt_ends_every_thread_and_keeps_finished_rows(gated, form, interruptible):
     def interrupt():
         if Gated.reached.wait(30) and first_row_done.wait(30):
+            wait_until(lambda: form != "background" or "result" in main_stack())
             time.sleep(0.05)  # Lets the main thread reach its wait.
             if WINDOWS:  # As Jupyter does there. It ends no wait.
                 _thread.interrupt_main()
@@ -142,6 +150,22 @@ def test_an_interrupt_ends_every_thread_and_keeps_finished_rows(gated, form, int
     for node in targets:
         assert calls_to_finish(node) == [f"Split {row + 1}" for row in range(3) if (node.name, row) not in finished]
         assert (node.name, 1) not in finished
+
+
+def test_an_interrupt_as_a_background_run_starts_leaves_no_run_without_a_handle(gated, monkeypatch):
+    def start_and_interrupt(thread):
+        monkeypatch.undo()
+        thread.start()
+        threads.append(thread)
+        raise KeyboardInterrupt
+
+    threads = []
+    monkeypatch.setattr(threading.Thread, "start", start_and_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        gated.workflow.start(gated)
+
+    threads[0].join(30)
+    assert (threads[0].name, threads[0].is_alive()) == ("bioimageflow", False)
 
 
 def test_a_background_run_reports_its_status_and_ignores_later_edits(gated):

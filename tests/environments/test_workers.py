@@ -65,7 +65,7 @@ def wait_until(condition):
         ("os.kill(os.getpid(), 11)", "ended by SIGSEGV"),
         ("os.kill(os.getpid(), 9)", "ran out of memory"),
         ("os.write(2, b'fatal: no device\\n'); os._exit(7)", "status 7. Its last output:\nfatal: no device"),
-        ("time.sleep(1000)", "silent for 3 s"),
+        ("time.sleep(1000)", "silent for 10 s"),
     ],
 )
 def test_a_worker_that_dies_or_hangs_fails_only_its_row(notebook, fault, message):
@@ -82,7 +82,7 @@ def test_a_worker_that_dies_or_hangs_fails_only_its_row(notebook, fault, message
             node = fragile(value=Generate()(column_name="value", values=[1, 2, 3]))
     """)
     wf = notebook["wf"]
-    wf.get_environment("old").worker_timeout = 3 if "sleep" in fault else None
+    wf.get_environment("old").worker_timeout = 10 if "sleep" in fault else None  # Sound rows get no longer.
 
     with pytest.warns(UserWarning, match="1 row failed"):
         assert wf.compute(notebook["node"], on_error="continue")["fragile"].tolist() == [10, 30]

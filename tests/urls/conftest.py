@@ -23,6 +23,7 @@ import pytest
 from botocore.config import Config
 
 from bioimageflow_nb.sources.remote import server as requests_module
+from tests.ports import free_port
 
 HOST = "127.0.0.1"
 KEY_ID, SECRET = "dummy-key-id", "dummy-SESAME-key"
@@ -134,11 +135,6 @@ def serving(site):
         site.shutdown()
 
 
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        return [stack.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for _ in range(count)]
-
-
 @pytest.fixture(scope="package", autouse=True)
 def no_cloud():
     """No client can reach a cloud, a proxy or an instance's metadata, nor find the user's own keys."""
@@ -178,7 +174,7 @@ def seaweed(require, no_cloud, tmp_path_factory):
     identities = [user | {"actions": ["Admin"]}, {"name": "anonymous", "actions": ["Read"]}]  # It may not list.
     (folder / "s3.json").write_text(json.dumps({"identities": identities}))
     names = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
-    ports = dict(zip(names, free_ports(len(names)), strict=True))
+    ports = {name: free_port() for name in names}
     options = ports | {
         **dict.fromkeys(["ip", "ip.bind", "s3.ip.bind"], HOST),
         "dir": ".",

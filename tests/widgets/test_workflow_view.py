@@ -75,9 +75,10 @@ def make():
 
 def until(condition):
     deadline = time.monotonic() + 60
-    while not condition():
+    while not (value := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.01)
+    return value
 
 
 def parts(widget, kind):
@@ -239,7 +240,7 @@ def test_a_table_that_is_not_stored_shows_as_of_the_last_run_until_an_edit(wf, m
     wf.compute(on_error="continue")
 
     until(lambda: [table.rows["y"].tolist() for table in parts(view, widgets.TableView)] == [values])
-    assert ("without the rows that failed" in text(view)) == bool(fail_below)
+    until(lambda: ("As of the last run, without the rows that" if fail_below else "As of the last run.") in text(view))
     wf.nodes["first"].update(factor=3)
     until(lambda: "no up-to-date rows" in text(view))
 
@@ -268,6 +269,35 @@ def test_the_results_grow_during_a_run_unless_they_are_being_looked_through(wf, 
     wf.compute()
 
     until(lambda: rows_shown() == [[0, 4, 8, 12]])
+
+
+def test_a_table_that_is_sorted_while_more_rows_are_fetched_stays(wf, make, monkeypatch):
+    def tables():
+        return list(parts(view, widgets.TableView))
+
+    def sort_meanwhile(tab, name):
+        for table in tables():
+            table.sort("y", descending=True)
+            sorted_tables.append(table)
+        return WorkflowView._make(view, tab, name)
+
+    def wait_for_the_view(event):
+        if (event.node_name, event.status, event.row) == ("second", "row_complete", 0):
+            until(lambda: tables() and view._filler.idle.is_set())
+        if (event.node_name, event.status, event.row) == ("second", "row_complete", 1):
+            until(lambda: sorted_tables and view._filler.idle.is_set())
+            shown.extend(tables())
+
+    monkeypatch.setattr(workflow_view, "GROWTH_SECONDS", 0)
+    monkeypatch.setattr(workflow_view, "_GROWTH_FACTOR", 0)
+    view, sorted_tables, shown = make(WorkflowView, wf), [], []
+    view._make, view.selected = sort_meanwhile, wf.nodes["second"]
+    view._tabs.selected_index = view._tabs.titles.index("Results")
+    wf.on_progress = wait_for_the_view
+
+    wf.compute()
+
+    assert shown == sorted_tables[:1]
 
 
 def test_a_view_shows_the_failure_of_the_run_before_it(wf, make):
@@ -494,7 +524,7 @@ def test_the_table_and_the_tuner_are_made_when_opened_and_follow_the_selection(t
 
     tabs.selected_index = tabs.titles.index("Results")
     until(lambda: tables() == [["path", "filename", "stem"]])
-    former = next(parts(view, widgets.TableView))
+    former = until(lambda: next(parts(view, widgets.TableView), None))
     view.selected = smooth
     until(lambda: tables() == [["image"]])
     assert former.comm is None

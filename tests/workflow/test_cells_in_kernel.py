@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 
 import pytest
-from jupyter_client.manager import start_new_kernel
+
+from tests.kernels import start_kernel
 
 IMPORTS = """
 from bioimageflow_nb import Workflow, tool
@@ -56,7 +57,7 @@ class Kernel:
 @pytest.fixture
 def kernel(tmp_path):
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2]), "IPYTHONDIR": str(tmp_path / "ipython")}
-    manager, client = start_new_kernel(startup_timeout=120, cwd=tmp_path, env=environment)
+    manager, client = start_kernel(startup_timeout=120, cwd=tmp_path, env=environment)
     yield Kernel(client)
     client.stop_channels()
     manager.shutdown_kernel(now=True)
@@ -112,5 +113,6 @@ def test_n5_a_run_outlives_its_cell_and_no_row_runs_twice(kernel, tmp_path, canc
     kernel.run_all(workflow=SLOW, cancel=cancel, second="second = wf.start(doubled)\ntime.sleep(0.5)")
     (tmp_path / "go").touch()
 
+    kernel.run_all(ended="while first.status == 'running': time.sleep(0.01)")
     assert kernel.value("second.result()['slow'].tolist(), first.status") == ([0, 2, 4, 6, 8, 10], status)
     assert sorted(path.name[0] for path in (tmp_path / "calls").iterdir()) == list("012345")

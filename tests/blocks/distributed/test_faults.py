@@ -1,5 +1,6 @@
 """Whatever dies, and whenever, the run ends with the exact answer and repeats only unfinished blocks."""
 
+import json
 import pickle
 import random
 import subprocess
@@ -51,6 +52,11 @@ def journaled(folder):
     return sum(record.kind == RESULT for path in folder.rglob("*.journal") for record in read_records(path))
 
 
+def wait_for_the_jobs_of(folder):
+    names = ",".join(json.loads(plan.read_text())["token"] + "-0" for plan in folder.rglob("plan.json"))
+    wait_until(lambda: not subprocess.check_output(["squeue", "-h", "-n", names]))
+
+
 def test_a_worker_killed_in_each_stage_and_torn_journals(backend, source, tmp_path):
     options = backend(tmp_path / "runs") | BLOCKS
     rng, output, folder = random.Random(options["job_type"]), tmp_path / "labels.zarr", None
@@ -63,6 +69,8 @@ def test_a_worker_killed_in_each_stage_and_torn_journals(backend, source, tmp_pa
             label(source, output, resume_from=folder, **options)
         folder = error.value.tmp_folder
         assert len(error.value.failed_block_ids) == stage * COUNT - journaled(folder)
+        if options["job_type"] == "slurm":  # Or the next try would wait for the torn end from a job that is ending.
+            wait_for_the_jobs_of(folder)
         for journal in folder.rglob("*.journal"):
             journal.write_bytes(journal.read_bytes()[: -rng.randrange(1, 80)])
     expected_reads = source.reads + 2 * COUNT - journaled(folder)

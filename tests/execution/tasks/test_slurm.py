@@ -68,7 +68,10 @@ def timed_out(slurm, tmp_path_factory):
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(run, folder, stuck_the_first_time(folder, 1), 3, workers=1, time="5")
         wait_until(lambda: running.done() or (folder / "stuck").exists())
-        slurm("scontrol", "update", f"JobId={jobs_of(folder)[0]}_0", "EndTime=now+2")
+        [job] = wait_until(lambda: jobs_of(folder))
+        # Slurm refuses an end that has passed by the time it hears of it.
+        shorten = ["scontrol", "update", f"JobId={job}_0", "EndTime=now+2"]
+        wait_until(lambda: subprocess.run(shorten, capture_output=True).returncode == 0 or running.done())
         yield running
 
 
@@ -177,13 +180,17 @@ def test_it_keeps_under_a_limit_on_submitted_jobs_and_repeats_none_whose_answer_
         f'[ -e {tmp_path}/lost ] && exec "$REAL" "$@"; touch {tmp_path}/lost; "$REAL" "$@"; echo timed out >&2; exit 1'
     )
     stand_in("sbatch", LIMITED.format(limit=2) + lost)
-    counts = []
+    gate = tmp_path / "the limit was named"
 
-    outcome = run(tmp_path, lambda item: os.environ["SLURM_ARRAY_JOB_ID"], 4, counts.append, workers=4)
+    def job_of(item):
+        while not gate.exists():
+            time.sleep(0.02)
+        return os.environ["SLURM_ARRAY_JOB_ID"]
+
+    outcome = run(tmp_path, job_of, 4, lambda now: now.reason == "AssocGrpSubmitJobsLimit" and gate.touch(), workers=4)
 
     assert (sorted(outcome[0]), outcome[1]) == ([0, 1, 2, 3], {})
     assert set(outcome[0].values()) == set(jobs_of(tmp_path))
-    assert "AssocGrpSubmitJobsLimit" in {each.reason for each in counts}
     listing = slurm_commands.run("squeue", "-h", "-r", "--states=all", "-o", "%j")
     assert listing.count(json.loads((tmp_path / "round-1/plan.json").read_text())["token"]) == 4
 

@@ -1,3 +1,4 @@
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,14 @@ def test_filter(wf, table, conditions, kept):
     rows = table(list("abcd"), n=[1, 2, 3, None], field=["01", "2", "09", "10"], well=["A01", "A10", "B2", None])
 
     assert FilterRows()(rows, **conditions).compute().index.tolist() == list(kept)
+
+
+def test_dates_are_given_with_the_year_first(wf, table):
+    rows = table(list("ab"), day=[datetime(2024, 3, 1), datetime(2024, 1, 3)])
+
+    assert FilterRows()(rows, column_name="day", values=["2024-01-03"]).compute().index.tolist() == ["b"]
+    with pytest.raises(ValueError, match="Write '01/03/2024' with the year first"):
+        FilterRows()(rows, column_name="day", values=["01/03/2024"]).compute()
 
 
 def test_filter_names_what_cannot_match(wf, table):
