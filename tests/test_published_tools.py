@@ -36,6 +36,7 @@ def test_the_manuals_example_denoises_as_scikit_image_does_and_finds_every_nucle
     assert len(names["table"]) == sum(tifffile.imread(f"data/truth/nuclei_{n}.tif").max() for n in (1, 2))
     assert all(each.cached for each in names["wf"].plan().values())
     assert "TotalVariationDenoise (bioimageflow_restoration_tools 0.2.2)" in str(names["wf"].methods())
+    assert " bioimageflow-restoration-tools 0.2.2" in str(names["wf"].methods())
 
 
 def test_a_collective_tool_paints_tracks_in_a_worker_and_leaves_an_empty_movie_empty(packages, tmp_path):

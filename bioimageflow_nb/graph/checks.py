@@ -1,11 +1,12 @@
 """The faults of one node, found while it is built and again when its workflow is validated."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, get_origin
 
 from bioimageflow_nb.core.model import MISSING, Field, fields_of
 from bioimageflow_nb.core.tool import ProcessingTool
-from bioimageflow_nb.core.types import ImageSpec, check_compatibility, compare_specs
+from bioimageflow_nb.core.types import ImageSpec, compare_specs
 from bioimageflow_nb.graph.destinations import destination_faults
 from bioimageflow_nb.graph.errors import (
     BindingError,
@@ -20,6 +21,7 @@ from bioimageflow_nb.graph.parameters import checked_constant, input_field
 from bioimageflow_nb.graph.schema import PATH_TYPES, Schema, serialize_image_spec
 from bioimageflow_nb.graph.table_tool import DataFrameTool
 from bioimageflow_nb.graph.templates import templates_of
+from bioimageflow_nb.toolcode.identity.installed import LIBRARY
 
 _NUMBERS = (int, float, bool)
 _IN_WORDS = {"binary": "a mask", "label": "labels", "intensity": "an intensity image"}
@@ -63,8 +65,16 @@ def warn_of_unverified(node: Node) -> None:
     """Warn where an image input has a constraint about which the image column says nothing."""
     for name, column in node.bindings.items():
         field, produced = fields_of(node.tool.Inputs).get(name), _entry(column).get("image_spec")
-        if field and field.image_spec and produced:
-            check_compatibility(ImageSpec(**produced), field.image_spec)
+        if not (field and field.image_spec and produced):
+            continue
+        is_built_in = type(getattr(column.node, "tool", None)).__module__.partition(".")[0] == LIBRARY
+        for constraint in compare_specs(ImageSpec(**produced), field.image_spec)[1]:
+            if not (is_built_in and constraint == "layouts"):  # That follows its input, so nobody could declare it.
+                warnings.warn(
+                    f"Input '{name}' of node '{node.name}' takes only some {constraint}, and '{column.node.name}' does "
+                    f"not declare '{constraint}', so that cannot be checked before the run.",
+                    stacklevel=2,
+                )
 
 
 def _entry(column: ColumnRef) -> Schema:

@@ -17,6 +17,7 @@ from bioimageflow_nb import (
     check_type_compat,
     validate_parameters,
 )
+from bioimageflow_nb.core import Layout
 from bioimageflow_nb.tools import Collect, Files, GaussianSmooth, Generate, LabelObjects
 from tests.toys import CALLS, Pair, Read, Scale, Split, calls_of, listed, table_tool
 
@@ -151,8 +152,18 @@ def test_a_constraint_that_cannot_be_verified_warns(files):
         class Inputs(IOModel):
             path: Annotated[Path, ImageSpec(formats={".raw"})]
 
-    with pytest.warns(UserWarning, match="does not declare 'formats'"):
+    with pytest.warns(UserWarning, match="'path' of node 'Bytes_1' .* does not declare 'formats'"):
         Bytes()(path=GaussianSmooth()(image=files["path"], sigma=1)["image"])
+
+
+def test_a_built_in_tool_is_not_asked_for_its_layout(files, recwarn):
+    class Flat(Read):
+        class Inputs(IOModel):
+            path: Annotated[Path, ImageSpec(layouts={Layout.PLANAR})]
+
+    Flat()(path=GaussianSmooth()(image=files["path"], sigma=1)["image"])
+
+    assert not recwarn
 
 
 def test_a_column_of_an_undeclared_table_is_checked_when_it_runs(files):

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import tifffile
 
-from bioimageflow_nb import Image, Workflow, provenance, tool, tools
+from bioimageflow_nb import Image, ProcessingTool, Workflow, provenance, tool, tools
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.tools import (
     Collect,
@@ -57,7 +57,8 @@ def test_the_paragraph_tells_steps_parameters_versions_and_only_the_works_that_w
 
     assert "".join(methods.paragraph.partition("Python 3.")[:2]) == (
         "The input was 3 files. The original images were smoothed with a Gaussian filter (σ = 0.5 pixels). "
-        "The resulting images were thresholded one by one by the minimum cross-entropy method (Li and Tam, 1998), "
+        "The resulting images were thresholded by the minimum cross-entropy method (Li and Tam, 1998), "
+        "with one level for each image, stack or movie, "
         "keeping the bright pixels. Connected regions in the resulting masks were taken as objects (connectivity = 1). "
         "The size, position and shape of the resulting objects were measured, and their intensity in the original "
         "images. Of the table, the rows whose area was at least 45 were kept, which left 3. The analysis was run with "
@@ -224,6 +225,65 @@ def test_a_column_is_told_by_the_last_step_that_changed_its_values(wf, is_rewrit
     assert ("the resulting “count” values" if is_rewritten else "the “count” values of step 4") in wf.methods(last)
 
 
+def test_images_are_followed_through_a_new_name(wf):
+    with wf:
+        renamed = tools.SelectColumns()(wf.nodes["smooth"], rename={"image": "path"})
+        mask = Threshold()(image=renamed["path"], value=150)
+    wf.compute(mask)
+
+    assert "The resulting images were thresholded" in wf.methods(mask)
+
+
+def test_each_step_is_told_with_the_images_that_reached_it(wf):
+    with wf:
+        raw = wf.nodes["raw"]
+        kept = [FilterRows()(raw, column_name="stem", values=[stem]) for stem in "01"]
+        masks = [Threshold()(image=each["path"], value=150) for each in (*kept, raw)]
+    wf.compute(*masks)
+
+    paragraph = wf.methods(*masks).paragraph
+
+    for stem in "01":
+        [step] = re.findall(rf"\((\d)\) Of the table, the rows whose stem was among {stem} ", paragraph)
+        assert f"The images that were kept in step {step} were thresholded" in paragraph
+    assert "The original images were thresholded" in paragraph
+
+
+def test_images_that_a_join_dropped_are_counted_and_its_warning_is_shown(wf, tmp_path):
+    (tmp_path / "map.csv").write_text("filename,drug\n0.tif,a\n2.tif,b\n")
+    with wf:
+        known = tools.JoinOnColumn()(
+            wf.nodes["raw"], tools.ReadTable()(path=tmp_path / "map.csv"), join_column="filename"
+        )
+        mask = Threshold()(image=known["path"], value=150)
+    with pytest.warns(UserWarning, match="1.tif") as given:
+        wf.compute(mask)
+
+    methods = wf.methods(mask)
+
+    assert "The input was 3 files. 2 of the original images were thresholded" in methods
+    [warning] = methods.warnings
+    assert warning.partition(": ")[2] in str(given[0].message)
+    assert methods.endswith(warning)
+    assert "warnings of the run" in methods._repr_html_()
+
+
+def test_a_sweep_is_told_with_its_values_and_hand_work_with_its_amount(wf, tmp_path):
+    (tmp_path / "notes").mkdir()
+    with wf:
+        sweep = tools.CrossJoin()(wf.nodes["raw"], tools.Generate()(column_name="sigma", values=[1.0, 2.5]))
+        smooth = GaussianSmooth()(image=sweep["path"], sigma=sweep["sigma"])
+        labels, image = wf.nodes["nuclei"]["labels"], wf.nodes["raw"]["path"]
+        corrected = tools.CorrectLabels()(labels=labels, image=image, folder=tmp_path / "notes")
+    wf.compute(smooth, corrected)
+
+    assert wf.methods(smooth).startswith(
+        "(1) The input was 3 files. (2) The values of sigma were 1 and 2.5. (3) The images of step 1 were smoothed "
+        "with a Gaussian filter (σ = the “sigma” values of step 2)."
+    )
+    assert "were given 0 corrections by hand" in wf.methods(corrected)
+
+
 def test_a_subclass_with_other_code_does_not_inherit_the_text(folder, tmp_path):
     class FirstRow(FilterRows):
         def transform(self, df, arguments):
@@ -245,10 +305,11 @@ def texts_of(built_in):
 @pytest.mark.parametrize("built_in", BUILT_IN)
 def test_each_built_in_text_names_only_its_inputs_and_known_works(built_in):
     inputs = fields_of(built_in.Inputs).keys()
+    outputs = fields_of(built_in.Outputs) if issubclass(built_in, ProcessingTool) else ()
     if callable(built_in.methods_text):
         assert inspect.signature(built_in.methods_text).parameters.keys() <= inputs
     for text in texts_of(built_in):
-        assert set(re.findall(r"\{(\w+)", text)) <= {*inputs, "table", "rows"}
+        assert set(re.findall(r"\{(\w+)", text)) <= {*inputs, *outputs, "table", "rows"}
         for year in re.finditer(r", (?:19|20)\d\d\b", text):
             assert any(text[: year.end()].endswith(short) for short in CITATIONS)
 

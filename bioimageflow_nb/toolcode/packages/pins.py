@@ -46,6 +46,15 @@ class Pin:
         return f"{self.package}__{suffix}"
 
 
+def unscoped(module: str) -> str:
+    """A package's own name, from that of one version's module.
+
+    >>> unscoped("my_tools__1_0_0"), unscoped("numpy")
+    ('my_tools', 'numpy')
+    """
+    return re.sub(r"__\d\w*$", "", module)
+
+
 def is_version(text: str) -> bool:
     try:
         Version(text)

@@ -12,7 +12,7 @@ _THRESHOLDS = {
     "yen": "Yen's method (Yen et al., 1995)",
     "triangle": "the triangle method (Zack et al., 1977)",
     "isodata": "the isodata method (Ridler and Calvard, 1978)",
-    "mean": "its mean intensity",
+    "mean": "the mean intensity",
 }
 _CELLPOSE = (
     "{image} were segmented with the model {model} of Cellpose {version} (Stringer et al., 2021), after their "
@@ -32,7 +32,8 @@ def _threshold(method: str, value: float | None, dark_objects: bool, sigma: obje
             f"{{image}} were thresholded locally, keeping the pixels that were {side}er than their surroundings (a "
             f"Gaussian with σ = {{sigma:pixel}}) by more than {margin}."
         )
-    how = f"one by one by {_THRESHOLDS.get(method)}" if value is None else "at an intensity of {value}"
+    automatic = f"by {_THRESHOLDS.get(method)}, with one level for each image, stack or movie"
+    how = automatic if value is None else "at an intensity of {value}"
     return f"{{image}} were thresholded {how}, keeping the {side} pixels."
 
 
@@ -145,9 +146,9 @@ _TEXTS: dict[str, str | Callable[..., str]] = {
         f"{'with' if divisions else 'without'} divisions."
     ),
     "SummarizeTracks": "The duration, speed and displacement of each track in {table} were calculated.",
-    "Scribbles": lambda folder: "Examples of each class were painted by hand on {image}.",
-    "Regions": lambda folder: "Regions were drawn by hand on {image}.",
-    "CorrectLabels": lambda folder: "{labels} were corrected by hand, as seen on {image}.",
+    "Scribbles": lambda folder: "Examples of each class were painted by hand on {image}, in {strokes:stroke}.",
+    "Regions": lambda folder: "Regions were drawn by hand on {image}, {count} in all.",
+    "CorrectLabels": lambda folder: "{labels} were given {corrections:correction} by hand, as seen on {image}.",
     "SegmentCellpose": _CELLPOSE.replace("{version}", "3"),
     "SegmentCellposeSAM": _CELLPOSE.replace("{version}", "4"),
     "SegmentStarDist": "{image} were segmented with the model {model} of StarDist (Schmidt et al., 2018), after their "
@@ -157,9 +158,11 @@ _TEXTS: dict[str, str | Callable[..., str]] = {
         "and was judged by cross-validation."
     ),
     "ClassifyObjects": "Each object of {table} was given its most probable class.",
+    "Generate": "The values of {column_name} were {values}.",
     "FilterRows": _filter_rows,
     "Aggregate": lambda by: (
-        f"The rows of {{table}} were counted and summarised ({{statistics}}) for each {'{by}' if by else 'image'}."
+        f"The rows of {{table}} were counted and summarised ({{statistics}}) for each {'{by}' if by else 'image'}, "
+        "which gave {rows:row}."
     ),
     "NormalizeToControls": _normalize,
     "ScoreAssay": "The separation of the positive ({positive}) and the negative ({negative}) controls in {table} was "
@@ -171,7 +174,7 @@ _TEXTS: dict[str, str | Callable[..., str]] = {
 }
 # They arrange, draw or save, and change no value.
 _BOOKKEEPING = """
-    Collect ColumnRegex Concat CrossJoin ExportTracks Generate GroupRows InnerJoin JoinCompartments JoinOnColumn
+    Collect ColumnRegex Concat CrossJoin ExportTracks GroupRows InnerJoin JoinCompartments JoinOnColumn
     ListObjects ListTimes Montage PaintLabels PairChannels PlotDistributions PlotDoseResponse PlotLineages PlotPlate
     ExportOutlines ListOutlines ReadPlateMap ReadTable SaveOmeZarr SaveProfiles SaveTable SelectColumns
 """

@@ -1,21 +1,20 @@
 """Join the sentences of the steps into a paragraph, with the software and the references."""
 
-import os
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
+from itertools import pairwise
 from typing import Any
 
-from bioimageflow_nb.core.text.urls import is_url
-from bioimageflow_nb.core.tool import ProcessingTool
 from bioimageflow_nb.engine.run import Settings
 from bioimageflow_nb.graph.flattening import FlatGraph
 from bioimageflow_nb.graph.node import Node
-from bioimageflow_nb.graph.parameters import texts_in
+from bioimageflow_nb.workflow.methods.columns import Column
 from bioimageflow_nb.workflow.methods.sentences import in_words, listed, sentence_of, template_of
 from bioimageflow_nb.workflow.methods.software import CITATIONS, software_of
 from bioimageflow_nb.workflow.methods.steps import Step, steps_that_ran
 
 _NOUNS = {"image": "images", "path": "images", "mask": "masks", "labels": "objects"}
+_CHECK = "Check the draft against these warnings of the run:"
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth")
 
 
@@ -26,18 +25,24 @@ class Methods(str):
         paragraph: The steps and the software.
         references: The works that it cites, in alphabetical order.
         parameters: Every parameter of each node, defaults included, for a supplement.
+        warnings: Those that the steps gave as they ran. The paragraph does not know of them.
     """
 
     paragraph: str
     references: list[str]
     parameters: dict[str, dict[str, Any]]
+    warnings: list[str]
 
     def __repr__(self) -> str:
         return str(self)
 
     def _repr_html_(self) -> str:
-        references = "".join(f"<li>{escape(each)}</li>" for each in self.references)
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(self.paragraph)}</p><ul>{references}</ul></div>'
+        def items(texts: list[str]) -> str:
+            return "<ul>" + "".join(f"<li>{escape(each)}</li>" for each in texts) + "</ul>"
+
+        warnings = f"<p><b>{_CHECK}</b></p>{items(self.warnings)}" if self.warnings else ""
+        body = f"<p>{escape(self.paragraph)}</p>{items(self.references)}{warnings}"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
 
 def methods_of(flat: FlatGraph, targets: Sequence[Node | str], settings: Settings) -> Methods:
@@ -47,8 +52,9 @@ def methods_of(flat: FlatGraph, targets: Sequence[Node | str], settings: Setting
     known = [CITATIONS, *(type(step.recipe.node.tool).citations for step in steps.values())]
     cited = {reference for citations in known for short, reference in citations.items() if short in paragraph}
     references = sorted(cited, key=str.casefold)
-    methods = Methods("\n\n".join([paragraph, *references]))
-    methods.paragraph, methods.references = paragraph, references
+    warnings = [f"{name}: {each}" for name, step in steps.items() for each in step.record.facts.get("notices", ())]
+    methods = Methods("\n\n".join([paragraph, *references, *([_CHECK] if warnings else []), *warnings]))
+    methods.paragraph, methods.references, methods.warnings = paragraph, references, warnings
     methods.parameters = {name: step.parameters for name, step in steps.items() if flat.is_step(name)}
     return methods
 
@@ -69,7 +75,8 @@ class _Paragraph:
 
     def _inputs_of(self, name: str) -> dict[str, str]:
         recipe = self._steps[name].recipe
-        words = {port: self._column(each.node.name, each.column, name) for port, each in recipe.node.bindings.items()}
+        columns = {port: Column(self._steps, ref.node.name, ref.column) for port, ref in recipe.node.bindings.items()}
+        words = {port: self._column(column, name) for port, column in columns.items()}
         is_apart = "channel" in template_of(self._steps[name])[1]
         if self._steps[name].picks_channel and (channel := recipe.values.get("channel")) is not None and not is_apart:
             image = next((port for port in ("image", "images") if port in words), next(iter(words), None))
@@ -79,40 +86,37 @@ class _Paragraph:
             words["table"] = self._table([each.name for each in tables], name)
         return words
 
-    def _column(self, node: str, column: str, reader: str) -> str:
-        names_files = any(os.path.isabs(each) or is_url(each) for each in _first_texts(self._steps[node], column))
-        noun = _NOUNS.get(column) or f"“{column}” {'files' if names_files else 'values'}"
-        if not (makers := self._makers(node, column)):
-            sources = [each for each in self._sources if each in self._told_behind(node)]
-            if sources and len(self._sources) > 1:
-                return f"the {noun} {self._of_step(*sources)}"
-            return f"the original {noun}" if column in _NOUNS else f"the {noun}"
-        if len(makers) == 1 and self._is_just_before(makers[0], reader):
-            return f"the resulting {noun}"
-        return f"the {noun} {self._of_step(*makers)}"
+    def _column(self, column: Column, reader: str) -> str:
+        noun = _NOUNS.get(column.name) or f"“{column.name}” {'files' if column.names_files else 'values'}"
+        path = [column]
+        while len(before := path[-1].taken_from()) == 1:
+            path += before
+        fewer = [own for own, given in pairwise(path) if own.name == given.name and own.values < given.values]
+        if keepers := [each.node for each in fewer if each.node in self._numbers]:
+            return f"the {noun} that were kept in {self._step_words(*keepers[::-1])}"
+        # A join has no sentence of its own in which to say that it dropped rows.
+        share = f"{len(column.values):,} of " if fewer and column.names_files else ""
+        makers = self._makers(path[-1])
+        if not makers or makers == self._sources[:1] == self._sources:
+            return f"{share}the original {noun}" if column.name in _NOUNS else f"{share}the {noun}"
+        if len(makers) == 1 and makers[0] not in self._sources and self._is_just_before(makers[0], reader):
+            return f"{share}the resulting {noun}"
+        return f"{share}the {noun} of {self._step_words(*makers)}"
 
-    def _makers(self, node: str, column: str) -> list[str]:
-        """The steps that made a column, through any table tools that hand it on. None for what was read in."""
-        step = self._steps[node]
-        if isinstance(step.recipe.node.tool, ProcessingTool):
-            return [node] if node in self._numbers else []
-        tables = {each: self._steps[each].record.table for each in step.recipe.upstream}
-        holders = {name: len(table.index) for name, table in tables.items() if column in table.names}
-        if holders and node in self._numbers:
-            given = {value for name in holders for value in _each_of(tables[name].column(column))}
-            if not given.issuperset(_each_of(step.record.table.column(column))):  # It rewrote the column.
-                return [node]
-        if len(holders) > 1 and sum(holders.values()) == len(step.record.table.index):  # They were stacked.
-            return [each for name in holders for each in self._makers(name, column) or self._told_behind(name)]
-        # In a merge the first table's column keeps the name, and that of a later one gets a suffix.
-        return self._makers(next(iter(holders)), column) if holders else []
+    def _makers(self, column: Column) -> list[str]:
+        """For a column that no sentence tells of, such as a part of a file's name, the steps that read things in."""
+        if before := column.taken_from():
+            return list(dict.fromkeys(maker for each in before for maker in self._makers(each)))
+        if column.node in self._numbers:
+            return [column.node]
+        return [each for each in self._sources if each in self._told_behind(column.node)]
 
     def _table(self, nodes: list[str], reader: str) -> str:
         told = [each for node in nodes for each in self._told_behind(node)]
         makers = [each for each in dict.fromkeys(told) if self._sources != [each]]
         if not makers or (len(makers) == 1 and self._is_just_before(makers[0], reader)):
             return "the table"
-        return f"the table {self._of_step(*makers)}"
+        return f"the table of {self._step_words(*makers)}"
 
     def _told_behind(self, node: str) -> list[str]:
         upstream = self._steps[node].recipe.upstream
@@ -121,22 +125,9 @@ class _Paragraph:
     def _is_just_before(self, node: str, reader: str) -> bool:
         return self._numbers[node] == self._numbers[reader] - 1
 
-    def _of_step(self, *nodes: str) -> str:
+    def _step_words(self, *nodes: str) -> str:
         self._needs_numbers = True
-        return f"of step{'s' * (len(nodes) > 1)} {listed([str(self._numbers[node]) for node in nodes])}"
-
-
-def _first_texts(step: Step, column: str) -> Iterator[str]:
-    return texts_in(list(step.record.table.column(column)[:1]))
-
-
-def _each_of(values: list[Any]) -> Iterator[object]:
-    """The values that a column has, also where rows were gathered into lists."""
-    for value in values:
-        if isinstance(value, list):
-            yield from _each_of(value)
-        elif value is not None:
-            yield value if isinstance(value, Hashable) else repr(value)
+        return f"step{'s' * (len(nodes) > 1)} {listed([str(self._numbers[node]) for node in nodes])}"
 
 
 def _of_channel(images: str, channel: int | str) -> str:

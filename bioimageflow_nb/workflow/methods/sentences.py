@@ -11,7 +11,7 @@ from bioimageflow_nb.core.model import Field, fields_of
 from bioimageflow_nb.core.text.addresses import Url
 from bioimageflow_nb.core.text.secrets import concealed
 from bioimageflow_nb.graph.parameters import default_value
-from bioimageflow_nb.toolcode.packages.loading import get_tool_package_info
+from bioimageflow_nb.toolcode.packages.pins import unscoped
 from bioimageflow_nb.workflow.methods.steps import Step
 
 _LISTED = 8
@@ -40,11 +40,13 @@ def sentence_of(step: Step, inputs: Mapping[str, str]) -> str:
     template, told = template_of(step)
     words = _Words()
     try:
-        text = words.vformat(template, (), {"rows": len(step.record.table.index), **step.recipe.values, **inputs})
-    except (KeyError, IndexError, ValueError) as error:
+        known = {"rows": len((table := step.record.table).index), **step.recipe.values, **inputs}
+        outputs = {name for _, name, *_ in words.parse(template) if name in table.names and name not in known}
+        text = words.vformat(template, (), known | {name: sum(filter(None, table.column(name))) for name in outputs})
+    except (KeyError, IndexError, TypeError, ValueError) as error:
         raise ValueError(
             f"The methods_text of {tool.__name__} has a placeholder that is none of its inputs ({error}). "
-            "Write a brace that is meant as it stands twice."
+            "An output of numbers will do too. Write a brace that is meant as it stands twice."
         ) from None
     fields, told = fields_of(tool.Inputs), told | words.used | {*getattr(tool, "_destinations", ())}
     if step.picks_channel and (step.recipe.node.bindings or step.recipe.values.get("channel") is None):
@@ -102,8 +104,8 @@ class _Words(string.Formatter):
 
 def _general_text(step: Step) -> str:
     made_from = step.record.provenance
-    package, version, _ = get_tool_package_info(step.recipe.node.tool)
-    installed = f"{package} {version}" if package else str(made_from["module"]).partition(".")[0]
+    package = str(made_from["module"]).partition(".")[0]
+    installed = f"{unscoped(package)} {made_from['versions'].get(package) or ''}".rstrip()
     origin = "our own code" if made_from["source"] else installed
     first = next((name for name in step.recipe.node.bindings if not _is_plain_value(step, name)), None)
     subject = f"{{{first}}} were" if first else "{table} was" if step.recipe.node.tables else ""

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from bioimageflow_nb.engine.history.provenance import packages_of
 from bioimageflow_nb.toolcode.identity.builds import DISTRIBUTION_OF
+from bioimageflow_nb.toolcode.packages.pins import unscoped
 from bioimageflow_nb.workflow.methods.sentences import listed
 from bioimageflow_nb.workflow.methods.steps import Step
 
@@ -45,7 +46,8 @@ def software_of(steps: Iterable[Step]) -> str:
             apart[f"{made_from['tool']} ran in an environment of its own, with {packages}."] = None
             used = {_OURS: used[_OURS]}
         for module, version in used.items():
-            if version and (name := DISTRIBUTION_OF.get(module, module).lower().replace("_", "-")) not in _PLUMBING:
+            name = DISTRIBUTION_OF.get(module, unscoped(module)).lower().replace("_", "-")
+            if version and name not in _PLUMBING:
                 versions.setdefault(name, {})[version] = None
     named = {name: _named(name, listed(list(each))) for name, each in sorted(versions.items())}
     ours, python = named.pop(_OURS), named.pop("python", "Python").capitalize()
