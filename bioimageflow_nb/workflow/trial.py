@@ -180,7 +180,8 @@ class Trial:
             differ. With None, such a step raises `NeedsWholeImageError` on an image of more than `MAX_VOXELS`.
 
     Attributes:
-        image: The first stored image that those steps read.
+        images: The stored images that those steps read.
+        image: The first of them.
     """
 
     def __init__(
@@ -198,10 +199,12 @@ class Trial:
         self._stage: _Stage | None = None
         self._margin: Margin = dict.fromkeys("TZYX", 1)  # An axis that is cut to one pixel would be dropped.
         stored: dict[str, dict[str, dict[str, Any]]] = {}
+        self._label, self._found = label, list[tuple[Node, object]]()
 
         def is_stored(node: Node) -> bool:
             if (found := rows.stored(node, label)) is not None:
                 stored[node.name] = found
+                self._found.append((node, found))
             return found is not None
 
         *missing, self._node = [*map(_runnable, in_order(rows.node.upstream, skip=is_stored)), rows.node]
@@ -218,9 +221,13 @@ class Trial:
         self._columns = list(dict.fromkeys(columns))
         read = [row[column.column] for column in self._columns for row in stored[column.node.name].values()]
         read += [value for node in steps for value in node.constants.values()]
-        self._images = images_in(read)
-        self.image = next(iter(self._images), None)
-        self._sizes = {axis: size for image in self._images[::-1] for axis, size in sizes_of(image).items()}
+        self.images = images_in(read)
+        self.image = next(iter(self.images), None)
+        self._sizes = {axis: size for image in self.images[::-1] for axis, size in sizes_of(image).items()}
+
+    def fits(self, rows: Rows) -> bool:
+        """Whether the stored results from which it began are still those of its row."""
+        return all(rows.stored(node, self._label) == found for node, found in self._found)
 
     def run(self, **inputs: Any) -> Outcome:
         """Run the node on the row, with some of its constants replaced."""
@@ -237,7 +244,7 @@ class Trial:
             return self._outcome(node, stage, region, is_exact=True)
         if self._whole is False:
             return self._outcome(node, self._staged(region), region, is_exact=False)
-        if (size := max(image.size for image in self._images)) > MAX_VOXELS:
+        if (size := max(image.size for image in self.images)) > MAX_VOXELS:
             raise NeedsWholeImageError(
                 f"'{node.name}', or a step before it that has yet to run, may depend on the whole image, so a region "
                 f"alone could mislead. The whole image has {size:,} voxels."
@@ -250,7 +257,7 @@ class Trial:
     def _around(self, node: Node, region: Region) -> _Stage | None:
         """A stage that holds all that the region depends on, if that is known. Only a step's input tells its reach."""
         steps = (*self._missing, node)
-        if not (all(self._reach_of(each.tool) for each in steps) and all(map(self._lines_up, self._images))):
+        if not (all(self._reach_of(each.tool) for each in steps) and all(map(self._lines_up, self.images))):
             return None
         margin = self._margin
         while True:
@@ -274,7 +281,7 @@ class Trial:
     def _staged(self, box: Region) -> _Stage:
         if self._stage and self._stage.box == box:
             return self._stage
-        if box and (size := max(cut(each, box).size for each in self._images if self._lines_up(each))) > MAX_VOXELS:
+        if box and (size := max(cut(each, box).size for each in self.images if self._lines_up(each))) > MAX_VOXELS:
             raise ValueError(
                 f"With the surroundings that it depends on, the region has {size:,} voxels, and a trial takes up to "
                 f"{MAX_VOXELS:,}. Choose a smaller one."

@@ -120,9 +120,9 @@ class HandWork:
 
     def _original(self) -> str | None:
         """The work on these pixels under the same name, of which this is a copy in another folder or format."""
-        stem, places = split_format(self.name)[0], self._places()
-        names = [name for name in reversed(places) if split_format(_name_at(places[name]))[0] == stem]
-        return max(names, key=lambda name: self._likeness(places[name]), default=None)
+        places = self._places()
+        names = filter(self._is_namesake, reversed(places))
+        return self._unrivalled(max(names, key=lambda name: self._likeness(places[name]), default=None))
 
     def _lookalike(self) -> str | None:
         """The work that would follow to an image that is not recognisable, if it were."""
@@ -134,11 +134,40 @@ class HandWork:
         left = {name: self._likeness(place) for name, place in self._places().items() if self._has_left(place)}
         best = [name for name, each in left.items() if each == max(left.values())]
         if len(best) > 1:
-            raise ValueError(
-                f"{self.name} has the pixels of several images that have moved, whose hand work is in "
-                f"{' and '.join(best)} of {self.folder}. Move those that are not its own out of that folder."
-            )
-        return best[0] if best else None
+            raise self._which_of(best)
+        return self._unrivalled(best[0] if best else None)
+
+    def _unrivalled(self, chosen: str | None) -> str | None:
+        """Work that goes further on another copy may as well be this image's."""
+        if chosen is None:
+            return None
+        places = self._places()
+        there = places.pop(chosen)
+        old, new = (place.split("/")[: -self._likeness(there) or None] for place in (there, self._place))
+        for name, place in places.items():
+            if (parts := place.split("/"))[: len(old)] == old and self._is_there("/".join(new + parts[len(old) :])):
+                continue  # That image has come along, and keeps its work.
+            if (self._is_namesake(name) or self._has_left(place)) and self._ids(name) - self._ids(chosen):
+                raise self._which_of([chosen, name])
+        return chosen
+
+    def _which_of(self, names: list[str]) -> ValueError:
+        return ValueError(
+            f"{self.name} has the pixels of several images, moved or copied, whose hand work is in "
+            f"{' and '.join(names)} of {self.folder}. Move those that are not its own out of that folder. Once you "
+            "have drawn on it, they can go back."
+        )
+
+    def _is_namesake(self, name: str) -> bool:
+        """A copy may have been made before its original was renamed."""
+        places = [(about := self._about(name))["place"], *about.get("earlier_places", ())]
+        return split_format(self.name)[0] in (split_format(_name_at(place))[0] for place in places)
+
+    def _is_there(self, place: str) -> bool:
+        return os.path.exists(os.path.normpath(os.path.join(os.path.realpath(self.folder), place)))
+
+    def _ids(self, name: str) -> set[object]:
+        return {record.get("id") for kind in _FILES for record in self._records(name, kind)}
 
     def _places(self) -> dict[str, str]:
         """Where each work on these pixels was done. The latest comes last."""
@@ -197,7 +226,10 @@ class HandWork:
                 os.rename(os.path.join(self.folder, found), os.path.join(self.folder, self._own))
             else:
                 self._copy(found)
-        if self._about(self._own) != (about := {"place": self._place, "pixels": self.pixels, "sizes": self.sizes}):
+        about = {"place": self._place, "pixels": self.pixels, "sizes": self.sizes}
+        if (before := self._about(self._own)) is None or before["place"] != self._place:
+            if before:
+                about["earlier_places"] = [*before.get("earlier_places", ()), before["place"]]
             files.write(os.path.join(self.folder, self._own, "image.json"), {"image": about})
 
     def _copy(self, name: str) -> None:
@@ -292,7 +324,8 @@ def _recognise(source: Source) -> tuple[str, bool]:
     for count, corner in enumerate((shares * (np.array(source.shape) - sides + 1)).astype(int), 1):
         patch = source[tuple(map(slice, corner.tolist(), (corner + sides).tolist()))]
         digest.update(patch.tobytes())
-        has_detail = has_detail or len(np.unique(patch)) > 1
+        first = patch[tuple(slice(None if axis == "S" else 1) for axis in source.axes or "")]  # It may have a colour.
+        has_detail = has_detail or np.broadcast_to(first, patch.shape).tobytes() != patch.tobytes()
         if has_detail and count >= _PATCHES:
             break
     return digest.hexdigest(), has_detail

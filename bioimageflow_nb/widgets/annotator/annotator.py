@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn, cast
 
 import numpy as np
@@ -10,8 +10,8 @@ import traitlets
 
 from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.engine.planning.reasons import counted
-from bioimageflow_nb.graph.graph import News
 from bioimageflow_nb.graph.node import ColumnRef
+from bioimageflow_nb.store.files import digest_of
 from bioimageflow_nb.tools.annotations import files
 from bioimageflow_nb.tools.annotations.corrections import ACTIONS, NoEffectError
 from bioimageflow_nb.tools.annotations.drawings import class_of
@@ -24,12 +24,13 @@ from bioimageflow_nb.widgets.annotator.importing import regions_in
 from bioimageflow_nb.widgets.annotator.layers import EditedScene, colour_of, flattened, marks_png, rgb_of
 from bioimageflow_nb.widgets.annotator.prediction import Predictor, Request
 from bioimageflow_nb.widgets.base.scripts import script
-from bioimageflow_nb.widgets.image.columns import ImageColumn, as_columns, place_of
+from bioimageflow_nb.widgets.image.columns import ImageColumn, as_columns
 from bioimageflow_nb.widgets.image.image_view import ImageView, Shown
 from bioimageflow_nb.widgets.image.scene import Scene
 from bioimageflow_nb.widgets.model.debouncer import Debouncer
 
-TOOLS = ("move", "brush", "eraser", "region", "remove", *ACTIONS, "revert")
+_CORRECTING = (*ACTIONS, "revert")
+TOOLS = ("move", "brush", "eraser", "region", "remove", *_CORRECTING)
 _LARGEST_BRUSH = 500
 
 
@@ -71,8 +72,6 @@ class Annotator(ImageView):
     prediction = traitlets.Dict().tag(sync=True)
     is_predicting = traitlets.Bool(False).tag(sync=True)
 
-    _unsubscribe: Callable[[], object] | None = None
-
     def __init__(
         self,
         image: Shown,
@@ -97,25 +96,26 @@ class Annotator(ImageView):
         self.folder = files.make_folder(folder)
         names = list(classes or files.classes_in(self.folder) or ["background", "object"])
         self._classes = files.declare_classes(self.folder, names)
-        self._histories: dict[int, History] = defaultdict(History)
-        self._predictor = Predictor(columns[0], self.folder, classifier or {})
+        self._histories: dict[str, History] = defaultdict(History)
+        self._options = classifier or {}
+        self._predictor = Predictor(columns[0], self.folder, self._options)
         self._request: tuple[object, Request] | None = None
         self._predictions = Debouncer(self._predict, 0.02)
         if all(column.index is None for column in columns):  # So that a wrong file leaves no widget behind.
             Editor(image, labels, self.folder, History())
-        self._has_labels, self._given_labels, self._has_news = labels is not None, labels, False
+        self._has_labels = labels is not None
         super().__init__(image, labels, height=height)
         self.current_class, self.tool = self._classes[0], "move" if self._has_labels else "brush"
         self.observe(self._draw, "show_prediction")
         self.on_msg(self._on_message)
-        if isinstance(labels, ColumnRef):
-            self._unsubscribe = place_of(labels.node)[0].subscribe(self._on_news)
 
     def draw(self, tool: str, points: Sequence[Sequence[float]], class_name: str | None = None) -> None:
         """Do what a drag through these points (y, x) does with a tool, on the image and the plane that are shown."""
-        line = {"plane": self._plane, "size": self.brush_size, "points": points}
-        self._use(self.row, tool, [line], class_name or self.current_class)
-        self._draw()
+        with self._lock:
+            self._catch_up()
+            line = {"plane": self._plane, "size": self.brush_size, "points": points}
+            self._use(self._editor, tool, [line], class_name or self.current_class)
+            self._draw()
 
     def undo(self) -> None:
         """Take back this view's last change to the image that is shown."""
@@ -126,9 +126,11 @@ class Annotator(ImageView):
 
     def set_aside(self) -> None:
         """Give up the corrections of this image whose objects have changed. They are kept in a file of their own."""
-        self._check_labels(self.row)
-        self._editor.set_aside(self._plane)
-        self._draw()
+        with self._lock:
+            self._catch_up()
+            self._refuse_outdated_labels()
+            self._editor.set_aside(self._plane)
+            self._draw()
 
     def resolve(self, *, keep: bool) -> None:
         """For an image that may not be the one on which its work was done: keep that work, or start afresh."""
@@ -167,9 +169,7 @@ class Annotator(ImageView):
         raise TypeError("An Annotator keeps to its images. Set its `row`, or make another.")
 
     def close(self) -> None:
-        if self._unsubscribe:
-            self._unsubscribe()
-        self._request = self._unsubscribe = None
+        self._request = None
         super().close()
 
     def __repr__(self) -> str:
@@ -215,7 +215,21 @@ class Annotator(ImageView):
         return _check_file(image), _check_file(labels)
 
     def _editor_of(self, row: int) -> Editor:
-        return Editor(*self._files(row), self.folder, self._histories[row])
+        image, labels = self._files(row)
+        return Editor(image, labels, self.folder, self._histories[str(image)])
+
+    def _stamps(self, row: int) -> list[str]:
+        """Of the image and of the labels. A result that is computed anew has another path."""
+        return [digest_of(str(each))[:12] for each in self._files(row)]
+
+    def _take(self, columns: list[ImageColumn]) -> None:
+        if not columns[0].equals(self._columns[0]):
+            self._predictor = Predictor(columns[0], self.folder, self._options)
+        super()._take(columns)
+
+    def _refuse_outdated_labels(self) -> None:
+        if self._outdated:
+            raise ValueError(f"A correction would be work in vain. {self._outdated}")
 
     def _open(self, scene: Scene | None) -> None:
         self._image = self._files(self.row)[0]
@@ -237,37 +251,29 @@ class Annotator(ImageView):
             elif do in ("keep", "afresh"):
                 self.resolve(keep=do == "keep")
             else:
-                self._use(message["row"], do, message["lines"], message["class"])
-                self._draw()
+                self._take_stroke(message)
         except NoEffectError as advice:
             answer = {"advice": str(advice)}
         except Exception as error:  # Jupyter would put it in a log that nobody reads.
             answer = {"problem": f"That was not saved. {error}"}
         self.send({"answers": message["id"], **answer})
 
-    def _on_news(self, news: News) -> None:
-        self._has_news |= isinstance(news, str)
+    def _take_stroke(self, stroke: dict[str, Any]) -> None:
+        """It may have waited for a run, which has replaced what it was drawn on."""
+        with self._lock:
+            self._catch_up()
+            row, seen = stroke["row"], 2 if stroke["do"] in _CORRECTING else 1
+            if stroke["stamps"][:seen] != self._stamps(row)[:seen]:
+                raise ValueError("It was drawn on a result that has since been computed anew. Look at the new one.")
+            editor = self._editor if row == self.row else self._editor_of(row)
+            self._use(editor, stroke["do"], stroke["lines"], stroke["class"])
+            self._draw()
 
-    def _check_labels(self, row: int) -> None:
-        """A correction to labels that the workflow has replaced would be work in vain."""
-        if not self._has_news or self._index is None:
-            return
-        before, now = self._columns[1].at(self._index, row), ImageColumn.of(cast(ColumnRef, self._given_labels))
-        if (labels := now.at(self._index, row)) is None:
-            raise ValueError("The labels of this image are out of date. Run the workflow, and then correct them.")
-        is_shown = now.at(self._index, self.row) == self._columns[1].at(self._index, self.row)
-        self._columns[1], self._has_news = now, False
-        if not is_shown:
-            self._load_row()
-        if labels != before:
-            raise ValueError("The labels have been computed anew. These are the new ones, so look at them first.")
-
-    def _use(self, row: int, tool: str, lines: list[Record], class_name: str) -> None:
+    def _use(self, editor: Editor, tool: str, lines: list[Record], class_name: str) -> None:
         if tool not in TOOLS[1:]:
             raise ValueError(f"There is no tool {tool!r} that draws. {suggest(tool, TOOLS[1:], 'tools')}")
-        if tool in (*ACTIONS, "revert"):
-            self._check_labels(row)
-        editor = self._editor if row == self.row else self._editor_of(row)
+        if tool in _CORRECTING:
+            self._refuse_outdated_labels()
         lines, number = [_checked(line, editor.work.sizes) for line in lines], self._number_of(class_name)
         self._read_classes()
         editor.refresh()
@@ -300,7 +306,7 @@ class Annotator(ImageView):
         self.palette = [{"name": name, "color": colour_of(number)} for number, name in enumerate(self._classes, 1)]
         picture, plane = super()._take_picture(scene), self._plane
         self.status = _status(editor, plane) | {"question": question}
-        place = {"row": self.row, "plane": plane}
+        place = {"row": self.row, "plane": plane, "stamps": self._stamps(self.row)}
         is_wanted = self.show_prediction and not question
         self._request = (place, Request(os.fspath(self._image), editor.work, plane, self.region)) if is_wanted else None
         self._predictions.request()

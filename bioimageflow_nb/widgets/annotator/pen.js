@@ -115,6 +115,7 @@ function pen({ get, set, watch, cleanups }, stageElement, box) {
       layers[name]?.bitmap?.close();
       layers[name] = { ...layer, bitmap };
       if (begun && begun.row !== place()?.row) begun = null;
+      if (begun?.do == "merge" && !same(begun.stamps, place().stamps)) begun = null;
       draw();
     });
   }
@@ -158,7 +159,7 @@ function pen({ get, set, watch, cleanups }, stageElement, box) {
     canvas.setPointerCapture(event.pointerId);
     set("show_marks", true);
     const line = { plane: place().plane, size: get("brush_size"), points: [pointAt(event)] };
-    stroke = { do: get("tool"), class: get("current_class"), row: place().row, lines: [line] };
+    stroke = { do: get("tool"), class: get("current_class"), row: place().row, stamps: place().stamps, lines: [line] };
   });
   listen("pointermove", (event) => {
     if (!place()) return;

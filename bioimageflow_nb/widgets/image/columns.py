@@ -34,6 +34,7 @@ class ImageColumn:
     values: "pd.Series[Any] | SourceLike | None"
     is_labels: bool = False
     node: Node | None = None
+    is_complete: bool = True
 
     @classmethod
     def of(cls, images: Images) -> "ImageColumn":
@@ -43,14 +44,18 @@ class ImageColumn:
             raise TypeError(f"Pick a column of the table, as in table[{next(iter(image_columns(images)), 'path')!r}].")
         if not isinstance(images, ColumnRef):
             return cls(images)
-        table, _ = stored_table(images.node)
+        table, is_complete = stored_table(images.node)
         if images.column not in table:
             raise missing_column(images.node.name, images.column, table.columns)
-        return cls(table[images.column], holds_labels(images.node, images.column), images.node)
+        return cls(table[images.column], holds_labels(images.node, images.column), images.node, is_complete)
 
     @property
     def index(self) -> "pd.Index[Any] | None":
         return self.values.index if isinstance(self.values, pd.Series) else None
+
+    def equals(self, other: "ImageColumn") -> bool:
+        """For two readings of one argument, of which only a node's can differ."""
+        return not self.node or cast("pd.Series[Any]", self.values).equals(cast("pd.Series[Any]", other.values))
 
     def at(self, index: "pd.Index[Any]", row: int) -> SourceLike | None:
         """The image for a row of a table: that of the same row here, or of the row that it was split from."""

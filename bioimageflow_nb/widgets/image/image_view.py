@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, cast
 
@@ -9,16 +10,19 @@ import anywidget
 import numpy as np
 import traitlets
 
+from bioimageflow_nb.graph.node import ColumnRef, Node
 from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.sources import SourceLike
 from bioimageflow_nb.widgets.base.scripts import script
 from bioimageflow_nb.widgets.base.viewer import LastingViewer
 from bioimageflow_nb.widgets.image.colours import contrast_limits, misfit
-from bioimageflow_nb.widgets.image.columns import Images, as_columns, shared_rows
+from bioimageflow_nb.widgets.image.columns import ImageColumn, Images, as_columns, place_of, shared_rows
 from bioimageflow_nb.widgets.image.opening import first_place, own_labels
 from bioimageflow_nb.widgets.image.scene import MAX_ZOOM, Camera, Channel, Effort, Scene
 from bioimageflow_nb.widgets.image.tracks import Steps, Tracks, TrackTable
+from bioimageflow_nb.widgets.model.watch import MADE_AGAIN, Watch
 from bioimageflow_nb.widgets.static.markup import Markup, join, png_url, tag
+from bioimageflow_nb.workflow.inspection import runs_of
 
 type Shown = Images | Sequence[SourceLike]
 
@@ -32,7 +36,7 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
 
     Args:
         image: A path, an array or a source. Or a list or a column of them, `node["image"]` or `table["image"]`,
-            which adds a slider for the row.
+            which adds a slider for the row. A node's column is followed from run to run.
         labels: Drawn over the image, and given in the same ways. By default those that an OME-Zarr holds.
         tracks: The node or the table of `TrackObjects`. Each track is drawn as a line up to the frame that is shown.
         axes: One letter per axis, such as "CYX", for an image that does not name them.
@@ -74,6 +78,9 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
     about = traitlets.Dict().tag(sync=True)
     picture = traitlets.Dict().tag(sync=True)
 
+    _watch: Watch | None = None
+    _lock: contextlib.AbstractContextManager[object] = contextlib.nullcontext()  # A real one where there is a watch.
+
     def __init__(
         self,
         image: Shown = None,
@@ -83,12 +90,11 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
         axes: str | None = None,
         height: int = 440,
     ):
-        self._columns = as_columns(image, labels)
-        if self._columns[0].is_labels and labels is None:
-            self._columns = self._columns[::-1]
+        self._given, self._axes = (image, labels, tracks), axes
+        self._columns = self._read_columns()
         self._index = shared_rows(*self._columns)
-        self._axes = axes
         self._tracks = None if tracks is None else TrackTable(tracks, self._index)
+        self._outdated = ""  # Why what is shown is not the present result.
         self._steps: Steps | None = None
         self._scene: Scene | None = None
         self._last: Scene | None = None
@@ -110,10 +116,15 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
         else:
             self._open(single)
         self.observe(self._change_labels, "label_set")
+        nodes = [each.node if isinstance(each, ColumnRef) else each for each in (labels, image, tracks)]
+        if node := next((each for each in nodes if isinstance(each, Node)), None):
+            self._lock = threading.RLock()
+            self._watch = Watch(place_of(node)[0], self._catch_up)
 
     def show(self, image: SourceLike | None, labels: SourceLike | None = None) -> None:
         """Show another image. If it is like the last, the plane, the camera and the contrast stay."""
-        self._label_sets, self._labels_note = {}, ""
+        self._stop_watching()
+        self._label_sets, self._labels_note, self._outdated = {}, "", ""
         self._enter(Scene(image, labels, self._axes))
 
     def focus(self, box: Mapping[str, tuple[float, float]], label: int | None = None) -> None:
@@ -129,6 +140,7 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
         return self._scene.visible(self._camera, self._screen) if self._scene and "home" in self.about else {}
 
     def close(self) -> None:
+        self._stop_watching()
         self._scene = self._last = self._tracks = self._steps = None
         super().close()
 
@@ -166,8 +178,8 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
     @contextlib.contextmanager
     def _one_picture(self) -> Iterator[None]:
         """Draw once, after several changes."""
-        was_held, self._is_held = self._is_held, True
-        with self.hold_sync():
+        with self._lock, self.hold_sync():
+            was_held, self._is_held = self._is_held, True
             try:
                 yield
             finally:
@@ -189,13 +201,55 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
 
         other.observe(copy, "picture")
 
+    def _read_columns(self) -> list[ImageColumn]:
+        columns = as_columns(*self._given[:2])
+        return columns[::-1] if columns[0].is_labels and self._given[1] is None else columns
+
+    def _stop_watching(self) -> None:
+        with self._lock:
+            if self._watch:
+                self._watch.close()
+
+    def _catch_up(self) -> None:
+        """Show the nodes' present results, or else say that these are out of date."""
+        with self._lock:
+            if not ((watch := self._watch) and watch.has_news) or (runs_of(watch.workflow) and not watch.is_replaced):
+                return
+            watch.has_news, outdated = False, f"These images are {MADE_AGAIN}" if watch.is_replaced else ""
+            try:
+                if not outdated:
+                    self._take(self._read_columns())
+            except Exception as error:  # Whatever keeps the workflow from being planned.
+                outdated = f"These images are out of date. {error}"
+            if outdated != self._outdated:
+                self._outdated = outdated
+                self._draw()
+
+    def _take(self, columns: list[ImageColumn]) -> None:
+        """The view stays on its row, if that is still there."""
+        tracks, index, row = self._given[2], shared_rows(*columns), 0
+        if all(map(ImageColumn.equals, columns, self._columns)) and not isinstance(tracks, Node | ColumnRef):
+            return
+        if index is not None and self._index is not None:
+            row = int(index.get_indexer_for(self._index[[self.row]])[0])
+        if row < 0 and not all(each.is_complete for each in columns):
+            raise ValueError("This row has yet to run.")
+        self._tracks = None if tracks is None else TrackTable(tracks, index)
+        with self._one_picture():
+            self._columns, self._index, self._steps, row = columns, index, None, max(row, 0)
+            if row != self.row:
+                self.row = row
+            elif index is not None:
+                self._load_row()
+
     def _load_row(self, _change: object = None) -> None:
         assert self._index is not None
-        try:
-            image, labels = (column.at(self._index, self.row) for column in self._columns)
-            self._open(Scene(image, labels, self._axes))
-        except (OSError, ValueError, TypeError) as error:
-            self._enter(None, str(error))
+        with self._lock:
+            try:
+                image, labels = (column.at(self._index, self.row) for column in self._columns)
+                self._open(Scene(image, labels, self._axes))
+            except (OSError, ValueError, TypeError) as error:
+                self._enter(None, self._outdated or str(error))
 
     def _open(self, scene: Scene | None) -> None:
         """Show a scene. If no labels were given, it gets those in the image's own file."""
@@ -232,9 +286,9 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
                 self.opacity = 0.7
 
     def _draw(self, _change: object = None) -> None:
-        if self._is_held or self.comm is None:
-            return
-        with self.hold_sync():
+        with self._lock, self.hold_sync():
+            if self._is_held or self.comm is None:
+                return
             self._is_held = True
             try:
                 self.about = self._describe_rows()
@@ -272,7 +326,7 @@ class ImageView(LastingViewer, anywidget.AnyWidget):
             "label_set": self._label_name,
             "home": list(home),
             "zooms": [widest.zoom, max(MAX_ZOOM, whole.zoom)],
-            "facts": scene.summary() + note + self._labels_note,
+            "facts": f"{self._outdated}\n{scene.summary()}{note}{self._labels_note}".lstrip(),
         }
 
     def _take_picture(self, scene: Scene) -> dict[str, Any]:

@@ -183,7 +183,7 @@ class WorkflowModel:
     def refresh(self) -> None:
         """The user may have mended whatever made a row fail, so the plan now counts for more than the last run."""
         self._is_refreshed = True
-        self._on_edit()
+        self.workflow._publish("edited")
 
     def replan(self) -> None:
         """Look at the files and the tools' code again."""

@@ -77,14 +77,10 @@ def _texts(column: "pd.Series[Any]") -> "pd.Series[str]":
 
 def _matches(column: "pd.Series[Any]", text: str) -> "pd.Series[Any]":
     if not is_number(column):
-        wanted = text[1:].strip()
-
-        def among(words: "pd.Series[str]") -> "pd.Series[bool]":
-            return words == wanted if text.startswith("=") else words.str.contains(text, case=False, regex=False)
-
-        # A path shows as its file's name. Whoever types a slash means its folders too.
-        is_path = "/" in text or os.sep in text
-        return among(_texts(column)) | among(column.astype("str")) if is_path else among(_texts(column))
+        is_order = text.startswith(("<", ">")) or ".." in text
+        if not is_order or (numbers := _numbers_in(column)) is None:
+            return _matches_text(column, text, is_order=is_order)
+        column = numbers
     try:
         if ".." in text:
             low, high = map(_number, text.split("..", 1))
@@ -94,6 +90,32 @@ def _matches(column: "pd.Series[Any]", text: str) -> "pd.Series[Any]":
         return _COMPARISONS[sign](_shown_near(column, number), number) & column.notna()
     except (ValueError, OverflowError):
         raise ValueError(f"Filter {column.name} with 5, >5, <=5, !=5 or 5..9; got {text!r}.") from None
+
+
+def _matches_text(column: "pd.Series[Any]", text: str, *, is_order: bool) -> "pd.Series[bool]":
+    if text.startswith("!="):
+        return ~_matches_text(column, text[1:], is_order=False) & column.notna()
+    wanted = text[1:].strip()
+
+    def among(words: "pd.Series[str]") -> "pd.Series[bool]":
+        return words == wanted if text.startswith("=") else words.str.contains(text, case=False, regex=False)
+
+    # A path shows as its file's name. Whoever types a slash means its folders too.
+    is_path = "/" in text or os.sep in text
+    found = among(_texts(column)) | among(column.astype("str")) if is_path else among(_texts(column))
+    if is_order and not found.any():
+        raise ValueError(f"{column.name} holds no numbers, so filter it with part, =whole or !=whole; got {text!r}.")
+    return found
+
+
+def _numbers_in(column: "pd.Series[Any]") -> "pd.Series[Any] | None":
+    """Numbers that were cut out of a file's name are text. None unless all the texts are numbers."""
+    codes, words = pd.factorize(_texts(column))
+    try:
+        numbers = pd.to_numeric(pd.Series(words)).to_numpy(float)
+    except ValueError:
+        return None
+    return pd.Series(np.append(numbers, np.nan)[codes], name=column.name)
 
 
 def _shown_near(column: "pd.Series[Any]", number: float) -> "pd.Series[Any]":
@@ -114,6 +136,8 @@ def _sort_key(column: "pd.Series[Any]") -> "pd.Series[Any]":
     """Text sorts naturally, with img2 before img10."""
     if column.dtype.kind != "O" or getattr(column.dtype, "ordered", False):
         return column
+    if (numbers := _numbers_in(column)) is not None and not (numbers.abs() > 2**53).any():
+        return numbers
     codes, words = pd.factorize(_texts(column))
     padded = words.str.lower().str.replace(r"(\d+)", "0" * 11 + r"\1", regex=True)
     ranks = padded.str.replace(r"0*(\d{12,})", r"\1", regex=True).argsort().argsort()

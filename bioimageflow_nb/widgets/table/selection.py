@@ -1,28 +1,22 @@
 """The table that linked views share, the rows that are chosen in it, and the one that is being looked at."""
 
-import contextlib
 import threading
 from collections.abc import Callable
 from typing import Any, Literal, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
-from IPython.core.getipython import get_ipython
 
-from bioimageflow_nb.graph.graph import News
 from bioimageflow_nb.graph.node import Node
 from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.tools.tables.columns import FilterRows
 from bioimageflow_nb.widgets.image.columns import Images, place_of, stored_table
-from bioimageflow_nb.widgets.model.debouncer import Debouncer
 from bioimageflow_nb.widgets.model.inputs import shown_inputs
 from bioimageflow_nb.widgets.model.states import NotStoredError
-from bioimageflow_nb.widgets.static.titles import user_variables
+from bioimageflow_nb.widgets.model.watch import MADE_AGAIN, Watch
 from bioimageflow_nb.widgets.static.value_text import node_expression
 from bioimageflow_nb.widgets.table.row_images import Channels, RowImages
 from bioimageflow_nb.workflow.inspection import runs_of, stored_result
-from bioimageflow_nb.workflow.runs import replaces
-from bioimageflow_nb.workflow.workflow import Workflow
 
 type Change = Literal["table", "notice", "chosen", "current"]
 type Gate = dict[str, Any]
@@ -60,11 +54,10 @@ class Selection:
         self.notice = ""
         self._shown = image, labels
         self._listeners: list[Callable[[Change], None]] = []
-        self._following = contextlib.ExitStack()
+        self._watch: Watch | None = None
         self._stamp: object = None
-        self._has_news = self._is_outdated = False
+        self._is_outdated = False
         self._reading = threading.RLock()
-        self._reader = Debouncer(self.catch_up, delay=0.2)
         if isinstance(table, Node):
             self._read(table)
         else:
@@ -115,27 +108,27 @@ class Selection:
     def subscribe(self, listener: Callable[[Change], None]) -> None:
         with self.lock:
             if self.node and not self._listeners:
-                self._following.callback(self._workflow.subscribe(self._on_news))
-                if shell := get_ipython():
-                    shell.events.register("post_run_cell", self._after_cell)
-                    self._following.callback(shell.events.unregister, "post_run_cell", self._after_cell)
+                self._watch = Watch(self._workflow, self.catch_up)
             self._listeners.append(listener)
 
     def unsubscribe(self, listener: Callable[[Change], None]) -> None:
         with self.lock:
             if listener in self._listeners:
                 self._listeners.remove(listener)
-                if self.node and not self._listeners:
-                    self._following.close()
+                if self._watch and not self._listeners:
+                    self._watch.close()
 
     def catch_up(self) -> None:
         """Read the node's table again if an edit or a run may have changed it. A view does so by itself, soon."""
         with self._reading:
-            if not (self.node and self._has_news and self._listeners):
+            if not (self.node and (watch := self._watch) and watch.has_news):
                 return None
+            if watch.is_replaced:
+                self._is_outdated = True
+                return self._say(f"These rows are {MADE_AGAIN}")
             if runs_of(self._workflow):
                 return self._say("A run is going. These rows are brought up to date when it ends.")
-            self._has_news = False
+            watch.has_news = False
             try:
                 self._read(self.node)
             except Exception as error:  # Whatever keeps the workflow from being planned.
@@ -151,22 +144,6 @@ class Selection:
 
     def __repr__(self) -> str:
         return f"Selection({0 if self.chosen is None else self.chosen.sum():,} of {len(self.table):,} rows)"
-
-    def _on_news(self, news: News) -> None:
-        if isinstance(news, str):
-            self._has_news = True
-            self._reader.request()
-
-    def _after_cell(self, _result: object) -> None:
-        """A workflow is not told that its cell has made another, and it will never run again."""
-        workflows = (value for _, value in user_variables() if isinstance(value, Workflow))
-        if any(replaces(each, self._workflow) for each in workflows):
-            with self._reading:
-                self._following.close()
-                self._has_news, self._is_outdated = False, True
-                self._say(
-                    "These rows are out of date, since their workflow was made again. Run this view's cell again."
-                )
 
     def _read(self, node: Node) -> None:
         self._workflow, name = place_of(node)

@@ -91,7 +91,7 @@ class TableView(LinkedView):
         self._pages.sort = [self._position_of(column), descending]
 
     def filter(self, conditions: Mapping[str, str]) -> None:
-        """Replace the filters: "5", ">5", "<=5", "!=5" or "5..9" for numbers, and "part" or "=whole" for text.
+        """Replace the filters: "5", ">5", "<=5", "!=5" or "5..9" for numbers, and "part", "=all" or "!=all" for text.
 
         They compare what the cells show: six digits of a number, and a file's name. A slash also finds folders.
         """

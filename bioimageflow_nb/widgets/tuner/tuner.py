@@ -9,6 +9,7 @@ import pandas as pd
 
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.core.text.suggest import suggest
+from bioimageflow_nb.graph.graph import News
 from bioimageflow_nb.graph.nesting import WorkflowNode
 from bioimageflow_nb.graph.node import Node, in_order
 from bioimageflow_nb.graph.parameters import checked_constant, default_value
@@ -65,6 +66,7 @@ class Tuner(LastingViewer, ipywidgets.HBox):
         self._trial: Trial | None = None
         self._original: Source | None = None
         self._stamps: list[object] = []
+        self._doubts_results = False  # Planning again takes too long for each move of a slider.
         self._form = ParameterForm(node, on_change=lambda _: self._try())
         self._before, self._after, self._chooser = Side("Workflow"), Side("Trial"), ImageView(height=340)
         self._before.viewer._follow(self._after.viewer)
@@ -90,7 +92,7 @@ class Tuner(LastingViewer, ipywidgets.HBox):
         pictures = ipywidgets.VBox([top, self._warning, self._question, self._level, self._pair, self._choosing])
         super().__init__([inputs, pictures], _dom_classes=["flow-view", "bifv-tuner"])
         self._prepare()
-        self._unsubscribe = self._workflow.subscribe(lambda news: self._notice_edit() if news == "edited" else None)
+        self._unsubscribe = self._workflow.subscribe(self._on_news)
 
     @property
     def changes(self) -> dict[str, Any]:
@@ -126,6 +128,7 @@ class Tuner(LastingViewer, ipywidgets.HBox):
 
         It refuses values whose trial has failed, or is older than a change to the workflow or the image.
         """
+        self._doubts_results = True
         if self._is_outdated():
             raise ValueError("The workflow or the image has changed since this trial. Try the values again first.")
         if self.changes and (error := self._after.error):
@@ -138,6 +141,7 @@ class Tuner(LastingViewer, ipywidgets.HBox):
     def reset(self) -> None:
         """Go back to the workflow's values."""
         self._form.reset()
+        self._doubts_results = True
         self._try()
 
     def close(self) -> None:
@@ -180,8 +184,8 @@ class Tuner(LastingViewer, ipywidgets.HBox):
             self._rows = Rows(self._node, shown_inputs(self._workflow))
             self._row = self._row if self._row in self._rows.labels else self._rows.labels[0]
             self._original = self._rows.image(self._row)
-            self._stamps = _stamps(self._original)
             self._trial = trial = Trial(self._rows, self._row, reach_of=reach_of, whole=self._whole)
+            self._stamps, self._doubts_results = _stamps([self._original, *trial.images]), False
             sizes = sizes_of(trial.image) if trial.image else {}
             if may_drop_region and any(stop > sizes.get(axis, 0) for axis, (_, stop) in (self._region or {}).items()):
                 self._region = None
@@ -189,6 +193,7 @@ class Tuner(LastingViewer, ipywidgets.HBox):
             trial.region = self._region or (centre_of(Scene(trial.image)) if is_large else None)
         except Exception as error:  # A step upstream may raise anything, and the next row may suit it.
             self._drop_trial()
+            self._stamps = _stamps([self._original])
             self._before.fail(error)
             self._after.fail(error)
         else:
@@ -263,13 +268,25 @@ class Tuner(LastingViewer, ipywidgets.HBox):
         return [shown_inputs(self._workflow), *_editable_parts(nodes)]
 
     def _is_outdated(self) -> bool:
+        if self._is_edited():
+            return True
+        if self._trial and self._doubts_results:
+            try:
+                self._doubts_results = not self._trial.fits(Rows(self._node, shown_inputs(self._workflow)))
+            except Exception:  # The next trial shows it.
+                return True
+            return self._doubts_results
+        return False
+
+    def _is_edited(self) -> bool:
         now = self._snapshot()
         is_edited = len(now) != len(self._graph) or any(a is not b for a, b in zip(now, self._graph, strict=True))
-        return is_edited or _stamps(self._original) != self._stamps
+        return is_edited or _stamps([self._original, *(self._trial.images if self._trial else ())]) != self._stamps
 
-    def _notice_edit(self) -> None:
+    def _on_news(self, news: News) -> None:
         # Nothing runs here: a cell that edits the workflow should not wait for a trial.
-        if self._is_outdated():
+        self._doubts_results |= isinstance(news, str)
+        if news == "edited" and self._is_edited():
             self._apply.disabled = True
             self._message.html = note("The workflow has changed. Try a value, or press Reset.", "warning")
 
@@ -282,8 +299,9 @@ class Tuner(LastingViewer, ipywidgets.HBox):
         self.choose(region=region, whole=self._whole)
 
 
-def _stamps(image: Source | None) -> list[object]:
-    paths = [each for each in (image.storage if image else ()) if isinstance(each, str) and os.path.exists(each)]
+def _stamps(images: Iterable[Source | None]) -> list[object]:
+    places = (each for image in images if image for each in image.storage)
+    paths = [each for each in places if isinstance(each, str) and os.path.exists(each)]
     return [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, paths)]
 
 

@@ -115,7 +115,7 @@ def test_work_follows_a_copied_project_and_a_renamed_image(tmp_path, monkeypatch
     paint(shutil.move("images/x.tif", "images/y.tif"), (3, 3))
 
     assert len(painted("images/y.tif")) == 3
-    assert painted(image("images/x.tif")) == []
+    assert painted(image("images/x.tif", seed=1)) == []
     assert len(painted(tmp_path / "project/images/x.tif", tmp_path / "project/notes")) == 1
 
 
@@ -388,6 +388,45 @@ def test_a_copy_in_another_format_begins_with_the_work_of_its_original():
     create_source("x.ome.zarr", (40, 50), "uint8", (16, 16), axes="YX")[...] = open_source(path)[...]
 
     assert painted("x.ome.zarr") == [[[1, 1]]]
+
+
+@pytest.mark.parametrize("transfer", [shutil.move, shutil.copytree])
+def test_the_work_on_an_abandoned_copy_never_passes_for_that_which_went_on(transfer):
+    paint(image("laptop/images/x.tif"), (1, 1))
+    [abandoned] = Path("notes").glob("x-*")
+    shutil.copytree("laptop/images", "work")
+    paint("work/x.tif", (2, 2))
+    shutil.rmtree("laptop")
+
+    transfer("work", "server/images")
+
+    with pytest.raises(ValueError, match=f"several images.* {abandoned.name} and .* Move those that are not its own"):
+        painted("server/images/x.tif")
+    shutil.move(abandoned, "elsewhere")
+    assert painted("server/images/x.tif") == [[[1, 1]], [[2, 2]]]
+
+
+def test_a_copy_keeps_the_work_of_an_original_that_is_renamed():
+    paint(image("images/x.tif"), (1, 1))
+    shutil.copytree("images", "work")
+
+    paint(shutil.move("images/x.tif", "images/control.tif"), (2, 2))
+
+    assert painted("work/x.tif") == [[[1, 1]], [[2, 2]]]
+
+
+@pytest.mark.parametrize("background", [(243, 241, 244), (np.nan,) * 3])
+def test_a_coloured_background_tells_no_image_from_another(background, monkeypatch):
+    monkeypatch.setattr(hand_work, "_WHOLE_VOXELS", 100)
+    for mouse in (1, 2):
+        scan = np.full((2000, 256, 3), background, "float32")
+        scan[0, 0] = mouse
+        Path(f"{mouse}").mkdir()
+        write_tiff(f"{mouse}/scan.tif", scan, axes="YXS")
+    paint("1/scan.tif", (1, 1))
+
+    with pytest.raises(ReplacedImageError, match="too empty to tell"):
+        painted("2/scan.tif")
 
 
 def sparse(path, rows, seed):

@@ -66,7 +66,8 @@ def send(view, **message):
     """What the kernel answers to a message from the page."""
     answers = []
     view.send = answers.append
-    view._handle_custom_msg({"id": "1", "class": view.current_class, "row": 0} | message, [])
+    usual = {"id": "1", "class": view.current_class, "row": 0, "stamps": view._stamps(message.get("row", 0))}
+    view._handle_custom_msg(usual | message, [])
     [answer] = answers
     return answer
 
@@ -173,19 +174,39 @@ def test_labels_that_the_workflow_has_replaced_take_no_correction(annotate):
         corrected = CorrectLabels()(labels=grown["labels"], image=tiff("a.tif"), folder="notes")
     workflow.compute(grown)
     view = annotate("a.tif", grown["labels"])
+    waiting = {"stamps": view.picture["place"]["stamps"], "lines": [{"plane": {}, "size": 1, "points": [[120, 120]]}]}
 
     grown.update(distance=5)
-    with pytest.raises(ValueError, match="no up-to-date rows"):
+    with pytest.raises(ValueError, match=r"work in vain.* no up-to-date rows"):
         view.draw("delete", [(120, 120)])
     workflow.compute(grown)
-    before = view.picture["png"]
-    with pytest.raises(ValueError, match="computed anew"):
-        view.draw("delete", [(120, 120)])
-    assert view.picture["png"] != before
+    for _ in range(2):
+        assert "computed anew" in send(view, do="delete", **waiting)["problem"]
+    assert send(view, do="brush", **waiting) == {"answers": "1"}
 
-    for point, count in (((120, 120), 1), ((120, 180), 0)):
+    for point, count in (((97, 120), 1), ((120, 180), 0)):
         view.draw("delete", [point])
         assert workflow.compute(corrected)["count"].tolist() == [count]
+
+
+def test_work_goes_to_the_images_that_the_workflow_reads_now(annotate):
+    for plate in "ab":
+        Path(plate).mkdir()
+        tiff(f"{plate}/x.tif")
+    with Workflow("results") as workflow:
+        raw = Files()(path="a")
+    workflow.compute(raw)
+    view = annotate(raw["path"])
+    view.draw("brush", [(1, 1)])
+    waiting = {"stamps": view.picture["place"]["stamps"], "lines": [{"plane": {}, "size": 1, "points": [[2, 2]]}]}
+
+    raw.update(path="b")
+    workflow.compute(raw)
+
+    assert "not saved" in send(view, do="brush", **waiting)["problem"]
+    assert not view.status["can_undo"]
+    view.draw("brush", [(3, 3)])
+    assert (points_in("a/x.tif"), points_in("b/x.tif")) == ([[[1, 1]]], [[[3, 3]]])
 
 
 def test_a_region_with_a_corner_outside_the_image_keeps_its_edges(annotate):

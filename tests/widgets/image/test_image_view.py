@@ -233,3 +233,25 @@ def test_an_ome_zarr_shows_its_own_colours_and_labels(showing, tmp_path):
     viewer.label_set = "coarse"
     assert "png" in viewer.picture
     assert "'coarse' are not shown" in viewer.about["facts"]
+
+
+def test_the_view_of_a_node_follows_edits_and_runs_and_keeps_its_row(showing, study):
+    def caught_up():
+        assert viewer._watch._reader.idle.wait(30)
+        return viewer.about["row_label"], "out of date" in viewer.about["facts"], viewer.picture["png"]
+
+    study.wf.compute(study.nuclei)
+    viewer = showing(view(study.raw["path"], study.nuclei["labels"]))
+    viewer.row = 1
+    label, _, before = caught_up()
+
+    study.nuclei.update(min_size=10**6)
+    assert caught_up() == (label, True, before)
+    write_tiff(study.folder / "images" / "a.tif", np.eye(9, dtype="uint8"))
+    table = study.wf.compute(study.nuclei)
+
+    without_objects = showing(view(study.wf.compute(study.raw)["path"], table["labels"]))
+    without_objects.row = 2
+    without_objects.channels = viewer.channels
+    assert caught_up() == (label, False, without_objects.picture["png"])
+    assert (viewer.row, viewer.picture["png"] != before) == (2, True)

@@ -7,8 +7,9 @@ import pytest
 
 from bioimageflow_nb import Image, Workflow, create_source, open_source, tool, view
 from bioimageflow_nb.core.disk.busy_files import remove_file
+from bioimageflow_nb.sources import write_tiff
 from bioimageflow_nb.tools import GaussianSmooth, LabelObjects, Threshold
-from bioimageflow_nb.widgets import TableView
+from bioimageflow_nb.widgets import TableView, WorkflowView
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 
@@ -272,11 +273,11 @@ def test_the_table_of_a_node_follows_edits_and_runs(showing, study):
 
     study.cells.update(features="shape")
     study.nuclei.update(min_size=300)
-    assert shown.selection._reader.idle.wait(30)
+    assert shown.selection._watch._reader.idle.wait(30)
     assert "These rows are out of date" in shown._pages.shown["summary"]
 
     after = study.wf.compute(study.cells)
-    assert shown.selection._reader.idle.wait(30)
+    assert shown.selection._watch._reader.idle.wait(30)
 
     expected = after.filter(like="nuclei_2", axis=0).sort_values("major_axis_length")
     assert 0 < len(after) < len(before)
@@ -314,3 +315,28 @@ def test_objects_with_files_of_their_own_keep_them(showing, study):
     (shown := showing(TableView(node))).select(3)
 
     assert shown.viewer.about["facts"].startswith("156 × 256")
+
+
+def test_texts_that_are_numbers_sort_and_compare_as_numbers(showing):
+    doses = ["0.5", "10", "0.125", None, "2.5", "0.25"]
+    shown = showing(TableView(pd.DataFrame({"dose": doses, "drug": list("abcdea")})))
+    shown.sort("dose")
+
+    shown.filter({"dose": ">0.2"})
+    assert shown.rows["dose"].tolist() == ["0.25", "0.5", "2.5", "10"]
+    shown.filter({"dose": "0.2..3", "drug": "!=a"})
+    assert shown.rows["dose"].tolist() == ["2.5"]
+    with pytest.raises(ValueError, match="drug holds no numbers"):
+        shown.filter({"drug": ">2"})
+
+
+def test_refresh_reaches_the_table_of_a_node(showing, study):
+    study.wf.compute(study.nuclei)
+    path = study.wf.compute(study.raw)["path"].iloc[0]
+    shown, card = showing(TableView(study.nuclei)), showing(WorkflowView(study.wf))
+    write_tiff(path, np.eye(9, dtype="uint8"))
+
+    card._model.refresh()
+
+    assert len(shown.rows) == 2
+    assert "have yet to run" in shown.selection.notice

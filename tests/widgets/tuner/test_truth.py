@@ -8,16 +8,19 @@ from skimage.filters import threshold_otsu
 from bioimageflow_nb import Image, Workflow, create_source, open_source, tool
 from bioimageflow_nb.sources import write_tiff
 from bioimageflow_nb.tools import (
+    CorrectLabels,
+    ExpandLabels,
     ExtractChannel,
     Files,
     GaussianSmooth,
     LabelObjects,
+    MeasureObjects,
     MedianFilter,
     Project,
     SubtractBackground,
     Threshold,
 )
-from bioimageflow_nb.widgets import Tuner
+from bioimageflow_nb.widgets import Annotator, Tuner
 
 
 @pytest.fixture
@@ -188,3 +191,34 @@ def test_a_setting_that_reaches_too_far_is_refused_and_the_next_one_runs(showing
     assert "Choose a smaller one" in tuner._after.viewer.picture["problem"]
     tuner.set(sigma=2)
     assert pixels(tuner.after).shape == (9, 9)
+
+
+def test_a_trial_is_made_again_once_a_stored_result_before_it_has_changed(showing, files, tmp_path):
+    labels = np.zeros((20, 20), "uint16")
+    labels[2:5, 2:5], labels[12:15, 12:15] = 2, 3
+    raw, notes = files(a=labels), tmp_path / "notes"
+    grown = ExpandLabels()(labels=CorrectLabels()(labels=raw, image=raw, folder=notes)["labels"], distance=1)
+    notes.mkdir()
+    grown.compute()
+    tuner = showing(Tuner(grown))
+    tuner.set(distance=2)
+    path = tmp_path / "images" / "a.tif"
+
+    showing(Annotator(path, path, folder=notes)).draw("delete", [(3, 3)])
+
+    with pytest.raises(ValueError, match="has changed since this trial"):
+        tuner.apply()
+    run = grown.compute()
+    tuner.set(distance=3)
+    np.testing.assert_array_equal(pixels(tuner.before), pixels(run))
+    assert np.unique(pixels(tuner.after)).tolist() == [0, 3]
+
+
+def test_a_trial_notices_a_change_to_its_second_image(showing, files, tmp_path):
+    write_tiff(second := tmp_path / "labels.tif", np.full((20, 20), 2, "uint16"))
+    tuner = showing(Tuner(MeasureObjects()(image=files(a=noise(20, 20)), labels=second)))
+
+    write_tiff(second, np.tile(np.array([2, 3], "uint32"), (20, 10)))
+    tuner.set()
+
+    assert (len(tuner.before), len(tuner.after)) == (2, 2)
