@@ -133,6 +133,26 @@ def test_a_merge_lowers_the_count_by_one_and_runs_one_row(notebook):
         expect(hand.status).to_contain_text(f"{count} objects")
 
 
+def test_corrections_wait_for_labels_that_are_up_to_date(notebook):
+    notebook.run(SCENE)
+    hand = Hand(notebook.run("Annotator(raw['path'], cells['labels'], folder='notes')"))
+    facts = hand.view.locator(".bifv-facts")
+
+    notebook.run("cells.update(min_size=2000)")
+    expect(facts).to_contain_text("These images are out of date")
+    hand.view.get_by_label("Delete (D)").click()
+    hand.drag((60, 60))
+    expect(hand.alert).to_contain_text("A correction would be work in vain")
+
+    notebook.run("cells.compute();")
+    expect(hand.status).to_contain_text("0 objects")
+    expect(facts).not_to_contain_text("out of date")
+    hand.view.get_by_label("Add (A)").click()
+    hand.drag((180, 20), (180, 50), (200, 35), (180, 20))
+    expect(hand.status).to_contain_text("1 object · 1 correction")
+    assert notebook.value("corrected.compute()['count'].tolist()") == [1, 0]
+
+
 def test_a_stroke_that_no_kernel_has_answered_never_looks_saved(notebook):
     notebook.run(SCENE)
     hand = Hand(notebook.run(PAINT))
