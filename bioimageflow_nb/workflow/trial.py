@@ -227,7 +227,7 @@ class Trial:
 
     def fits(self, rows: Rows) -> bool:
         """Whether the stored results from which it began are still those of its row."""
-        return all(rows.stored(node, self._label) == found for node, found in self._found)
+        return all(repr(rows.stored(node, self._label)) == repr(found) for node, found in self._found)  # NaN too.
 
     def run(self, **inputs: Any) -> Outcome:
         """Run the node on the row, with some of its constants replaced."""

@@ -48,5 +48,7 @@ def _each_of(values: list[Any]) -> Iterator[object]:
     for value in values:
         if isinstance(value, list):
             yield from _each_of(value)
-        elif value is not None:
-            yield value if isinstance(value, Hashable) else repr(value)
+        elif not isinstance(value, Hashable):
+            yield repr(value)
+        elif value is not None and value == value:  # A NaN is missing too, and would be found in no other column.
+            yield value

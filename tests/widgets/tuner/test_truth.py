@@ -1,5 +1,7 @@
 """What the tuner shows is what a run gives."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -222,3 +224,23 @@ def test_a_trial_notices_a_change_to_its_second_image(showing, files, tmp_path):
     tuner.set()
 
     assert (len(tuner.before), len(tuner.after)) == (2, 2)
+
+
+class WithGap(NamedTuple):
+    image: Image
+    score: float
+
+
+def test_a_missing_number_upstream_does_not_pass_for_a_change(showing, files):
+    @tool
+    def with_gap(image: Image) -> WithGap:
+        return WithGap(image, float("nan"))
+
+    node = GaussianSmooth()(image=with_gap(image=files(a=noise(20, 20)))["image"], sigma=1)
+    node.compute()
+    tuner = showing(Tuner(node))
+    tuner.set(sigma=2)
+
+    tuner.apply()
+
+    assert node.constants["sigma"] == 2
