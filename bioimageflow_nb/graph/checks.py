@@ -67,7 +67,7 @@ def warn_of_unverified(node: Node) -> None:
         field, produced = fields_of(node.tool.Inputs).get(name), _entry(column).get("image_spec")
         if not (field and field.image_spec and produced):
             continue
-        is_built_in = type(getattr(column.node, "tool", None)).__module__.partition(".")[0] == LIBRARY
+        is_built_in = (type(getattr(column.node, "tool", None)).__module__ or "").partition(".")[0] == LIBRARY
         for constraint in compare_specs(ImageSpec(**produced), field.image_spec)[1]:
             if not (is_built_in and constraint == "layouts"):  # That follows its input, so nobody could declare it.
                 warnings.warn(
