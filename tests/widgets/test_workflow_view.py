@@ -253,7 +253,7 @@ def test_the_results_grow_during_a_run_unless_they_are_being_looked_through(wf, 
         if (event.node_name, event.status, event.row) == ("second", "row_complete", 0):
             until(lambda: rows_shown() == [[0]])
         if (event.node_name, event.status, event.row) == ("second", "row_complete", 1):
-            until(lambda: rows_shown() == [[0, 4]])
+            until(lambda: rows_shown() == [[0, 6]])
             next(parts(view, widgets.TableView)).sort("y", descending=True)
         if (event.node_name, event.status, event.row) == ("second", "row_complete", 2):
             view._model.redraw()
@@ -261,6 +261,7 @@ def test_the_results_grow_during_a_run_unless_they_are_being_looked_through(wf, 
 
     monkeypatch.setattr(workflow_view, "GROWTH_SECONDS", 0)
     monkeypatch.setattr(workflow_view, "_GROWTH_FACTOR", 0)
+    wf.nodes["second"].update(factor=3)  # Or it may find some of its rows among those of "first", and not report them.
     view = make(WorkflowView, wf)
     view.selected = wf.nodes["second"]
     view._tabs.selected_index = view._tabs.titles.index("Results")
@@ -268,7 +269,7 @@ def test_the_results_grow_during_a_run_unless_they_are_being_looked_through(wf, 
 
     wf.compute()
 
-    until(lambda: rows_shown() == [[0, 4, 8, 12]])
+    until(lambda: rows_shown() == [[0, 6, 12, 18]])
 
 
 def test_a_table_that_is_sorted_while_more_rows_are_fetched_stays(wf, make, monkeypatch):
@@ -290,6 +291,7 @@ def test_a_table_that_is_sorted_while_more_rows_are_fetched_stays(wf, make, monk
 
     monkeypatch.setattr(workflow_view, "GROWTH_SECONDS", 0)
     monkeypatch.setattr(workflow_view, "_GROWTH_FACTOR", 0)
+    wf.nodes["second"].update(factor=3)
     view, sorted_tables, shown = make(WorkflowView, wf), [], []
     view._make, view.selected = sort_meanwhile, wf.nodes["second"]
     view._tabs.selected_index = view._tabs.titles.index("Results")
