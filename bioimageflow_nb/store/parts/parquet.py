@@ -168,7 +168,14 @@ def _mapped(texts: "pa.ChunkedArray", function: Callable[[str], str]) -> "pa.Chu
 
 
 def _values_of(series: "pd.Series[Any]") -> list[Any]:
-    return series.astype(object).where(series.notna(), None).tolist()
+    """Not by `astype(object).where`, which swaps out Python's handling of warnings for a moment.
+
+    Where a view's thread and a run's overlap in that, every later warning of the kernel may be lost.
+    """
+    values = series.tolist()
+    for row in series.isna().to_numpy().nonzero()[0].tolist():
+        values[row] = None
+    return values
 
 
 def _common_kind(values: Iterable[Any]) -> type | None:
