@@ -55,6 +55,7 @@ def open_stated(
         if channel_axis(source.axes) != channel_axis(axes):
             source.channel_names = source.channel_colors = None
         source.axes = ImageInfo(axes).checked(source.shape).axes
+        path = Path(path)  # What is stated also overrules the layouts that were declared for it.
     if channel_names is not None:
         stated = ImageInfo(named_axes(source, path), channel_names=tuple(channel_names))
         source.channel_names = stated.checked(source.shape).channel_names
@@ -150,5 +151,11 @@ def named_axes(source: Source, path: Path) -> str:
         raise ValueError(
             f"{path} has the shape {source.shape}, and {problem}. State them with ReadImage()(image=..., axes=...), "
             "as in 'ZYX', 'YXC' or 'CZYX'. Positions that are stated as T are processed one by one."
+        )
+    declared = [each for each in getattr(path, "layouts", ()) if len(each) == source.ndim]
+    if declared and set(axes.replace("S", "C")) not in map(set, declared):
+        raise ValueError(
+            f"The step that made {path} declares the axes {' or '.join(declared)}, but the file does not say so, and "
+            f"would be taken for {axes}. State them with ReadImage()(image=..., axes={declared[0]!r})."
         )
     return axes

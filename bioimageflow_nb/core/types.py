@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import warnings
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, fields
 from enum import Enum
 from pathlib import Path
@@ -72,6 +73,26 @@ else:
     Image = Annotated[Path, ImageSpec(), _PINNED]
     Mask = Annotated[Path, ImageSpec({Semantic.BINARY}), _PINNED]
     Labels = Annotated[Path, ImageSpec({Semantic.LABEL}), _PINNED]
+
+
+_PlainPath: Any = type(Path())
+
+
+class _LaidOutPath(_PlainPath):
+    layouts: tuple[str, ...] = ()  # One that pathlib derives from it names another file.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return with_layouts, (os.fspath(self), self.layouts)
+
+
+_LaidOutPath.__name__ = _PlainPath.__name__  # For its repr.
+
+
+def with_layouts(path: Any, layouts: Iterable[str]) -> Path:
+    """A path that tells whoever opens the image which `layouts` the step that made it has declared."""
+    marked = _LaidOutPath(path)
+    marked.layouts = tuple(layouts)
+    return marked
 
 
 @dataclass(frozen=True)

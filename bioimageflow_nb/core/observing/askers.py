@@ -9,7 +9,7 @@ _LIBRARY = __name__.partition(".")[0]
 _GO_BETWEENS = {"pathlib", "os", "posixpath", "ntpath", "genericpath", "gzip", "bz2", "lzma", "zipfile", "shutil"}
 _OWN_GO_BETWEENS = (f"{_LIBRARY}.core.observing.hooks", f"{_LIBRARY}.core.observing.folders")
 BLIND_TO_FOLDERS = {"name", "stem", "suffix", "suffixes", "basename", "open", "read_text", "read_bytes"}
-BLIND_TO_FOLDERS |= {"exists", "stat", "is_file", "is_dir", "isfile", "isdir", "getsize"}
+BLIND_TO_FOLDERS |= {"exists", "stat", "is_file", "is_dir", "isfile", "isdir", "getsize", "layouts"}
 # They use a path to open the file, and for their messages.
 _READERS = tuple(
     f"{module}."

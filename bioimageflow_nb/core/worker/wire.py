@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path, PurePath
 from typing import IO, Any, NamedTuple
 
+from bioimageflow_nb.core.types import with_layouts
+
 _PROTOCOL = 4
 _LENGTH_BYTES = 8
 
@@ -51,7 +53,8 @@ class PortablePickler(pickle.Pickler):
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, PurePath):
-            return _path, (os.fspath(value),)
+            layouts = getattr(value, "layouts", ())
+            return (with_layouts, (os.fspath(value), layouts)) if layouts else (_path, (os.fspath(value),))
         np: Any = sys.modules.get("numpy")
         # Other kinds of array, such as a masked one, hold more than their values.
         is_plain = np and (type(value) in (np.ndarray, np.memmap) or isinstance(value, np.generic))

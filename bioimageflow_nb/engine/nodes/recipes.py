@@ -15,7 +15,7 @@ from bioimageflow_nb.engine.errors import EnvironmentMismatchError
 from bioimageflow_nb.engine.nodes.software import environment_identity, normalized_dependencies
 from bioimageflow_nb.engine.placement import is_isolated
 from bioimageflow_nb.graph.checks import faults_of
-from bioimageflow_nb.graph.node import Node, in_order
+from bioimageflow_nb.graph.node import ColumnRef, Node, in_order
 from bioimageflow_nb.graph.parameters import default_value, map_paths
 from bioimageflow_nb.store import digest_of
 from bioimageflow_nb.store.codec import Codec
@@ -123,10 +123,19 @@ def _recipe(
         "environment": environment,
         "parameters": {name: without_secrets(value) for name, value in parameters.items()},
     }
+    if layouts := {name: each for name, column in node.bindings.items() if (each := _unlike_volumes(column))}:
+        description["layouts"] = layouts
     movable = values.keys() - getattr(node.tool, "_destinations", ()) if isinstance(node.tool, ProcessingTool) else ()
     names = {name: without_secrets(codec.encode(map_paths(values[name], _file_name))) for name in movable}
     anywhere = description | {"parameters": description["parameters"] | names}
     return Recipe(node, identity, values, description, digest_of(anywhere), shipment)
+
+
+def _unlike_volumes(column: ColumnRef) -> list[str]:
+    """The layouts that a column declares, if they rule out the volume that three unnamed axes are taken for."""
+    entry = (column.node.get_output_schema() or {}).get(column.column, {})
+    layouts = (entry.get("items", entry).get("image_spec") or {}).get("layouts", [])
+    return layouts if "ZYX" not in layouts and {"TYX", "CYX"} & set(layouts) else []
 
 
 def _file_name(path: PurePath | str) -> object:

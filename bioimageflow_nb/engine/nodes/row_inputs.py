@@ -3,8 +3,8 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
-from pathlib import Path
+from functools import cached_property, partial
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple, cast
 
 from bioimageflow_nb.core.model import Field, fields_of
@@ -13,6 +13,7 @@ from bioimageflow_nb.core.text.secrets import concealed
 from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.core.text.urls import is_url
 from bioimageflow_nb.core.tool import ProcessingTool, is_batch_tool
+from bioimageflow_nb.core.types import with_layouts
 from bioimageflow_nb.engine.nodes.gathering import lined_up
 from bioimageflow_nb.engine.nodes.objects import check_one_segmentation
 from bioimageflow_nb.engine.nodes.paths import as_path
@@ -69,6 +70,9 @@ class RowInputs:
             values[name] = as_path(value) if type(value) is str and _is_only_path(self._fields[name]) else value
         for name in self._copied:
             values[name] = map_paths(values[name], self.downloads.path_of)
+        for name, layouts in self._recipe.description.get("layouts", {}).items():
+            if name in self._columns:
+                values[name] = map_paths(values[name], partial(_marked, layouts=layouts))
         return values
 
     def urls_to_copy(self, row: int) -> list[str]:
@@ -243,6 +247,10 @@ def _paths_of(value: Any, is_declared: bool) -> list[str]:
     """A link in any other column is only text, so its server is not asked."""
     is_named = is_declared and type(value) is str and value.startswith((*WEB, "s3://"))
     return [aliased(value)] if is_named else paths_in(value)
+
+
+def _marked(path: PurePath | Url, layouts: list[str]) -> PurePath | Url:
+    return with_layouts(path, layouts) if isinstance(path, PurePath) else path
 
 
 def _is_declared(column: ColumnRef) -> bool:
