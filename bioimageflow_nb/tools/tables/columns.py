@@ -1,5 +1,6 @@
 """Derive columns from text, and keep some of the rows or columns."""
 
+import datetime
 import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -181,8 +182,9 @@ def has_one_of(
     # Each of the few wells of a million cells is looked at once. Only objects may be lists, which have no hash.
     codes, distinct = (slice(None), column) if column.dtype == object else column.factorize(use_na_sentinel=False)
     held = pd.Series(comparable(name, values_of(pd.Series(distinct))), dtype=object)
-    if column.dtype.kind == "M":
-        values = [_as_time(each, name) if isinstance(each, str) else each for each in values]
+    kind = pd.api.types.infer_dtype(held)
+    if column.dtype.kind == "M" or kind in ("date", "datetime"):
+        values = [_as_time(each, name, kind) if isinstance(each, str) else each for each in values]
     wanted = pd.Series(comparable(name, values), dtype=object)
     if len(held) and (absent := wanted[~wanted.isin(held)].tolist()):
         if twins := set(map(str, absent)) & set(map(str, held.dropna())):
@@ -194,11 +196,11 @@ def has_one_of(
     return pd.Series(held.isin(wanted).to_numpy()[codes], column.index)
 
 
-def _as_time(text: str, column_name: str) -> "pd.Timestamp":
+def _as_time(text: str, column_name: str, kind: str) -> datetime.date:
     import pandas as pd
 
     try:
-        return pd.to_datetime(text, format="ISO8601")
+        return datetime.date.fromisoformat(text) if kind == "date" else pd.to_datetime(text, format="ISO8601")
     except ValueError:
         raise ValueError(f"'{column_name}' holds dates. Write {text!r} with the year first, as 2024-03-01.") from None
 

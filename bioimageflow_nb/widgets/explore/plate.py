@@ -1,5 +1,6 @@
 """A heat map of a plate, whose wells choose their rows."""
 
+import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -124,7 +125,7 @@ class Plate:
     def _value_in(self, column: str) -> Any:
         """That of the plate on show, as a line of Python can hold it."""
         value = values_of(self._keys[column])[self._plate]
-        return value.isoformat() if isinstance(value, pd.Timestamp) else value
+        return value.isoformat() if isinstance(value, datetime.date) else value
 
     def _number_wells(self, column: "pd.Series[Any]") -> Array:
         """The well of each row, or -1."""

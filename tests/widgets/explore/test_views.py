@@ -159,7 +159,10 @@ def test_the_line_keeps_exactly_the_chosen_rows_and_both_follow_a_run(showing, s
     assert view._gallery.head["count"].startswith(f"{len(after)} of")
 
 
-@pytest.mark.parametrize("plates", [["P1", "P2"], [1, 2], [1.0, 2.0], pd.to_datetime(["2024-03-01", "2024-03-02"])])
+DAYS = pd.to_datetime(["2024-03-01", "2024-03-02"])
+
+
+@pytest.mark.parametrize("plates", [["P1", "P2"], [1, 2], [1.0, 2.0], DAYS, DAYS.date])
 def test_a_plate_is_named_by_its_value_and_its_line_needs_no_import(showing, plates):
     table = pd.DataFrame({"plate": plates, "well": "A01", "area": [5.0, 7.0]}, ["a", "b"])
     view = showing(PlateView(table, "area", plate=plates[1]))
