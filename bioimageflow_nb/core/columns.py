@@ -236,6 +236,15 @@ def stacked(columns: Sequence[Any]) -> Any:
     return taken(column_of(values), np.concatenate(codes))
 
 
+def values_of(series: Any) -> list[Any]:
+    """Plain Python values, with None for every kind of missing one."""
+    # `Series.where` swaps out Python's handling of warnings for a moment. Two threads in it can silence all later ones.
+    values: list[Any] = series.tolist()
+    for row in series.isna().to_numpy().nonzero()[0].tolist():
+        values[row] = None
+    return values
+
+
 def _of_series(series: Any) -> Any:
     import numpy as np
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from bioimageflow_nb.core.columns import values_of
 from bioimageflow_nb.store.codec import Codec
 from bioimageflow_nb.store.files import json_bytes
 
@@ -69,7 +70,7 @@ class Encoder:
         elif isinstance(dtype, pd.CategoricalDtype):
             self._add_categorical(name, series)
         elif dtype == object or dtype.kind == "c":  # noqa: E721
-            self.add(name, Column(None, True, series.tolist() if dtype.kind == "c" else _values_of(series)))
+            self.add(name, Column(None, True, series.tolist() if dtype.kind == "c" else values_of(series)))
         elif dtype.kind in "iufb" and isinstance(dtype, pd.api.extensions.ExtensionDtype):
             self.layout["dtypes"][name] = str(dtype)
             self.arrays[name] = pa.array(series)
@@ -102,7 +103,7 @@ class Encoder:
             series = series.cat.rename_categories(str)
         self.layout["categories"][name] = self._codec.encode([series.cat.categories.tolist(), series.cat.ordered])
         codes, values = series.factorize(use_na_sentinel=False)
-        self.add(name, Column(None, True, _values_of(pd.Series(values)), codes))
+        self.add(name, Column(None, True, values_of(pd.Series(values)), codes))
 
     def _as_json(self, name: str, values: list[Any]) -> list[str]:
         self.layout["json"].append(name)
@@ -165,17 +166,6 @@ def _mapped(texts: "pa.ChunkedArray", function: Callable[[str], str]) -> "pa.Chu
     coded = (chunk if pa.types.is_dictionary(chunk.type) else chunk.dictionary_encode() for chunk in texts.chunks)
     chunks = [pa.array(map(function, each.dictionary.to_pylist()), TEXT).take(each.indices) for each in coded]
     return pa.chunked_array(chunks, TEXT)
-
-
-def _values_of(series: "pd.Series[Any]") -> list[Any]:
-    """Not by `astype(object).where`, which swaps out Python's handling of warnings for a moment.
-
-    Where a view's thread and a run's overlap in that, every later warning of the kernel may be lost.
-    """
-    values = series.tolist()
-    for row in series.isna().to_numpy().nonzero()[0].tolist():
-        values[row] = None
-    return values
 
 
 def _common_kind(values: Iterable[Any]) -> type | None:

@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 
 from bioimageflow_nb.core.arguments import INDEX_SEPARATOR
+from bioimageflow_nb.core.columns import values_of
 from bioimageflow_nb.graph.labels import as_labels, parents_of
 from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.tools.annotations import files
-from bioimageflow_nb.tools.tables.base import values_of
 
 _LEAST_OVERLAP = 0.3
 

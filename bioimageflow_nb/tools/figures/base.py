@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from bioimageflow_nb.core import Arguments, Category, GUIMeta, IOModel, Template
+from bioimageflow_nb.core.columns import values_of
 from bioimageflow_nb.graph.alignment import ALL_ROWS
 from bioimageflow_nb.graph.table_tool import DataFrameTool
-from bioimageflow_nb.tools.tables.base import values_of
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -3,10 +3,11 @@
 from typing import TYPE_CHECKING, Annotated
 
 from bioimageflow_nb.core import Arguments, GUIMeta, IOModel
+from bioimageflow_nb.core.columns import values_of
 from bioimageflow_nb.tools.figures.base import COLOURS, GREY, FigureTool, Label, titles
 from bioimageflow_nb.tools.profiles.doses import in_common_unit, parse_dose
 from bioimageflow_nb.tools.profiles.selection import numbers_of
-from bioimageflow_nb.tools.tables.base import column_of, names_in, values_of
+from bioimageflow_nb.tools.tables.base import column_of, names_in
 from bioimageflow_nb.tools.tables.groups import keys_of, rows_by_group
 
 if TYPE_CHECKING:

@@ -3,9 +3,10 @@
 from typing import TYPE_CHECKING, Annotated
 
 from bioimageflow_nb.core import Arguments, GUIMeta, IOModel
+from bioimageflow_nb.core.columns import values_of
 from bioimageflow_nb.tools.figures.base import FigureTool, Label, panels, titles
 from bioimageflow_nb.tools.profiles.selection import numbers_of
-from bioimageflow_nb.tools.tables.base import column_of, listed, names_in, values_of
+from bioimageflow_nb.tools.tables.base import column_of, listed, names_in
 from bioimageflow_nb.tools.tables.groups import keys_of, rows_by_group
 from bioimageflow_nb.tools.tables.wells import ROWS, well_name
 

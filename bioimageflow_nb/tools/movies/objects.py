@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 from bioimageflow_nb.core import Arguments, GUIMeta, IdsOf, IOModel
+from bioimageflow_nb.core.columns import values_of
 from bioimageflow_nb.core.model import fields_of
 from bioimageflow_nb.graph.errors import IndexAlignmentError
 from bioimageflow_nb.graph.labels import as_index, as_labels, parents_of, positions_in
 from bioimageflow_nb.graph.node import ColumnRef, Node
 from bioimageflow_nb.graph.table_tool import DataFrameTool, LazyTable
-from bioimageflow_nb.tools.tables.base import QuickTableTool, column_of, listed, values_of
+from bioimageflow_nb.tools.tables.base import QuickTableTool, column_of, listed
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,9 +4,10 @@ import math
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from bioimageflow_nb.core import Arguments, GUIMeta, IOModel
+from bioimageflow_nb.core.columns import values_of
 from bioimageflow_nb.tools.profiles.doses import doses_of
 from bioimageflow_nb.tools.profiles.selection import numbers_of, rows_with
-from bioimageflow_nb.tools.tables.base import QuickTableTool, column_of, listed, names_in, values_of
+from bioimageflow_nb.tools.tables.base import QuickTableTool, column_of, listed, names_in
 from bioimageflow_nb.tools.tables.groups import keys_of, rows_by_group
 from bioimageflow_nb.tools.tables.wells import comparable
 

@@ -5,7 +5,8 @@ import re
 import unicodedata
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from bioimageflow_nb.tools.tables.base import column_of, listed, values_of
+from bioimageflow_nb.core.columns import values_of
+from bioimageflow_nb.tools.tables.base import column_of, listed
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from bioimageflow_nb.core import Arguments, GUIMeta, IOModel
 from bioimageflow_nb.core.arguments import INDEX_SEPARATOR
+from bioimageflow_nb.core.columns import values_of
 from bioimageflow_nb.core.observing.notices import warn
 from bioimageflow_nb.graph.labels import as_index, as_labels, depths_of, find, parents_of, positions_in
 from bioimageflow_nb.graph.table_tool import LazyTable, free_name
@@ -19,7 +20,6 @@ from bioimageflow_nb.tools.tables.base import (
     listed,
     names_in,
     unit_columns,
-    values_of,
 )
 from bioimageflow_nb.tools.tables.times import TIMES, at_all_times, lists_times, times_for
 from bioimageflow_nb.tools.tables.wells import comparable

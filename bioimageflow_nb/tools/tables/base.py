@@ -40,11 +40,6 @@ def names_in(given: str | Sequence[str] | None) -> list[str]:
     return [given] if isinstance(given, str) else list(dict.fromkeys(given or ()))
 
 
-def values_of(column: "pd.Series[Any]") -> list[Any]:
-    """Plain Python values, with None for every kind of missing one."""
-    return column.astype(object).where(column.notna(), None).tolist()
-
-
 def distinct_rows(df: "pd.DataFrame", names: list[str]) -> tuple["pd.DataFrame", "np.ndarray"]:
     """The first row with each combination of values in these columns, and which of those each row has."""
     import numpy as np

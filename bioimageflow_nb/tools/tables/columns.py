@@ -6,17 +6,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from bioimageflow_nb.core import Arguments, GUIMeta, IOModel
+from bioimageflow_nb.core.columns import values_of
 from bioimageflow_nb.graph.schema import Passthrough, Schema, column_schema
 from bioimageflow_nb.graph.table_tool import merged_schema
-from bioimageflow_nb.tools.tables.base import (
-    Parameters,
-    QuickTableTool,
-    Schemas,
-    column_of,
-    listed,
-    names_in,
-    values_of,
-)
+from bioimageflow_nb.tools.tables.base import Parameters, QuickTableTool, Schemas, column_of, listed, names_in
 from bioimageflow_nb.tools.tables.wells import comparable, composed, search_whole_wells
 
 if TYPE_CHECKING:

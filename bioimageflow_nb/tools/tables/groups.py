@@ -3,19 +3,11 @@
 from typing import TYPE_CHECKING, Annotated, Any
 
 from bioimageflow_nb.core import Arguments, GUIMeta, IOModel
+from bioimageflow_nb.core.columns import values_of
 from bioimageflow_nb.graph.alignment import ALL_ROWS
 from bioimageflow_nb.graph.schema import Schema, column_schema
 from bioimageflow_nb.graph.table_tool import GroupingTool, merged_schema
-from bioimageflow_nb.tools.tables.base import (
-    Parameters,
-    QuickTableTool,
-    Schemas,
-    as_label,
-    column_of,
-    listed,
-    names_in,
-    values_of,
-)
+from bioimageflow_nb.tools.tables.base import Parameters, QuickTableTool, Schemas, as_label, column_of, listed, names_in
 from bioimageflow_nb.tools.tables.wells import comparable
 
 if TYPE_CHECKING:

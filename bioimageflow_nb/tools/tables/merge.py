@@ -7,6 +7,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from bioimageflow_nb.core import Arguments, GUIMeta, IOModel, parent_index
+from bioimageflow_nb.core.columns import values_of
 from bioimageflow_nb.graph.alignment import exploded, object_row
 from bioimageflow_nb.graph.labels import are_distinct, as_labels, parents_of
 from bioimageflow_nb.graph.schema import Passthrough, Schema, column_schema
@@ -21,7 +22,6 @@ from bioimageflow_nb.tools.tables.base import (
     listed,
     names_in,
     unit_columns,
-    values_of,
 )
 from bioimageflow_nb.tools.tables.wells import comparable
 

@@ -5,18 +5,11 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any
 
 from bioimageflow_nb.core import Arguments, GUIMeta, IOModel
+from bioimageflow_nb.core.columns import values_of
 from bioimageflow_nb.core.text.urls import is_url
 from bioimageflow_nb.graph.schema import Schema, column_schema
 from bioimageflow_nb.graph.table_tool import merged_schema
-from bioimageflow_nb.tools.tables.base import (
-    Parameters,
-    QuickTableTool,
-    Schemas,
-    column_of,
-    listed,
-    names_in,
-    values_of,
-)
+from bioimageflow_nb.tools.tables.base import Parameters, QuickTableTool, Schemas, column_of, listed, names_in
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bioimageflow_nb.core.columns import values_of
 from bioimageflow_nb.core.text.suggest import suggest
 from bioimageflow_nb.engine.planning.reasons import counted
 from bioimageflow_nb.kernels.regions import Array
 from bioimageflow_nb.tools.figures.base import titles
 from bioimageflow_nb.tools.figures.plates import places_of, plate_shape
 from bioimageflow_nb.tools.profiles.selection import numbers_of
-from bioimageflow_nb.tools.tables.base import column_of, distinct_rows, listed, names_in, values_of
+from bioimageflow_nb.tools.tables.base import column_of, distinct_rows, listed, names_in
 from bioimageflow_nb.tools.tables.wells import ROWS, well_name
 from bioimageflow_nb.widgets.explore.colour_keys import Scale, hex_of, text
 from bioimageflow_nb.widgets.explore.plot import Control, number_columns

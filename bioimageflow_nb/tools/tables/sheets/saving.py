@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from bioimageflow_nb.core import Arguments, Category, Connectable, GUIMeta, IOModel
+from bioimageflow_nb.core.columns import values_of
 from bioimageflow_nb.core.text.addresses import Url
 from bioimageflow_nb.graph.schema import Passthrough
 from bioimageflow_nb.graph.table_tool import DataFrameTool, free_name
 from bioimageflow_nb.tools.delivery import replacing_anywhere
-from bioimageflow_nb.tools.tables.base import values_of
 from bioimageflow_nb.tools.tables.sheets.formulas import guarded
 
 if TYPE_CHECKING:
