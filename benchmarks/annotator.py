@@ -8,9 +8,8 @@ scikit-image's trainable segmentation on the same strokes, with its features com
 
 import argparse
 import statistics
-import sys
 
-from widgets import open_notebook
+from widgets import report
 
 SETUP = """
 import time
@@ -62,7 +61,7 @@ STOPWATCH = """view => {
 LAST = "name => times[name].at(-1) > times.released.at(-1) && (times[name].at(-1) - times.released.at(-1)) / 1000"
 
 
-def measure(notebook, images, repeats):
+def time_strokes(notebook, images, repeats):
     page, view = notebook.page, notebook.run(f"(view := painted({images}))").locator(".bifa-annotator")
     view.get_by_text("Learnt from").wait_for()
     view.locator(".bifv-canvas").scroll_into_view_if_needed()
@@ -97,18 +96,16 @@ def measure(notebook, images, repeats):
         yield "… scikit-image's CPU time, s", notebook.value("baseline()"), None
 
 
+def measure(notebook, quick):
+    notebook.run(SETUP)
+    for images in (1, 4 if quick else 8):
+        yield from time_strokes(notebook, images, 1 if quick else 7)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--quick", action="store_true", help="one stroke each, to check that it runs")
-    quick, missed = parser.parse_args().quick, False
-    print("| Measure | Value | At most |\n" + "|---" * 3 + "|")
-    with open_notebook() as notebook:
-        notebook.run(SETUP)
-        for images in (1, 4 if quick else 8):
-            for title, value, target in measure(notebook, images, 1 if quick else 7):
-                missed |= (is_over := target is not None and value > target)
-                print(f"| {title} | {value:.3g}{' (missed)' * is_over} | {target or ''} |", flush=True)
-    sys.exit(missed)
+    report(measure, parser.parse_args().quick)
 
 
 if __name__ == "__main__":

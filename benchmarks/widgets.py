@@ -9,7 +9,6 @@ come before. The cost to a run is the median of runs with and without a live vie
 import argparse
 import contextlib
 import runpy
-import secrets
 import shutil
 import statistics
 import sys
@@ -96,12 +95,9 @@ STOPWATCH = """([code, plane, value]) => new Promise((resolve, reject) => {
 @contextlib.contextmanager
 def open_notebook():
     with tempfile.TemporaryDirectory(prefix="benchmark-") as home, sync_playwright() as playwright:
-        servers, token = HARNESS["Servers"](Path(home)), secrets.token_hex()
+        servers = HARNESS["Servers"](Path(home))
         servers.reset_settings()
-        port = servers.free_port()
-        url = f"http://127.0.0.1:{port}"
-        options = ["--no-browser", "--ip=127.0.0.1", f"--port={port}", f"--IdentityProvider.token={token}"]
-        with servers.serving("jupyterlab", [*options, *servers.lab_options], f"{url}/api"):
+        with servers.serving_lab() as (url, token):
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
             page = browser.new_page(viewport={"width": 1280, "height": 900})
             page.set_default_timeout(120_000)

@@ -172,6 +172,15 @@ class Servers:
             process.terminate()
             process.wait(PATIENCE)
 
+    @contextlib.contextmanager
+    def serving_lab(self):
+        """Gives the URL and the token of a JupyterLab. The benchmarks of the views use it too."""
+        port, token = free_port(), secrets.token_hex()
+        url = f"http://127.0.0.1:{port}"
+        options = ["--no-browser", "--ip=127.0.0.1", f"--port={port}", f"--IdentityProvider.token={token}"]
+        with self.serving("jupyterlab", [*options, *LAB_OPTIONS], f"{url}/api"):
+            yield url, token
+
 
 def _write_json(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -223,10 +232,7 @@ def context(browser):
 
 @pytest.fixture(scope="session")
 def lab_and_token(servers):
-    port, token = free_port(), secrets.token_hex()
-    url = f"http://127.0.0.1:{port}"
-    options = ["--no-browser", "--ip=127.0.0.1", f"--port={port}", f"--IdentityProvider.token={token}", *LAB_OPTIONS]
-    with servers.serving("jupyterlab", options, f"{url}/api"):
+    with servers.serving_lab() as (url, token):
         yield url, token
 
 
