@@ -100,6 +100,7 @@ def child(work, step, folder, *sizes):
     build(warm, 5000, 3, copies=1).compute()
     pd.read_parquet(warm / "saved.parquet")
     works = {"ours": lambda: ours(step, Path(folder), *sizes), "plain": lambda: plain(step, Path(folder), *sizes)}
+    np.ones(250_000_000)  # A virtual machine gives idle memory back to its host, and fetching it would be timed.
     table, figures = timed(works.get(work, lambda: prepare(Path(folder), *sizes)))
     total = float(table.filter(regex="^feature_0").sum().sum()) / len(table)
     print(json.dumps(figures | {"frame": table.memory_usage(deep=True).sum() / 1e6, "mean": total}))
