@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from bioimageflow_nb import CacheCorruptionError, MemoError, ProcessingTool, WorkflowCancelledError
+from bioimageflow_nb.core.disk.busy_files import remove_file
 from bioimageflow_nb.samples import remove_folder
 from bioimageflow_nb.tools import Collect, FilterRows
 from tests.abilities import WINE
@@ -197,7 +198,7 @@ class Edits(RuleBasedStateMachine):
     @rule(stem=stems, then=interludes)
     def lose_outputs(self, stem, then):
         for path in self.store.rglob(f"{stem}.txt"):
-            path.unlink()
+            remove_file(path)  # It is read-only, which stops `unlink` on Windows.
         self.go_through(then)
 
     @rule(name=st.sampled_from(["files", "factor", "extra"]), cascade=st.booleans(), then=interludes)
